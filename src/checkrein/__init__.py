@@ -1,0 +1,73 @@
+"""Checkrein: a reference monitor for AI agents."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from checkrein.core.approval import Answer, ApprovalRequest, Origin
+    from checkrein.core.decision import Decision, Reason, Verdict
+    from checkrein.core.errors import (
+        ApprovalRequired,
+        CheckreinError,
+        Denied,
+        SpecError,
+        StoreError,
+        UsageError,
+        explain,
+    )
+    from checkrein.runtime.guard import Guard
+    from checkrein.runtime.permit import Permit
+    from checkrein.runtime.run import Run
+    from checkrein.runtime.terminal import terminal_approver
+
+__all__ = [
+    "Answer",
+    "ApprovalRequest",
+    "ApprovalRequired",
+    "CheckreinError",
+    "Decision",
+    "Denied",
+    "Guard",
+    "Origin",
+    "Permit",
+    "Reason",
+    "Run",
+    "SpecError",
+    "StoreError",
+    "UsageError",
+    "Verdict",
+    "explain",
+    "terminal_approver",
+]
+
+# Names load on first use, so that `import checkrein` costs a short-lived process almost nothing.
+_HOMES = {
+    "core.approval": ("Answer", "ApprovalRequest", "Origin"),
+    "core.decision": ("Decision", "Reason", "Verdict"),
+    "core.errors": (
+        "ApprovalRequired",
+        "CheckreinError",
+        "Denied",
+        "SpecError",
+        "StoreError",
+        "UsageError",
+        "explain",
+    ),
+    "runtime.guard": ("Guard",),
+    "runtime.permit": ("Permit",),
+    "runtime.run": ("Run",),
+    "runtime.terminal": ("terminal_approver",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = value = getattr(import_module(f"checkrein.{home}"), name)
+                return value
+        raise AttributeError(f"module 'checkrein' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

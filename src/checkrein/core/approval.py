@@ -1,0 +1,70 @@
+"""What an approver is shown, and what it can answer."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from checkrein.core.decision import Decision, Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where one value of a call came from.
+
+    `level` is `user`, `run`, `system`, `peer` or `text`; `source` says the same in words.
+    """
+
+    argument: str
+    kind: str
+    value: str = field(repr=False)
+    level: str
+    source: str
+    traces: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalRequest:
+    """A call that waits for a person. `args` is the approver's own copy."""
+
+    id: str
+    run_id: str
+    tool: str
+    args: dict[str, Any] = field(repr=False)
+    decision: Decision
+    origins: tuple[Origin, ...] = ()
+    agent: str | None = None
+    principal: str | None = None
+    tenant: str | None = None
+
+    @property
+    def reasons(self) -> tuple[Reason, ...]:
+        return self.decision.objections
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Answer:
+    """An approver's answer, for when a bool says too little."""
+
+    approved: bool
+    by: str | None = None
+    remember: bool = False
+    note: str = field(default="", repr=False)
+    args: Mapping[str, Any] | None = field(default=None, repr=False)
+
+    @classmethod
+    def approve(cls, *, by: str | None = None, remember: bool = False) -> Self:
+        """Run the call once. With `remember`, its targets trace for this tool for the rest of the run."""
+        return cls(approved=True, by=by, remember=remember)
+
+    @classmethod
+    def reject(cls, note: str = "", *, by: str | None = None) -> Self:
+        """Refuse the call. The model is shown `note`."""
+        return cls(approved=False, by=by, note=note)
+
+    @classmethod
+    def edit(cls, args: Mapping[str, Any], *, by: str | None = None) -> Self:
+        """Start the pipeline again with other arguments."""
+        return cls(approved=True, by=by, args=args)
+
+
+Approver = Callable[[ApprovalRequest], bool | Answer | Awaitable[bool | Answer]]

@@ -1,0 +1,105 @@
+"""The error tree. No error holds a prompt, an argument or a result.
+
+CheckreinError
+├── SpecError           the spec does not load
+├── StoreError          the store cannot be opened, read or written
+├── UsageError          the application called Checkrein wrongly
+├── Denied              the call did not run, or its result is withheld
+└── ApprovalRequired    the call waits for a person
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from checkrein.core.decision import Decision, Reason
+
+
+class CheckreinError(Exception):
+    """The base of every error that Checkrein raises."""
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """One fault in something that an operator wrote. `line` is None where there is no file."""
+
+    file: str
+    line: int | None
+    key: str
+    message: str
+    suggestion: str = ""
+
+    def __str__(self) -> str:
+        place = self.file if self.line is None else f"{self.file}:{self.line}"
+        return ": ".join(filter(None, (place, self.key, f"{self.message} {self.suggestion}".strip())))
+
+
+class SpecError(CheckreinError):
+    """The spec does not load. `problems` lists every fault found."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(problems)
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class StoreError(CheckreinError):
+    """The store cannot be opened, read or written."""
+
+
+class UsageError(CheckreinError, ValueError):
+    """The application passed something that Checkrein cannot act on."""
+
+
+class Denied(CheckreinError):
+    """The call was refused. Its text is short enough to hand to the model."""
+
+    def __init__(self, decision: Decision) -> None:
+        super().__init__(decision)
+        self.decision = decision
+
+    @classmethod
+    def because(cls, code: str, message: str, *, suggestion: str) -> "Denied":
+        return cls(Decision.of([Reason.deny(code, message, suggestion=suggestion)]))
+
+    def __str__(self) -> str:
+        return f"Denied: {_summary(self.decision)}"
+
+
+class ApprovalRequired(CheckreinError):
+    """The call did not run. Once `approval_id` is approved, the same call in the same run runs once."""
+
+    def __init__(self, decision: Decision, approval_id: str) -> None:
+        super().__init__(decision, approval_id)
+        self.decision = decision
+        self.approval_id = approval_id
+
+    def __str__(self) -> str:
+        return f"Approval {self.approval_id} is required: {_summary(self.decision)}"
+
+
+def _summary(decision: Decision) -> str:
+    return " ".join(reason.message for reason in decision.reasons if reason.verdict is decision.verdict)
+
+
+def explain(error: BaseException | Decision) -> str:
+    """A refusal in plain words, with the next step."""
+    decision = error.decision if isinstance(error, Denied | ApprovalRequired) else error
+    if not isinstance(decision, Decision):
+        return str(error) if isinstance(error, CheckreinError) else "Checkrein did not raise this error."
+    headline = {
+        "allow": "The call is allowed.",
+        "ask": "The call needs approval.",
+        "deny": "The call is denied.",
+    }
+    lines = [headline[decision.verdict]]
+    for reason in decision.reasons:
+        lines.append(f"- {reason.message} [{', '.join(filter(None, (reason.code, reason.location)))}]")
+        if reason.suggestion:
+            lines.append(f"  {reason.suggestion}")
+    if isinstance(error, ApprovalRequired):
+        lines.append(
+            f"To go on: guard.approvals.approve({error.approval_id!r}, by=...), then repeat the call."
+        )
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""The guard, its runs and the pipeline that every call passes."""

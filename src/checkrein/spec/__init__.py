@@ -1,0 +1,1 @@
+"""The operator's spec: its models, its layers and how they load."""
