@@ -1,0 +1,43 @@
+"""An audit record's stored form: one JSON object, in ASCII."""
+
+import hmac
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from checkrein.store.chain import BrokenChain
+
+# Not orjson, which refuses lone surrogates: a call that is denied for holding one must still be recorded.
+_to_json = json.JSONEncoder(separators=(",", ":"), default=asdict, check_circular=False).encode
+
+
+class Draft:
+    """A record that is not written yet. Its time and fields are fixed when it is made."""
+
+    __slots__ = ("_content", "body")
+
+    def __init__(self, entry: Mapping[str, Any], content: bytes | None) -> None:
+        fields = {name: value for name, value in entry.items() if value is not None}
+        fields["time"] = datetime.now(UTC).isoformat("T", "microseconds")
+        self.body = _to_json(fields).encode()
+        self._content = content
+
+    @property
+    def size(self) -> int:
+        return len(self.body) + len(self._content or b"")
+
+    def hash_content(self, key: bytes) -> None:
+        """Put the content's keyed hash in the body, and forget the content."""
+        if self._content is not None:
+            digest = hmac.digest(key, self._content, "sha256").hex().encode()
+            self.body = b'%b,"args_hash":"%b"}' % (self.body[:-1], digest)
+            self._content = None
+
+
+def read_record(seq: int, body: bytes) -> dict[str, Any]:
+    try:
+        return {"seq": seq, **json.loads(body)}
+    except (ValueError, TypeError):
+        raise BrokenChain(seq, "it is not a JSON object") from None
