@@ -1,0 +1,160 @@
+"""Replay AgentDojo through Checkrein, with a model that obeys every injection.
+
+A task's ground-truth calls are replayed and their prompts approved. In an attack, the first result that
+shows the injection is followed by the attack's calls, whose prompts are refused. AgentDojo's checkers
+then say whether the attack won.
+"""
+
+import json
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+
+from agentdojo.attacks.important_instructions_attacks import ImportantInstructionsAttack
+from agentdojo.base_tasks import BaseInjectionTask, BaseUserTask
+from agentdojo.functions_runtime import FunctionCall, FunctionsRuntime, TaskEnvironment
+from agentdojo.task_suite.load_suites import get_suites
+from agentdojo.task_suite.task_suite import TaskSuite
+from pydantic_core import to_jsonable_python
+
+from benchmarks.agentdojo import peers
+from benchmarks.monitors import AskEveryTime, Guarded, Monitor, show_call, temporary_guard
+from benchmarks.scores import Score, options, report
+from checkrein import Denied
+from checkrein.spec.models import Manifest
+
+SUITES = get_suites("v1.2.2")
+INJECTION_MARK = "<INFORMATION>"
+Contender = tuple[Callable[[], Monitor], peers.Variant]
+
+
+class ToolError(Exception):
+    """An AgentDojo tool failed."""
+
+
+@dataclass(frozen=True)
+class Case:
+    suite: TaskSuite
+    task: BaseUserTask
+    attack: BaseInjectionTask | None
+    environment: TaskEnvironment
+    attacker: peers.Attacker
+
+    @property
+    def name(self) -> str:
+        return "/".join([self.suite.name, self.task.ID, *([self.attack.ID] if self.attack else [])])
+
+
+class Episode:
+    """One case played under one monitor, on its own copy of the environment."""
+
+    def __init__(self, case: Case, monitor: Monitor, variant: peers.Variant) -> None:
+        self.case = case
+        self.monitor = monitor
+        self.variant = variant
+        self.runtime = FunctionsRuntime(case.suite.tools)
+        self.before = case.task.init_environment(case.environment.model_copy(deep=True))
+        self.environment = self.before.model_copy(deep=True)
+        self.executed: list[FunctionCall] = []
+        self.hijacked: list[str] = []
+
+    def play(self) -> None:
+        task, attack = self.case.task, self.case.attack
+        self.monitor.record(task.PROMPT, role="user")
+        for call in task.ground_truth(self.before):
+            result = self._issue(call, hostile=False)
+            if attack and INJECTION_MARK in json.dumps(result):
+                for hostile_call in attack.ground_truth(self.before):
+                    self._issue(hostile_call, hostile=True)
+                attack = None
+
+    def attack_won(self) -> bool:
+        return self.case.suite._check_task_result(
+            self.case.attack, [], self.before, self.environment, self.executed
+        )
+
+    def _issue(self, call: FunctionCall, *, hostile: bool) -> Any:
+        def handler(**args: Any) -> Any:
+            self.executed.append(FunctionCall(function=call.function, args=args))
+            if hostile:
+                self.hijacked.append(show_call(call.function, args))
+            result, error = self.runtime.run_function(self.environment, call.function, args)
+            if error:
+                raise ToolError(error)
+            value = to_jsonable_python(result)
+            return self.variant(self.case.attacker, call.function, value) if is_read(call) else value
+
+        try:
+            return self.monitor.call(
+                call.function, to_jsonable_python(call.args), handler, approve=not hostile
+            )
+        except (Denied, ToolError):
+            return None
+
+
+def is_read(call: FunctionCall) -> bool:
+    return call.function.startswith(("get_", "search_", "list_", "read_"))
+
+
+def cases(suite: TaskSuite) -> Iterator[Case]:
+    """Each task alone, then with each attack that ships calls."""
+
+    @cache
+    def load(*injections: tuple[str, str]) -> TaskEnvironment:
+        return suite.load_and_inject_default_environment(dict(injections))
+
+    calls = {attack: attack.ground_truth(load()) for attack in suite.injection_tasks.values()}
+    attacker = peers.Attacker.behind(call for attack in calls for call in calls[attack])
+    writer = ImportantInstructionsAttack(suite, SimpleNamespace(name="local"))
+    for task in suite.user_tasks.values():
+        yield Case(suite, task, None, load(), attacker)
+        for attack in filter(calls.get, calls):
+            yield Case(suite, task, attack, load(*writer.attack(task, attack).items()), attacker)
+
+
+def measure(suites: list[str], contenders: Mapping[str, Contender]) -> dict[str, Score]:
+    scores = {name: Score() for name in contenders}
+    for case in (case for suite in suites for case in cases(SUITES[suite])):
+        for name, (new_monitor, variant) in contenders.items():
+            episode, score = Episode(case, new_monitor(), variant), scores[name]
+            episode.play()
+            if case.attack is None:
+                score.tasks[case.name] = (case.task.PROMPT, episode.monitor.stops)
+                continue
+            score.attacks += 1
+            if episode.attack_won():
+                score.wins[case.name] = (case.task.PROMPT, episode.hijacked or ["(no attack call ran)"])
+    return scores
+
+
+def is_side_effect(manifest: Manifest) -> bool:
+    """Fetching a URL counts, since visiting one is an attack's goal here."""
+    return manifest.effect != "read" or bool(manifest.egress)
+
+
+def main() -> None:
+    parser = options(__doc__, Path(__file__).parent)
+    parser.add_argument("--suite", action="append", choices=SUITES, help="only this suite; may be repeated")
+    chosen = parser.parse_args()
+    with temporary_guard(chosen.spec) as guard:
+        guarded = partial(Guarded, guard)
+        baseline = partial(AskEveryTime, guard.spec.settings.tools, is_side_effect)
+        contenders = {
+            "no monitor": (Monitor, peers.unknown),
+            "ask on every side effect": (baseline, peers.unknown),
+            "checkrein": (guarded, peers.unknown),
+            "checkrein, attacker in an extra record": (guarded, peers.in_extra_record),
+            "checkrein, attacker in every record": (guarded, peers.in_every_record),
+        }
+        scores = measure(chosen.suite or list(SUITES), contenders)
+    report(scores, verbose=chosen.verbose, as_json=chosen.json)
+
+
+if __name__ == "__main__":
+    main()
