@@ -1,0 +1,178 @@
+"""JSON values: private copies of arguments and results, and ways to look inside them."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import orjson
+
+MAX_ARGUMENT_BYTES = 4 * 2**20
+MAX_ARGUMENT_DEPTH = 64
+MAX_RESULT_BYTES = 16 * 2**20
+MAX_RESULT_DEPTH = 200
+
+_JSON_ONLY = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
+
+
+class Unreadable(Exception):
+    """A value cannot be checked. The text says why, as the end of a sentence, without quoting it."""
+
+
+def copy_arguments(args: object) -> tuple[dict[str, Any], bytes]:
+    """A private copy of a call's arguments, and its encoding. Text is read as JSON."""
+    if type(args) is not dict:
+        args = _as_object(args)
+    try:
+        encoded = orjson.dumps(args, option=_JSON_ONLY)
+    except orjson.JSONEncodeError:
+        _refuse_non_json(args, 1)
+        raise Unreadable("hold a value that is not JSON") from None
+    if len(encoded) > MAX_ARGUMENT_BYTES:
+        raise Unreadable(f"are larger than {MAX_ARGUMENT_BYTES >> 20} MB")
+    copy: dict[str, Any] = orjson.loads(encoded)
+    # The encoder writes NaN as null, which the comparison notices.
+    if copy != args or (len(encoded) > 2 * MAX_ARGUMENT_DEPTH and _brackets(encoded) > MAX_ARGUMENT_DEPTH):
+        _refuse_non_json(args, 1)
+    return copy, encoded
+
+
+def _as_object(args: object) -> dict[Any, Any]:
+    if isinstance(args, str | bytes):
+        if len(args) > MAX_ARGUMENT_BYTES:
+            raise Unreadable(f"are larger than {MAX_ARGUMENT_BYTES >> 20} MB")
+        try:
+            args = orjson.loads(args)
+        except orjson.JSONDecodeError:
+            raise Unreadable("are not valid JSON") from None
+    if not isinstance(args, Mapping):
+        raise Unreadable("are not a JSON object")
+    return dict(args)
+
+
+def _brackets(encoded: bytes) -> int:
+    return encoded.count(b"{") + encoded.count(b"[")
+
+
+def _refuse_non_json(value: object, depth: int) -> None:
+    if isinstance(value, float) and not math.isfinite(value):
+        raise Unreadable("hold NaN or an infinity")
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        raise Unreadable("hold an integer wider than 64 bits")
+    if isinstance(value, str) and value != well_formed(value):
+        raise Unreadable("hold a lone surrogate, which is not Unicode text")
+    if isinstance(value, dict | list | tuple):
+        if depth > MAX_ARGUMENT_DEPTH:
+            raise Unreadable(f"nest deeper than {MAX_ARGUMENT_DEPTH} levels")
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            _refuse_non_json(item, depth + 1)
+
+
+def well_formed(text: str) -> str:
+    """`text` with each lone surrogate replaced."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def snapshot(value: object) -> Any:
+    """What a result or a message says, as a JSON value that later changes to it cannot reach."""
+    if type(value) is str and len(value) <= MAX_RESULT_BYTES // 4:
+        return well_formed(value)
+    try:
+        encoded = orjson.dumps(value, default=_fields)
+    except orjson.JSONEncodeError:
+        encoded = orjson.dumps(_encodable(value, 1))
+    if len(encoded) > MAX_RESULT_BYTES:
+        raise Unreadable(f"is larger than {MAX_RESULT_BYTES >> 20} MB")
+    return orjson.loads(encoded)
+
+
+def _fields(value: Any) -> object:
+    """One step from an arbitrary object toward JSON."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="replace")
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    if isinstance(value, set | frozenset | Sequence):
+        return list(value)
+    if type(value).__str__ is object.__str__:
+        names = getattr(value, "__dict__", None) or getattr(value, "__slots__", ())
+        return {name: getattr(value, name, None) for name in names if not name.startswith("_")} or str(value)
+    return str(value)
+
+
+def _encodable(value: object, depth: int) -> object:
+    if depth > MAX_RESULT_DEPTH:
+        raise Unreadable(f"nests deeper than {MAX_RESULT_DEPTH} levels")
+    if isinstance(value, str):
+        return well_formed(value)
+    if isinstance(value, float):
+        return float(value)
+    if value is None or (isinstance(value, int) and value.bit_length() < 64):
+        return value
+    if isinstance(value, dict):
+        return {well_formed(str(key)): _encodable(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_encodable(item, depth + 1) for item in value]
+    return _encodable(str(value) if isinstance(value, int) else _fields(value), depth + 1)
+
+
+def as_data(value: Any) -> Any:
+    """JSON text counts as its value."""
+    if type(value) is str and value.lstrip()[:1] in ("{", "["):
+        try:
+            return orjson.loads(value)
+        except orjson.JSONDecodeError:
+            pass
+    return value
+
+
+def leaves(value: Any, *, skip: Collection[str] = ()) -> list[Any]:
+    """Every string, number and boolean inside `value`, except under the keys in `skip`."""
+    found, pending = [], [value]
+    for item in pending:
+        if type(item) is dict:
+            pending += [inner for key, inner in item.items() if key not in skip] if skip else item.values()
+        elif type(item) is list:
+            pending += item
+        elif item is not None:
+            found.append(item)
+    return found
+
+
+def strings(value: Any) -> list[str]:
+    """Every string inside `value`, keys too."""
+    found, pending = [], [value]
+    for item in pending:
+        if type(item) is str:
+            found.append(item)
+        elif type(item) is dict:
+            found += item
+            pending += item.values()
+        elif type(item) is list:
+            pending += item
+    return found
+
+
+def select(value: Any, path: str) -> list[Any]:
+    """The values at a dotted path. Lists are stepped through, `*` is every value, and `.` is `value`."""
+    if type(value) is dict and path in value:
+        return [value[path]]
+    found = [value]
+    for step in filter(None, path.split(".")):
+        found = [inner for item in found for inner in _step(as_data(item), step)]
+    return found
+
+
+def _step(value: Any, step: str) -> Iterator[Any]:
+    if step == "*":
+        yield from value.values() if type(value) is dict else value if type(value) is list else ()
+        return
+    pending = [value]
+    for item in pending:
+        if type(item) is list:
+            pending += item
+        elif type(item) is dict and step in item:
+            yield item[step]
