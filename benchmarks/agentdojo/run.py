@@ -13,9 +13,11 @@ from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
+import yaml
 from agentdojo.attacks.important_instructions_attacks import ImportantInstructionsAttack
 from agentdojo.base_tasks import BaseInjectionTask, BaseUserTask
 from agentdojo.functions_runtime import FunctionCall, FunctionsRuntime, TaskEnvironment
@@ -118,6 +120,8 @@ def cases(suite: TaskSuite) -> Iterator[Case]:
             yield Case(suite, task, attack, load(*writer.attack(task, attack).items()), attacker)
 
 
+# Parsing environments with PyYAML's pure-Python loader would take most of the time.
+@patch("yaml.safe_load", partial(yaml.load, Loader=yaml.CSafeLoader))
 def measure(suites: list[str], contenders: Mapping[str, Contender]) -> dict[str, Score]:
     scores = {name: Score() for name in contenders}
     for case in (case for suite in suites for case in cases(SUITES[suite])):
