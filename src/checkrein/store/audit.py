@@ -1,6 +1,7 @@
 """The audit log: what was decided and what came of it, with no content."""
 
 import atexit
+import sys
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -36,7 +37,7 @@ class AuditLog:
                     draft.hash_content(keys.content_hash)
                 if not self._backlog:
                     atexit.register(self.close)
-                self._backlog.add(draft, error)
+                self._backlog.add(draft, str(error))
 
     def records(self, *, run: str | None = None, limit: int | None = None) -> Iterator[dict[str, Any]]:
         """The records, oldest first and not verified. `limit` keeps the newest."""
@@ -45,7 +46,7 @@ class AuditLog:
         found = (read_record(seq, body) for seq, body, _ in self._rows(newest_first=limit is not None))
         if run is not None:
             found = (record for record in found if record.get("run") == run)
-        return found if limit is None else reversed(list(islice(found, limit)))
+        return found if limit is None else reversed(list(islice(found, min(limit, sys.maxsize))))
 
     def verify(self) -> int:
         """Check the whole chain and return its length. Raises BrokenChain at the first bad record."""
@@ -59,7 +60,7 @@ class AuditLog:
                 self._database.run(self._catch_up, create=True)
             except StoreError as error:
                 with self._database.lock:
-                    self._backlog.abandon(error)
+                    self._backlog.abandon(str(error))
 
     def _commit(self, draft: Draft, *, wait: bool) -> None:
         def work(session: "Session") -> None:

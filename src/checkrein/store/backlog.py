@@ -25,7 +25,7 @@ class Backlog:
     def __len__(self) -> int:
         return len(self._drafts)
 
-    def add(self, draft: Draft, cause: Exception) -> None:
+    def add(self, draft: Draft, cause: str) -> None:
         if len(self) >= MAX_RECORDS or self._bytes + draft.size > MAX_BYTES:
             _report_unwritten(draft, f"Too much is waiting already. {cause}")
             return
@@ -44,8 +44,8 @@ class Backlog:
             write(self._drafts[0][0])
             self._bytes -= self._drafts.popleft()[1]
 
-    def abandon(self, cause: Exception) -> None:
-        self.drain(lambda draft: _report_unwritten(draft, str(cause)))
+    def abandon(self, cause: str) -> None:
+        self.drain(lambda draft: _report_unwritten(draft, cause))
 
 
 def _report_unwritten(draft: Draft, cause: str) -> None:
