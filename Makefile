@@ -1,0 +1,53 @@
+# Each target does its own set-up in .venv, from the hash-locked files in requirements/.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
+	--no-header --no-annotate $(LOCK_FLAGS)
+
+.PHONY: demo test lint bench lock
+.NOTPARALLEL:
+.PRECIOUS: $(VENV)/%.installed
+
+demo: $(VENV)/project
+	@$(BIN)/checkrein demo
+
+test: $(VENV)/project $(VENV)/dev.installed
+	$(BIN)/pytest
+
+lint: $(VENV)/project $(VENV)/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# DATA names a folder that holds conversations.jsonl.
+bench: $(VENV)/project $(VENV)/bench.installed
+	$(BIN)/python benchmarks/agentdojo/run.py
+	$(BIN)/python benchmarks/speed/run.py
+ifdef DATA
+	$(BIN)/python benchmarks/conversations/run.py "$(DATA)/conversations.jsonl"
+endif
+
+# Keeps the pinned versions where it can; LOCK_FLAGS=--upgrade takes the newest.
+lock: $(VENV)/lock.installed
+	$(COMPILE) pyproject.toml -o requirements/runtime.txt
+	$(COMPILE) --group build -c requirements/runtime.txt -o requirements/build.txt
+	$(COMPILE) --group dev -c requirements/runtime.txt -c requirements/build.txt -o requirements/dev.txt
+	$(COMPILE) --group bench -c requirements/runtime.txt -c requirements/build.txt -c requirements/dev.txt \
+		-o requirements/bench.txt
+	$(COMPILE) --group lock -o requirements/lock.txt
+
+$(VENV)/created:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Checkrein needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	@touch $@
+
+$(VENV)/%.installed: requirements/%.txt $(VENV)/created
+	$(PIP) --require-hashes -r $<
+	@touch $@
+
+$(VENV)/project: pyproject.toml $(VENV)/runtime.installed $(VENV)/build.installed
+	$(PIP) --no-deps --no-build-isolation --editable .
+	@touch $@
