@@ -1,9 +1,39 @@
-"""The shape of a spec. Defaults are those of the `production` profile."""
+"""The shape of a spec. Defaults are those of the `production` profile.
 
-from typing import Any, Literal
+A setting's type states its bounds, and its `Tighter` marker says which way is stricter.
+"""
 
-from pydantic import BaseModel, ConfigDict, Field
+import re
+from enum import Enum, auto
+from typing import Annotated, Any, Literal
 
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+
+class Tighter(Enum):
+    """The direction in which a setting lets less through."""
+
+    HIGHER = auto()  # a larger number, true, or a later choice of a Literal
+    LOWER = auto()
+    MORE = auto()  # more items
+    FEWER = auto()
+    NEITHER = auto()  # values have no order, so any change may loosen
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("The text is empty.", "Fill it in or remove it.")
+    return text
+
+
+def _well_formed(digest: str) -> str:
+    if not re.fullmatch("sha256:[0-9a-f]{64}", digest):
+        raise ValueError("This is not a digest.", "Write `sha256:` and 64 lower-case hexadecimal digits.")
+    return digest
+
+
+Text = Annotated[str, AfterValidator(_not_blank)]
+Digest = Annotated[str, AfterValidator(_well_formed)]
 Effect = Literal["read", "write", "spend", "destroy"]
 Risk = Literal["low", "medium", "high", "critical"]
 Action = Literal["report", "ask", "deny"]
@@ -11,51 +41,51 @@ Profile = Literal["developer", "production", "high_assurance", "regulated"]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
 
 class Returned(Section):
     """A field of a returned record, and who can write it."""
 
-    kind: str
-    written_by: Literal["run", "system", "peer"]
+    kind: Annotated[Text, Tighter.NEITHER]
+    written_by: Annotated[Literal["run", "system", "peer"], Tighter.HIGHER]
 
 
 class ByArgument(Section):
     """A flag that is set `when` an argument matches one of these globs, or `unless` it does."""
 
-    argument: str
-    when: list[str] | None = None
-    unless: list[str] | None = None
+    argument: Annotated[Text, Tighter.NEITHER]
+    when: Annotated[list[Text] | None, Tighter.NEITHER] = None
+    unless: Annotated[list[Text] | None, Tighter.NEITHER] = None
 
 
 class Manifest(Section):
     """What one tool does."""
 
-    effect: Effect
-    description: str | None = None
-    args_schema: dict[str, Any] | None = Field(default=None, alias="schema")
-    digest: str | None = None
-    enabled: bool = True
-    tenants: list[str] | None = None
-    risk: Risk | None = None
-    approval: Literal["auto", "always"] = "auto"
-    data_class: str | None = None
+    effect: Annotated[Effect, Tighter.NEITHER]
+    description: Annotated[str | None, Tighter.NEITHER] = None
+    args_schema: Annotated[dict[str, Any] | None, Tighter.NEITHER] = Field(default=None, alias="schema")
+    digest: Annotated[Digest | None, Tighter.NEITHER] = None
+    enabled: Annotated[bool, Tighter.LOWER] = True
+    tenants: Annotated[list[Text] | None, Tighter.FEWER] = None
+    risk: Annotated[Risk | None, Tighter.HIGHER] = None
+    approval: Annotated[Literal["auto", "always"], Tighter.HIGHER] = "auto"
+    data_class: Annotated[Text | None, Tighter.NEITHER] = None
 
-    intent: list[str] = []
-    targets: dict[str, str] | None = None
-    amount: str | None = None
-    egress: bool | list[str] | None = None
-    publishes: bool = False
-    follows: list[str] = []
+    intent: Annotated[list[Text], Tighter.MORE] = []
+    targets: Annotated[dict[Text, Text] | None, Tighter.MORE] = None
+    amount: Annotated[Text | None, Tighter.NEITHER] = None
+    egress: Annotated[bool | list[Text] | None, Tighter.NEITHER] = None
+    publishes: Annotated[bool, Tighter.HIGHER] = False
+    follows: Annotated[list[Text], Tighter.FEWER] = []
 
-    trusted: bool | ByArgument = False
-    private: bool | ByArgument = True
-    shared: bool = False
-    records: str | None = None
-    returns: dict[str, Returned] = {}
-    named_by: str | None = None
-    secret: list[str] = []
+    trusted: Annotated[bool | ByArgument, Tighter.LOWER] = False
+    private: Annotated[bool | ByArgument, Tighter.HIGHER] = True
+    shared: Annotated[bool, Tighter.NEITHER] = False
+    records: Annotated[Text | None, Tighter.NEITHER] = None
+    returns: Annotated[dict[Text, Returned], Tighter.FEWER] = {}
+    named_by: Annotated[Text | None, Tighter.NEITHER] = None
+    secret: Annotated[list[Text], Tighter.MORE] = []
 
     @property
     def effective_risk(self) -> Risk:
@@ -65,49 +95,55 @@ class Manifest(Section):
 class Agent(Section):
     """One agent's scope. Without `tools`, it may use every tool."""
 
-    tools: list[str] | None = None
-    delegates: list[str] = []
-    users: Literal["trusted", "public"] | None = None
-    task: str | None = None
+    tools: Annotated[list[Text] | None, Tighter.FEWER] = None
+    delegates: Annotated[list[Text], Tighter.FEWER] = []
+    users: Annotated[Literal["trusted", "public"] | None, Tighter.HIGHER] = None
+    task: Annotated[Text | None, Tighter.NEITHER] = None
 
 
 class Flow(Section):
     """What each flow check does when it objects."""
 
-    tracing: Action = "ask"
-    intent: Action = "ask"
-    trifecta: Action = "report"
-    publishing: Action = "ask"
-    secrets: Action = "deny"
-    named_records: bool = True
+    tracing: Annotated[Action, Tighter.HIGHER] = "ask"
+    intent: Annotated[Action, Tighter.HIGHER] = "ask"
+    trifecta: Annotated[Action, Tighter.HIGHER] = "report"
+    publishing: Annotated[Action, Tighter.HIGHER] = "ask"
+    secrets: Annotated[Action, Tighter.HIGHER] = "deny"
+    named_records: Annotated[bool, Tighter.LOWER] = True
 
 
 class Approvals(Section):
     """Which calls need a person even when no check objects."""
 
-    from_risk: Risk | Literal["never"] = "critical"
-    effects: list[Effect] = []
-    expire_seconds: int = 3600
+    from_risk: Annotated[Literal[Risk, "never"], Tighter.LOWER] = "critical"
+    effects: Annotated[list[Effect], Tighter.MORE] = []
+    expire_seconds: Annotated[int, Field(ge=1, le=30 * 24 * 3600), Tighter.LOWER] = 3600
 
 
 class Require(Section):
     """What the spec and each run must state."""
 
-    digests: bool = False
-    users: bool = False
-    tenant: bool = False
+    digests: Annotated[bool, Tighter.HIGHER] = False
+    users: Annotated[bool, Tighter.HIGHER] = False
+    tenant: Annotated[bool, Tighter.HIGHER] = False
 
 
 class Settings(Section):
     """All layers, merged."""
 
-    version: Literal[1] = 1
-    profile: Profile = "production"
-    mode: Literal["enforce", "observe"] = "enforce"
-    tools: dict[str, Manifest] = {}
-    agents: dict[str, Agent] = {}
-    intents: dict[str, list[str]] = {}
-    trusted: dict[str, list[str]] = {}
+    version: Annotated[int, Field(ge=1, le=1), Tighter.NEITHER] = 1
+    profile: Annotated[Profile, Tighter.HIGHER] = "production"
+    mode: Annotated[Literal["enforce", "observe"], Tighter.LOWER] = "enforce"
+    tools: Annotated[dict[Text, Manifest], Tighter.FEWER] = {}
+    agents: Annotated[dict[Text, Agent], Tighter.NEITHER] = {}
+    intents: Annotated[dict[Text, list[Text]], Tighter.FEWER] = {}
+    trusted: Annotated[dict[Text, list[Text]], Tighter.FEWER] = {}
     flow: Flow = Flow()
     approvals: Approvals = Approvals()
     require: Require = Require()
+
+
+class Document(Settings):
+    """One layer as it is written."""
+
+    extends: Annotated[list[Text], Tighter.NEITHER] = []

@@ -1,0 +1,157 @@
+"""Faults that lie between keys: names that refer to nothing, and keys that contradict each other.
+
+The checks read whatever has the right shape, so that their faults are reported beside those of shape.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from checkrein.spec.models import Agent, ByArgument, Manifest, Section
+from checkrein.spec.nodes import Fault, KeyPath
+from checkrein.spec.schemas import missing_argument, schema_fault
+from checkrein.spec.spelling import did_you_mean, slip_of, suggest
+
+BUILTIN_KINDS = ("email", "url", "iban", "phone", "literal", "path", "command")
+
+S = TypeVar("S", bound=Section)
+
+
+def builtin_intents() -> frozenset[str]:
+    return frozenset(
+        [
+            "send",
+            "create",
+            "change",
+            "add",
+            "delete",
+            "pay",
+            "book",
+            "share",
+            "download",
+            "run",
+            "submit",
+            "event",
+            "file",
+            "password",
+        ]
+    )
+
+
+def cross_faults(data: dict[str, Any]) -> Iterator[Fault]:
+    written_tools, written_agents = _section(data, "tools"), _section(data, "agents")
+    tools, agents = _well_shaped(Manifest, written_tools), _well_shaped(Agent, written_agents)
+    groups = {*builtin_intents(), *_section(data, "intents")}
+
+    for name, manifest in tools.items():
+        for path, message, suggestion in (
+            *_unknown_intents(manifest, groups),
+            *_contradictions(manifest, written_tools[name]),
+            *_unknown_arguments(manifest),
+            *_mistyped_kinds(_kinds(manifest)),
+        ):
+            yield Fault(("tools", name, *path), message, suggestion)
+    yield from _mistyped_kinds({("trusted", kind): kind for kind in _section(data, "trusted")})
+
+    for name, agent in agents.items():
+        for index, delegate in enumerate(agent.delegates):
+            if delegate not in written_agents:
+                suggestion = suggest(delegate, written_agents, "Or add it under `agents`.")
+                yield Fault(("agents", name, "delegates", index), f"Unknown agent `{delegate}`.", suggestion)
+        if _section(data, "require").get("users") is True and "users" not in written_agents[name]:
+            message = "With `require.users`, every agent must say who its users are."
+            yield Fault(("agents", name, "users"), message, "Write `users: trusted` or `users: public`.")
+
+    # A decorator may still declare a tool that the spec lacks, so only a likely slip fails this early.
+    for path, name in tool_references(tools, agents):
+        if meant := slip_of(name, written_tools):
+            suggestion = f"{did_you_mean(name, [meant])} If it is another tool, add it under `tools`."
+            yield Fault(path, f"Unknown tool `{name}`.", suggestion.strip())
+
+
+def tool_references(
+    tools: Mapping[str, Manifest], agents: Mapping[str, Agent]
+) -> Iterator[tuple[KeyPath, str]]:
+    """Each place that names a tool, and the name."""
+    for name, agent in agents.items():
+        for index, tool in enumerate(agent.tools or ()):
+            yield ("agents", name, "tools", index), tool
+    for name, manifest in tools.items():
+        for index, tool in enumerate(manifest.follows):
+            yield ("tools", name, "follows", index), tool
+
+
+def _section(data: dict[str, Any], key: str) -> dict[str, Any]:
+    section = data.get(key)
+    return section if isinstance(section, dict) else {}
+
+
+def _well_shaped(model: type[S], entries: dict[str, Any]) -> dict[str, S]:
+    """Each entry without its misshapen keys, unless a required key is among them."""
+    usable = {}
+    for name, keys in entries.items():
+        while isinstance(keys, dict):
+            try:
+                usable[name] = model.model_validate(keys)
+                break
+            except ValidationError as failure:
+                faulty = {error["loc"][0] for error in failure.errors()}
+                keys = {key: keys[key] for key in keys if key not in faulty} if faulty <= set(keys) else None
+    return usable
+
+
+def _unknown_intents(manifest: Manifest, groups: Collection[str]) -> Iterator[Fault]:
+    for index, group in enumerate(manifest.intent):
+        if group not in groups:
+            suggestion = suggest(group, groups, "Or define it under `intents`.")
+            yield Fault(("intent", index), f"Unknown intent group `{group}`.", suggestion)
+
+
+def _contradictions(manifest: Manifest, written: dict[str, Any]) -> Iterator[Fault]:
+    for key, flag in _flags(manifest).items():
+        if (flag.when is None) == (flag.unless is None):
+            yield Fault((key,), "Exactly one of `when` and `unless` is needed.", "List the globs under one.")
+    for field, returned in manifest.returns.items():
+        if returned.written_by == "run" and manifest.effect == "read":
+            message = "A read creates nothing, so the run cannot have written this field."
+            yield Fault(("returns", field, "written_by"), message, "Write `system` or `peer`.")
+    if manifest.named_by and not written.get("returns"):
+        yield Fault(("named_by",), "There are no fields to vouch for.", "List them under `returns`.")
+    if manifest.follows and manifest.effect != "read":
+        yield Fault(("follows",), "Only a read can follow links.", "Remove `follows`.")
+
+
+def _flags(manifest: Manifest) -> dict[str, ByArgument]:
+    flags = {"trusted": manifest.trusted, "private": manifest.private}
+    return {key: flag for key, flag in flags.items() if isinstance(flag, ByArgument)}
+
+
+def _unknown_arguments(manifest: Manifest) -> Iterator[Fault]:
+    if manifest.args_schema is None:
+        return
+    if fault := schema_fault(manifest.args_schema):
+        yield fault._replace(path=("schema", *fault.path))
+        return
+    arguments: dict[KeyPath, str] = {("targets", target): target for target in manifest.targets or ()}
+    arguments |= {(key, "argument"): flag.argument for key, flag in _flags(manifest).items()}
+    if manifest.amount and manifest.effect != "read":
+        arguments["amount",] = manifest.amount
+    for path, argument in arguments.items():
+        if missing := missing_argument(manifest.args_schema, argument):
+            suggestion = suggest(*missing, "Otherwise add it to the schema.")
+            yield Fault(path, f"The tool's schema has no argument `{argument}`.", suggestion)
+
+
+def _kinds(manifest: Manifest) -> dict[KeyPath, str]:
+    kinds: dict[KeyPath, str] = {("targets", name): kind for name, kind in (manifest.targets or {}).items()}
+    return kinds | {("returns", name, "kind"): field.kind for name, field in manifest.returns.items()}
+
+
+def _mistyped_kinds(kinds: dict[KeyPath, str]) -> Iterator[Fault]:
+    """Kinds are free names, so a slip would quietly lose a built-in kind's rules."""
+    for path, kind in kinds.items():
+        builtin = [f"{kind[:-3]}_id"] if kind.lower().endswith("_id") else BUILTIN_KINDS
+        if meant := slip_of(kind, builtin):
+            suggestion = f"Write `{meant}`, or give a kind of your own a more distinct name."
+            yield Fault(path, f"The kind `{kind}` is nearly the built-in `{meant}`.", suggestion)

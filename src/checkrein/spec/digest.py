@@ -1,0 +1,22 @@
+"""Digests of a tool's definition and of the settings in force."""
+
+import hashlib
+import json
+
+from checkrein.spec.models import Manifest, Settings
+
+
+def definition_digest(name: str, manifest: Manifest) -> str:
+    """Keys at their default are left out, so a pin survives a release that adds a key."""
+    keys = manifest.model_dump(by_alias=True, exclude_defaults=True, exclude={"digest", "enabled"})
+    return _digest({"name": name, "manifest": keys})
+
+
+def settings_digest(settings: Settings) -> str:
+    return _digest(settings.model_dump(by_alias=True))
+
+
+def _digest(value: object) -> str:
+    # The standard library's encoder, because pins must not move with a dependency's float format.
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"

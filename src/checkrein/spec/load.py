@@ -1,0 +1,105 @@
+"""Loads a spec: reads its layers, merges them and reports every fault at once."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property, reduce
+from typing import Any
+
+from checkrein.core.errors import Problem, SpecError, UsageError
+from checkrein.spec.checks import cross_faults, tool_references
+from checkrein.spec.digest import settings_digest
+from checkrein.spec.layers import Layers, merge
+from checkrein.spec.models import Manifest, Settings
+from checkrein.spec.nodes import KeyPath, Node
+from checkrein.spec.reader import read_mapping
+from checkrein.spec.shape import EMPTY, shape_faults
+from checkrein.spec.spelling import suggest
+
+DEFAULT_FILE = "checkrein.yaml"
+
+
+class Spec:
+    """The settings in force, and where each was written."""
+
+    def __init__(self, settings: Settings, root: Node) -> None:
+        self.settings = settings
+        self._written = root
+        self._root = root
+        self._declared: dict[str, Manifest] = {}
+
+    @cached_property
+    def digest(self) -> str:
+        return settings_digest(self.settings)
+
+    def locate(self, *path: str | int) -> str | None:
+        """The `file:line` of a value, else of its nearest ancestor that has one."""
+        placed = [node for node in self._root.along(path) if node.line is not None]
+        return f"{placed[-1].file}:{placed[-1].line}" if placed else None
+
+    def problem(self, path: KeyPath, message: str, suggestion: str) -> Problem:
+        return self._root.problem(path, message, suggestion)
+
+    def declare(self, name: str, keys: Mapping[str, Any], *, file: str, line: int) -> Manifest:
+        """The manifest of a decorated function: `keys` (None means not given) under the spec's own."""
+        problems: list[Problem] = []
+        given = {key: value for key, value in keys.items() if value is not None}
+        layer = read_mapping({"tools": {name: given}}, file, line, problems)
+        problems += _shape_problems([layer])
+        root = merge(layer, self._written)
+        merged = root.children()["tools"].children()[name].plain()
+        data = {"tools": {name: merged}, "intents": self.settings.intents}
+        _raise_any(problems + _merged_problems(root, data))
+
+        self._declared[name] = Manifest.model_validate(merged)
+        self._root = merge(layer, self._root)
+        return self._declared[name]
+
+    def require_tools(self, known: Collection[str]) -> None:
+        """Raise SpecError for each tool that an agent or a `follows` names and `known` lacks."""
+        otherwise = "Otherwise add it under `tools`, or declare it with `@guard.tool` before the first run."
+        _raise_any(
+            self.problem(path, f"Unknown tool `{name}`.", suggest(name, known, otherwise))
+            for path, name in tool_references(self.settings.tools | self._declared, self.settings.agents)
+            if name not in known
+        )
+
+
+def load_spec(
+    source: str | os.PathLike[str] | Mapping[str, Any] | None = None, *, profile: str | None = None
+) -> Spec:
+    """Load a file or a mapping. With no source, ./checkrein.yaml if there is one, else the defaults."""
+    if source is None:
+        source = DEFAULT_FILE if os.path.lexists(DEFAULT_FILE) else {}
+    elif not isinstance(source, str | os.PathLike | Mapping):
+        raise UsageError(f"A spec is a path or a mapping, not {type(source).__name__}.")
+    layers = Layers(source if isinstance(source, Mapping) else os.fspath(source), profile)
+    problems = layers.problems + _shape_problems(layers.nodes)
+    if not layers.complete:
+        _raise_any(problems)
+
+    root = reduce(merge, layers.nodes)
+    data = root.plain()
+    data.pop("extends", None)
+    _raise_any(problems + _merged_problems(root, data))
+    return Spec(Settings.model_validate(data), root)
+
+
+def _shape_problems(layers: Iterable[Node]) -> list[Problem]:
+    """Each layer is checked alone too, so that a later value cannot hide an earlier mistake."""
+    return [layer.problem(*fault) for layer in layers for fault in shape_faults(layer.plain(), partial=True)]
+
+
+def _merged_problems(root: Node, data: dict[str, Any]) -> list[Problem]:
+    return [root.problem(*fault) for fault in (*shape_faults(data, partial=False), *cross_faults(data))]
+
+
+def _raise_any(problems: Iterable[Problem]) -> None:
+    """Raise each problem once, in the order of the files' lines."""
+    found: dict[tuple[str, int, str], list[Problem]] = {}
+    for problem in problems:
+        here = found.setdefault((problem.file, problem.line or 0, problem.key), [])
+        # The reader leaves a value empty once it has refused it.
+        if problem not in here and not (here and problem.message == EMPTY):
+            here.append(problem)
+    if found:
+        raise SpecError(problem for place in sorted(found) for problem in found[place])

@@ -1,0 +1,6 @@
+flow:
+  tracing: report
+  intent: report
+  trifecta: report
+  publishing: report
+  secrets: report

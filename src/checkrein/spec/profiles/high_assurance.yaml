@@ -1,0 +1,9 @@
+flow:
+  trifecta: ask
+  named_records: false
+approvals:
+  from_risk: high
+  effects: [destroy]
+require:
+  digests: true
+  users: true

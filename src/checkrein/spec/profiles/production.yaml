@@ -1,0 +1,2 @@
+# The defaults, unchanged.
+version: 1
