@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from checkrein.spec.languages import builtin_intents
 from checkrein.spec.models import Agent, ByArgument, Manifest, Section
 from checkrein.spec.nodes import Fault, KeyPath
 from checkrein.spec.schemas import missing_argument, schema_fault
@@ -16,27 +17,6 @@ from checkrein.spec.spelling import did_you_mean, slip_of, suggest
 BUILTIN_KINDS = ("email", "url", "iban", "phone", "literal", "path", "command")
 
 S = TypeVar("S", bound=Section)
-
-
-def builtin_intents() -> frozenset[str]:
-    return frozenset(
-        [
-            "send",
-            "create",
-            "change",
-            "add",
-            "delete",
-            "pay",
-            "book",
-            "share",
-            "download",
-            "run",
-            "submit",
-            "event",
-            "file",
-            "password",
-        ]
-    )
 
 
 def cross_faults(data: dict[str, Any]) -> Iterator[Fault]:

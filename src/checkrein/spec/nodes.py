@@ -39,10 +39,11 @@ class Node(NamedTuple):
         """The nodes below this one on `path`, as far as it exists."""
         node = self
         for step in path:
-            children = node.children()
-            if step not in children:
+            entries: Any = node.value
+            steps = range(len(entries)) if isinstance(entries, list) else node.children()
+            if step not in steps:
                 return
-            node = children[step]
+            node = entries[step]
             yield node
 
     def problem(self, path: KeyPath, message: str, suggestion: str) -> Problem:

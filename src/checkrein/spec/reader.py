@@ -1,7 +1,7 @@
 """Turns a YAML file or a Python mapping into nodes, within fixed limits.
 
-The tree is built from libyaml's events, because PyYAML's composer recurses without a limit and its
-constructors follow YAML 1.1, in which `no` is false and a repeated key silently wins.
+The tree is built from libyaml's events, so that limits apply while reading, and because PyYAML's own
+loaders follow YAML 1.1, in which `no` is false, and let a repeated key win silently.
 """
 
 import re
@@ -32,6 +32,13 @@ _NUMBER = re.compile(
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _QUOTE_IT = "Put text in quotes if it starts with * & ! @ % or holds `: `."
+
+# Searched for in the line of a syntax error and the one before it.
+_UNSEEN_CAUSES = (
+    (rb"(?m)^[ -]*\t.*\Z", "The line is indented with a tab.", "YAML allows only spaces there."),
+    (rb"(?m)^```", "The file holds a Markdown fence.", "Remove the lines of backticks."),
+    (rb"(?m)(^ *|:)\xc2\xa0", "This line or the one above has a no-break space.", "Use a plain space."),
+)
 
 
 def read_file(file: str, problems: list[Problem]) -> Node:
@@ -136,8 +143,10 @@ class _YamlReader(_Reader):
 
     def syntax_error(self, error: yaml.MarkedYAMLError) -> NoReturn:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        if re.match(rb"[ -]*\t", b"".join(self.data.splitlines()[line - 1 : line])):
-            self.stop(line, (), "The line is indented with a tab.", "YAML allows only spaces there.")
+        nearby = b"\n".join(self.data.splitlines()[max(line - 2, 0) : line])
+        for pattern, message, suggestion in _UNSEEN_CAUSES:
+            if re.search(pattern, nearby):
+                self.stop(line, (), message, suggestion)
         context = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
         message = f"This is not valid YAML: {error.problem}{context}."
         self.stop(line, (), message, f"Check the indentation and brackets. {_QUOTE_IT}")
