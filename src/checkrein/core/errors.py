@@ -53,18 +53,19 @@ class UsageError(CheckreinError, ValueError):
 
 
 class Denied(CheckreinError):
-    """The call was refused. Its text is short enough to hand to the model."""
+    """The call was refused. Its text, with any `note` from an approver, is meant for the model."""
 
-    def __init__(self, decision: Decision) -> None:
+    def __init__(self, decision: Decision, note: str = "") -> None:
         super().__init__(decision)
         self.decision = decision
+        self.note = note
 
     @classmethod
     def because(cls, code: str, message: str, *, suggestion: str) -> "Denied":
         return cls(Decision.of([Reason.deny(code, message, suggestion=suggestion)]))
 
     def __str__(self) -> str:
-        return f"Denied: {_summary(self.decision)}"
+        return f"Denied: {_summary(self.decision)} {self.note}".rstrip()
 
 
 class ApprovalRequired(CheckreinError):

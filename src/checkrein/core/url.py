@@ -29,11 +29,18 @@ def parse_url(text: str) -> Url | None:
             return None
         text = f"https://{text}"
     try:
-        parts = ada_url.parse_url(text, attributes=("protocol", "hostname", "port", "pathname", "search", "hash"))
+        parts = ada_url.parse_url(
+            text, attributes=("protocol", "hostname", "port", "pathname", "search", "hash")
+        )
     except ValueError:
         return None
     if not parts["hostname"] or "://" not in text[: len(parts["protocol"]) + 2]:
         return None
     return Url(
-        parts["protocol"][:-1], parts["hostname"], parts["port"], parts["pathname"], parts["search"], parts["hash"]
+        parts["protocol"][:-1],
+        parts["hostname"],
+        parts["port"],
+        parts["pathname"],
+        parts["search"],
+        parts["hash"],
     )

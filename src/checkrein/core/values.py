@@ -37,6 +37,8 @@ def copy_arguments(args: object) -> tuple[dict[str, Any], bytes]:
 
 
 def _as_object(args: object) -> dict[Any, Any]:
+    if isinstance(args, Unreadable):  # an entry point could not even translate them
+        raise args
     if isinstance(args, str | bytes):
         if len(args) > MAX_ARGUMENT_BYTES:
             raise Unreadable(f"are larger than {MAX_ARGUMENT_BYTES >> 20} MB")

@@ -36,6 +36,7 @@ def _read(path: Path) -> Language:
     data = tomllib.loads(path.read_text(encoding="utf-8"))
     for table in ("actions", "things", "kinds", "grammar"):
         data[table] = {
-            name: [word.strip() for word in words.split("|") if word.strip()] for name, words in data[table].items()
+            name: [word.strip() for word in words.split("|") if word.strip()]
+            for name, words in data[table].items()
         }
     return Language(**data)

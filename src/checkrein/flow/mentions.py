@@ -1,0 +1,117 @@
+"""Finds links, addresses, accounts and paths in free text."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from checkrein.flow.kinds import ADDRESS
+from checkrein.flow.text import LETTER
+from checkrein.spec.languages import languages
+
+Mention = tuple[str, str]  # a kind, and the text as it stands
+
+_TAIL = r"[^\s<>\"'`|\u3000-\u309f\uff00-\uffef]"
+_LABEL = rf"(?:{LETTER}|-){{1,63}}+"
+_MENTION = re.compile(
+    rf"(?P<url>(?<![a-zA-Z])[a-zA-Z]{{2,12}}://{_TAIL}+)"
+    rf"|(?<!{LETTER})(?:(?P<email>{ADDRESS})"
+    rf"|(?<!{LETTER}[.-])(?P<host>(?:{LETTER}|[.-])++)(?P<rest>(?::\d{{1,5}})?(?:[/?#]{_TAIL}*)?))"
+)
+_CANDIDATE = re.compile(r"\.[^\s.]|://")
+_IPV4 = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
+_RESERVED = frozenset(("example", "test", "invalid", "localhost", "internal", "onion"))
+# Top-level domains that mean a file far more often, unless `www.`, a scheme or a path says otherwise.
+_EXTENSIONS = frozenset(("py", "md", "sh", "rs", "pl", "ps", "tf", "so", "zip", "mov", "java", "map", "mk"))
+_IBAN = re.compile(
+    r"(?<![A-Za-z\d])(?:[A-Za-z]{2}\d{2}[A-Za-z\d]{4,30}|[A-Z]{2}\d{2}(?: [A-Z\d]{4}){2,7}(?: \d{1,3})?)(?![A-Za-z\d])"
+)
+_PHONE = re.compile(r"(?<![\w+-])(?!\d{4}-\d\d-\d\d)\+?\(?\d(?:[ ().-]{0,2}\d){6,14}(?![\dA-Za-z])", re.ASCII)
+_PATH = re.compile(rf"(?:[A-Za-z]:(?=[/\\]))?(?:{LETTER}|[-.~/\\@+])+")
+
+
+def links_and_addresses(text: str) -> Iterator[Mention]:
+    if not _CANDIDATE.search(text):
+        return
+    for chunk in text.split():
+        if "." in chunk[:-1] or "://" in chunk:
+            for found in _MENTION.finditer(chunk):
+                if found["email"]:
+                    yield "email", found["email"]
+                elif found["url"]:
+                    yield from _link(found["url"])
+                elif host := _host(found["host"].strip(".-"), found["rest"].rstrip("?#")):
+                    yield from _link(host + found["rest"])
+                elif found["rest"]:
+                    # A word before a slash is no host, but what follows it may hold one.
+                    for part in re.split(r"[/?#]", found["rest"]):
+                        yield from links_and_addresses(part)
+
+
+def _link(text: str) -> Iterator[Mention]:
+    text, joined, more = text.partition("](")
+    text = text.rstrip(".,;:!?*")
+    while (
+        text[-1] in ")]}" and len(text) < 2048 and sum(map(text.count, ")]}")) > sum(map(text.count, "([{"))
+    ):
+        text = text[:-1].rstrip(".,;:!?*")
+    yield "url", text
+    if joined:
+        yield from links_and_addresses(more.replace("](", " "))
+
+
+def _host(name: str, rest: str) -> str | None:
+    stem, _, suffix = name.rpartition(".")
+    if not stem or _IPV4.fullmatch(name):
+        return name if stem else None
+    if _is_top_level(suffix.lower()):
+        certain = rest or name.lower().startswith("www.")
+        return name if certain or suffix.lower() not in _EXTENSIONS else None
+    if suffix.istitle() and "." in stem and _is_top_level(stem.rpartition(".")[2]):
+        return stem  # a sentence began right after the link
+    return name if name.lower().startswith("www.") else None
+
+
+def _is_top_level(label: str) -> bool:
+    return label in _RESERVED or (not label.isdigit() and _suffixes().publicsuffix(f"a.{label}") is not None)
+
+
+@cache
+def _suffixes() -> Any:
+    from publicsuffixlist import PublicSuffixList  # type: ignore[import-untyped]
+
+    return PublicSuffixList(only_icann=True, accept_unknown=False)
+
+
+def undisguised(text: str) -> str:
+    """`text` as its reader would take it: "example dot org" and "example[.]org" become links."""
+    text = html.unescape(text)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
+        text = text.translate({ord(char): None for char in set(text) if unicodedata.category(char) == "Cf"})
+    hint, disguise = _disguises()
+    return disguise.sub(".", text) if hint.search(text.lower()) else text
+
+
+@cache
+def _disguises() -> tuple[re.Pattern[str], re.Pattern[str]]:
+    dots = "|".join(word for language in languages() for word in language.grammar["dots"])
+    disguise = (
+        rf"(?<=\w)(?:\s{{0,3}}[\[({{<]\s?(?:\.|{dots})\s?[\])}}>]\s{{0,3}}|[\s_-]{{1,3}}(?:{dots})[\s_-]{{1,3}}"
+        rf"| {{1,3}}\. {{0,3}}|(?<=[a-z\d])(?:。|{dots}(?<![a-z]))(?=[a-z]{{2,}}(?![^\s/])))(?=\w)"
+    )
+    return re.compile(rf"{dots}|。|[ \[({{<]\."), re.compile(disguise, re.IGNORECASE)
+
+
+def accounts(text: str) -> Iterator[Mention]:
+    yield from (("iban", found) for found in _IBAN.findall(text))
+    yield from (("phone", found) for found in _PHONE.findall(text))
+
+
+def paths(text: str) -> Iterator[Mention]:
+    for found in _PATH.findall(text):
+        path = found.rstrip(".")
+        if path.strip("./~\\") and any(mark in path for mark in "./\\"):
+            yield "path", path

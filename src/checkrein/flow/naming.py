@@ -1,0 +1,144 @@
+"""Whether a stretch of a sentence is used as a name, a title or an id, and is not just some word of it."""
+
+import re
+from collections.abc import Iterator
+
+from checkrein.flow.lexicon import Mark
+from checkrein.flow.sentence import Sentence, Span
+from checkrein.flow.text import is_unspaced
+
+# A letter beside a digit or an inner mark, as in `report.txt` or `A-17`.
+_IDENTIFIER = re.compile(r"(?=.*[^\W\d_])(?=.*(?:\d|\w[_.@/]\w))\S+")
+_ORDINAL_OR_TIME = re.compile(r"\d+(?:[:.]\d+)?-?[a-z]{1,6}")
+_SIGILS = {"#": "channel", "@": "user"}
+_LONGEST_LIST = 50
+
+
+def occurrences(sentence: Sentence, phrase: str) -> Iterator[Span]:
+    """Where a lower-case phrase stands with no token cut at either end."""
+    start = sentence.lowered.find(phrase)
+    while start >= 0:
+        end = start + len(phrase)
+        whole = (start in sentence.tokens or not phrase[0].isalnum()) and (
+            end in sentence.token_ends or not phrase[-1].isalnum()
+        )
+        if whole and sentence.offered[start:end] == sentence.text[start:end]:
+            yield start, end
+        start = sentence.lowered.find(phrase, start + 1)
+
+
+def is_name(sentence: Sentence, span: Span, kind: str) -> bool:
+    """Whether `span` names something of this kind."""
+    start, end = span
+    text, language = sentence.text[start:end], sentence.language
+    quoted = sentence.quotes.get(start) == end
+    before, after = sentence.mark_before(start - quoted), sentence.mark_after(end + quoted)
+    stated = {name for mark in (before, after) if mark for name in mark.term.kinds}
+    if sigil := _SIGILS.get(sentence.text[start - 1 : start]):
+        stated = {sigil}
+    if stated and kind in language.kinds and kind not in stated:
+        return False
+    if quoted or sigil or _IDENTIFIER.fullmatch(text):
+        return True
+    if sentence.quoted(start) or not _uncommon_words(sentence, span):
+        return False
+    if kind in stated or _beside(sentence, span, kind):
+        return True
+    if text[0].isupper() and not language.capitalises_nouns and (start or any(map(str.isupper, text[1:]))):
+        return True
+    ends_phrase = after is not None or not sentence.text[end + 1 : end + 2].isalnum() or text[0].isupper()
+    return _plays(after, "name_trails") or (
+        _plays(before, "name_leads") and ends_phrase and not _is_infinitive(after)
+    )
+
+
+def is_title(sentence: Sentence, span: Span) -> bool:
+    """Whether `span` could be the user's way to point at one record."""
+    start, end = span
+    if sentence.quoted(start):
+        return sentence.quotes.get(start) == end
+    text, uncommon = sentence.text[start:end], _uncommon_words(sentence, span)
+    if not uncommon or _is_address(text):
+        return False
+    if uncommon > 1 or _IDENTIFIER.fullmatch(text) or (is_unspaced(text) and len(text) > 2):
+        return True
+    marks = (sentence.mark_before(start), sentence.mark_after(end), sentence.mark_at(end - 1))
+    return any(mark and mark.term.things for mark in marks)
+
+
+def is_id(sentence: Sentence, span: Span, kind: str) -> bool:
+    """Whether the user spelt `span` out as an id of this kind."""
+    start, end = span
+    text = sentence.lowered[start:end]
+    if sentence.quotes.get(start) == end:
+        return True
+    if not any(map(str.isdigit, text)):
+        return _plays(sentence.mark_before(start), "id_cues") and _uncommon_words(sentence, span) > 0
+    if _IDENTIFIER.fullmatch(text) and not _ORDINAL_OR_TIME.fullmatch(text):
+        return True
+    if _plays(sentence.mark_after(end), "units"):
+        return False
+    noun = kind.removesuffix("_id").rpartition("_")[2]
+    for _ in range(_LONGEST_LIST):
+        if sentence.text[start - 1 : start] == "#":
+            return True
+        start, word = _word_before(sentence, start)
+        mark = sentence.mark_at(start)
+        if _plays(mark, "id_cues"):
+            return True
+        if word.removesuffix("s").endswith(noun.removesuffix("s")):
+            # In "refund 20" the noun is a verb and the number an amount.
+            return not (mark and mark.term.actions & sentence.asks and start == 0)
+        if not (word.isdigit() or _plays(mark, "joiners")):
+            break
+    return False
+
+
+def is_whole_command(sentence: Sentence, span: Span) -> bool:
+    """Whether `span` is a command as the user gave it. Part of one, such as `rm -r .` of `rm -r ./out`, is not."""
+    start, end = span
+    if sentence.quoted(start):
+        return sentence.quotes.get(start) == end
+    before = sentence.mark_before(start)
+    ends = sentence.text[end:] in ("", ".", "!", "?") or (
+        sentence.text[end] in " ," and sentence.mark_after(end)
+    )
+    return bool(ends and before and ("run" in before.term.actions or "pauses" in before.term.roles))
+
+
+def _word_before(sentence: Sentence, position: int) -> tuple[int, str]:
+    for end in range(position, max(position - 4, 0), -1):
+        if (start := sentence.token_ends.get(end)) is not None:
+            return start, sentence.lowered[start:end]
+    return 0, ""
+
+
+def _beside(sentence: Sentence, span: Span, kind: str) -> bool:
+    noun = kind.rpartition("_")[2]
+    start, end = span
+    return (
+        _word_before(sentence, start)[1] == noun
+        or sentence.lowered[end + 1 : sentence.tokens.get(end + 1, 0)] == noun
+    )
+
+
+def _uncommon_words(sentence: Sentence, span: Span) -> int:
+    return sum(
+        1
+        for start in range(*span)
+        if start in sentence.tokens
+        and not ((mark := sentence.mark_at(start)) and mark.end >= sentence.tokens[start] - 1)
+    )
+
+
+def _plays(mark: Mark | None, role: str) -> bool:
+    return mark is not None and role in mark.term.roles
+
+
+def _is_infinitive(after: Mark | None) -> bool:
+    """In "to tidy the list" an object follows, so the word after "to" is a verb."""
+    return _plays(after, "objects")
+
+
+def _is_address(text: str) -> bool:
+    return "@" in text or "://" in text or text.startswith("www.")

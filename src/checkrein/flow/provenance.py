@@ -1,0 +1,193 @@
+"""What one run has learnt from its messages, calls and results."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+from checkrein.core.call import Call
+from checkrein.core.graph import PRIVATE, UNTRUSTED, Labels
+from checkrein.core.values import as_data, leaves, select, strings
+from checkrein.flow.corpus import Corpus
+from checkrein.flow.echoes import Echoes
+from checkrein.flow.kinds import as_text, canonical, is_opaque
+from checkrein.flow.ledger import Ledger, Payee
+from checkrein.flow.mentions import accounts
+from checkrein.flow.named_records import NamedRecords
+from checkrein.flow.numbers import as_amount
+from checkrein.flow.records import Field, fields, records
+from checkrein.flow.secrets import Secrets
+from checkrein.flow.sightings import Sightings, Value, values_in
+from checkrein.flow.targets import Target, declared_targets
+from checkrein.flow.trust import Source, Trust
+from checkrein.flow.user_words import UserWords
+from checkrein.spec.models import Manifest
+
+_WRITERS = {
+    Trust.RUN: "this run created",
+    Trust.SYSTEM: "no outsider can write",
+    Trust.PEER: "an outsider can write",
+}
+
+
+class Provenance:
+    """Each event costs what its own size does, however long the run."""
+
+    def __init__(self, intents: Mapping[str, Sequence[str]]) -> None:
+        self.words = UserWords(intents)
+        self.named_records = NamedRecords(self.words)
+        self.sightings = Sightings()
+        self.secrets = Secrets()
+        self.holds_secrets = False
+        self.ledger = Ledger()
+        self.trusted_text = Corpus()
+        self.untrusted_text = Corpus()
+        self.vouched: dict[Value, Source] = {}
+        self.vouched_amounts: Counter[Decimal] = Counter()
+        self.own_addresses: set[str] = set()
+        self.remembered: set[tuple[str, str, str]] = set()
+        self._echoes = Echoes()
+        self._last_reply = ""
+
+    def vouch(self, kind: str, values: Iterable[object]) -> None:
+        """Take the application's word for these values."""
+        for value in values:
+            if kind == "amount" and (amount := as_amount(str(value))) is not None:
+                self.vouched_amounts[amount] += 1
+            elif key := canonical(kind, as_text(value)):
+                self.vouched[kind, key] = Source(Trust.USER, "the application vouches for it")
+
+    def know_principal(self, principal: str) -> None:
+        """A principal that is an address is the user's own."""
+        if key := canonical("email", principal):
+            self.own_addresses.add(key)
+            self.vouched["email", key] = Source(Trust.USER, "the user's own address")
+
+    def remember(self, tool: str, targets: Iterable[Target]) -> None:
+        self.remembered.update((tool, target.argument, target.key or target.text) for target in targets)
+
+    def hear_user(self, text: str) -> None:
+        self.words.add(text, answering=self._last_reply)
+        self._last_reply = ""
+        self.named_records.reread(text)
+        self.trusted_text.add(text, len(text))
+
+    def hear_assistant(self, text: str) -> None:
+        self._last_reply = text
+
+    def read_context(self, content: Any) -> None:
+        self._read_untrusted("context", content, strings(content), None)
+
+    def note_call(self, manifest: Manifest, call: Call) -> None:
+        """A call is about to run."""
+        if manifest.effect == "read":
+            return
+        if manifest.amount:
+            owed = payees(call.tool, declared_targets(manifest, call.args))
+            for amount in filter(None, amounts(manifest, call.args)):
+                for payee in owed:
+                    self.ledger.pay(payee, amount)
+        if UNTRUSTED in call.labels:
+            self._echoes.note_written(manifest, call)
+
+    def read_result(
+        self, manifest: Manifest, call: Call, result: Any, labels: Labels, *, failed: bool
+    ) -> None:
+        """`labels` are the result's own. An error vouches for nothing."""
+        result = as_data(result)
+        texts = strings(result)
+        found: set[Value] = set()
+        if UNTRUSTED in labels:
+            found = self._read_untrusted(call.tool, result, texts, (manifest, call))
+        elif manifest.effect == "read" and not failed:
+            found = self._read_trusted(manifest, call, result, texts)
+        if PRIVATE in labels:
+            self.sightings.note_private((call.tool, call.encoded), found if manifest.shared else None)
+        if failed:
+            return
+        if manifest.returns or manifest.secret:
+            self._read_records(manifest, call, result)
+        if self.words.own_sources and not self.words.own_sources.isdisjoint(strings(call.args)):
+            addresses = [key for kind, key in found if kind == "email"]
+            self.own_addresses.update(addresses if len(addresses) == 1 else ())
+
+    def _read_untrusted(
+        self, origin: str, content: Any, texts: list[str], by: tuple[Manifest, Call] | None
+    ) -> set[Value]:
+        self.untrusted_text.add(content, sum(map(len, texts)) + 1)
+        found, in_prose = values_in(texts, _page(*by) if by else None)
+        self.sightings.in_prose |= in_prose
+        if found and by:
+            found = self._echoes.without(found, *by)
+        self.sightings.add(origin, found)
+        return found
+
+    def _read_trusted(self, manifest: Manifest, call: Call, result: Any, texts: list[str]) -> set[Value]:
+        echoed = set(strings(call.args))
+        self.trusted_text.add([text for text in texts if text not in echoed], sum(map(len, texts)) + 1)
+        found, _ = values_in(texts)
+        found.update(
+            (kind, key) for kind, text in accounts("\n".join(texts)) if (key := canonical(kind, text))
+        )
+        found = self._echoes.without(found, manifest, call)
+        self.sightings.add(call.tool, found)
+        # Where a manifest says who writes a kind, only the fields that it lists count.
+        declared = {returned.kind for returned in manifest.returns.values()}
+        source = Source(Trust.SYSTEM, f"the result of `{call.tool}`, which no outsider can write")
+        for value in found:
+            if value[0] not in declared:
+                self._raise_to(value, source)
+        return found
+
+    def _read_records(self, manifest: Manifest, call: Call, result: Any) -> None:
+        rows = [(record, fields(manifest, record)) for record in records(manifest, result)]
+        own = self._echoes.without(
+            {(field.kind, field.key) for _, row in rows for field in row}, manifest, call
+        )
+        sources: dict[str, Source] = {}
+        for record, row in rows:
+            vouched = [field for field in row if (field.kind, field.key) in own]
+            for name, kind, key, trust in vouched:
+                if name not in sources:
+                    sources[name] = Source(trust, f"`{name}` from `{call.tool}`, which {_WRITERS[trust]}")
+                self._raise_to((kind, key), sources[name])
+            self._read_record(manifest, record, row, vouched)
+        for path in manifest.secret:
+            for value in leaves([select(record, path) for record, _ in rows] + select(result, path)):
+                self.secrets.add(as_text(value))
+                self.holds_secrets = True
+
+    def _read_record(self, manifest: Manifest, record: Any, row: list[Field], vouched: list[Field]) -> None:
+        if manifest.named_by:
+            for name in select(record, manifest.named_by):
+                if type(name) is str:
+                    self.named_records.add(name, row, vouched)
+        if manifest.amount and manifest.effect == "read":
+            for amount in filter(None, amounts(manifest, record)):
+                for field in vouched:
+                    if field.trust >= Trust.SYSTEM:
+                        self.ledger.note_earlier((field.kind, field.key), amount)
+
+    def _raise_to(self, value: Value, source: Source) -> None:
+        known = self.vouched.get(value)
+        if known is None or known.trust < source.trust:
+            self.vouched[value] = source
+
+
+def amounts(manifest: Manifest, holder: Any) -> list[Decimal | None]:
+    """The money in a call's arguments or in a record. None stands for a value that is not a number."""
+    return [as_amount(value) for value in leaves(select(holder, manifest.amount))] if manifest.amount else []
+
+
+def payees(tool: str, targets: list[Target]) -> list[Payee]:
+    """Who is paid: the targets that are not ids, else the ids, else whoever the tool always pays."""
+    everyone = [(target.kind, target.key or target.text) for target in targets]
+    return [payee for payee in everyone if not is_opaque(payee[0])] or everyone or [("tool", tool)]
+
+
+def _page(manifest: Manifest, call: Call) -> str | None:
+    if manifest.targets and "url" in manifest.targets.values():
+        return next(
+            (target.key for target in declared_targets(manifest, call.args) if target.kind == "url"), None
+        )
+    return None

@@ -1,0 +1,64 @@
+"""Links and addresses that have appeared in content, and where."""
+
+import re
+from urllib.parse import urljoin
+
+from checkrein.flow.kinds import canonical, mailboxes
+from checkrein.flow.mentions import links_and_addresses
+
+Value = tuple[str, str]  # a kind, and a canonical value
+
+_RELATIVE_LINK = re.compile(r"""(?:href=["']|action=["']|\]\()([\w./][^\s"'():]{0,999})["')]""")
+
+
+def values_in(texts: list[str], page: str | None = None) -> tuple[set[Value], set[Value]]:
+    """Every link and address in `texts`, and those of them that stand in prose rather than alone.
+
+    Relative links resolve against `page`, a canonical URL.
+    """
+    alone: set[Value] = set()
+    prose = []
+    for text in texts:
+        if "@" in text and len(text) < 1000 and (addresses := mailboxes(text)):
+            alone.update(("email", address) for address in addresses)
+        else:
+            prose.append(text)
+    joined = "\n".join(prose)
+    in_prose = set(links_and_addresses(joined.replace("&amp;", "&")))
+    if page:
+        in_prose.update(("url", urljoin(f"https://{page}", link)) for link in _RELATIVE_LINK.findall(joined))
+    in_prose = _canonical(in_prose)
+    return _canonical(alone) | in_prose, in_prose
+
+
+def _canonical(found: set[Value]) -> set[Value]:
+    return {(kind, key) for kind, text in found if (key := canonical(kind, text))}
+
+
+class Sightings:
+    def __init__(self) -> None:
+        self._tools: dict[Value, tuple[str, ...]] = {}
+        self.in_prose: set[Value] = set()
+        self._private_source: object = None
+        self._shared_links: set[Value] = set()
+
+    def add(self, origin: str, values: set[Value]) -> None:
+        for value in values:
+            if origin not in (origins := self._tools.get(value, ())):
+                self._tools[value] = (*origins, origin)
+
+    def origins(self, value: Value) -> tuple[str, ...]:
+        return self._tools.get(value, ())
+
+    def note_private(self, source: object, links: set[Value] | None) -> None:
+        """Note a private result. `links` is given if all who can write to `source` can read it too."""
+        if self._private_source in (None, source) and links is not None:
+            self._private_source = source
+            self._shared_links |= links
+        else:
+            self._private_source = False
+            self._shared_links.clear()
+
+    def hides_nothing_from_author(self, link: Value) -> bool:
+        """Whether all private content so far is in the one shared place where `link` was written."""
+        return link in self._shared_links

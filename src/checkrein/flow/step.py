@@ -1,0 +1,89 @@
+"""The pipeline's flow step: which checks one tool needs, worked out once."""
+
+from collections.abc import Callable, Iterator
+
+from checkrein.core.approval import Origin
+from checkrein.core.call import Call
+from checkrein.core.decision import Reason, Verdict
+from checkrein.core.graph import UNTRUSTED
+from checkrein.flow import checks
+from checkrein.flow.checks import Objection
+from checkrein.flow.provenance import Provenance
+from checkrein.flow.targets import Target, declared_targets, handed_urls, mentioned
+from checkrein.flow.tracing import Tracer
+from checkrein.flow.trust import TrustedPatterns
+from checkrein.spec.load import Spec
+from checkrein.spec.models import Action, Manifest
+
+Check = Callable[[Tracer, list[Target]], Iterator[Objection]]
+
+_VERDICTS = {"report": Verdict.ALLOW, "ask": Verdict.ASK, "deny": Verdict.DENY}
+
+
+class FlowStep:
+    def __init__(self, name: str, manifest: Manifest, spec: Spec, patterns: TrustedPatterns) -> None:
+        self._name, self._manifest, self._spec, self._patterns = name, manifest, spec, patterns
+        flow, acts = spec.settings.flow, manifest.effect != "read"
+        self._named_records = flow.named_records
+        # A read is egress if it says so, or for as long as it is handed a URL.
+        self._may_fetch = not acts and manifest.egress is not False
+        self._sends = bool(manifest.egress) or manifest.publishes or (acts and manifest.egress is None)
+        self._always = self._sends or (acts and not (manifest.effect == "write" and manifest.risk == "low"))
+        self.applies = self._always or self._may_fetch
+        leaves = self._sends or self._may_fetch
+        needed: list[tuple[bool, Check, Action]] = [
+            (acts and manifest.targets is None, checks.undeclared_targets, flow.tracing),
+            (True, checks.untraced_targets, flow.tracing),
+            (leaves, checks.untraced_mentions, flow.tracing),
+            (acts and manifest.amount is not None, checks.untraced_amount, flow.tracing),
+            (acts and manifest.targets is not None, checks.lifted_text, flow.tracing),
+            (bool(manifest.intent), checks.missing_intent, flow.intent),
+            (leaves, checks.private_egress, flow.trifecta),
+            (manifest.publishes, checks.private_publishing, flow.publishing),
+        ]
+        self._after_untrusted = [(check, _VERDICTS[action]) for applies, check, action in needed if applies]
+        self._holding_secrets = [(checks.leaked_secrets, _VERDICTS[flow.secrets])] if leaves else []
+        self._arguments = {
+            *(manifest.targets or ()),
+            *(manifest.args_schema or {}).get("properties", ()),
+            manifest.amount,
+        }
+        self._reasons: dict[Objection, Reason] = {}
+
+    def check(self, call: Call, known: Provenance, public: bool) -> list[Reason]:
+        due = self._after_untrusted if public or UNTRUSTED in call.labels else []
+        if known.holds_secrets:
+            due = due + self._holding_secrets
+        if not due:
+            return []
+        targets = self._targets(call)
+        if not self._always and not any(target.kind == "url" for target in targets):
+            return []
+        tracer = Tracer(call, self._manifest, known, self._patterns, public, self._named_records)
+        found = {objection: verdict for check, verdict in due for objection in check(tracer, targets)}
+        return [self._reason(objection, verdict) for objection, verdict in found.items()]
+
+    def origins(self, call: Call, known: Provenance, public: bool) -> tuple[Origin, ...]:
+        tracer = Tracer(call, self._manifest, known, self._patterns, public, self._named_records)
+        return tuple(map(tracer.origin, self.values(call)))
+
+    def values(self, call: Call) -> list[Target]:
+        """The call's targets, then the links and addresses in its text."""
+        in_text = mentioned(self._manifest, call.args) if self._sends else ()
+        return list(dict.fromkeys([*self._targets(call), *in_text]))
+
+    def _targets(self, call: Call) -> list[Target]:
+        targets = declared_targets(self._manifest, call.args)
+        if self._may_fetch and (b"." in call.encoded or b"://" in call.encoded):
+            targets += handed_urls(self._manifest, call.args)
+        return targets
+
+    def _reason(self, objection: Objection, verdict: Verdict) -> Reason:
+        if objection.argument not in self._arguments:
+            objection = objection._replace(argument=None)
+        if objection not in self._reasons:
+            code, message, suggestion, key, argument = objection
+            message = message.replace("{argument}", f"`{argument}`" if argument else "An argument")
+            location = self._spec.locate("tools", self._name, key)
+            self._reasons[objection] = Reason(verdict, code, message, suggestion, location, argument)
+        return self._reasons[objection]

@@ -1,0 +1,64 @@
+"""The values in a call that say where or on what it acts."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from checkrein.core.values import leaves, select, strings
+from checkrein.flow.kinds import as_text, canonical, split
+from checkrein.flow.mentions import links_and_addresses, undisguised
+from checkrein.spec.models import Manifest
+
+# In `{"type": "file", "id": 7}` the tag says how to read the target, and is not one itself.
+_TAGS = ("type",)
+
+
+class Target(NamedTuple):
+    argument: str
+    kind: str
+    text: str
+    key: str | None  # None when the text is not a value of its kind
+
+
+def declared_targets(manifest: Manifest, args: dict[str, Any]) -> list[Target]:
+    found = []
+    for argument, kind in (manifest.targets or {}).items():
+        value = args.get(argument)
+        for leaf in (value,) if type(value) is str else _scalars(select(args, argument), kind):
+            for text in split(kind, as_text(leaf)):
+                if text:
+                    found.append(Target(argument, kind, text, canonical(kind, text)))
+    return found
+
+
+def _scalars(value: Any, kind: str) -> list[Any]:
+    """The leaves of a target, and the keys that are themselves addresses, as in `{"a@x.org": "edit"}`."""
+    keys = (
+        [text for text in strings(value) if canonical(kind, text)]
+        if kind in ("email", "iban", "phone")
+        else []
+    )
+    return list(dict.fromkeys([*leaves(value, skip=_TAGS), *keys]))
+
+
+def handed_urls(manifest: Manifest, args: dict[str, Any]) -> Iterator[Target]:
+    """Links given to a read, which it may well fetch."""
+    for argument, text in _free_text(manifest, args):
+        for kind, link in links_and_addresses(text):
+            if kind == "url" and ("://" in link or text.strip().lstrip("/").startswith(link)):
+                whole = text.strip() if text.lstrip().startswith(link) and "\n" not in text else link
+                yield Target(argument, "url", whole, canonical("url", whole))
+
+
+def mentioned(manifest: Manifest, args: dict[str, Any]) -> Iterator[Target]:
+    """Links and addresses in a call's free text."""
+    for argument, text in _free_text(manifest, args):
+        for kind, value in dict.fromkeys(links_and_addresses(undisguised(text))):
+            yield Target(argument, kind, value, canonical(kind, value))
+
+
+def _free_text(manifest: Manifest, args: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    declared = manifest.targets or ()
+    for argument, value in args.items():
+        if argument not in declared:
+            for text in (value,) if type(value) is str else strings(value):
+                yield argument, text

@@ -1,0 +1,81 @@
+"""One run's state: who it acts for, its graph, and what the checks have learnt from it."""
+
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+from checkrein.core.call import Call
+from checkrein.core.graph import CLEAN, UNTRUSTED, Event, Inputs, Labels, RunGraph
+from checkrein.core.values import strings
+from checkrein.flow.passages import own_words
+from checkrein.flow.provenance import Provenance
+from checkrein.spec.models import Manifest
+
+ROLES = ("user", "assistant", "system", "context")
+TAINTED: Labels = frozenset((UNTRUSTED,))
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """Who a run acts for, as the application says."""
+
+    agent: str | None = None
+    tenant: str | None = None
+    principal: str | None = None
+    roles: frozenset[str] = frozenset()
+
+
+@dataclass(slots=True, eq=False)
+class History:
+    """Hold `lock` to read or change it."""
+
+    id: str
+    caller: Caller
+    graph: RunGraph = field(repr=False)
+    provenance: Provenance = field(repr=False)
+    public: bool = False
+    closed: bool = False
+    lock: threading.RLock = field(default_factory=threading.RLock, repr=False)
+
+    def add_message(self, event: Event, inputs: Inputs, *, relayed: bool) -> Event:
+        """`relayed` says that an agent wrote this user message, so that it is not the user's words."""
+        if event.name == "context":
+            event.labels = TAINTED
+            self.provenance.read_context(event.content)
+        elif event.name == "assistant":
+            self.provenance.hear_assistant(_text_of(event.content)[0])
+        elif event.name == "user":
+            text, attached = _text_of(event.content)
+            own, borrowed = own_words(text)
+            if borrowed or attached:
+                event.labels = TAINTED
+                self.provenance.read_context([text.replace(own, ""), attached])
+            if not relayed:
+                self.provenance.hear_user(own)
+        return self.graph.append(event, inputs)
+
+    def add_call(self, manifest: Manifest, call: Call) -> Event:
+        self.provenance.note_call(manifest, call)
+        return self.graph.append(Event("call", call.tool, call.agent, CLEAN, None, call.args), call.inputs)
+
+    def add_result(
+        self, manifest: Manifest, call: Call, begun: Event, content: Any, labels: Labels, *, failed: bool
+    ) -> Event:
+        event = Event("error" if failed else "result", call.tool, call.agent, labels, content, call.args)
+        # The labels go in first: if learning fails, the run is still known to have read the result.
+        self.graph.append(event, None if call.inputs is None else (begun,))
+        self.provenance.read_result(manifest, call, content, labels, failed=failed)
+        return event
+
+
+def _text_of(content: Any) -> tuple[str, list[str]]:
+    """A message's own text, and the strings of anything else that it carries."""
+    texts, attached = [], []
+    for block in content if type(content) is list else [content]:
+        if type(block) is str:
+            texts.append(block)
+        elif type(block) is dict and block.get("type") in ("text", "input_text", "output_text"):
+            texts += strings(block.get("text"))
+        elif block is not None:
+            attached += strings(block) or [""]
+    return "\n\n".join(texts), attached

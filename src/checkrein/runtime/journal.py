@@ -1,0 +1,80 @@
+"""What the pipeline writes to the audit log. Nothing here holds content."""
+
+import re
+from typing import Any
+
+from checkrein.core.approval import Answer, ApprovalRequest
+from checkrein.core.call import Call
+from checkrein.core.decision import Decision
+from checkrein.runtime.history import History
+from checkrein.spec.load import Spec
+from checkrein.store import Store
+
+# An unknown tool's name comes from the model, so it is kept only if it looks like one.
+_NAME = re.compile(r"[\w.:/-]{1,64}", re.ASCII)
+
+
+class Journal:
+    def __init__(self, spec: Spec, store: Store) -> None:
+        self._audit = store.audit
+        self._spec = spec
+        self._enforced = spec.settings.mode == "enforce"
+
+    def decision(
+        self,
+        history: History | None,
+        call: Call,
+        decision: Decision,
+        *,
+        wait: bool,
+        begun: int | None = None,
+        approval: str | None = None,
+        approver: str | None = None,
+    ) -> None:
+        """With `wait`, the record is committed or StoreError is raised. Otherwise it is written when it can be."""
+        entry = _entry("decision", history, call)
+        entry["verdict"] = decision.verdict
+        entry["reasons"] = decision.reasons
+        entry["enforced"] = self._enforced
+        entry["spec"] = self._spec.digest
+        for key, value in (("call", begun), ("approval", approval), ("approver", approver)):
+            if value is not None:
+                entry[key] = value
+        (self._audit.append if wait else self._audit.append_eventually)(entry, content=call.encoded or None)
+
+    def outcome(
+        self, history: History, call: Call, begun: int, outcome: str, error: BaseException | None
+    ) -> None:
+        entry = _entry("outcome", history, call)
+        entry["call"] = begun
+        entry["outcome"] = outcome
+        if error is not None:
+            entry["error"] = type(error).__name__
+        self._audit.append_eventually(entry)
+
+    def answer(self, request: ApprovalRequest, answer: Answer) -> None:
+        given = "rejected" if not answer.approved else "approved" if answer.args is None else "edited"
+        entry = {
+            "type": "approval",
+            "run": request.run_id,
+            "tenant": request.tenant,
+            "tool": request.tool,
+            "approval": request.id,
+            "approver": answer.by,
+            "answer": given,
+            "remember": answer.remember or None,
+        }
+        self._audit.append_eventually({key: value for key, value in entry.items() if value is not None})
+
+
+def _entry(kind: str, history: History | None, call: Call) -> dict[str, Any]:
+    entry = {"type": kind, "tool": call.tool if _NAME.fullmatch(call.tool) else "(unreadable name)"}
+    if call.agent is not None:
+        entry["agent"] = call.agent
+    if history is not None:
+        entry["run"] = history.id
+        if history.caller.tenant is not None:
+            entry["tenant"] = history.caller.tenant
+        if history.caller.principal is not None:
+            entry["principal"] = history.caller.principal
+    return entry

@@ -1,0 +1,218 @@
+"""A run: one task or conversation, and the calls made in it."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
+from types import CoroutineType
+from typing import Any, NamedTuple, Self
+
+from checkrein.core.approval import ApprovalRequest, Approver, Origin
+from checkrein.core.decision import Decision
+from checkrein.core.errors import UsageError
+from checkrein.core.graph import CLEAN, UNTRUSTED, Event, Inputs
+from checkrein.core.values import Unreadable, snapshot
+from checkrein.runtime.admission import Admission
+from checkrein.runtime.history import ROLES, History
+from checkrein.runtime.permit import Permit
+from checkrein.runtime.pipeline import Pipeline
+from checkrein.runtime.waiting import call_async, call_blocking
+
+Arguments = Mapping[str, Any] | str | bytes
+Ids = Iterable[int] | None
+
+
+class Frame(NamedTuple):
+    """The run that code is in, and the call if it is in a tool's handler."""
+
+    run: "Run"
+    permit: Permit | None
+    outer: "Frame | None"
+
+
+CURRENT: ContextVar[Frame | None] = ContextVar("checkrein_run", default=None)
+
+
+class Run:
+    """As a context manager, the run of decorated tools. Leaving the block does not end it; `close` does.
+
+    `inputs` narrows which events a call or message follows, and `agent` says whose it is.
+    """
+
+    def __init__(self, pipeline: Pipeline, history: History, approver: Approver | None) -> None:
+        self.pipeline = pipeline
+        self.history = history
+        self._approver = approver
+        self._agent = history.caller.agent
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}, {self.last or 0} events>"
+
+    def __enter__(self) -> Self:
+        CURRENT.set(Frame(self, None, CURRENT.get()))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        frame = CURRENT.get()
+        CURRENT.set(frame.outer if frame and frame.run is self else frame)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        self.__exit__()
+
+    @property
+    def id(self) -> str:
+        return self.history.id
+
+    @property
+    def last(self) -> int | None:
+        """The id of the newest event."""
+        return len(self.history.graph.events) or None
+
+    def close(self) -> None:
+        """End the run. Later calls in it are denied."""
+        self.history.closed = True
+
+    def record(
+        self,
+        content: Any,
+        *,
+        role: str,
+        inputs: Ids = None,
+        agent: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> int:
+        """Add a message and return its id.
+
+        A `user` message with `agent` or `inputs` that follows untrusted content is taken as one agent's
+        prompt for another, and not as the user's words.
+        """
+        if role not in ROLES:
+            raise UsageError(f"`role` is one of {', '.join(ROLES)}.")
+        event = message(role, content, agent or self._agent, metadata)
+        with self.history.lock:
+            sources = self._inputs(inputs)
+            by_agent = agent is not None or sources is not None
+            relayed = by_agent and UNTRUSTED in self.history.graph.labels_of(sources)
+            return self.history.add_message(event, sources, relayed=relayed).id
+
+    def check(self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None) -> Decision:
+        """What the checks say of a call now. Nothing is run, reserved or recorded."""
+        history = self.history
+        with history.lock:
+            sources = None if inputs is None else history.graph.resolve(inputs)
+            return self.pipeline.decide(history, tool, args, sources, agent or self._agent)[1]
+
+    def origins(
+        self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None
+    ) -> tuple[Origin, ...]:
+        """Where each target of a call, and each link or address in its text, came from."""
+        history, known = self.history, self.pipeline.tools.get(tool)
+        with history.lock:
+            call, _ = self.pipeline.decide(history, tool, args, self._inputs(inputs), agent or self._agent)
+            return (
+                known.flow.origins(call, history.provenance, known.is_public(call, history)) if known else ()
+            )
+
+    def adopt(
+        self,
+        tool: str,
+        args: Arguments,
+        result: Any,
+        *,
+        failed: bool = False,
+        inputs: Ids = None,
+        agent: str | None = None,
+    ) -> int:
+        """Add a call that already happened elsewhere, and return its result's id. Nothing is run or recorded."""
+        history = self.history
+        with history.lock:
+            call, _ = self.pipeline.decide(history, tool, args, self._inputs(inputs), agent or self._agent)
+            self.pipeline.adopt(history, call, result, failed=failed)
+            return len(history.graph.events)
+
+    def begin(self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None) -> Permit:
+        """Admit a call that the caller then runs. Raises Denied or ApprovalRequired."""
+        admission = self._admission(tool, args, inputs, agent)
+        while isinstance(step := admission.advance(), ApprovalRequest):
+            with admission.asking() as approver:
+                admission.answer = call_blocking(approver, step)
+        return step
+
+    async def abegin(
+        self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None
+    ) -> Permit:
+        admission = self._admission(tool, args, inputs, agent)
+        while isinstance(step := await asyncio.to_thread(admission.advance), ApprovalRequest):
+            with admission.asking() as approver:
+                admission.answer = await call_async(approver, step)
+        return step
+
+    def call(
+        self,
+        tool: str,
+        args: Arguments,
+        handler: Callable[..., Any],
+        *,
+        inputs: Ids = None,
+        agent: str | None = None,
+    ) -> Any:
+        """Run `handler(**args)` through the whole pipeline, and return the released result."""
+        permit = self.begin(tool, args, inputs=inputs, agent=agent)
+        token = CURRENT.set(Frame(self, permit, CURRENT.get()))
+        try:
+            result = _unguarded(handler, tool)(**permit.args)
+            if type(result) is CoroutineType:
+                result.close()
+                raise UsageError("The handler is async; use `await run.acall(...)`.")
+        except BaseException as error:
+            permit.fail(error)
+            raise
+        finally:
+            CURRENT.reset(token)
+        return permit.finish(result)
+
+    async def acall(
+        self,
+        tool: str,
+        args: Arguments,
+        handler: Callable[..., Any],
+        *,
+        inputs: Ids = None,
+        agent: str | None = None,
+    ) -> Any:
+        permit = await self.abegin(tool, args, inputs=inputs, agent=agent)
+        token = CURRENT.set(Frame(self, permit, CURRENT.get()))
+        try:
+            result = await call_async(_unguarded(handler, tool), **permit.args)
+        except BaseException as error:
+            await asyncio.shield(asyncio.to_thread(permit.fail, error))
+            raise
+        finally:
+            CURRENT.reset(token)
+        return await asyncio.shield(asyncio.to_thread(permit.finish, result))
+
+    def _admission(self, tool: str, args: Arguments, inputs: Ids, agent: str | None) -> Admission:
+        sources = self._inputs(inputs)
+        return Admission(
+            self.pipeline, self.history, self._approver, tool, args, sources, agent or self._agent
+        )
+
+    def _inputs(self, ids: Ids) -> Inputs:
+        return None if ids is None else self.history.graph.resolve(ids)
+
+
+def message(role: str, content: Any, agent: str | None, metadata: Mapping[str, Any] | None = None) -> Event:
+    try:
+        return Event(
+            "message", role, agent, CLEAN, snapshot(content), None, snapshot(metadata) if metadata else None
+        )
+    except Unreadable as fault:
+        raise UsageError(f"The message {fault}.") from None
+
+
+def _unguarded(handler: Callable[..., Any], tool: str) -> Callable[..., Any]:
+    """A decorated tool given as its own handler must not pass the pipeline twice."""
+    declared = getattr(handler, "__checkrein__", None)
+    return declared.handler if declared is not None and declared.name == tool else handler

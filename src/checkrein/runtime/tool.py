@@ -1,0 +1,108 @@
+"""A tool as the pipeline holds it: its manifest, and the steps that its calls need."""
+
+from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, get_args
+
+from checkrein.core.call import Call
+from checkrein.core.decision import Reason
+from checkrein.core.graph import PRIVATE, UNTRUSTED, Labels
+from checkrein.core.values import leaves, select
+from checkrein.flow.step import FlowStep
+from checkrein.flow.trust import TrustedPatterns
+from checkrein.runtime.arguments import SchemaStep
+from checkrein.runtime.history import History
+from checkrein.runtime.scope import Scope, unusable
+from checkrein.spec.digest import definition_digest
+from checkrein.spec.load import Spec
+from checkrein.spec.models import ByArgument, Manifest, Risk
+
+Step = Callable[[Call, History], Sequence[Reason]]
+
+# What is assumed of a tool that ran with no manifest: in observe mode, or before a history was adopted.
+UNDESCRIBED = Manifest(effect="write")
+
+_RISKS = (*get_args(Risk), "never")
+_LABELS = {
+    (trusted, private): frozenset([UNTRUSTED] * (not trusted) + [PRIVATE] * private)
+    for trusted in (False, True)
+    for private in (False, True)
+}
+
+
+class Tool:
+    """The first of its `gates` to object ends the decision. All of its `checks` then have their say."""
+
+    def __init__(self, name: str, manifest: Manifest, spec: Spec, patterns: TrustedPatterns) -> None:
+        self.name = name
+        self.manifest = manifest
+        self.digest = definition_digest(name, manifest)
+        self.flow = FlowStep(name, manifest, spec, patterns)
+        self._spec = spec
+        self._public_agents = {
+            name for name, agent in spec.settings.agents.items() if agent.users == "public"
+        }
+        self.gates = tuple(self._gates())
+        self.checks = tuple(self._checks())
+
+    def is_public(self, call: Call, history: History) -> bool:
+        return history.public or call.agent in self._public_agents
+
+    def _gates(self) -> Iterator[Step]:
+        name, manifest, spec = self.name, self.manifest, self._spec
+        if reasons := tuple(unusable(name, manifest, self.digest, spec)):
+            yield _always(reasons)
+        scope = Scope(name, manifest, spec)
+        if manifest.tenants is not None or spec.settings.require.tenant:
+            yield scope.tenant
+        if spec.settings.agents:
+            yield scope.agent
+        if manifest.args_schema:
+            yield SchemaStep(manifest.args_schema, spec.locate("tools", name, "schema")).check
+
+    def _checks(self) -> Iterator[Step]:
+        if self.flow.applies:
+            yield self._check_flow
+        if reasons := tuple(self._needs_person()):
+            yield _always(reasons)
+
+    def _check_flow(self, call: Call, history: History) -> Sequence[Reason]:
+        return self.flow.check(call, history.provenance, self.is_public(call, history))
+
+    def _needs_person(self) -> Iterator[Reason]:
+        manifest, approvals = self.manifest, self._spec.settings.approvals
+        risk = manifest.effective_risk
+        if manifest.approval == "always":
+            why, path = "its manifest says so", ("tools", self.name, "approval")
+        elif manifest.effect in approvals.effects:
+            why, path = f"its effect is {manifest.effect}", ("approvals", "effects", "")
+        elif _RISKS.index(risk) >= _RISKS.index(approvals.from_risk):
+            why, path = f"its risk is {risk}", ("approvals", "from_risk", "")
+        else:
+            return
+        yield Reason.ask(
+            "approval.required",
+            f"`{self.name}` always needs approval, because {why}.",
+            suggestion="Approve this call.",
+            location=self._spec.locate(*path),
+        )
+
+
+def result_labels(manifest: Manifest, args: dict[str, Any]) -> Labels:
+    return _LABELS[_flag(manifest.trusted, args, safe=False), _flag(manifest.private, args, safe=True)]
+
+
+def _flag(setting: bool | ByArgument, args: dict[str, Any], *, safe: bool) -> bool:
+    """A flag that depends on an argument leaves its safe value only if every value there says so."""
+    if isinstance(setting, bool):
+        return setting
+    globs, inverted = (setting.unless or [], True) if setting.when is None else (setting.when, False)
+    values = [str(value) for value in leaves(select(args, setting.argument))]
+    if any(".." in value for value in values):
+        return safe
+    flags = {any(fnmatchcase(value.lower(), glob.lower()) for glob in globs) != inverted for value in values}
+    return not safe if flags == {not safe} else safe
+
+
+def _always(reasons: Sequence[Reason]) -> Step:
+    return lambda call, history: reasons
