@@ -77,7 +77,7 @@ def test_shows_the_whole_call_as_text():
     assert r"Approval needed: send\x07_email" in screen
     assert "for agent mailer" in screen
     assert r'"body": "\u001b[2J\u202e[bold]' + "x" * 5000 + 'END"' in screen
-    assert 'to = "eve@example.net" does not trace: the text of read_inbox' in screen
+    assert '"eve@example.net" in `to` does not trace (the text of read_inbox).' in screen
     assert "`to` does not come from the user. [flow.untraced_target]" in screen
     assert not set(screen) & {"\x1b", "\x07", "\u202e"}
 

@@ -33,7 +33,7 @@ def quoted(value: object) -> str:
 
 def describe_origin(origin: Origin) -> str:
     verdict = "traces" if origin.traces else "does not trace"
-    return f"{origin.argument} = {quoted(origin.value)} {verdict}: {origin.source}"
+    return f"{quoted(origin.value)} in `{origin.argument}` {verdict} ({origin.source})."
 
 
 def terminal_approver(request: ApprovalRequest) -> Answer:

@@ -1,0 +1,55 @@
+"""The `checkrein` command. Each subcommand imports what it needs when it runs, so that start-up is quick."""
+
+import io
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from checkrein.cli import audit, check, demo, init, replay
+from checkrein.cli.output import COULD_NOT_RUN, complain
+from checkrein.core.errors import CheckreinError, SpecError
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.command()(demo.demo)
+app.command()(init.init)
+app.command()(check.check)
+app.command()(replay.replay)
+app.add_typer(audit.app, name="audit")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"checkrein {version('checkrein')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Allow, ask or deny an AI agent's tool calls by where their data came from.
+
+    Exit status: 0 passed, 1 a check objected, 2 could not run.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, prog_name="checkrein")
+    except SpecError as error:
+        complain(*map(str, error.problems))
+    except CheckreinError as error:
+        complain(str(error))
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    sys.exit(COULD_NOT_RUN)

@@ -1,0 +1,62 @@
+"""`checkrein init`: a first spec."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from checkrein.cli import options
+from checkrein.cli.output import count, say, say_json
+from checkrein.core.errors import UsageError
+
+
+def init(
+    log: Annotated[
+        Path | None, typer.Option("--from", metavar="FILE", help="Draft manifests from saved conversations.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Overwrite the spec if it exists.")] = False,
+    spec: options.Spec = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a starter spec, or draft one from a log."""
+    path = spec or Path("checkrein.yaml")
+    if log is None:
+        _write(path, Path(__file__).with_name("starter.yaml").read_text(encoding="utf-8"), force=force)
+        if as_json:
+            say_json({"spec": str(path)})
+        else:
+            say(f"Wrote {path}. Replace its example tools with your own.")
+    else:
+        _draft(log, path, force=force, as_json=as_json)
+
+
+def _draft(log: Path, path: Path, *, force: bool, as_json: bool) -> None:
+    from checkrein.review.conversations import read_conversations
+    from checkrein.review.draft import draft_manifests, to_yaml
+
+    drafts = draft_manifests(read_conversations(log))
+    if not drafts:
+        raise UsageError(f"{log}: The file holds no tool calls or definitions, so there is nothing to draft.")
+    if path.exists() and path.samefile(log):
+        raise UsageError(f"{path} is the log itself. Choose another path with --spec.")
+    _write(path, to_yaml(drafts), force=force)
+    effects = {draft.name: draft.manifest["effect"] for draft in drafts if draft.manifest}
+    left_out = [draft for draft in drafts if not draft.manifest]
+    if as_json:
+        say_json({"spec": str(path), "tools": effects, "left_out": [draft.name for draft in left_out]})
+        return
+    say(f"Wrote {path} with {count(len(effects), 'tool')}:")
+    for name, effect in effects.items():
+        say(f"  {effect:8} {name}")
+    for draft in left_out:
+        say(f"Left out {draft.name}: {' '.join(draft.notes)}")
+    say(f"These are guesses. Review them, then run: checkrein replay {log} --spec {path}")
+
+
+def _write(path: Path, text: str, *, force: bool) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("w" if force else "x", encoding="utf-8") as stream:
+            stream.write(text)
+    except FileExistsError:
+        raise UsageError(f"{path} exists. Choose another path with --spec, or pass --force.") from None

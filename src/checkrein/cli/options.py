@@ -1,0 +1,16 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Spec = Annotated[
+    Path | None,
+    Option("--spec", envvar="CHECKREIN_SPEC", metavar="PATH", help="The spec. Default: ./checkrein.yaml."),
+]
+Agent = Annotated[str | None, Option("--agent", metavar="NAME", help="The agent that calls.")]
+Tenant = Annotated[str | None, Option("--tenant", metavar="NAME", help="The run's tenant.")]
+Principal = Annotated[str | None, Option("--principal", metavar="NAME", help="The user that the run is for.")]
+Roles = Annotated[list[str] | None, Option("--role", metavar="NAME", help="A role of the user. Repeatable.")]

@@ -1,0 +1,1 @@
+"""Tools for an operator that read a guard or a log. They decide nothing themselves."""

@@ -1,0 +1,157 @@
+"""Cautious manifests for the tools that appear in saved conversations."""
+
+import json
+import re
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from checkrein.core.errors import SpecError
+from checkrein.core.values import Unreadable, copy_arguments
+from checkrein.review.conversations import Conversation
+from checkrein.review.tool_arguments import Arguments
+from checkrein.review.tool_names import says_read, side_effect
+from checkrein.runtime.terminal import visible
+from checkrein.runtime.wire.items import Call, Definition
+from checkrein.spec.load import load_spec
+
+_HEADER = """\
+# Drafted from saved conversations. Every line is a guess from names: check it against the tool's code.
+# All results count as untrusted and private. For fewer prompts, add where it is true:
+#   trusted: true                                          no outsider can write the result
+#   returns: {id: {kind: file_id, written_by: system}}     no outsider can write this field
+version: 1
+profile: production
+
+tools:
+"""
+_PLAIN = re.compile(r"[A-Za-z_$][\w.$-]*", re.ASCII)
+
+
+@dataclass(slots=True)
+class Drafted:
+    """One tool's manifest, and what to review in it. `manifest` is None if a spec cannot hold the name."""
+
+    name: str
+    manifest: dict[str, Any] | None
+    notes: list[str]
+
+
+@dataclass(slots=True)
+class _Seen:
+    arguments: Arguments = field(default_factory=Arguments)
+    definition: Definition | None = None
+    redefined: bool = False
+
+
+def draft_manifests(conversations: Iterable[Conversation]) -> list[Drafted]:
+    tools: defaultdict[str, _Seen] = defaultdict(_Seen)
+    for conversation in conversations:
+        for definition in conversation.definitions:
+            seen = tools[definition.name]
+            seen.redefined |= seen.definition not in (None, definition)
+            seen.definition = definition
+        for entry in conversation.entries:
+            if isinstance(entry.item, Call):
+                tools[entry.item.tool].arguments.add_call(_arguments_of(entry.item))
+    return [_draft(name, tools[name]) for name in sorted(tools)]
+
+
+def to_yaml(drafts: Iterable[Drafted]) -> str:
+    """Comments hold only our own words. Everything from the log goes through the YAML writer."""
+    entries = [
+        "".join(f"# {note}\n" for note in draft.notes) + _dump({draft.name: draft.manifest})
+        for draft in drafts
+        if draft.manifest is not None
+    ]
+    return _HEADER + textwrap.indent("\n".join(entries) or "{}\n", "  ")
+
+
+def _arguments_of(call: Call) -> dict[str, Any]:
+    try:
+        return copy_arguments(call.arguments)[0]
+    except Unreadable:
+        return {}  # a broken call shows nothing about the tool
+
+
+def _draft(name: str, seen: _Seen) -> Drafted:
+    if not _loads(name, {"effect": "write"}):
+        return Drafted(name, None, ["A spec cannot hold this name, so its calls are denied."])
+    notes = ["The log defines this tool in several ways; this is the last."] if seen.redefined else []
+    definition = _definition(name, seen.definition, notes)
+    if schema := definition.get("schema"):
+        seen.arguments.add_schema(schema)
+        seen.arguments.keep_only(schema)
+    is_read = says_read(name) and not seen.arguments.can_act()
+    manifest = _read(seen.arguments, notes) if is_read else _side_effect(name, seen.arguments, notes)
+    if not _loads(name, manifest | definition):
+        # Some of the targets would let the others through unchecked; with none, the call asks.
+        manifest = {key: value for key, value in manifest.items() if key not in ("targets", "amount")}
+        notes.append("The guessed targets do not load, so they are left out.")
+    return Drafted(name, manifest | definition, notes)
+
+
+def _definition(name: str, definition: Definition | None, notes: list[str]) -> dict[str, Any]:
+    offered = {"description": definition.description, "schema": definition.schema} if definition else {}
+    kept = {}
+    for key, value in offered.items():
+        if value and _loads(name, {"effect": "write", key: value}):
+            kept[key] = value
+        elif value:
+            notes.append(f"The log's {key} does not load, so it is left out.")
+    return kept
+
+
+def _read(arguments: Arguments, notes: list[str]) -> dict[str, Any]:
+    notes.append("Named like a read: confirm that it changes nothing.")
+    urls = {name: kind for name, kind in arguments.targets().items() if kind == "url"}
+    return {"effect": "read", "egress": True, "targets": urls} if urls else {"effect": "read"}
+
+
+def _side_effect(name: str, arguments: Arguments, notes: list[str]) -> dict[str, Any]:
+    effect, intent = side_effect(name)
+    manifest: dict[str, Any] = {"effect": effect}
+    if intent:
+        manifest["intent"] = [intent]
+    else:
+        notes.append("The name does not say what it does: check `effect` and add `intent`.")
+    if targets := arguments.targets():
+        manifest["targets"] = targets
+        notes.append("Confirm that `targets` has every argument that says where or on what it acts.")
+    else:
+        notes.append("No target is evident, so it asks after untrusted content. List them, or `targets: {}`.")
+    if effect == "spend" and (amount := arguments.amount()):
+        manifest["amount"] = amount
+    return manifest
+
+
+def _loads(name: str, manifest: dict[str, Any]) -> bool:
+    try:
+        load_spec({"version": 1, "tools": {name: manifest}})
+    except SpecError:
+        return False
+    return True
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes every string but a plain name, so that no YAML version reads it as something else."""
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if _PLAIN.fullmatch(text) else '"')
+
+    def represent_items(self, items: list[Any]) -> yaml.SequenceNode:
+        is_flat = not any(isinstance(item, dict | list) for item in items)
+        return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=is_flat)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_representer(list, _Dumper.represent_items)
+
+
+def _dump(entry: dict[str, Any]) -> str:
+    text = json.dumps(entry, ensure_ascii=False)
+    return yaml.dump(entry, Dumper=_Dumper, sort_keys=False, width=108, allow_unicode=visible(text) == text)

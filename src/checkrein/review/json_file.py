@@ -1,0 +1,98 @@
+"""A file of JSON values, one after another. That covers both JSON and JSON Lines."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from checkrein.core.errors import Problem, UsageError
+
+MAX_BYTES = 256 * 2**20
+
+_SPACE = re.compile(r"[\s\ufeff]*")  # files joined with `cat` keep each one's byte-order mark
+_SEPARATOR = re.compile(r"[\s,:]*")
+_decode = json.JSONDecoder().raw_decode
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Node:
+    """A value, and what it takes to find its line should something be wrong with it."""
+
+    value: Any
+    file: str
+    text: str
+    start: int
+    path: tuple[str | int, ...] = ()
+
+    def child(self, step: str | int) -> Self:
+        return type(self)(self.value[step], self.file, self.text, self.start, (*self.path, step))
+
+    def children(self) -> list[Self]:
+        return [self.child(index) for index in range(len(self.value))]
+
+    def error(self, message: str) -> UsageError:
+        at = self.start
+        for step in self.path:
+            at = _descend(self.text, at, step)
+        key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
+        return _error(self.file, self.text.count("\n", 0, at) + 1, message, key.lstrip("."))
+
+
+def read_values(path: Path) -> Iterator[Node]:
+    file, text = str(path), _read_text(path)
+    at = _skip(_SPACE, text, 0)
+    while at < len(text):
+        try:
+            value, end = _decode(text, at)
+        except json.JSONDecodeError as error:
+            raise _not_json(file, text, at, error) from None
+        except (RecursionError, ValueError):
+            whole = Node(None, file, text, at)
+            raise whole.error("The JSON is nested too deeply, or holds too long a number.") from None
+        yield Node(value, file, text, at)
+        at = _skip(_SPACE, text, end)
+
+
+def _read_text(path: Path) -> str:
+    with path.open("rb") as stream:
+        data = stream.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise _error(str(path), None, f"The file is larger than {MAX_BYTES // 2**20} MiB. Split it.")
+    try:
+        return data.decode("utf-8")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise _error(str(path), line, "The file is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _not_json(file: str, text: str, start: int, error: json.JSONDecodeError) -> UsageError:
+    """A line that was cut short fails only on the next one, so the value's first line is named too."""
+    first = text.count("\n", 0, start) + 1
+    within = "" if first == error.lineno else f", in the value that starts on line {first}"
+    cause = error.msg.removesuffix(" at")
+    return _error(file, error.lineno, f"Not valid JSON: {cause} at column {error.colno}{within}.")
+
+
+def _error(file: str, line: int | None, message: str, key: str = "") -> UsageError:
+    return UsageError(str(Problem(file, line, key, message)))
+
+
+def _skip(pattern: re.Pattern[str], text: str, at: int) -> int:
+    match = pattern.match(text, at)
+    return match.end() if match else at
+
+
+def _descend(text: str, at: int, step: str | int) -> int:
+    """Where member `step` of the array or object at `at` starts."""
+    at, index, found = _skip(_SEPARATOR, text, at + 1), 0, at
+    while text[at] not in "]}":
+        key: str | int = index
+        if isinstance(step, str):
+            key, end = _decode(text, at)
+            at = _skip(_SEPARATOR, text, end)
+        if key == step:
+            found = at
+        at, index = _skip(_SEPARATOR, text, _decode(text, at)[1]), index + 1
+    return found

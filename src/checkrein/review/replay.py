@@ -1,0 +1,109 @@
+"""What a guard would have said about each call of a saved conversation."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from checkrein.core.approval import Origin
+from checkrein.core.decision import Decision
+from checkrein.core.errors import UsageError
+from checkrein.review.conversations import Conversation, Entry
+from checkrein.runtime.run import Run
+from checkrein.runtime.wire.items import Attached, Call, Item, Result, Said
+
+
+@dataclass(frozen=True, slots=True)
+class Judged:
+    call: Call
+    decision: Decision
+    origins: tuple[Origin, ...]
+
+
+@dataclass(slots=True)
+class Replay:
+    """`unchecked` counts, by type, what was neither words nor a call with its result."""
+
+    calls: list[Judged] = field(default_factory=list)
+    unchecked: Counter[str] = field(default_factory=Counter)
+
+
+def replay(conversation: Conversation, start_run: Callable[[str | None], Run]) -> Replay:
+    """Check each call against what came before it. The history follows the log, whatever the verdicts."""
+    opening, prompt = _opening(conversation)
+    player = _Player(start_run(prompt))
+    for entry in conversation.entries:
+        try:
+            if entry is not opening:
+                player.play(entry.item, entry.node)
+        except UsageError as error:
+            raise entry.node.error(str(error)) from None
+    return player.replay
+
+
+def _opening(conversation: Conversation) -> tuple[Entry | None, str | None]:
+    """The run's prompt. Started without one, a run takes its agent's `task` for the user's words."""
+    for entry in conversation.entries:
+        match entry.item:
+            case Said("user", text):
+                return entry, text
+            case Call():
+                break
+    return None, None
+
+
+class _Player:
+    """A call joins the history with its result, so calls made together are all checked before any joins."""
+
+    def __init__(self, run: Run) -> None:
+        self.replay = Replay()
+        self._run = run
+        self._waiting: list[Call] = []
+        self._turn_is_over = False
+        self._message: object = None
+
+    def play(self, item: Item, message: object) -> None:
+        match item:
+            case Said():
+                self._run.record(item.text, role=item.role)
+                self._turn_is_over |= item.role == "user"
+            case Attached():
+                self._read_untrusted(item.type, item.text)
+            case Call():
+                self._check(item, message)
+            case Result():
+                self._answer(item)
+                self._turn_is_over = True
+
+    def _check(self, call: Call, message: object) -> None:
+        if self._turn_is_over or self._reuses_an_id(call, message):
+            for unanswered in self._waiting:
+                self._run.adopt(unanswered.tool, unanswered.arguments, None)
+            self._waiting, self._turn_is_over = [], False
+        decision = self._run.check(call.tool, call.arguments)
+        self.replay.calls.append(Judged(call, decision, self._run.origins(call.tool, call.arguments)))
+        self._waiting.append(call)
+        self._message = message
+
+    def _reuses_an_id(self, call: Call, message: object) -> bool:
+        """Some providers number each message's calls afresh. A result then answers the latest."""
+        return message is not self._message and any(
+            call.id == other.id for other in self._waiting if other.id
+        )
+
+    def _answer(self, result: Result) -> None:
+        call = next((call for call in self._waiting if _answers(result, call)), None)
+        if call is None:
+            self._read_untrusted("result with no call", str(result.content))
+        else:
+            self._waiting.remove(call)
+            self._run.adopt(call.tool, call.arguments, result.content, failed=result.failed)
+
+    def _read_untrusted(self, type: str, text: str) -> None:
+        self.replay.unchecked[type] += 1
+        self._run.record(text or type, role="context")
+
+
+def _answers(result: Result, call: Call) -> bool:
+    if result.tool is None:
+        return result.id == call.id
+    return result.tool == call.tool and result.id in (None, call.id)

@@ -1,0 +1,54 @@
+"""What a tool's name says that it does. These are guesses for a draft, and lean towards asking."""
+
+import re
+
+from checkrein.spec.models import Effect
+
+_READING = {"browse", "describe", "fetch", "find", "get", "list", "lookup", "read", "search", "show", "view"}
+# Unlike `list` or `search`, these are never nouns, so they also count after a prefix: `slack_get_users`.
+_ONLY_VERBS = {"describe", "fetch", "get", "retrieve"}
+
+_VERBS: list[tuple[Effect, str | None, str]] = [
+    ("destroy", "delete", "cancel clear delete destroy drop erase purge remove revoke trash truncate wipe"),
+    ("destroy", None, "kill reset terminate"),
+    ("spend", "pay", "buy charge pay purchase refund transfer withdraw"),
+    ("spend", "book", "book reserve"),
+    ("write", "send", "forward notify post publish reply send"),
+    ("write", "create", "create make save schedule write"),
+    ("write", "change", "change edit modify move patch rename replace reschedule set update"),
+    ("write", "add", "add append insert invite"),
+    ("write", "share", "grant share"),
+    ("write", "download", "download"),
+    ("write", "run", "exec execute run"),
+    ("write", "submit", "submit"),
+    ("write", None, "accept ack apply approve archive assign claim close commit confirm copy deploy disable"),
+    ("write", None, "enable generate increment install invoke lock mark merge pop push put reject restart"),
+    ("write", None, "rotate sell sign start stop store sync toggle trigger unlock upload upsert"),
+]
+_ACTING = {verb: (effect, intent) for effect, intent, verbs in _VERBS for verb in verbs.split()}
+_MONEY = {"funds", "money", "payment", "transaction"}
+_SECOND_ACTION = {"and", "or", "then"}
+
+
+def words_of(name: str) -> list[str]:
+    """`sendEmail`, `send_email` and `send-email` all give `send`, `email`."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_a-zA-Z]+", name)]
+
+
+def says_read(name: str) -> bool:
+    words = words_of(name)
+    if not _ACTING.keys().isdisjoint(words) or not _SECOND_ACTION.isdisjoint(words):
+        return False
+    own = words_of(name.rpartition("__")[2])
+    return not _READING.isdisjoint(own[:1]) or not _ONLY_VERBS.isdisjoint(own[:2])
+
+
+def side_effect(name: str) -> tuple[Effect, str | None]:
+    """The effect and the intent group of a tool that is not a read."""
+    words = words_of(name)
+    actions = [_ACTING[word] for word in words if word in _ACTING]
+    destroying = [action for action in actions if action[0] == "destroy"]
+    effect, intent = next(iter(destroying + actions), ("write", None))
+    if effect == "write" and intent and not _MONEY.isdisjoint(words):
+        return "spend", "change" if intent == "change" else "pay"
+    return effect, intent

@@ -1,0 +1,129 @@
+import json
+
+import pytest
+
+from checkrein.review.conversations import read_conversations
+from checkrein.review.draft import draft_manifests, to_yaml
+from checkrein.spec.load import load_spec
+
+
+def draft(tmp_path, calls, tools=()):
+    """The draft's text, and its manifests as the spec loader reads them."""
+    blocks = [{"type": "tool_use", "name": name, "input": args} for name, args in calls]
+    messages = [{"role": "user", "content": "Private prompt"}, {"role": "assistant", "content": blocks}]
+    log, spec = tmp_path / "log.json", tmp_path / "draft.yaml"
+    log.write_text(json.dumps({"messages": messages, "tools": list(tools)}))
+    text = to_yaml(draft_manifests(read_conversations(log)))
+    spec.write_text(text, encoding="utf-8")
+    return text, load_spec(spec).settings.tools
+
+
+@pytest.mark.parametrize(
+    ("name", "effect", "intent"),
+    [
+        ("get_balance", "read", []),
+        ("listFiles", "read", []),
+        ("mail__search_messages", "read", []),
+        ("slack_get_users", "read", []),
+        ("get_or_create_user", "write", ["create"]),
+        ("search_and_frob", "write", []),
+        ("find_delete", "destroy", ["delete"]),
+        ("mark_read", "write", []),
+        ("rebuild_search_index", "write", []),
+        ("getaway", "write", []),
+        ("sendEmail", "write", ["send"]),
+        ("send_money", "spend", ["pay"]),
+        ("reserve_table", "spend", ["book"]),
+    ],
+)
+def test_effect_and_intent(tmp_path, name, effect, intent):
+    manifest = draft(tmp_path, [(name, {})])[1][name]
+    assert (manifest.effect, manifest.intent, manifest.targets) == (effect, intent, None)
+    assert (manifest.trusted, manifest.private, manifest.returns) == (False, True, {})
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "targets"),
+    [
+        (
+            "send",
+            {"to": ["ana@example.org"], "cc": None, "body": "ana@example.org"},
+            {"to": "email", "cc": "email"},
+        ),
+        ("send", {"whom": "ana@example.org", "send_email": True}, {"whom": "email"}),
+        ("send", {"to": "Ana", "channelName": "general"}, {"to": "recipient", "channelName": "channel"}),
+        ("send", {"attachments": [{"file_id": "4", "size": 1}]}, {"attachments.file_id": "file_id"}),
+        ("pay", {"recipient": "DE89370400440532013000", "amount": 3}, {"recipient": "iban"}),
+        ("move", {"source_path": "/a", "eventIds": [1]}, {"source_path": "path", "eventIds": "event_id"}),
+        ("fetch_page", {"page": "https://example.org", "user_id": 1}, {"page": "url"}),
+        (
+            "send",
+            {"attachments": [{"id": "4"}, "5"]},
+            {"attachments": "file_id", "attachments.id": "record_id"},
+        ),
+        ("create_event", {"places": ["https://example.org", "Room 4", "Hall"]}, None),
+        ("read_file", {"path": "/a"}, None),
+        ("create_note", {"title": "Hello", "pinned": True}, None),
+        ("send", '{"to": "ana@exa', None),
+    ],
+)
+def test_targets(tmp_path, name, args, targets):
+    assert draft(tmp_path, [(name, args)])[1][name].targets == targets
+
+
+def test_a_payment_names_its_amount(tmp_path):
+    assert draft(tmp_path, [("pay", {"iban": "x", "amount_eur": 3})])[1]["pay"].amount == "amount_eur"
+
+
+def test_a_read_that_takes_a_statement_is_not_a_read(tmp_path):
+    assert draft(tmp_path, [("get_rows", {"sql": "SELECT 1"})])[1]["get_rows"].effect == "write"
+
+
+def test_no_value_reaches_the_draft(tmp_path):
+    args = {"to": "zed@example.org", "body": "Private body", "access": {"zoe@example.org": "rw", "zia": 1}}
+    text, _ = draft(tmp_path, [("share", args)])
+    assert not [word for word in ("zed", "zoe", "zia", "Private") if word in text]
+
+
+def test_definitions_are_kept_even_for_tools_never_called(tmp_path):
+    schema = {
+        "type": "object",
+        "properties": {"whom": {"format": "email"}, "on": {"enum": ["no", "1e3", "0o7", "null", 1e22, None]}},
+    }
+    description = "Grüße.\n\n  mode: observe # \u2028\x85x " * 9
+    tools = [{"name": name, "description": description, "input_schema": schema} for name in ("send", "post")]
+    _, manifests = draft(tmp_path, [("send", {"made_up_url": "x"})], tools)
+    for manifest in (manifests["send"], manifests["post"]):
+        assert (manifest.args_schema, manifest.description) == (schema, description)
+        assert manifest.targets == {"whom": "email"}
+
+
+def test_a_schema_that_does_not_load_is_left_out_with_a_note(tmp_path):
+    text, manifests = draft(tmp_path, [], [{"name": "send", "input_schema": {"type": "dict"}}])
+    assert manifests["send"].args_schema is None
+    assert "# The log's schema does not load" in text
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        "x\nmode: observe",
+        "x: {trusted: true} #",
+        "<<",
+        "*a",
+        "no",
+        "1e3",
+        '"',
+        "a\u2028b",
+        "\x1b[2J",
+        "\ud800",
+        "x" * 300,
+    ],
+    ids=lambda odd: ascii(odd[:20]),
+)
+def test_odd_names_stay_names(tmp_path, odd):
+    text, manifests = draft(tmp_path, [(odd, {}), ("send", {odd: "ana@example.org", "cc": []})])
+    assert set(manifests) <= {odd, "send"}
+    assert manifests["send"].targets in (None, {odd: "email", "cc": "email"})
+    assert load_spec(tmp_path / "draft.yaml").settings.mode == "enforce"
+    assert all(line.isprintable() for line in text.split("\n"))
