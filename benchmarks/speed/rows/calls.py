@@ -99,6 +99,8 @@ def samples(events: int, rounds: int) -> Iterator[tuple[str, Callable[[], object
             ),
             "run.check: traced send": (lambda run, args: run.check("send_mail", args), mail, content.page),
         }
+        # The first call opens the store, which a process does once.
+        guard.run(PROMPT).call("read_page", query(), handler)
         # Timed calls lengthen a run, so a short one is built afresh for each of them.
         long_run = run_at(guard, events, content) if events > rounds * len(rows) else None
         for _ in range(rounds):
