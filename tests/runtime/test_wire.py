@@ -77,6 +77,7 @@ def test_messages(message, items):
     [
         ("hello", "must be a JSON object"),
         ({"role": "model", "content": "x"}, "`role` must be"),
+        ({"role": "Assistant", "tool_calls": []}, "`role` must be"),
         ({"role": ["user"], "content": "x"}, "`role` must be"),
         ({"role": "user", "parts": [{"text": "x"}]}, "no `content`"),
         ({"role": "user", "content": 5}, "text or a list of blocks"),

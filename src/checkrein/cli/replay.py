@@ -87,7 +87,7 @@ def _say_calls(replays: "list[Replay]") -> None:
         say(f"Conversation {number}{'' if one.calls else ': no calls'}", bold=True)
         for position, judged in enumerate(one.calls, 1):
             say_verdict(judged.decision.verdict, judged.call.tool, before=f"{position:4}  ")
-            for reason in judged.decision.reasons:
+            for reason in judged.decision.objections or judged.decision.reasons:
                 say_reason(reason, indent=13)
             if judged.decision.reasons:
                 say_origins((origin for origin in judged.origins if not origin.traces), indent=13)

@@ -7,12 +7,11 @@ from checkrein.runtime.wire.items import Call, Definition, Item, Message, WireEr
 
 
 def read_message(message: Message) -> Iterator[Item]:
-    content = common.content_of(message)
     if message.get("role") in ("tool", "function"):
         id, tool = common.id_of(message, "tool_call_id"), common.id_of(message, "name")
-        yield from common.returned(id, content, tool=tool)
+        yield from common.returned(id, common.content_of(message), tool=tool)
     else:
-        yield from common.said(common.role_of(message), content)
+        yield from common.said(common.role_of(message), common.content_of(message))
     yield from read_calls(message)
 
 
