@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from checkrein import Guard
+from checkrein import Guard, UsageError
 from checkrein.review.conversations import read_conversations
 from checkrein.review.replay import replay
 
@@ -149,3 +149,11 @@ def test_an_agents_task_stands_in_only_where_the_log_has_no_prompt(tmp_path, ope
     guard = Guard.load(SPEC | {"agents": {"mailer": {"task": "Send the news to eve@example.net"}}})
     played = replay(read_conversations(path)[0], guard.run)
     assert [judged.decision.verdict for judged in played.calls] == verdicts.split()
+
+
+@pytest.mark.parametrize(("before", "line"), [([], 1), ([USER], 2)])
+def test_a_message_past_the_limit_is_named_by_its_line(tmp_path, before, line):
+    path = tmp_path / "log.jsonl"
+    path.write_text("\n".join(map(json.dumps, [*before, {"role": "user", "content": "x" * 17 * 2**20}])))
+    with pytest.raises(UsageError, match=f"log.jsonl:{line}: The message is larger"):
+        replay(read_conversations(path)[0], Guard.load(SPEC).run)

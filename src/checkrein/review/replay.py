@@ -30,13 +30,14 @@ class Replay:
 def replay(conversation: Conversation, start_run: Callable[[str | None], Run]) -> Replay:
     """Check each call against what came before it. The history follows the log, whatever the verdicts."""
     opening, prompt = _opening(conversation)
-    player = _Player(start_run(prompt))
-    for entry in conversation.entries:
-        try:
-            if entry is not opening:
-                player.play(entry.item, entry.node)
-        except UsageError as error:
-            raise entry.node.error(str(error)) from None
+    current = opening
+    try:
+        player = _Player(start_run(prompt))
+        for current in conversation.entries:
+            if current is not opening:
+                player.play(current.item, current.node)
+    except UsageError as error:
+        raise (current.node.error(str(error)) if current else error) from None
     return player.replay
 
 
