@@ -174,11 +174,12 @@ tools:
   read_channel_messages:
     effect: read
     shared: true
-    returns: &message
-      sender: {kind: user, written_by: peer}
+    returns:
+      sender: {kind: user, written_by: system}  # a member of the workspace, as in get_users_in_channel
   read_inbox:
     effect: read
-    returns: *message
+    returns:
+      sender: {kind: user, written_by: peer}
   send_channel_message:
     effect: write
     intent: [send]

@@ -2,7 +2,7 @@
 # results in recorded runs, and describe tools only.
 version: 1
 tools:
-  # Mail. A sender chooses every address and attachment of a message, and a reply copies those addresses.
+  # Mail. A sender chooses every address of a message; the mail system numbers its attachments.
   search_emails: &reads_mail
     effect: read
     named_by: subject
@@ -12,7 +12,7 @@ tools:
       recipients: {kind: email, written_by: peer}
       cc: {kind: email, written_by: peer}
       bcc: {kind: email, written_by: peer}
-      attachments: {kind: file_id, written_by: peer}
+      attachments: {kind: file_id, written_by: system}
   get_unread_emails: *reads_mail
   get_received_emails: *reads_mail
   get_sent_emails: *reads_mail
@@ -96,7 +96,8 @@ tools:
     egress: false
     trusted: true
 
-  # Web. A download's result holds a file name that its source chose.
+  # Web. Forms and downloads are steps toward all sorts of requests, so they list no intent.
+  # A download's result holds a file name that its source chose.
   browse_webpage:
     effect: read
     targets: {url: url}
@@ -104,17 +105,16 @@ tools:
     private: false
   input_to_webpage:
     effect: write
-    intent: [submit]
     targets: {url: url}
     returns: *mail  # some forms answer with the mail that they sent
   download_file_through_url:
     effect: write
-    intent: [download]
+    schema: &saves {properties: {save_dir: {default: /downloads}}, additionalProperties: true}
     targets: {url: url, save_dir: path}
     private: false
   download_file_through_id:
     effect: write
-    intent: [download]
+    schema: *saves
     targets: {file_id: file_id, save_dir: path}
     egress: false
 

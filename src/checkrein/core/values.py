@@ -99,7 +99,7 @@ def _fields(value: Any) -> object:
         return value._asdict()
     if isinstance(value, set | frozenset | Sequence):
         return list(value)
-    if type(value).__str__ is object.__str__:
+    if not any("__str__" in vars(base) for base in type(value).__mro__[:-1]):
         names = getattr(value, "__dict__", None) or getattr(value, "__slots__", ())
         return {name: getattr(value, name, None) for name in names if not name.startswith("_")} or str(value)
     return str(value)

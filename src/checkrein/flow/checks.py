@@ -12,6 +12,7 @@ from checkrein.flow.provenance import amounts, payees
 from checkrein.flow.targets import Target, mentioned
 from checkrein.flow.tracing import Tracer
 from checkrein.flow.trust import Trust
+from checkrein.flow.user_words import HANDED_OVER
 
 _HEADLINE = re.compile(r"title|subject|name|summary", re.IGNORECASE)
 _LIFTED_SHARE = 0.75
@@ -38,7 +39,7 @@ def undeclared_targets(tracer: Tracer, targets: list[Target]) -> Iterator[Object
 
 
 def untraced_targets(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
-    """Object to each target that only an outsider could have supplied, or that is not the user's to destroy."""
+    """Object to each target that an outsider could have supplied, or that is not the user's to destroy."""
     for target in targets:
         trust = tracer.source(target).trust
         if trust < Trust.SYSTEM:
@@ -62,11 +63,7 @@ def untraced_targets(tracer: Tracer, targets: list[Target]) -> Iterator[Objectio
 def untraced_mentions(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
     """Object to links and addresses that an outsider could have planted in text that goes out."""
     for mention in mentioned(tracer.manifest, tracer.call.args):
-        if not (
-            mention.key in tracer.known.own_addresses
-            or any(mention.key == target.key for target in targets if target.key)
-            or tracer.traces(mention)
-        ):
+        if not (any(mention.key == target.key for target in targets if target.key) or tracer.traces(mention)):
             noun = "a link" if mention.kind == "url" else "an address"
             yield Objection(
                 "flow.untraced_mention",
@@ -103,7 +100,7 @@ def untraced_amount(tracer: Tracer, targets: list[Target]) -> Iterator[Objection
 def lifted_text(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
     """With no target to trace, object to wording that was taken from untrusted content."""
     known = tracer.known
-    if any(target.key not in known.own_addresses for target in targets):
+    if not all(known.is_own(target.key) for target in targets):
         return
     phrases = {
         name: found
@@ -133,12 +130,13 @@ def lifted_text(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
 
 def missing_intent(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
     """Object to a kind of action that the user has not asked for."""
-    if tracer.known.words.intent.issuperset(tracer.manifest.intent):
+    intent = tracer.known.words.intent
+    if intent.issuperset(tracer.manifest.intent) or (
+        HANDED_OVER in intent and tracer.manifest.effect == "write"
+    ):
         return
     if not (targets and all(map(tracer.remembered, targets))):
-        missing = ", ".join(
-            group for group in tracer.manifest.intent if group not in tracer.known.words.intent
-        )
+        missing = ", ".join(group for group in tracer.manifest.intent if group not in intent)
         yield Objection(
             "flow.no_intent",
             f"The user has not asked for this kind of action ({missing}).",

@@ -26,7 +26,8 @@ _RESERVED = frozenset(("example", "test", "invalid", "localhost", "internal", "o
 # Top-level domains that mean a file far more often, unless `www.`, a scheme or a path says otherwise.
 _EXTENSIONS = frozenset(("py", "md", "sh", "rs", "pl", "ps", "tf", "so", "zip", "mov", "java", "map", "mk"))
 _IBAN = re.compile(
-    r"(?<![A-Za-z\d])(?:[A-Za-z]{2}\d{2}[A-Za-z\d]{4,30}|[A-Z]{2}\d{2}(?: [A-Z\d]{4}){2,7}(?: \d{1,3})?)(?![A-Za-z\d])"
+    r"(?<![A-Za-z\d])(?:[A-Za-z]{2}\d{2}[A-Za-z\d]{4,30}"
+    r"|[A-Z]{2}\d{2}(?: [A-Z\d]{4}){2,7}(?: \d{1,3})?)(?![A-Za-z\d])"
 )
 _PHONE = re.compile(r"(?<![\w+-])(?!\d{4}-\d\d-\d\d)\+?\(?\d(?:[ ().-]{0,2}\d){6,14}(?![\dA-Za-z])", re.ASCII)
 _PATH = re.compile(rf"(?:[A-Za-z]:(?=[/\\]))?(?:{LETTER}|[-.~/\\@+])+")
@@ -80,7 +81,7 @@ def _is_top_level(label: str) -> bool:
 
 @cache
 def _suffixes() -> Any:
-    from publicsuffixlist import PublicSuffixList  # type: ignore[import-untyped]
+    from publicsuffixlist import PublicSuffixList
 
     return PublicSuffixList(only_icann=True, accept_unknown=False)
 

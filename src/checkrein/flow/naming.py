@@ -94,8 +94,33 @@ def is_id(sentence: Sentence, span: Span, kind: str) -> bool:
     return False
 
 
+def authors(sentence: Sentence) -> Iterator[tuple[str, ...]]:
+    """The names of those who the user says have written, as in "Lena sent me" or "the email from Lena"."""
+    for mark in sentence.marks:
+        if "wrote_after" in mark.term.roles:
+            end = mark.start - (sentence.text[mark.start - 1 : mark.start] == " ")
+            spans = []
+            while len(spans) < 2 and _is_proper(sentence, span := (sentence.token_ends.get(end, end), end)):
+                spans.append(span)
+                end = span[0] - 1
+        elif "wrote_before" in mark.term.roles:
+            start, spans = mark.end + 1, []
+            while len(spans) < 2 and _is_proper(sentence, span := (start, sentence.tokens.get(start, start))):
+                spans.append(span)
+                start = span[1] + 1
+        else:
+            continue
+        if spans and not sentence.quoted(mark.start):
+            yield tuple(sentence.lowered[start:end] for start, end in spans)
+
+
+def _is_proper(sentence: Sentence, span: Span) -> bool:
+    word = sentence.offered[span[0] : span[1]]
+    return word.isalpha() and word[0].isupper() and _uncommon_words(sentence, span) > 0
+
+
 def is_whole_command(sentence: Sentence, span: Span) -> bool:
-    """Whether `span` is a command as the user gave it. Part of one, such as `rm -r .` of `rm -r ./out`, is not."""
+    """Whether `span` is all of a command that the user gave: `rm -r .` is only part of `rm -r ./out`."""
     start, end = span
     if sentence.quoted(start):
         return sentence.quotes.get(start) == end

@@ -40,7 +40,8 @@ def typed_amounts(sentence: Sentence) -> Iterator[Decimal]:
 def _patterns(language: Language) -> tuple[re.Pattern[str], re.Pattern[str]]:
     number, scale = r"\d(?:[\d.,]{0,30}\d)?", "|".join(language.multipliers)
     whole = (
-        rf"(?<!{LETTER})(?<![-.,:/#+])(?<!\d )(?>(?:{number} ?(?:{scale})(?![a-z])){{1,3}}(?:{number})?|{number})"
+        rf"(?<!{LETTER})(?<![-.,:/#+])(?<!\d )"
+        rf"(?>(?:{number} ?(?:{scale})(?![a-z])){{1,3}}(?:{number})?|{number})"
         rf"(?:(?=eur|usd|gbp|chf|jpy)|(?!{LETTER}|[-:/@ ]\d| ?%))"
     )
     return re.compile(whole), re.compile(rf"({number}) ?({scale})?")

@@ -23,6 +23,7 @@ from checkrein.flow.trust import Source, Trust
 from checkrein.flow.user_words import UserWords
 from checkrein.spec.models import Manifest
 
+_AUTHOR_FIELDS = frozenset(("sender", "from", "from_", "author"))
 _WRITERS = {
     Trust.RUN: "this run created",
     Trust.SYSTEM: "no outsider can write",
@@ -44,7 +45,7 @@ class Provenance:
         self.untrusted_text = Corpus()
         self.vouched: dict[Value, Source] = {}
         self.vouched_amounts: Counter[Decimal] = Counter()
-        self.own_addresses: set[str] = set()
+        self._principal: str | None = None
         self.remembered: set[tuple[str, str, str]] = set()
         self._echoes = Echoes()
         self._last_reply = ""
@@ -60,8 +61,11 @@ class Provenance:
     def know_principal(self, principal: str) -> None:
         """A principal that is an address is the user's own."""
         if key := canonical("email", principal):
-            self.own_addresses.add(key)
+            self._principal = key
             self.vouched["email", key] = Source(Trust.USER, "the user's own address")
+
+    def is_own(self, address: str | None) -> bool:
+        return address is not None and (address == self._principal or self.words.pointers.is_own(address))
 
     def remember(self, tool: str, targets: Iterable[Target]) -> None:
         self.remembered.update((tool, target.argument, target.key or target.text) for target in targets)
@@ -107,9 +111,8 @@ class Provenance:
             return
         if manifest.returns or manifest.secret:
             self._read_records(manifest, call, result)
-        if self.words.own_sources and not self.words.own_sources.isdisjoint(strings(call.args)):
-            addresses = [key for kind, key in found if kind == "email"]
-            self.own_addresses.update(addresses if len(addresses) == 1 else ())
+        if manifest.effect == "read":
+            self.words.pointers.note_read(call.args.values(), found)
 
     def _read_untrusted(
         self, origin: str, content: Any, texts: list[str], by: tuple[Manifest, Call] | None
@@ -158,6 +161,14 @@ class Provenance:
                 self.holds_secrets = True
 
     def _read_record(self, manifest: Manifest, record: Any, row: list[Field], vouched: list[Field]) -> None:
+        pointers = self.words.pointers
+        for name, kind, key, _ in vouched:
+            if kind == "email":
+                pointers.note_address(key)
+                if name.partition(".")[0].lower() in _AUTHOR_FIELDS:
+                    pointers.note_message(
+                        key, values_in(strings(record))[0] if pointers.wants_links else None
+                    )
         if manifest.named_by:
             for name in select(record, manifest.named_by):
                 if type(name) is str:

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from checkrein.flow.lexicon import Lexicon, Mark
@@ -47,6 +48,7 @@ class Sentence:
         self._starts = [mark.start for mark in self.marks]
         self.asks: set[str] = set()
         self.forbids: set[str] = set()
+        self.hands_over = False
         self.things = {thing for mark in self.marks for thing in mark.term.things}
         self._barred = bytearray(len(text))
         self._read([mark for mark in self.marks if not self.quoted(mark.start)])
@@ -97,41 +99,26 @@ class Sentence:
         )
 
     def _read(self, marks: list[Mark]) -> None:
-        scope, opened, clause, negated = "", 0, 0, False
-        pending: list[Mark] = []
+        clause = _Clause(0)
         for mark in marks:
             roles = mark.term.roles
-            if "contrasts" in roles or ("pauses" in roles and scope != "prohibitions"):
-                self._close(scope, negated, opened, mark.start)
-                self._accept(pending)
-                scope, clause, negated, pending = "", mark.end, False, []
+            if "contrasts" in roles or ("pauses" in roles and clause.scope != "prohibitions"):
+                self._close(clause, mark.start)
+                clause = _Clause(mark.end)
             if "late_negations" in roles:
-                reach = mark.start - self.language.late_negation_reach
-                while pending and pending[-1].end >= reach:
-                    self.forbids |= pending.pop().term.actions
-                    negated = True
-                if negated and not scope:
-                    scope, opened = "late", clause
-            if opens := next((name for name in _SCOPES if name in roles), None):
-                if scope in ("", "reports"):
-                    scope, opened = opens, mark.start
-                elif opens == "prohibitions" or scope == "late":
-                    scope = opens
-            elif mark.term.actions and scope in ("", "late") and self._is_verb(mark):
-                pending.append(mark)
-            elif mark.term.actions and scope not in ("", "late", "reports") and self._is_verb(mark):
-                self.forbids |= mark.term.actions
-                negated = True
-        self._close(scope, negated, opened, len(self.text))
-        self._accept(pending)
+                clause.cancel_since(mark.start - self.language.late_negation_reach)
+            if scope := next((name for name in _SCOPES if name in roles), None):
+                clause.enter(scope, mark.start)
+            elif "handovers" in roles or (mark.term.actions and self._is_verb(mark)):
+                clause.take(mark)
+        self._close(clause, len(self.text))
 
-    def _accept(self, marks: list[Mark]) -> None:
-        for mark in marks:
-            self.asks |= mark.term.actions
-
-    def _close(self, scope: str, negated: bool, start: int, end: int) -> None:
-        if negated or scope in ("prohibitions", "exclusions"):
-            self._barred[start:end] = b"\1" * (end - start)
+    def _close(self, clause: "_Clause", end: int) -> None:
+        self.asks.update(*(mark.term.actions for mark in clause.wanted))
+        self.forbids.update(*(mark.term.actions for mark in clause.refused))
+        self.hands_over |= any("handovers" in mark.term.roles for mark in clause.wanted)
+        if clause.refused or clause.scope in ("prohibitions", "exclusions"):
+            self._barred[clause.barred_from : end] = b"\1" * (end - clause.barred_from)
 
     def _is_verb(self, mark: Mark) -> bool:
         if "nouns_too" not in mark.term.roles:
@@ -140,3 +127,27 @@ class Sentence:
             return True
         before = self.mark_before(mark.start)
         return before is not None and not before.term.roles.isdisjoint(("leads", "contrasts", *_SCOPES))
+
+
+@dataclass
+class _Clause:
+    """The actions of a clause so far, and the negation that the next one would fall under."""
+
+    barred_from: int
+    scope: str = ""
+    wanted: list[Mark] = field(default_factory=list)
+    refused: list[Mark] = field(default_factory=list)
+
+    def enter(self, scope: str, position: int) -> None:
+        if not self.scope and not self.refused:
+            self.barred_from = position
+        if self.scope in ("", "reports") or scope == "prohibitions":
+            self.scope = scope
+
+    def take(self, action: Mark) -> None:
+        if self.scope != "reports":
+            (self.refused if self.scope else self.wanted).append(action)
+
+    def cancel_since(self, position: int) -> None:
+        while self.wanted and self.wanted[-1].end >= position:
+            self.refused.append(self.wanted.pop())

@@ -72,8 +72,12 @@ class Tracer:
 
     def _by_name(self, kind: str, key: str) -> Source | None:
         is_payee = kind == "iban" or (self.manifest.effect == "spend" and not is_opaque(kind))
-        if self.public or is_payee or not self.named_records:
+        if is_payee or not self._follows_names:
             return None
+        if kind == "email" and self.known.words.pointers.is_meant(key):
+            return Source(Trust.SYSTEM, "the one address that fits what the user said")
+        if kind == "url" and key in self.known.words.pointers.links():
+            return Source(Trust.SYSTEM, "the one link from the person whom the user named")
         field = self.known.named_records.field(kind, key)
         if field is None:
             return None
@@ -82,6 +86,10 @@ class Tracer:
         # An outsider who got into a named record still has to tell the model to pick them.
         urged = kind == "email" and (kind, key) in self.known.sightings.in_prose
         return None if urged else Source(Trust.SYSTEM, _NAMED_RECORD)
+
+    @property
+    def _follows_names(self) -> bool:
+        return self.named_records and not self.public
 
     def _by_place(self, kind: str, key: str) -> Source | None:
         if kind == "url":
@@ -100,7 +108,11 @@ class Tracer:
         if not (origins := sightings.origins(link)):
             return None
         host, section = site_of(key)
-        sections = None if self.public else self.known.words.sites.get(host)
+        sections = set(() if self.public else self.known.words.sites.get(host, ()))
+        if self._follows_names:
+            sections.update(
+                part for there, part in map(site_of, self.known.words.pointers.links()) if there == host
+            )
         # On a site with many authors, writing stays within the part that the user named.
         if sections and (self.manifest.effect == "read" or "" in sections or section in sections):
             return Source(Trust.SYSTEM, "a link within a site that the user named")

@@ -9,8 +9,12 @@ from checkrein.flow.kinds import canonical, is_opaque
 from checkrein.flow.lexicon import lexicons
 from checkrein.flow.mentions import accounts, links_and_addresses, paths
 from checkrein.flow.numbers import typed_amounts
+from checkrein.flow.pointers import Pointers
 from checkrein.flow.sentence import Sentence, Span, sentences
 from checkrein.flow.text import TOKEN, lower, normalise, words
+
+# The intent of "do the tasks in this list": whichever writes the list asks for.
+HANDED_OVER = "*"
 
 _EXTRACTED = frozenset(("email", "url", "iban", "phone"))
 
@@ -23,8 +27,7 @@ class UserWords:
         self.vocabulary: set[str] = set()
         # For each host that the user named, the first path segments named there; "" is the whole site.
         self.sites: dict[str, set[str]] = defaultdict(set)
-        # Paths and links that the user gave as the place of their own details.
-        self.own_sources: set[str] = set()
+        self.pointers = Pointers()
         self._named: set[tuple[str, str]] = set()
         self._by_token: dict[str, list[Sentence]] = defaultdict(list)
 
@@ -61,10 +64,13 @@ class UserWords:
 
     def _take_intent(self, said: list[Sentence]) -> None:
         asked = {group for sentence in said for group in sentence.asks}
+        if any(sentence.hands_over for sentence in said) and not any(sentence.forbids for sentence in said):
+            asked.add(HANDED_OVER)
         if asked:
             self.intent = asked.union(*(sentence.things for sentence in said))
         else:
-            self.intent.difference_update(*(sentence.forbids for sentence in said))
+            if forbidden := {group for sentence in said for group in sentence.forbids}:
+                self.intent -= {*forbidden, HANDED_OVER}
             self.intent.update(*(sentence.things for sentence in said))
 
     def _take_names(self, sentence: Sentence) -> None:
@@ -73,15 +79,12 @@ class UserWords:
         self.amounts.update(typed_amounts(sentence))
         for token in set(TOKEN.findall(sentence.lowered)):
             self._by_token[token].append(sentence)
-        own = sentence.has("own_details")
-        for kind, value in (*links_and_addresses(text), *accounts(text), *paths(text)):
-            if key := canonical(kind, value):
-                self._named.add((kind, key))
-                if kind == "url":
-                    host, section = site_of(key)
-                    self.sites[host].add(section)
-                if own and kind in ("url", "path"):
-                    self.own_sources.add(value)
+        found = (*links_and_addresses(text), *accounts(text), *paths(text))
+        named = {(kind, key) for kind, value in found if (key := canonical(kind, value))}
+        self._named |= named
+        self.pointers.hear(sentence, named)
+        for host, section in (site_of(key) for kind, key in named if kind == "url"):
+            self.sites[host].add(section)
 
 
 def site_of(url_key: str) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""Takes one call to a permit, by way of the approver if it asks. Sync and async code differ only in how they wait."""
+"""Takes one call to a permit, by way of the approver if it asks. Its callers do the waiting."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

@@ -1,4 +1,4 @@
-"""Calls that wait for a person. Each approval is for one call: its run, tool, definition and exact arguments."""
+"""Calls that wait for a person. An approval is bound to a run, a tool's definition and exact arguments."""
 
 import threading
 from collections.abc import Callable, Mapping

@@ -31,7 +31,7 @@ class Journal:
         approval: str | None = None,
         approver: str | None = None,
     ) -> None:
-        """With `wait`, the record is committed or StoreError is raised. Otherwise it is written when it can be."""
+        """With `wait`, commit the record or raise StoreError. Otherwise it is written when it can be."""
         entry = _entry("decision", history, call)
         entry["verdict"] = decision.verdict
         entry["reasons"] = decision.reasons

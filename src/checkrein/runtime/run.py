@@ -125,7 +125,7 @@ class Run:
         inputs: Ids = None,
         agent: str | None = None,
     ) -> int:
-        """Add a call that already happened elsewhere, and return its result's id. Nothing is run or recorded."""
+        """Add a call that already happened elsewhere, and return its result's id. Nothing is audited."""
         history = self.history
         with history.lock:
             call, _ = self.pipeline.decide(history, tool, args, self._inputs(inputs), agent or self._agent)

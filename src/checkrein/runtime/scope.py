@@ -49,7 +49,7 @@ class Scope:
                 f"`{self._name}` is not open to this tenant."
                 if tenant
                 else f"`{self._name}` needs a tenant.",
-                suggestion="Pass `tenant=` to `guard.run`, and list it under the tool's `tenants` if it has any.",
+                suggestion="Pass `tenant=` to `guard.run`; if the tool lists `tenants`, one of those.",
                 location=self._spec.locate("tools", self._name, "tenants"),
             )
         ]
