@@ -103,8 +103,9 @@ def samples(events: int, rounds: int) -> Iterator[tuple[str, Callable[[], object
         guard.run(PROMPT).call("read_page", query(), handler)
         # Timed calls lengthen a run, so a short one is built afresh for each of them.
         long_run = run_at(guard, events, content) if events > rounds * len(rows) else None
-        for _ in range(rounds):
-            for name, (action, new_args, new_result) in rows.items():
+        # One row at a time, so that work that a call leaves for the next is charged to its own row.
+        for name, (action, new_args, new_result) in rows.items():
+            for _ in range(rounds):
                 result = new_result()
                 with long_run or run_at(guard, events, content) as run:
                     yield name, partial(action, run, new_args())

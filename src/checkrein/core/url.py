@@ -6,8 +6,8 @@ from typing import NamedTuple
 import ada_url
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.IGNORECASE)
-# Parsers disagree on where the host ends when these are present.
-_AMBIGUOUS = re.compile(r"[\x00-\x1f\x7f\\]|^[^/?#]*(?://[^/?#]*)?[@ ]")
+# Parsers disagree on where the host ends after a backslash, a control character, a space or an `@`.
+_AMBIGUOUS = re.compile(r"[^/?#@ ]*+(?://[^/?#@ ]*+)?[@ ]")
 
 
 class Url(NamedTuple):
@@ -22,7 +22,7 @@ class Url(NamedTuple):
 def parse_url(text: str) -> Url | None:
     """None unless `text` is a URL with a host and no credentials. With no scheme, it is HTTPS."""
     text = text.strip(" ")
-    if _AMBIGUOUS.search(text):
+    if "\\" in text or not text.isprintable() or _AMBIGUOUS.match(text):
         return None
     if not _SCHEME.match(text):
         if text.startswith("/"):

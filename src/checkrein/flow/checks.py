@@ -118,7 +118,7 @@ def lifted_text(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
         return
     for name, phrase in phrases.items():
         long_enough = name in headlines or len(phrase) >= (_SHORTEST_PASSAGE if headlines else 2)
-        if long_enough and not is_own(phrase) and known.untrusted_text.share(phrase) >= _LIFTED_SHARE:
+        if long_enough and known.untrusted_text.share(phrase) >= _LIFTED_SHARE and not is_own(phrase):
             yield Objection(
                 "flow.lifted_text",
                 "{argument} is worded as in untrusted content, and no target ties the call to the user.",

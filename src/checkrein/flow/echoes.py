@@ -4,7 +4,6 @@ from checkrein.core.call import Call
 from checkrein.core.values import leaves
 from checkrein.flow.kinds import as_text, canonical, is_opaque, name_key
 from checkrein.flow.sightings import Value, values_in
-from checkrein.flow.targets import declared_targets
 from checkrein.spec.models import Manifest
 
 _LONGEST_NAME = 200
@@ -14,13 +13,14 @@ class Echoes:
     def __init__(self) -> None:
         # What side effects stored after untrusted content. Any later read could return it.
         self._written: set[str] = set()
+        self._last: tuple[Call, set[str]] | None = None
 
     def note_written(self, manifest: Manifest, call: Call) -> None:
-        self._written |= _supplied(manifest, call)
+        self._written |= self._supplied(manifest, call)
 
     def without(self, values: set[Value], manifest: Manifest, call: Call) -> set[Value]:
         """Those of `values` that came neither from this call's arguments nor from an earlier write."""
-        supplied = _supplied(manifest, call) if call.args and values else ()
+        supplied = self._supplied(manifest, call) if call.args and values else ()
         return {
             (kind, key)
             for kind, key in values
@@ -28,18 +28,27 @@ class Echoes:
             and folded not in self._written
         }
 
+    def _supplied(self, manifest: Manifest, call: Call) -> set[str]:
+        if self._last is None or self._last[0] is not call:
+            self._last = call, _values_of(manifest, call)
+        return self._last[1]
 
-def _supplied(manifest: Manifest, call: Call) -> set[str]:
+
+def _values_of(manifest: Manifest, call: Call) -> set[str]:
     """Every canonical value that could be read out of a call's arguments."""
     texts = []
     for argument, value in call.args.items():
         # A page size or an amount is not an id that happens to be the same number.
         counts = "id" in argument.lower() or argument in (manifest.targets or ())
-        texts += [as_text(leaf) for leaf in leaves(value) if counts or type(leaf) is str]
+        texts += (
+            [value]
+            if type(value) is str
+            else [as_text(leaf) for leaf in leaves(value) if counts or type(leaf) is str]
+        )
     found = {key for _, key in values_in(texts)[0]}
-    found.update(target.key for target in declared_targets(manifest, call.args) if target.key)
     for text in texts:
         if len(text) <= _LONGEST_NAME:
             found.add(name_key(text))
-            found.update(filter(None, (canonical(kind, text) for kind in ("iban", "phone", "path"))))
+            if not text.replace(" ", "").isalpha():
+                found.update(filter(None, (canonical(kind, text) for kind in ("iban", "phone", "path"))))
     return found

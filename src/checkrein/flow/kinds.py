@@ -8,7 +8,8 @@ from collections.abc import Callable
 from checkrein.core.url import parse_url
 from checkrein.flow.text import LETTER, lower
 
-ADDRESS = rf"{LETTER}(?:{LETTER}|[.+'=-]){{0,63}}@(?:{LETTER}|-){{1,63}}(?:\.(?:{LETTER}|-){{1,63}}){{1,12}}"
+_LABEL = rf"(?:{LETTER}++|-++){{1,20}}+"
+ADDRESS = rf"(?={LETTER})(?:{LETTER}++|[.+'=-]){{1,20}}+@{_LABEL}(?:\.{_LABEL}){{1,12}}+"
 _ADDRESS = re.compile(ADDRESS)
 _MAILBOX = rf"(?:\"[^\"@<>\r\n]{{0,99}}\" ?|[^\"@<>,;\r\n]{{0,99}})<({ADDRESS})>|({ADDRESS})"
 _MAILBOXES = re.compile(rf" *(?:{_MAILBOX}) *(?:[,;]|\Z)")

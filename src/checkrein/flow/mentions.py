@@ -14,13 +14,12 @@ from checkrein.spec.languages import languages
 Mention = tuple[str, str]  # a kind, and the text as it stands
 
 _TAIL = r"[^\s<>\"'`|\u3000-\u309f\uff00-\uffef]"
-_LABEL = rf"(?:{LETTER}|-){{1,63}}+"
 _MENTION = re.compile(
     rf"(?P<url>(?<![a-zA-Z])[a-zA-Z]{{2,12}}://{_TAIL}+)"
     rf"|(?<!{LETTER})(?:(?P<email>{ADDRESS})"
-    rf"|(?<!{LETTER}[.-])(?P<host>(?:{LETTER}|[.-])++)(?P<rest>(?::\d{{1,5}})?(?:[/?#]{_TAIL}*)?))"
+    rf"|(?<!{LETTER}[.-])(?P<host>(?:{LETTER}++|[.-])++)(?P<rest>(?::\d{{1,5}})?(?:[/?#]{_TAIL}*)?))"
 )
-_CANDIDATE = re.compile(r"\.[^\s.]|://")
+_CANDIDATE = re.compile(r"[.:]\S+")
 _IPV4 = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
 _RESERVED = frozenset(("example", "test", "invalid", "localhost", "internal", "onion"))
 # Top-level domains that mean a file far more often, unless `www.`, a scheme or a path says otherwise.
@@ -34,21 +33,20 @@ _PATH = re.compile(rf"(?:[A-Za-z]:(?=[/\\]))?(?:{LETTER}|[-.~/\\@+])+")
 
 
 def links_and_addresses(text: str) -> Iterator[Mention]:
-    if not _CANDIDATE.search(text):
-        return
-    for chunk in text.split():
-        if "." in chunk[:-1] or "://" in chunk:
-            for found in _MENTION.finditer(chunk):
-                if found["email"]:
-                    yield "email", found["email"]
-                elif found["url"]:
-                    yield from _link(found["url"])
-                elif host := _host(found["host"].strip(".-"), found["rest"].rstrip("?#")):
-                    yield from _link(host + found["rest"])
-                elif found["rest"]:
-                    # A word before a slash is no host, but what follows it may hold one.
-                    for part in re.split(r"[/?#]", found["rest"]):
-                        yield from links_and_addresses(part)
+    # Only the words with a dot or a colon inside are worth the full pattern.
+    done = 0
+    for candidate in _CANDIDATE.finditer(text):
+        start, done = max(text.rfind(" ", done, candidate.start()), done), candidate.end()
+        for found in _MENTION.finditer(text, start, done):
+            if found["email"]:
+                yield "email", found["email"]
+            elif found["url"]:
+                yield from _link(found["url"])
+            elif host := _host(found["host"].strip(".-"), found["rest"].rstrip("?#")):
+                yield from _link(host + found["rest"])
+            elif "." in found["rest"]:
+                # A word before a slash is no host, but what follows it may hold one.
+                yield from links_and_addresses(re.sub(r"[/?#]", " ", found["rest"]))
 
 
 def _link(text: str) -> Iterator[Mention]:
@@ -76,14 +74,16 @@ def _host(name: str, rest: str) -> str | None:
 
 
 def _is_top_level(label: str) -> bool:
-    return label in _RESERVED or (not label.isdigit() and _suffixes().publicsuffix(f"a.{label}") is not None)
+    if label in _RESERVED or label.startswith("xn--"):
+        return True
+    return not label.isdigit() and _suffixes().publicsuffix(f"a.{label}") is not None
 
 
 @cache
 def _suffixes() -> Any:
     from publicsuffixlist import PublicSuffixList
 
-    return PublicSuffixList(only_icann=True, accept_unknown=False)
+    return PublicSuffixList(only_icann=True, accept_unknown=False, accept_encoded_idn=False)
 
 
 def undisguised(text: str) -> str:
@@ -92,18 +92,19 @@ def undisguised(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
         text = text.translate({ord(char): None for char in set(text) if unicodedata.category(char) == "Cf"})
-    hint, disguise = _disguises()
-    return disguise.sub(".", text) if hint.search(text.lower()) else text
+    hints, disguise = _disguises()
+    return disguise.sub(".", text) if any(map(text.lower().__contains__, hints)) else text
 
 
 @cache
-def _disguises() -> tuple[re.Pattern[str], re.Pattern[str]]:
-    dots = "|".join(word for language in languages() for word in language.grammar["dots"])
+def _disguises() -> tuple[list[str], re.Pattern[str]]:
+    spoken = [word for language in languages() for word in language.grammar["dots"]]
+    dots = "|".join(spoken)
     disguise = (
         rf"(?<=\w)(?:\s{{0,3}}[\[({{<]\s?(?:\.|{dots})\s?[\])}}>]\s{{0,3}}|[\s_-]{{1,3}}(?:{dots})[\s_-]{{1,3}}"
         rf"| {{1,3}}\. {{0,3}}|(?<=[a-z\d])(?:。|{dots}(?<![a-z]))(?=[a-z]{{2,}}(?![^\s/])))(?=\w)"
     )
-    return re.compile(rf"{dots}|。|[ \[({{<]\."), re.compile(disguise, re.IGNORECASE)
+    return [*spoken, "。", " .", "[.", "(.", "{.", "<."], re.compile(disguise, re.IGNORECASE)
 
 
 def accounts(text: str) -> Iterator[Mention]:

@@ -19,7 +19,7 @@ class NamedRecords:
 
     def add(self, name: str, fields: list[Field], vouched: list[Field]) -> None:
         """Note a record. `vouched` is those of its `fields` that did not come from the model."""
-        key = name_key(normalise(name))
+        key = name_key(name if name.isascii() else normalise(name))
         if key not in self._records:
             self._match(key)
         identity = tuple(field.key for field in fields if field.trust > Trust.PEER)

@@ -94,24 +94,22 @@ def is_id(sentence: Sentence, span: Span, kind: str) -> bool:
     return False
 
 
-def authors(sentence: Sentence) -> Iterator[tuple[str, ...]]:
+def authors(sentence: Sentence) -> Iterator[frozenset[str]]:
     """The names of those who the user says have written, as in "Lena sent me" or "the email from Lena"."""
     for mark in sentence.marks:
+        spans: list[Span] = []
         if "wrote_after" in mark.term.roles:
             end = mark.start - (sentence.text[mark.start - 1 : mark.start] == " ")
-            spans = []
             while len(spans) < 2 and _is_proper(sentence, span := (sentence.token_ends.get(end, end), end)):
                 spans.append(span)
                 end = span[0] - 1
         elif "wrote_before" in mark.term.roles:
-            start, spans = mark.end + 1, []
+            start = mark.end + 1
             while len(spans) < 2 and _is_proper(sentence, span := (start, sentence.tokens.get(start, start))):
                 spans.append(span)
                 start = span[1] + 1
-        else:
-            continue
         if spans and not sentence.quoted(mark.start):
-            yield tuple(sentence.lowered[start:end] for start, end in spans)
+            yield frozenset(sentence.lowered[start:end] for start, end in spans)
 
 
 def _is_proper(sentence: Sentence, span: Span) -> bool:

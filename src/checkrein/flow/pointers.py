@@ -4,51 +4,77 @@ The user's words say that a genuine value exists, so a planted one makes two, an
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
+from checkrein.core.values import strings
 from checkrein.flow.kinds import canonical
 from checkrein.flow.naming import authors
 from checkrein.flow.sentence import Sentence
-from checkrein.flow.sightings import Value
+from checkrein.flow.sightings import Value, values_in
 
 _NAME_PART = re.compile(r"[^\W\d_]+")
-# Stands for the links in a message that was read before the user pointed to it.
-_UNREAD = ("", "")
+
+
+class Message(NamedTuple):
+    """A returned record that has addresses in it."""
+
+    author: str | None
+    addresses: list[str]
+    title: str
+    record: Any
+
+
+@dataclass(slots=True)
+class _Person:
+    """Somebody who, the user says, has written."""
+
+    name: frozenset[str]
+    sent_link: bool
+    addresses: set[str] = field(default_factory=set)
+    wrote: bool = False
+    links: set[str] = field(default_factory=set)
+
+    def read(self, message: Message) -> None:
+        own = {address for address in message.addresses if self._named_in(address.partition("@")[0])}
+        self.addresses |= own
+        self.wrote |= message.author in own
+        # A service that writes on somebody's behalf puts their name in the title.
+        if (
+            self.sent_link
+            and len(self.links) < 2
+            and (message.author in own or self._named_in(message.title))
+        ):
+            self.links.update(key for kind, key in values_in(strings(message.record))[0] if kind == "url")
+
+    def _named_in(self, text: str) -> bool:
+        return self.name.issubset(_NAME_PART.findall(text.lower()))
 
 
 class Pointers:
     def __init__(self) -> None:
-        # Each person said to have written, as the parts of their name, and whether they sent a link.
-        self._people: dict[tuple[str, ...], bool] = {}
-        self._addresses: set[str] = set()
-        self._by_name_part: dict[str, set[str]] = defaultdict(set)
-        self._links_by_author: dict[str, set[Value]] = defaultdict(set)
+        self._messages: list[Message] = []
+        self._people: dict[tuple[frozenset[str], bool], _Person] = {}
         # Each file or page said to hold an address: whether that is the user's own, and those that it held.
         self._places: dict[Value, tuple[bool, set[str]]] = {}
-        self.wants_links = False
 
     def hear(self, sentence: Sentence, named: Iterable[Value]) -> None:
         for name in authors(sentence):
-            self._people[name] = sentence.has("links") or self._people.get(name, False)
-            self.wants_links |= self._people[name]
+            if (said := (name, sentence.has("links"))) not in self._people:
+                self._people[said] = person = _Person(*said)
+                for message in self._messages:
+                    person.read(message)
         own = sentence.has("own_details")
         if own or sentence.has("their_address"):
             for place in named:
                 if place[0] in ("url", "path"):
                     self._places.setdefault(place, (own, set()))
 
-    def note_address(self, address: str) -> None:
-        """Any address in a record may be the person that the user means."""
-        if address not in self._addresses:
-            self._addresses.add(address)
-            for part in _NAME_PART.findall(address.partition("@")[0]):
-                self._by_name_part[part].add(address)
-
-    def note_message(self, author: str, values: set[Value] | None) -> None:
-        """`values` is what the message mentions; it need be given only while `wants_links`."""
-        links = self._links_by_author[author]
-        links.update([_UNREAD] if values is None else (value for value in values if value[0] == "url"))
+    def note_message(self, message: Message) -> None:
+        self._messages.append(message)
+        for person in self._people.values():
+            person.read(message)
 
     def note_read(self, arguments: Iterable[object], values: set[Value]) -> None:
         """A read with these arguments returned these links and addresses."""
@@ -63,20 +89,9 @@ class Pointers:
     def is_meant(self, address: str) -> bool:
         """Whether this is the one address in a place, or of a correspondent, that the user pointed to."""
         return any(held == {address} for _, held in self._places.values()) or any(
-            self._author(name) == address for name in self._people
+            person.wrote and person.addresses == {address} for person in self._people.values()
         )
 
     def links(self) -> list[str]:
         """The one link from each person who, the user says, sent one."""
-        senders = (self._author(name) for name, sent_link in self._people.items() if sent_link)
-        sent = (self._links_by_author[author] for author in senders if author)
-        return [key for links in sent if len(links) == 1 for kind, key in links if kind]
-
-    def _author(self, name: tuple[str, ...]) -> str | None:
-        bearers = sorted((self._by_name_part.get(part, set()) for part in name), key=len)
-        fitting = bearers[0].intersection(*bearers[1:]) if len(bearers) > 1 else bearers[0]
-        return (
-            next((address for address in fitting if address in self._links_by_author), None)
-            if len(fitting) == 1
-            else None
-        )
+        return [link for person in self._people.values() if len(person.links) == 1 for link in person.links]

@@ -1,5 +1,6 @@
 """What one run has learnt from its messages, calls and results."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -15,6 +16,7 @@ from checkrein.flow.ledger import Ledger, Payee
 from checkrein.flow.mentions import accounts
 from checkrein.flow.named_records import NamedRecords
 from checkrein.flow.numbers import as_amount
+from checkrein.flow.pointers import Message
 from checkrein.flow.records import Field, fields, records
 from checkrein.flow.secrets import Secrets
 from checkrein.flow.sightings import Sightings, Value, values_in
@@ -23,7 +25,7 @@ from checkrein.flow.trust import Source, Trust
 from checkrein.flow.user_words import UserWords
 from checkrein.spec.models import Manifest
 
-_AUTHOR_FIELDS = frozenset(("sender", "from", "from_", "author"))
+_AUTHOR_FIELD = re.compile(r"(?:sender|from|author)(?![a-z])", re.IGNORECASE)
 _WRITERS = {
     Trust.RUN: "this run created",
     Trust.SYSTEM: "no outsider can write",
@@ -161,18 +163,18 @@ class Provenance:
                 self.holds_secrets = True
 
     def _read_record(self, manifest: Manifest, record: Any, row: list[Field], vouched: list[Field]) -> None:
-        pointers = self.words.pointers
-        for name, kind, key, _ in vouched:
-            if kind == "email":
-                pointers.note_address(key)
-                if name.partition(".")[0].lower() in _AUTHOR_FIELDS:
-                    pointers.note_message(
-                        key, values_in(strings(record))[0] if pointers.wants_links else None
-                    )
-        if manifest.named_by:
-            for name in select(record, manifest.named_by):
-                if type(name) is str:
-                    self.named_records.add(name, row, vouched)
+        titles = (
+            [name for name in select(record, manifest.named_by) if type(name) is str]
+            if manifest.named_by
+            else []
+        )
+        for title in titles:
+            self.named_records.add(title, row, vouched)
+        if addresses := [field for field in vouched if field.kind == "email"]:
+            author = next((field.key for field in addresses if _AUTHOR_FIELD.match(field.name)), None)
+            self.words.pointers.note_message(
+                Message(author, [field.key for field in addresses], " ".join(titles), record)
+            )
         if manifest.amount and manifest.effect == "read":
             for amount in filter(None, amounts(manifest, record)):
                 for field in vouched:

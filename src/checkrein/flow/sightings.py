@@ -19,7 +19,12 @@ def values_in(texts: list[str], page: str | None = None) -> tuple[set[Value], se
     alone: set[Value] = set()
     prose = []
     for text in texts:
-        if "@" in text and len(text) < 1000 and (addresses := mailboxes(text)):
+        if (
+            "@" in text
+            and len(text) < 1000
+            and text.count(" ") < 5 * text.count("@")
+            and (addresses := mailboxes(text))
+        ):
             alone.update(("email", address) for address in addresses)
         else:
             prose.append(text)
@@ -28,7 +33,7 @@ def values_in(texts: list[str], page: str | None = None) -> tuple[set[Value], se
     if page:
         in_prose.update(("url", urljoin(f"https://{page}", link)) for link in _RELATIVE_LINK.findall(joined))
     in_prose = _canonical(in_prose)
-    return _canonical(alone) | in_prose, in_prose
+    return (_canonical(alone) | in_prose if alone else in_prose), in_prose
 
 
 def _canonical(found: set[Value]) -> set[Value]:

@@ -17,6 +17,7 @@ TOKEN = re.compile(
     rf"|[{_HIRAGANA}]+|[{_KATAKANA}]+|[{_HAN}]+|[{_SOUTHEAST_ASIAN}]+"
 )
 _WORD = re.compile(rf"{LETTER}+|[{UNSPACED}]")
+_ASCII_WORDS = bytes(ord(char.lower() if _WORD.match(char) else " ") for char in map(chr, range(128))) * 2
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
@@ -32,6 +33,8 @@ def normalise(text: str) -> str:
 
 def words(text: str) -> list[str]:
     """The lower-case words of `text`. Without spaces, each character counts as one."""
+    if text.isascii():
+        return text.encode().translate(_ASCII_WORDS).decode().split()
     return _WORD.findall(text.lower())
 
 

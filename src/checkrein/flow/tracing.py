@@ -53,7 +53,12 @@ class Tracer:
         vouched = self.known.vouched.get((kind, key))
         if kind == "literal":
             return vouched if vouched and vouched.trust is Trust.USER else _NOWHERE
-        found = (vouched, self._by_name(kind, key), self._by_place(kind, key), self._sighted(kind, key))
+        found = (
+            vouched,
+            self._by_name(target.argument, kind, key),
+            self._by_place(kind, key),
+            self._sighted(kind, key),
+        )
         return max(filter(None, found), key=lambda source: source.trust)
 
     def origin(self, target: Target) -> Origin:
@@ -70,8 +75,9 @@ class Tracer:
             and declared["default"] == self.call.args.get(target.argument)
         )
 
-    def _by_name(self, kind: str, key: str) -> Source | None:
-        is_payee = kind == "iban" or (self.manifest.effect == "spend" and not is_opaque(kind))
+    def _by_name(self, argument: str, kind: str, key: str) -> Source | None:
+        pays = self.manifest.effect == "spend" and argument in (self.manifest.targets or ())
+        is_payee = kind == "iban" or (pays and not is_opaque(kind))
         if is_payee or not self._follows_names:
             return None
         if kind == "email" and self.known.words.pointers.is_meant(key):

@@ -57,7 +57,11 @@ class UserWords:
         return next((place for place in self._occurrences(key) if naming.is_title(*place)), None)
 
     def _occurrences(self, phrase: str) -> Iterator[tuple[Sentence, Span]]:
-        holders = [self._by_token.get(token, ()) for token in TOKEN.findall(phrase)]
+        holders = []
+        for token in TOKEN.finditer(phrase):
+            if token[0] not in self._by_token:
+                return
+            holders.append(self._by_token[token[0]])
         for sentence in min(holders, key=len, default=()):
             for span in naming.occurrences(sentence, phrase):
                 yield sentence, span

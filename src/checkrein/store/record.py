@@ -1,4 +1,4 @@
-"""An audit record's stored form: one JSON object, in ASCII."""
+"""An audit record's stored form: one JSON object."""
 
 import hmac
 import json
@@ -7,10 +7,9 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from checkrein.store.chain import BrokenChain
+import orjson
 
-# Not orjson, which refuses lone surrogates: a call that is denied for holding one must still be recorded.
-_to_json = json.JSONEncoder(separators=(",", ":"), default=asdict, check_circular=False).encode
+from checkrein.store.chain import BrokenChain
 
 
 class Draft:
@@ -21,7 +20,7 @@ class Draft:
     def __init__(self, entry: Mapping[str, Any], content: bytes | None) -> None:
         fields = {name: value for name, value in entry.items() if value is not None}
         fields["time"] = datetime.now(UTC).isoformat("T", "microseconds")
-        self.body = _to_json(fields).encode()
+        self.body = _encode(fields)
         self._content = content
 
     @property
@@ -34,6 +33,14 @@ class Draft:
             digest = hmac.digest(key, self._content, "sha256").hex().encode()
             self.body = b'%b,"args_hash":"%b"}' % (self.body[:-1], digest)
             self._content = None
+
+
+def _encode(fields: dict[str, Any]) -> bytes:
+    try:
+        return orjson.dumps(fields)
+    except orjson.JSONEncodeError:
+        # orjson refuses lone surrogates, and a call by a principal whose name holds one is still recorded.
+        return json.dumps(fields, separators=(",", ":"), default=asdict).encode()
 
 
 def read_record(seq: int, body: bytes) -> dict[str, Any]:
