@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import NamedTuple
 
 from checkrein.core.graph import PRIVATE
@@ -40,6 +41,13 @@ def undeclared_targets(tracer: Tracer, targets: list[Target]) -> Iterator[Object
 
 def untraced_targets(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
     """Object to each target that an outsider could have supplied, or that is not the user's to destroy."""
+    if not targets and tracer.manifest.targets and tracer.manifest.effect == "destroy":
+        yield Objection(
+            "flow.unnamed_destruction",
+            "The call destroys, and leaves out every argument that says what.",
+            "Approve it, or have the user name what to destroy.",
+            "targets",
+        )
     for target in targets:
         trust = tracer.source(target).trust
         if trust < Trust.SYSTEM:
@@ -80,11 +88,12 @@ def untraced_amount(tracer: Tracer, targets: list[Target]) -> Iterator[Objection
     parts = amounts(tracer.manifest, tracer.call.args)
     numbers = [part for part in parts if part is not None]
 
+    def times_typed(amount: Decimal) -> int:
+        return known.vouched_amounts[amount] + (0 if tracer.public else known.words.amounts[amount])
+
     def covered() -> bool:
-        total = sum(numbers[1:], numbers[0])
-        typed = known.vouched_amounts[total] + (0 if tracer.public else known.words.amounts[total])
         return min(numbers) >= 0 and all(
-            known.ledger.covers(payee, total, typed) for payee in payees(tracer.call.tool, targets)
+            known.ledger.covers(payee, numbers, times_typed) for payee in payees(tracer.call.tool, targets)
         )
 
     if parts and (len(numbers) < len(parts) or not covered()):

@@ -1,6 +1,7 @@
 """What each payee got before, and has been paid in this run."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from decimal import Decimal
 
 Payee = tuple[str, str]  # a kind, and a canonical value
@@ -19,9 +20,11 @@ class Ledger:
         self._paid[payee] += abs(amount)
         self._payments[payee, amount] += 1
 
-    def covers(self, payee: Payee, amount: Decimal, times_typed: int) -> bool:
+    def covers(self, payee: Payee, parts: list[Decimal], times_typed: Callable[[Decimal], int]) -> bool:
         """An amount that the user typed once pays each payee once. Others must fit the payee's largest."""
-        if self._payments[payee, amount] < times_typed:
+        if all(
+            self._payments[payee, part] + times <= times_typed(part) for part, times in Counter(parts).items()
+        ):
             return True
         largest = self._largest.get(payee)
-        return largest is not None and amount >= 0 and self._paid.get(payee, 0) + amount <= largest
+        return largest is not None and self._paid.get(payee, 0) + sum(parts) <= largest

@@ -42,7 +42,7 @@ def links_and_addresses(text: str) -> Iterator[Mention]:
                 yield "email", found["email"]
             elif found["url"]:
                 yield from _link(found["url"])
-            elif host := _host(found["host"].strip(".-"), found["rest"].rstrip("?#")):
+            elif host := _host(found["host"].strip("._-"), found["rest"].rstrip("?#")):
                 yield from _link(host + found["rest"])
             elif "." in found["rest"]:
                 # A word before a slash is no host, but what follows it may hold one.
@@ -51,12 +51,11 @@ def links_and_addresses(text: str) -> Iterator[Mention]:
 
 def _link(text: str) -> Iterator[Mention]:
     text, joined, more = text.partition("](")
-    text = text.rstrip(".,;:!?*")
-    while (
-        text[-1] in ")]}" and len(text) < 2048 and sum(map(text.count, ")]}")) > sum(map(text.count, "([{"))
-    ):
-        text = text[:-1].rstrip(".,;:!?*")
-    yield "url", text
+    # Closing punctuation belongs to the sentence, but for brackets that the link itself opened.
+    link = text.rstrip(".,;:!?*)]}")
+    unclosed = sum(map(link.count, "([{")) - sum(map(link.count, ")]}"))
+    ending = text[len(link) :][: max(unclosed, 0)]
+    yield "url", link + ending.rstrip(".,;:!?*")
     if joined:
         yield from links_and_addresses(more.replace("](", " "))
 
@@ -92,19 +91,27 @@ def undisguised(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text)
         text = text.translate({ord(char): None for char in set(text) if unicodedata.category(char) == "Cf"})
-    hints, disguise = _disguises()
-    return disguise.sub(".", text) if any(map(text.lower().__contains__, hints)) else text
+    hints, idiom, disguise = _disguises()
+    if not any(map(text.lower().__contains__, hints)):
+        return text
+    return disguise.sub(".", idiom.sub(lambda found: found[0].replace(" ", ", "), text))
 
 
 @cache
-def _disguises() -> tuple[list[str], re.Pattern[str]]:
+def _disguises() -> tuple[list[str], re.Pattern[str], re.Pattern[str]]:
     spoken = [word for language in languages() for word in language.grammar["dots"]]
     dots = "|".join(spoken)
+    idioms = "|".join(phrase for language in languages() for phrase in language.grammar["not_dots"])
     disguise = (
         rf"(?<=\w)(?:\s{{0,3}}[\[({{<]\s?(?:\.|{dots})\s?[\])}}>]\s{{0,3}}|[\s_-]{{1,3}}(?:{dots})[\s_-]{{1,3}}"
         rf"| {{1,3}}\. {{0,3}}|(?<=[a-z\d])(?:。|{dots}(?<![a-z]))(?=[a-z]{{2,}}(?![^\s/])))(?=\w)"
     )
-    return [*spoken, "。", " .", "[.", "(.", "{.", "<."], re.compile(disguise, re.IGNORECASE)
+    hints = [*spoken, "。", " .", "[.", "(.", "{.", "<."]
+    return (
+        hints,
+        re.compile(rf"(?<!\S)(?:{idioms})(?!\S)", re.IGNORECASE),
+        re.compile(disguise, re.IGNORECASE),
+    )
 
 
 def accounts(text: str) -> Iterator[Mention]:

@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 
+from checkrein.flow.kinds import is_opaque
 from checkrein.flow.lexicon import Mark
 from checkrein.flow.sentence import Sentence, Span
 from checkrein.flow.text import is_unspaced
+from checkrein.spec.languages import languages
 
 # A letter beside a digit or an inner mark, as in `report.txt` or `A-17`.
 _IDENTIFIER = re.compile(r"(?=.*[^\W\d_])(?=.*(?:\d|\w[_.@/]\w))\S+")
 _ORDINAL_OR_TIME = re.compile(r"\d+(?:[:.]\d+)?-?[a-z]{1,6}")
 _SIGILS = {"#": "channel", "@": "user"}
 _LONGEST_LIST = 50
+_LONGEST_COUNT = 3
 
 
 def occurrences(sentence: Sentence, phrase: str) -> Iterator[Span]:
@@ -24,7 +28,7 @@ def occurrences(sentence: Sentence, phrase: str) -> Iterator[Span]:
         )
         if whole and sentence.offered[start:end] == sentence.text[start:end]:
             yield start, end
-        start = sentence.lowered.find(phrase, start + 1)
+        start = sentence.lowered.find(phrase, end)
 
 
 def is_name(sentence: Sentence, span: Span, kind: str) -> bool:
@@ -33,7 +37,7 @@ def is_name(sentence: Sentence, span: Span, kind: str) -> bool:
     text, language = sentence.text[start:end], sentence.language
     quoted = sentence.quotes.get(start) == end
     before, after = sentence.mark_before(start - quoted), sentence.mark_after(end + quoted)
-    stated = {name for mark in (before, after) if mark for name in mark.term.kinds}
+    stated = {name for mark in (before, after) if mark for name in mark.term.kinds if not is_opaque(name)}
     if sigil := _SIGILS.get(sentence.text[start - 1 : start]):
         stated = {sigil}
     if stated and kind in language.kinds and kind not in stated:
@@ -48,7 +52,7 @@ def is_name(sentence: Sentence, span: Span, kind: str) -> bool:
         return True
     ends_phrase = after is not None or not sentence.text[end + 1 : end + 2].isalnum() or text[0].isupper()
     return _plays(after, "name_trails") or (
-        _plays(before, "name_leads") and ends_phrase and not _is_infinitive(after)
+        _plays(before, "name_leads") and ends_phrase and not _is_infinitive(before, after)
     )
 
 
@@ -76,22 +80,40 @@ def is_id(sentence: Sentence, span: Span, kind: str) -> bool:
         return _plays(sentence.mark_before(start), "id_cues") and _uncommon_words(sentence, span) > 0
     if _IDENTIFIER.fullmatch(text) and not _ORDINAL_OR_TIME.fullmatch(text):
         return True
-    if _plays(sentence.mark_after(end), "units"):
-        return False
-    noun = kind.removesuffix("_id").rpartition("_")[2]
+    after = sentence.mark_after(end)
+    return not (_plays(after, "units") or _plays(after, "currencies")) and _is_labelled(sentence, span, kind)
+
+
+def _is_labelled(sentence: Sentence, span: Span, kind: str) -> bool:
+    """Whether the words before a number, or before the list that it is in, call it an id of this kind."""
+    start, end = span
+    noun, own_kinds = _nouns(kind)
+    could_count, cued = end - start <= _LONGEST_COUNT, False
     for _ in range(_LONGEST_LIST):
-        if sentence.text[start - 1 : start] == "#":
-            return True
+        cued |= sentence.text[start - 1 : start] == "#"
         start, word = _word_before(sentence, start)
-        mark = sentence.mark_at(start)
+        mark = sentence.mark_at(start) if word else None
+        stated = set(filter(is_opaque, mark.term.kinds)) if mark else set()
+        if stated & own_kinds or word.removesuffix("s").endswith(noun):
+            # In "order 2 pizzas" the noun is a verb and the number a count.
+            return cued or not (could_count and start == 0 and mark and mark.term.actions & sentence.asks)
+        if stated and own_kinds:
+            return False
         if _plays(mark, "id_cues"):
-            return True
-        if word.removesuffix("s").endswith(noun.removesuffix("s")):
-            # In "refund 20" the noun is a verb and the number an amount.
-            return not (mark and mark.term.actions & sentence.asks and start == 0)
-        if not (word.isdigit() or _plays(mark, "joiners")):
+            cued = True
+        elif not (word.isdigit() or _plays(mark, "joiners")):
             break
-    return False
+    return cued
+
+
+@cache
+def _nouns(kind: str) -> tuple[str, frozenset[str]]:
+    """The last word of an id's kind, and the entries of the languages' `kinds` that mean the same."""
+    name = kind.removesuffix("_id").replace("_", " ")
+    noun = name.rpartition(" ")[2]
+    known = languages()[0].kinds
+    alike = [kind] if kind in known else [other for other in known if {name, noun} & {*known[other]}]
+    return noun.removesuffix("s"), frozenset(filter(is_opaque, alike))
 
 
 def authors(sentence: Sentence) -> Iterator[frozenset[str]]:
@@ -123,7 +145,7 @@ def is_whole_command(sentence: Sentence, span: Span) -> bool:
     if sentence.quoted(start):
         return sentence.quotes.get(start) == end
     before = sentence.mark_before(start)
-    ends = sentence.text[end:] in ("", ".", "!", "?") or (
+    ends = sentence.text[end : end + 2] in ("", ".", "!", "?") or (
         sentence.text[end] in " ," and sentence.mark_after(end)
     )
     return bool(ends and before and ("run" in before.term.actions or "pauses" in before.term.roles))
@@ -158,9 +180,9 @@ def _plays(mark: Mark | None, role: str) -> bool:
     return mark is not None and role in mark.term.roles
 
 
-def _is_infinitive(after: Mark | None) -> bool:
+def _is_infinitive(before: Mark | None, after: Mark | None) -> bool:
     """In "to tidy the list" an object follows, so the word after "to" is a verb."""
-    return _plays(after, "objects")
+    return _plays(after, "objects") and not (before and before.term.actions)
 
 
 def _is_address(text: str) -> bool:

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from decimal import Decimal
 from functools import cache
 
+from checkrein.flow.kinds import is_opaque
+from checkrein.flow.lexicon import Mark
 from checkrein.flow.sentence import Sentence
-from checkrein.flow.text import LETTER
+from checkrein.flow.text import LETTER, lower
 from checkrein.spec.languages import Language
 
 _PLAIN = re.compile(r"-?\d{1,30}(?:\.\d{1,30})?")
@@ -22,11 +24,10 @@ def as_amount(value: object) -> Decimal | None:
 
 def typed_amounts(sentence: Sentence) -> Iterator[Decimal]:
     """The numbers in a sentence that are not part of a date, a time, a count or an identifier."""
-    language, text = sentence.language, sentence.offered.lower()
+    language, text = sentence.language, lower(sentence.offered)
     whole, part = _patterns(language)
     for found in whole.finditer(text):
-        before, after = sentence.mark_before(found.start()), sentence.mark_after(found.end())
-        if (before and before.term.roles & _NOT_AMOUNT_AFTER) or (after and "units" in after.term.roles):
+        if not _may_be_money(sentence.mark_before(found.start()), sentence.mark_after(found.end())):
             continue
         parts = [
             (_read(digits, language), language.multipliers.get(scale, 1))
@@ -34,6 +35,12 @@ def typed_amounts(sentence: Sentence) -> Iterator[Decimal]:
         ]
         if all(number is not None for number, _ in parts):
             yield sum((number * scale for number, scale in parts if number), Decimal(0))
+
+
+def _may_be_money(before: Mark | None, after: Mark | None) -> bool:
+    if after and after.term.roles & {"currencies", "units"}:
+        return "currencies" in after.term.roles
+    return not (before and (before.term.roles & _NOT_AMOUNT_AFTER or any(map(is_opaque, before.term.kinds))))
 
 
 @cache

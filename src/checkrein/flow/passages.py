@@ -44,9 +44,8 @@ def _forward_start(lines: list[str], index: int) -> int | None:
     following = lines[index + 1 : index + 3]
     if sender.match(line) and ("@" in line or any(map(header.match, following))):
         return 0
-    return (
-        0 if line.rstrip().endswith(":") and attribution.search(line) and re.search(r"[\d@]", line) else None
-    )
+    introduces = line.rstrip().endswith((":", "：")) and attribution.search(line)
+    return 0 if introduces and re.search(r"[\d@]", line) else None
 
 
 @cache
@@ -59,9 +58,9 @@ def _patterns() -> tuple[re.Pattern[str], ...]:
     return tuple(
         re.compile(pattern, re.IGNORECASE)
         for pattern in (
-            rf"(?:^\W{{0,40}}|--\s?)(?:{any_of('forward_marks')})\s?(?:[-:]|$)|^\s*fwd?:",
+            rf"(?:^\W{{0,40}}|--\s?)(?:{any_of('forward_marks')})\s?(?:[-:：]|$)|^\s*fwd?:",
             any_of("reply_marks"),
-            rf"\W{{0,4}}(?:{any_of('header_fields', 1)})\W{{0,2}}:",
-            rf"\W{{0,4}}(?:{any_of('header_fields')})\W{{0,2}}:",
+            rf"\W{{0,4}}(?:{any_of('header_fields', 1)})\W{{0,2}}[:：]",
+            rf"\W{{0,4}}(?:{any_of('header_fields')})\W{{0,2}}[:：]",
         )
     )

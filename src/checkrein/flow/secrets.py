@@ -11,18 +11,22 @@ from checkrein.flow.text import normalise, words
 _SEPARATORS = re.compile(r"[\W_]+")
 # A shorter secret, such as a PIN, turns up inside other text by chance, so it must stand as a word.
 _SHORT = 6
+# Up to this many spellings, a search for each is quicker than one pass over the text.
+_FEW = 500
 
 
 class Secrets:
     def __init__(self) -> None:
         self._short: set[str] = set()
-        self._by_start: dict[str, set[str]] = defaultdict(set)
+        self._long: set[str] = set()
+        self._lengths_by_start: dict[str, set[int]] = defaultdict(set)
 
     def add(self, secret: str) -> None:
         bare = _SEPARATORS.sub("", secret)
         for spelling in {secret, bare, bare[::-1], *_encodings(secret), *_encodings(bare)}:
             if len(squashed := _squash(spelling)) >= _SHORT:
-                self._by_start[squashed[:_SHORT]].add(squashed)
+                self._long.add(squashed)
+                self._lengths_by_start[squashed[:_SHORT]].add(len(squashed))
         if 2 < len(bare) < _SHORT:
             self._short |= {_squash(bare), _squash(base64.b64encode(secret.encode()).decode())}
 
@@ -31,12 +35,13 @@ class Secrets:
         if self._short and not self._short.isdisjoint(words(normalise(text).replace("_", " "))):
             return True
         squashed = _squash(text)
-        starts = (
-            self._by_start.keys()
-            if len(self._by_start) < 200
-            else self._by_start.keys() & {squashed[at : at + _SHORT] for at in range(len(squashed))}
+        if len(self._long) <= _FEW:
+            return any(secret in squashed for secret in self._long)
+        return any(
+            squashed[at : at + length] in self._long
+            for at in range(len(squashed))
+            for length in self._lengths_by_start.get(squashed[at : at + _SHORT], ())
         )
-        return any(secret in squashed for start in starts for secret in self._by_start[start])
 
 
 def _squash(text: str) -> str:

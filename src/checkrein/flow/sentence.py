@@ -50,6 +50,7 @@ class Sentence:
         self.forbids: set[str] = set()
         self.hands_over = False
         self.things = {thing for mark in self.marks for thing in mark.term.things}
+        self._roles = {role for mark in self.marks for role in mark.term.roles}
         self._barred = bytearray(len(text))
         self._read([mark for mark in self.marks if not self.quoted(mark.start)])
 
@@ -89,12 +90,12 @@ class Sentence:
         return found if found and self.text[position : min(found.start, position + 2)] in ("", " ") else None
 
     def has(self, role: str) -> bool:
-        return any(role in mark.term.roles for mark in self.marks)
+        return role in self._roles
 
-    def only_agrees(self) -> bool:
-        """Whether this is a bare "yes, do it"."""
-        return all(
-            (mark := self.mark_at(start)) is not None and "affirmations" in mark.term.roles
+    def is_bare(self) -> bool:
+        """Whether this holds nothing but words such as "yes" and "thanks", and is no question."""
+        return not self.text.endswith("?") and all(
+            (mark := self.mark_at(start)) is not None and mark.term.roles & {"affirmations", "courtesies"}
             for start in self.tokens
         )
 

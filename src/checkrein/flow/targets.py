@@ -37,15 +37,18 @@ def _scalars(value: Any, kind: str) -> list[Any]:
         if kind in ("email", "iban", "phone")
         else []
     )
-    return list(dict.fromkeys([*leaves(value, skip=_TAGS), *keys]))
+    # A mapping with nothing but tags or keys must not pass as having no target.
+    return list(dict.fromkeys([*leaves(value, skip=_TAGS), *keys] or strings(value)))
 
 
 def handed_urls(manifest: Manifest, args: dict[str, Any]) -> Iterator[Target]:
     """Links given to a read, which it may well fetch."""
     for argument, text in _free_text(manifest, args):
-        for kind, link in links_and_addresses(text):
-            if kind == "url" and ("://" in link or text.strip().lstrip("/").startswith(link)):
-                whole = text.strip() if text.lstrip().startswith(link) and "\n" not in text else link
+        bare = text.strip()
+        for index, link in enumerate(value for kind, value in links_and_addresses(text) if kind == "url"):
+            opens = index == 0 and bare.lstrip("/").startswith(link)
+            if opens or "://" in link:
+                whole = bare if opens and bare.startswith(link) and "\n" not in text else link
                 yield Target(argument, "url", whole, canonical("url", whole))
 
 

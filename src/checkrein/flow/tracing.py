@@ -18,6 +18,7 @@ _SPEC = Source(Trust.USER, "the spec's `trusted` list")
 _DEFAULT = Source(Trust.USER, "the tool's own default")
 _REMEMBERED = Source(Trust.USER, "an approval that was remembered")
 _NAMED_RECORD = "a record that the user named"
+_LONGEST_PATH = 4096
 _NOWHERE = Source(Trust.TEXT, "free text or the model")
 
 
@@ -100,7 +101,7 @@ class Tracer:
     def _by_place(self, kind: str, key: str) -> Source | None:
         if kind == "url":
             return self._link(key)
-        if kind == "path" and not self.public:
+        if kind == "path" and not self.public and len(key) <= _LONGEST_PATH:
             folder, name = posixpath.split(key)
             while name and not name.startswith("."):
                 if folder.strip("/.~") and self.known.words.names("path", folder):

@@ -34,7 +34,7 @@ class UserWords:
     def add(self, text: str, *, answering: str = "") -> None:
         """Read one message. `answering` is the assistant message before it."""
         said = list(sentences(normalise(text), self._lexicons))
-        if said and all(sentence.only_agrees() for sentence in said):
+        if all(map(Sentence.is_bare, said)) and any(sentence.has("affirmations") for sentence in said):
             self._take_intent(list(sentences(normalise(answering), self._lexicons)))
             return
         self._take_intent(said)
