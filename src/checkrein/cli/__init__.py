@@ -52,4 +52,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         complain(str(error))
     except OSError as error:
         complain(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except Exception as error:  # noqa: BLE001 - a traceback may hold content, and exits 1 like an objection
+        complain(f"Stopped by an unexpected {type(error).__name__}. Please report it as a bug.")
     sys.exit(COULD_NOT_RUN)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from checkrein.core.decision import Decision, Reason
+from checkrein.core.errors import UsageError
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,7 +15,7 @@ class Origin:
     `level` is `user`, `run`, `system`, `peer` or `text`; `source` says the same in words.
     """
 
-    argument: str
+    argument: str = field(repr=False)  # the model may have made it up
     kind: str
     value: str = field(repr=False)
     level: str
@@ -50,6 +51,12 @@ class Answer:
     remember: bool = False
     note: str = field(default="", repr=False)
     args: Mapping[str, Any] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if type(self.approved) is not bool or type(self.remember) is not bool:
+            raise UsageError("`approved` and `remember` are True or False.")
+        if not isinstance(self.by, str | None):
+            raise UsageError("`by` is the approver's name, as a string.")
 
     @classmethod
     def approve(cls, *, by: str | None = None, remember: bool = False) -> Self:

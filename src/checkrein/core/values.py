@@ -1,7 +1,7 @@
 """JSON values: private copies of arguments and results, and ways to look inside them."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -78,6 +78,8 @@ def snapshot(value: object) -> Any:
     """What a result or a message says, as a JSON value that later changes to it cannot reach."""
     if type(value) is str and len(value) <= MAX_RESULT_BYTES // 4:
         return well_formed(value)
+    if type(value) not in (dict, list) and isinstance(value, Iterator | AsyncIterator | Awaitable):
+        raise Unreadable("is a stream or an awaitable, which cannot be read in advance")
     try:
         encoded = orjson.dumps(value, default=_fields)
     except orjson.JSONEncodeError:

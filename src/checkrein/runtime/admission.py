@@ -40,13 +40,16 @@ class Admission:
         return step.request
 
     @contextmanager
-    def asking(self) -> Iterator[Approver]:
+    def asking(self, request: ApprovalRequest) -> Iterator[Approver]:
         """Whatever the approver raises becomes its answer, which denies."""
         if self.approver is not None:
             try:
                 yield self.approver
             except Exception as error:  # noqa: BLE001
                 self.answer = error
+            except BaseException:  # cancelled or interrupted: nobody is left to use the approval
+                self.pipeline.approvals.remove(request.id)
+                raise
 
     def _admit(self, args: object) -> Permit | Waiting:
         step = self.pipeline.admit(self.history, self.tool, args, self.inputs, self.agent)

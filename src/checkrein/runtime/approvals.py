@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from checkrein.core.approval import Answer, ApprovalRequest
@@ -16,9 +16,10 @@ CallKey = tuple[str, str | None, str, bytes]  # run, agent, definition digest, a
 @dataclass(slots=True)
 class Approval:
     request: ApprovalRequest
-    key: CallKey
+    key: CallKey = field(repr=False)
     expires: float
     answer: Answer | None = None
+    edited_from: list[CallKey] = field(default_factory=list, repr=False)
 
     def covers(self, decision: Decision) -> bool:
         """Whether the approver saw every reason that asks now."""
@@ -54,27 +55,34 @@ class Approvals:
             approval = self._by_id.get(id)
             if approval is None or approval.answer is not None:
                 raise UsageError("No approval with this id is waiting: it is unknown, answered or expired.")
+            self._journal.answer(approval.request, answer)
             approval.answer = answer
-        self._journal.answer(approval.request, answer)
 
     def find(self, key: CallKey) -> Approval | None:
         with self._lock:
             self._expire()
             return self._by_call.get(key)
 
-    def open(self, key: CallKey, request: ApprovalRequest) -> Approval:
+    def open(self, key: CallKey, request: ApprovalRequest) -> None:
         with self._lock:
             if key in self._by_call:
                 self.remove(self._by_call[key].request.id)
             self._by_id[request.id] = self._by_call[key] = Approval(
                 request, key, self._clock() + self._lifetime
             )
-            return self._by_call[key]
+
+    def redirect(self, key: CallKey, id: str) -> None:
+        """Lead a call that was edited to the request for its edit, since the caller repeats the original."""
+        with self._lock:
+            if key not in self._by_call and (approval := self._by_id.get(id)):
+                approval.edited_from.append(key)
+                self._by_call[key] = approval
 
     def remove(self, id: str) -> None:
         with self._lock:
             if approval := self._by_id.pop(id, None):
-                del self._by_call[approval.key]
+                for key in (approval.key, *approval.edited_from):
+                    del self._by_call[key]
 
     def _expire(self) -> None:
         now = self._clock()

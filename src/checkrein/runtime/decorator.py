@@ -9,7 +9,7 @@ from typing import Any
 from checkrein.core.errors import UsageError
 from checkrein.core.values import Unreadable
 from checkrein.runtime.pipeline import Pipeline
-from checkrein.runtime.run import CURRENT, Run
+from checkrein.runtime.run import CURRENT, Frame
 from checkrein.runtime.signature import ToolSignature
 
 
@@ -26,31 +26,33 @@ class Declared:
         function, name = self.function, self.name
 
         def guarded(*args: Any, **kwargs: Any) -> Any:
-            if run := self._run():
-                return run.call(name, *self._translate(args, kwargs))
+            if frame := self._frame():
+                return frame.run.call(name, *self._translate(args, kwargs), agent=frame.agent)
             return function(*args, **kwargs)
 
         async def guarded_async(*args: Any, **kwargs: Any) -> Any:
-            if run := self._run():
-                return await run.acall(name, *self._translate(args, kwargs))
+            if frame := self._frame():
+                return await frame.run.acall(name, *self._translate(args, kwargs), agent=frame.agent)
             return await function(*args, **kwargs)
 
+        def unguard(handler: Any, pipeline: Pipeline, tool: str) -> Any:
+            # Another decorator around the wrapper copies this attribute, and must not be skipped.
+            is_wrapper = getattr(handler, "__func__", handler) is wrapper
+            if is_wrapper and pipeline is self.pipeline and tool == name:
+                return self._handler(() if handler is wrapper else (handler.__self__,), {})
+            return handler
+
         wrapper = wraps(function)(guarded_async if inspect.iscoroutinefunction(function) else guarded)
-        wrapper.__checkrein__ = self  # type: ignore[attr-defined]
+        wrapper.__checkrein_unguard__ = unguard  # type: ignore[attr-defined]
         return wrapper
 
-    @property
-    def handler(self) -> Callable[..., Any]:
-        """The function, taking checked JSON arguments."""
-        return self._handler((), {})
-
-    def _run(self) -> Run | None:
+    def _frame(self) -> Frame | None:
         """The current run of this tool's guard. Only in observe mode may there be none."""
         frame = CURRENT.get()
         while frame and frame.run.pipeline is not self.pipeline:
             frame = frame.outer
         if frame:
-            return frame.run
+            return frame
         denial = self.pipeline.outside_run(self.name)
         if self.pipeline.enforce:
             raise denial

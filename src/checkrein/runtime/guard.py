@@ -5,6 +5,7 @@ import logging
 import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from os import PathLike
 from types import MappingProxyType
 from typing import Any, Self, TypeVar, cast, overload
@@ -43,6 +44,9 @@ class Guard:
         journal = Journal(spec, store)
         self.approvals = Approvals(journal, settings.approvals.expire_seconds, clock)
         self._pipeline = Pipeline(self._tools, journal, self.approvals, enforce=settings.mode == "enforce")
+        self._public_agents = frozenset(
+            name for name, agent in settings.agents.items() if agent.users == "public"
+        )
         self._declared_by: dict[str, str] = {}
         self._names_checked = False
         if not self._pipeline.enforce:
@@ -76,7 +80,7 @@ class Guard:
         """Guard a function. The keywords are manifest keys; the spec's entry for the tool wins over them."""
 
         def decorate(function: F) -> F:
-            return cast(F, self._declare(function, name or function.__name__, manifest).wrap())
+            return cast(F, self._declare(function, name, manifest).wrap())
 
         return decorate if function is None else decorate(function)
 
@@ -104,7 +108,7 @@ class Guard:
                 self.spec.require_tools(self._tools)
             self._names_checked = True
         caller = Caller(self._agent(agent), tenant, principal, frozenset(_several(roles)))
-        history, inherited = self._history(caller)
+        history = self._history(caller)
         with history.lock:
             for kind, values in (trusted or {}).items():
                 history.provenance.vouch(kind, _several(values))
@@ -112,9 +116,9 @@ class Guard:
                 history.provenance.know_principal(principal)
             listed = self.spec.settings.agents.get(caller.agent or "")
             if prompt := prompt or (listed and listed.task):
-                history.add_message(message("user", prompt, caller.agent), None, relayed=inherited)
+                history.add_message(message("user", prompt, caller.agent), None)
             for item in _several(context) if context else ():
-                history.add_message(message("context", item, caller.agent), None, relayed=False)
+                history.add_message(message("context", item, caller.agent), None)
         return Run(self._pipeline, history, approver)
 
     def explain(self) -> str:
@@ -135,8 +139,9 @@ class Guard:
             )
         return "\n".join(lines)
 
-    def _declare(self, function: Callable[..., Any], name: str, keys: Mapping[str, Any]) -> Declared:
+    def _declare(self, function: Callable[..., Any], name: str | None, keys: Mapping[str, Any]) -> Declared:
         signature = ToolSignature(function)
+        name = name or function.__name__
         code = getattr(inspect.unwrap(function), "__code__", None)
         file, line = (code.co_filename, code.co_firstlineno) if code else ("<decorator>", 1)
         owner = f"{function.__module__}.{getattr(function, '__qualname__', name)}"
@@ -156,19 +161,32 @@ class Guard:
             return next(iter(agents)) if len(agents) == 1 else None
         return name
 
-    def _history(self, caller: Caller) -> tuple[History, bool]:
-        """A new run's state, and whether it continues that of a call in progress."""
-        id_ = f"run_{secrets.token_hex(12)}"
-        listed = self.spec.settings.agents.get(caller.agent or "")
-        public = listed is not None and listed.users == "public"
+    def _history(self, caller: Caller) -> History:
+        """A new run's state. Inside a handler it continues that of the call in progress."""
+        id_, public = f"run_{secrets.token_hex(12)}", caller.agent in self._public_agents
         frame = CURRENT.get()
         while frame and frame.permit is None:
             frame = frame.outer
         if frame is None or frame.permit is None:
-            return History(id_, caller, RunGraph(), Provenance(self.spec.settings.intents), public), False
-        parent = frame.run.history
-        graph = RunGraph(parent.graph.events[frame.permit.id - 1].labels)
-        return History(id_, caller, graph, parent.provenance, public or parent.public, lock=parent.lock), True
+            provenance = Provenance(self.spec.settings.intents)
+            return History(id_, caller, RunGraph(), provenance, self._public_agents, public)
+        parent, agent = frame.run.history, frame.permit.agent
+        if frame.run.pipeline is self._pipeline and agent in self.spec.settings.agents:
+            caller = replace(caller, delegators=(*parent.caller.delegators, agent))
+        return History(
+            id_,
+            replace(
+                caller,
+                tenant=caller.tenant or parent.caller.tenant,
+                principal=caller.principal or parent.caller.principal,
+            ),
+            RunGraph(parent.graph.events[frame.permit.id - 1].labels),
+            parent.provenance,
+            self._public_agents,
+            public or parent.is_public(agent),
+            nested=True,
+            lock=parent.lock,
+        )
 
 
 def _several(value: Any) -> Iterable[Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from checkrein.core.call import Call
+from checkrein.core.errors import UsageError
 from checkrein.core.graph import CLEAN, UNTRUSTED, Event, Inputs, Labels, RunGraph
 from checkrein.core.values import strings
 from checkrein.flow.passages import own_words
@@ -17,27 +18,41 @@ TAINTED: Labels = frozenset((UNTRUSTED,))
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """Who a run acts for, as the application says."""
+    """Who a run acts for, as the application says. `delegators` are the agents whose calls it is inside."""
 
     agent: str | None = None
     tenant: str | None = None
     principal: str | None = None
     roles: frozenset[str] = frozenset()
+    delegators: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(name, str | None) for name in (self.agent, self.tenant, self.principal)):
+            raise UsageError("`agent`, `tenant` and `principal` are strings.")
 
 
 @dataclass(slots=True, eq=False)
 class History:
-    """Hold `lock` to read or change it."""
+    """Hold `lock` to read or change it.
+
+    A `nested` run was started in a tool's handler. One that has `asked` may have approvals to settle.
+    """
 
     id: str
     caller: Caller
     graph: RunGraph = field(repr=False)
     provenance: Provenance = field(repr=False)
+    public_agents: frozenset[str]
     public: bool = False
+    nested: bool = False
+    asked: bool = False
     closed: bool = False
     lock: threading.RLock = field(default_factory=threading.RLock, repr=False)
 
-    def add_message(self, event: Event, inputs: Inputs, *, relayed: bool) -> Event:
+    def is_public(self, agent: str | None) -> bool:
+        return self.public or agent in self.public_agents
+
+    def add_message(self, event: Event, inputs: Inputs, *, relayed: bool = False) -> Event:
         """`relayed` says that an agent wrote this user message, so that it is not the user's words."""
         if event.name == "context":
             event.labels = TAINTED
@@ -50,7 +65,8 @@ class History:
             if borrowed or attached:
                 event.labels = TAINTED
                 self.provenance.read_context([text.replace(own, ""), attached])
-            if not relayed:
+            if not (relayed or self.nested):
+                self.public = self.is_public(event.agent)
                 self.provenance.hear_user(own)
         return self.graph.append(event, inputs)
 

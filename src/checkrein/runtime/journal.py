@@ -68,7 +68,8 @@ class Journal:
 
 
 def _entry(kind: str, history: History | None, call: Call) -> dict[str, Any]:
-    entry = {"type": kind, "tool": call.tool if _NAME.fullmatch(call.tool) else "(unreadable name)"}
+    readable = isinstance(call.tool, str) and _NAME.fullmatch(call.tool)
+    entry = {"type": kind, "tool": call.tool if readable else "(unreadable name)"}
     if call.agent is not None:
         entry["agent"] = call.agent
     if history is not None:

@@ -1,11 +1,13 @@
 """The second half of a call, for frameworks that run the tool themselves."""
 
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import orjson
 
 from checkrein.core.decision import Decision
 from checkrein.core.errors import UsageError
+from checkrein.core.values import Unreadable
 from checkrein.runtime.history import History
 from checkrein.runtime.pipeline import Admitted, Pipeline
 
@@ -21,7 +23,10 @@ class Permit:
         self._pipeline, self._history, self._admitted = pipeline, history, admitted
         self._open = [True]  # `pop` is atomic, so only one thread can settle it
         encoded = admitted.call.encoded
-        unchanged = not encoded or (not pipeline.enforce and isinstance(given, dict))
+        if isinstance(given, Unreadable):  # the entry point that could not translate them still has them
+            given = {}
+        # Observe mode changes nothing, and admits even arguments that could not be read.
+        unchanged = not pipeline.enforce and (not encoded or isinstance(given, Mapping))
         self.args: dict[str, Any] = given if unchanged else orjson.loads(encoded)  # type: ignore[assignment]
 
     def __repr__(self) -> str:
@@ -31,6 +36,10 @@ class Permit:
     def id(self) -> int:
         """The call's event."""
         return self._admitted.event.id
+
+    @property
+    def agent(self) -> str | None:
+        return self._admitted.call.agent
 
     @property
     def decision(self) -> Decision:

@@ -13,7 +13,7 @@ from checkrein.core.decision import ALLOWED, Decision, Reason, Verdict
 from checkrein.core.errors import Denied, StoreError
 from checkrein.core.graph import CLEAN, Event, Inputs
 from checkrein.core.values import Unreadable, copy_arguments, snapshot
-from checkrein.runtime.approvals import Approval, Approvals
+from checkrein.runtime.approvals import Approvals, CallKey
 from checkrein.runtime.history import History
 from checkrein.runtime.journal import Journal
 from checkrein.runtime.tool import UNDESCRIBED, Tool, result_labels
@@ -76,10 +76,10 @@ class Pipeline:
         with history.lock:
             call, decision = self.decide(history, name, args, inputs, agent)
             try:
-                if decision.verdict is Verdict.ALLOW or not self.enforce:
+                if (decision.verdict is Verdict.ALLOW and not history.asked) or not self.enforce:
                     return self._start(history, call, decision)
-                if decision.verdict is Verdict.ASK:
-                    return self._seek_approval(history, call, decision)
+                if decision.verdict is not Verdict.DENY:
+                    return self._settle_approval(history, call, decision)
             except Denied:
                 raise
             except Exception as error:  # noqa: BLE001 - whatever fails, the call is denied
@@ -116,7 +116,7 @@ class Pipeline:
             )
             raise Denied.because(
                 "result.withheld",
-                f"The call succeeded, but its result {cause} and is withheld.",
+                f"The call succeeded, but its result is withheld: it {cause}.",
                 suggestion="Do not repeat a side effect. For a read, ask for less at a time.",
             )
 
@@ -153,30 +153,43 @@ class Pipeline:
         )
         return Admitted(call, manifest, decision, history.add_call(manifest, call))
 
-    def _seek_approval(self, history: History, call: Call, decision: Decision) -> Admitted | Waiting:
-        tool = self.tools[call.tool]
+    def _settle_approval(self, history: History, call: Call, decision: Decision) -> Admitted | Waiting:
+        """An approval or an edit is followed even if the call no longer asks. A rejection is not."""
+        tool, asks = self.tools[call.tool], decision.verdict is Verdict.ASK
         key = (history.id, call.agent, tool.digest, orjson.dumps(call.args, option=orjson.OPT_SORT_KEYS))
         approval = self.approvals.find(key)
-        if approval and approval.answer and (approval.covers(decision) or not approval.answer.approved):
-            return self._follow_answer(history, call, decision, approval, approval.answer)
-        if approval is None or not approval.covers(decision):
-            approval = self.approvals.open(key, _request(history, tool, call, decision))
-        self._journal.decision(history, call, decision, wait=True, approval=approval.request.id)
-        return Waiting(call, approval.request)
+        if approval and approval.key != key:
+            return self._admit_edited(history, call, key, approval.key[-1])
+        if approval and (answer := approval.answer):
+            if asks and not answer.approved:
+                raise self.rejection(history, call, approval.request, answer)
+            if answer.approved and answer.args is not None and answer.args != call.args:
+                self.approvals.remove(approval.request.id)
+                return self._admit_edited(history, call, key, answer.args)
+            if answer.approved and approval.covers(decision):
+                return self._start_approved(history, call, decision, approval.request.id, answer)
+        if not asks:
+            return self._start(history, call, decision)
+        waiting = approval.request if approval and approval.covers(decision) else None
+        request = waiting or _request(history, tool, call, decision)
+        self._journal.decision(history, call, decision, wait=True, approval=request.id)
+        if waiting is None:
+            history.asked = True
+            self.approvals.open(key, request)
+        return Waiting(call, request)
 
-    def _follow_answer(
-        self, history: History, call: Call, decision: Decision, approval: Approval, answer: Answer
-    ) -> Admitted | Waiting:
-        id_ = approval.request.id
-        if not answer.approved:
-            raise self.rejection(history, call, approval.request, answer)
-        if answer.args is not None and answer.args != call.args:
-            self.approvals.remove(id_)
-            return self.admit(history, call.tool, answer.args, call.inputs, call.agent)
-        admitted = self._start(
-            history, call, Decision(Verdict.ALLOW, decision.reasons), approval=id_, approver=answer.by
-        )
-        self.approvals.remove(id_)
+    def _admit_edited(self, history: History, call: Call, key: CallKey, args: object) -> Admitted | Waiting:
+        step = self.admit(history, call.tool, args, call.inputs, call.agent)
+        if isinstance(step, Waiting):
+            self.approvals.redirect(key, step.request.id)
+        return step
+
+    def _start_approved(
+        self, history: History, call: Call, decision: Decision, approval: str, answer: Answer
+    ) -> Admitted:
+        allowed = Decision(Verdict.ALLOW, decision.reasons)
+        admitted = self._start(history, call, allowed, approval=approval, approver=answer.by)
+        self.approvals.remove(approval)
         if answer.remember:
             history.provenance.remember(call.tool, self.tools[call.tool].flow.values(call))
         return admitted
@@ -206,7 +219,7 @@ def _request(history: History, tool: Tool, call: Call, decision: Decision) -> Ap
         tool=call.tool,
         args=orjson.loads(call.encoded),
         decision=decision,
-        origins=tool.flow.origins(call, history.provenance, tool.is_public(call, history)),
+        origins=tool.flow.origins(call, history.provenance, history.is_public(call.agent)),
         agent=call.agent,
         principal=history.caller.principal,
         tenant=history.caller.tenant,

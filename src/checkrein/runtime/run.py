@@ -28,6 +28,11 @@ class Frame(NamedTuple):
     permit: Permit | None
     outer: "Frame | None"
 
+    @property
+    def agent(self) -> str | None:
+        """A tool that a handler calls acts for the same agent."""
+        return self.permit.agent if self.permit else None
+
 
 CURRENT: ContextVar[Frame | None] = ContextVar("checkrein_run", default=None)
 
@@ -112,7 +117,7 @@ class Run:
         with history.lock:
             call, _ = self.pipeline.decide(history, tool, args, self._inputs(inputs), agent or self._agent)
             return (
-                known.flow.origins(call, history.provenance, known.is_public(call, history)) if known else ()
+                known.flow.origins(call, history.provenance, history.is_public(call.agent)) if known else ()
             )
 
     def adopt(
@@ -136,7 +141,7 @@ class Run:
         """Admit a call that the caller then runs. Raises Denied or ApprovalRequired."""
         admission = self._admission(tool, args, inputs, agent)
         while isinstance(step := admission.advance(), ApprovalRequest):
-            with admission.asking() as approver:
+            with admission.asking(step) as approver:
                 admission.answer = call_blocking(approver, step)
         return step
 
@@ -145,7 +150,7 @@ class Run:
     ) -> Permit:
         admission = self._admission(tool, args, inputs, agent)
         while isinstance(step := await asyncio.to_thread(admission.advance), ApprovalRequest):
-            with admission.asking() as approver:
+            with admission.asking(step) as approver:
                 admission.answer = await call_async(approver, step)
         return step
 
@@ -162,7 +167,7 @@ class Run:
         permit = self.begin(tool, args, inputs=inputs, agent=agent)
         token = CURRENT.set(Frame(self, permit, CURRENT.get()))
         try:
-            result = _unguarded(handler, tool)(**permit.args)
+            result = self._unguarded(handler, tool)(**permit.args)
             if type(result) is CoroutineType:
                 result.close()
                 raise UsageError("The handler is async; use `await run.acall(...)`.")
@@ -185,7 +190,7 @@ class Run:
         permit = await self.abegin(tool, args, inputs=inputs, agent=agent)
         token = CURRENT.set(Frame(self, permit, CURRENT.get()))
         try:
-            result = await call_async(_unguarded(handler, tool), **permit.args)
+            result = await call_async(self._unguarded(handler, tool), **permit.args)
         except BaseException as error:
             await asyncio.shield(asyncio.to_thread(permit.fail, error))
             raise
@@ -199,6 +204,11 @@ class Run:
             self.pipeline, self.history, self._approver, tool, args, sources, agent or self._agent
         )
 
+    def _unguarded(self, handler: Callable[..., Any], tool: str) -> Callable[..., Any]:
+        """A decorated tool given as its own handler must not pass the pipeline twice."""
+        unguard = getattr(handler, "__checkrein_unguard__", None)
+        return unguard(handler, self.pipeline, tool) if unguard else handler
+
     def _inputs(self, ids: Ids) -> Inputs:
         return None if ids is None else self.history.graph.resolve(ids)
 
@@ -210,9 +220,3 @@ def message(role: str, content: Any, agent: str | None, metadata: Mapping[str, A
         )
     except Unreadable as fault:
         raise UsageError(f"The message {fault}.") from None
-
-
-def _unguarded(handler: Callable[..., Any], tool: str) -> Callable[..., Any]:
-    """A decorated tool given as its own handler must not pass the pipeline twice."""
-    declared = getattr(handler, "__checkrein__", None)
-    return declared.handler if declared is not None and declared.name == tool else handler

@@ -60,9 +60,12 @@ class Scope:
             return self._deny(
                 "agent.unknown", "The call names no agent that the spec lists.", "Pass `agent=`."
             )
-        if lead is not None and lead != name and not _delegates(self._agents, lead, name):
-            message = f"`{lead}` may not delegate to `{name}`."
-            return self._deny("agent.delegation", message, "List it under `delegates`.", lead, "delegates")
+        for boss in (lead, *history.caller.delegators):
+            if boss is not None and boss != name and not _delegates(self._agents, boss, name):
+                message = f"`{boss}` may not delegate to `{name}`."
+                return self._deny(
+                    "agent.delegation", message, "List it under `delegates`.", boss, "delegates"
+                )
         tools = self._agents[name].tools
         if tools is not None and self._name not in tools:
             message = f"`{name}` may not use `{self._name}`."

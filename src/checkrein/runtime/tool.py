@@ -39,14 +39,8 @@ class Tool:
         self.digest = definition_digest(name, manifest)
         self.flow = FlowStep(name, manifest, spec, patterns)
         self._spec = spec
-        self._public_agents = {
-            name for name, agent in spec.settings.agents.items() if agent.users == "public"
-        }
         self.gates = tuple(self._gates())
         self.checks = tuple(self._checks())
-
-    def is_public(self, call: Call, history: History) -> bool:
-        return history.public or call.agent in self._public_agents
 
     def _gates(self) -> Iterator[Step]:
         name, manifest, spec = self.name, self.manifest, self._spec
@@ -67,7 +61,7 @@ class Tool:
             yield _always(reasons)
 
     def _check_flow(self, call: Call, history: History) -> Sequence[Reason]:
-        return self.flow.check(call, history.provenance, self.is_public(call, history))
+        return self.flow.check(call, history.provenance, history.is_public(call.agent))
 
     def _needs_person(self) -> Iterator[Reason]:
         manifest, approvals = self.manifest, self._spec.settings.approvals
