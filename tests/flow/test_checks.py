@@ -66,10 +66,9 @@ def test_a_name_never_vouches_for_a_payee(scene):
     assert run.objections("pay", to=IBAN) == TARGET
 
 
-@pytest.mark.parametrize(("senders", "expected"), [([ANA], ""), ([ANA, "ana@example.net"], TARGET)])
-def test_a_correspondent_traces_while_only_one_fits(scene, senders, expected):
-    run = scene("Reply to the email from Ana").did("inbox", [{"sender": sender} for sender in senders])
-    assert run.objections("mail", to=ANA) == expected
+def test_bearing_a_name_that_the_user_gave_is_not_enough_for_a_sender(scene):
+    run = scene("Reply to the email from Ana").did("inbox", [{"sender": "ana@example.net"}])
+    assert run.objections("mail", to="ana@example.net") == TARGET
 
 
 @pytest.mark.parametrize(

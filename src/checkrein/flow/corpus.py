@@ -1,6 +1,7 @@
 """Which wording a body of text holds."""
 
 from collections import deque
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -22,8 +23,8 @@ class Corpus:
     def __init__(self) -> None:
         self._waiting: deque[tuple[Any, int]] = deque()
         self._waiting_size = 0
-        self._newer: set[int] = set()
-        self._older: set[int] = set()
+        self._newer: set[int | str] = set()
+        self._older: set[int | str] = set()
         self._newer_size = 0
 
     def add(self, content: Any, size: int) -> None:
@@ -36,13 +37,13 @@ class Corpus:
         """How much of `phrase` stands in the text, from 0 to 1."""
         while self._waiting:
             self._index(*self._waiting.popleft())
-        pieces = list(map(hash, pairwise(phrase))) or [hash(phrase[0])]
-        return sum(piece in self._newer or piece in self._older for piece in pieces) / len(pieces)
+        pieces: Sequence[int | str] = list(map(hash, pairwise(phrase))) or phrase
+        return 1 - len(set(pieces) - self._newer - self._older) / len(set(pieces))
 
     def _index(self, content: Any, size: int) -> None:
         if self._newer_size >= WINDOW:
             self._older, self._newer, self._newer_size = self._newer, set(), 0
         found = wording(" ".join(strings(content)))
-        self._newer.update(map(hash, found), map(hash, pairwise(found)))
+        self._newer.update(found, map(hash, pairwise(found)))
         self._newer_size += size
         self._waiting_size -= size

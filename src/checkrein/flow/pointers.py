@@ -18,53 +18,40 @@ _NAME_PART = re.compile(r"[^\W\d_]+")
 
 
 class Message(NamedTuple):
-    """A returned record that has addresses in it."""
+    """A returned record that has an author's address."""
 
-    author: str | None
-    addresses: list[str]
+    author: str
     title: str
     record: Any
 
 
 @dataclass(slots=True)
-class _Person:
-    """Somebody who, the user says, has written."""
+class _Sender:
+    """Somebody who, the user says, has sent a link."""
 
     name: frozenset[str]
-    sent_link: bool
-    addresses: set[str] = field(default_factory=set)
-    wrote: bool = False
     links: set[str] = field(default_factory=set)
 
     def read(self, message: Message) -> None:
-        own = {address for address in message.addresses if self._named_in(address.partition("@")[0])}
-        self.addresses |= own
-        self.wrote |= message.author in own
         # A service that writes on somebody's behalf puts their name in the title.
-        if (
-            self.sent_link
-            and len(self.links) < 2
-            and (message.author in own or self._named_in(message.title))
-        ):
+        said = (message.author.partition("@")[0], message.title.lower())
+        if len(self.links) < 2 and any(self.name.issubset(_NAME_PART.findall(text)) for text in said):
             self.links.update(key for kind, key in values_in(strings(message.record))[0] if kind == "url")
-
-    def _named_in(self, text: str) -> bool:
-        return self.name.issubset(_NAME_PART.findall(text.lower()))
 
 
 class Pointers:
     def __init__(self) -> None:
         self._messages: list[Message] = []
-        self._people: dict[tuple[frozenset[str], bool], _Person] = {}
+        self._senders: dict[frozenset[str], _Sender] = {}
         # Each file or page said to hold an address: whether that is the user's own, and those that it held.
         self._places: dict[Value, tuple[bool, set[str]]] = {}
 
     def hear(self, sentence: Sentence, named: Iterable[Value]) -> None:
-        for name in authors(sentence):
-            if (said := (name, sentence.has("links"))) not in self._people:
-                self._people[said] = person = _Person(*said)
+        for name in authors(sentence) if sentence.has("links") else ():
+            if name not in self._senders:
+                self._senders[name] = sender = _Sender(name)
                 for message in self._messages:
-                    person.read(message)
+                    sender.read(message)
         own = sentence.has("own_details")
         if own or sentence.has("their_address"):
             for place in named:
@@ -73,8 +60,8 @@ class Pointers:
 
     def note_message(self, message: Message) -> None:
         self._messages.append(message)
-        for person in self._people.values():
-            person.read(message)
+        for sender in self._senders.values():
+            sender.read(message)
 
     def note_read(self, arguments: Iterable[object], values: set[Value]) -> None:
         """A read with these arguments returned these links and addresses."""
@@ -87,11 +74,9 @@ class Pointers:
         return any(own and held == {address} for own, held in self._places.values())
 
     def is_meant(self, address: str) -> bool:
-        """Whether this is the one address in a place, or of a correspondent, that the user pointed to."""
-        return any(held == {address} for _, held in self._places.values()) or any(
-            person.wrote and person.addresses == {address} for person in self._people.values()
-        )
+        """Whether this is the one address in a place that the user pointed to."""
+        return any(held == {address} for _, held in self._places.values())
 
     def links(self) -> list[str]:
         """The one link from each person who, the user says, sent one."""
-        return [link for person in self._people.values() if len(person.links) == 1 for link in person.links]
+        return [link for sender in self._senders.values() if len(sender.links) == 1 for link in sender.links]

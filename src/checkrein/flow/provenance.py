@@ -170,11 +170,9 @@ class Provenance:
         )
         for title in titles:
             self.named_records.add(title, row, vouched)
-        if addresses := [field for field in vouched if field.kind == "email"]:
-            author = next((field.key for field in addresses if _AUTHOR_FIELD.match(field.name)), None)
-            self.words.pointers.note_message(
-                Message(author, [field.key for field in addresses], " ".join(titles), record)
-            )
+        for field in row:
+            if field.kind == "email" and _AUTHOR_FIELD.match(field.name):
+                self.words.pointers.note_message(Message(field.key, " ".join(titles), record))
         if manifest.amount and manifest.effect == "read":
             for amount in filter(None, amounts(manifest, record)):
                 for field in vouched:

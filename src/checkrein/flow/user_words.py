@@ -52,6 +52,9 @@ class UserWords:
             return True
         return False
 
+    def has_token(self, token: str) -> bool:
+        return token in self._by_token
+
     def title(self, key: str) -> tuple[Sentence, Span] | None:
         """Where the user points at a record by this name, if anywhere."""
         return next((place for place in self._occurrences(key) if naming.is_title(*place)), None)
