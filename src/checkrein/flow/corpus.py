@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+from checkrein.core.text import words
 from checkrein.core.values import strings
-from checkrein.flow.text import words
 
 # More text than any model's context holds. Older wording is forgotten, which bounds time and memory.
 WINDOW = 4_000_000

@@ -5,14 +5,10 @@ import re
 import unicodedata
 from collections.abc import Callable
 
+from checkrein.core.address import canonical_address, mailboxes
+from checkrein.core.text import lower
 from checkrein.core.url import parse_url
-from checkrein.flow.text import LETTER, lower
 
-_LABEL = rf"(?:{LETTER}++|-++){{1,20}}+"
-ADDRESS = rf"(?={LETTER})(?:{LETTER}++|[.+'=-]){{1,20}}+@{_LABEL}(?:\.{_LABEL}){{1,12}}+"
-_ADDRESS = re.compile(ADDRESS)
-_MAILBOX = rf"(?:\"[^\"@<>\r\n]{{0,99}}\" ?|[^\"@<>,;\r\n]{{0,99}})<({ADDRESS})>|({ADDRESS})"
-_MAILBOXES = re.compile(rf" *(?:{_MAILBOX}) *(?:[,;]|\Z)")
 _IBAN = re.compile(r"[A-Z]{2}\d{2}[A-Z\d]{4,30}", re.ASCII)
 _PHONE = re.compile(r"\+?\d{7,15}", re.ASCII)
 
@@ -20,19 +16,6 @@ _PHONE = re.compile(r"\+?\d{7,15}", re.ASCII)
 def split(kind: str, text: str) -> list[str]:
     """The targets in one string: a header such as `Ana <a@x.org>, b@x.org` holds several."""
     return (mailboxes(text) or [text]) if kind == "email" else [text]
-
-
-def mailboxes(text: str) -> list[str]:
-    """The addresses in `text`, if it holds nothing else."""
-    if _ADDRESS.fullmatch(text):
-        return [text]
-    found, position = [], 0
-    while position < len(text):
-        if not (mailbox := _MAILBOXES.match(text, position)):
-            return []
-        found.append(mailbox[1] or mailbox[2])
-        position = mailbox.end()
-    return found
 
 
 def canonical(kind: str, text: str) -> str | None:
@@ -55,13 +38,6 @@ def as_text(value: object) -> str:
 
 def name_key(text: str) -> str:
     return " ".join(lower(unicodedata.normalize("NFC", text)).replace("’", "'").split()).lstrip("#@")
-
-
-def _email(text: str) -> str | None:
-    if not _ADDRESS.fullmatch(text):
-        return None
-    # Lowering would turn some look-alikes, such as the Kelvin sign, into ASCII.
-    return text.lower() if text.isascii() else text
 
 
 def _url(text: str) -> str | None:
@@ -87,7 +63,7 @@ def _path(text: str) -> str | None:
 
 
 _READERS: dict[str, Callable[[str], str | None]] = {
-    "email": _email,
+    "email": canonical_address,
     "url": _url,
     "iban": _iban,
     "phone": _phone,

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from checkrein.flow.kinds import ADDRESS
-from checkrein.flow.text import LETTER
+from checkrein.core.address import ADDRESS
+from checkrein.core.text import LETTER
 from checkrein.spec.languages import languages
 
 Mention = tuple[str, str]  # a kind, and the text as it stands

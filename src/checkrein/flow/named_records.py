@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
+from checkrein.core.text import TOKEN, lower, normalise
 from checkrein.flow.kinds import name_key
 from checkrein.flow.records import Field
 from checkrein.flow.sentence import Sentence, Span
-from checkrein.flow.text import TOKEN, lower, normalise
 from checkrein.flow.trust import Trust
 from checkrein.flow.user_words import UserWords
 

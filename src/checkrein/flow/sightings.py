@@ -3,7 +3,8 @@
 import re
 from urllib.parse import urljoin
 
-from checkrein.flow.kinds import canonical, mailboxes
+from checkrein.core.address import mailboxes
+from checkrein.flow.kinds import canonical
 from checkrein.flow.mentions import links_and_addresses
 
 Value = tuple[str, str]  # a kind, and a canonical value

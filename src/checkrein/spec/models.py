@@ -120,6 +120,18 @@ class Approvals(Section):
     expire_seconds: Annotated[int, Field(ge=1, le=30 * 24 * 3600), Tighter.LOWER] = 3600
 
 
+class PolicySettings(Section):
+    """The operator's rules. `facts` gives each predicate's rows; a row of one value needs no list."""
+
+    files: Annotated[list[Text], Tighter.NEITHER] = []
+    rules: Annotated[Text | None, Tighter.NEITHER] = None
+    default: Annotated[Literal["allow", "deny"], Tighter.HIGHER] = "allow"
+    facts: Annotated[dict[Text, list[Any]], Tighter.NEITHER] = {}
+    run_facts: Annotated[list[Text], Tighter.FEWER] = []
+    max_steps: Annotated[int, Field(ge=100, le=100_000_000), Tighter.LOWER] = 1_000_000
+    deadline_ms: Annotated[int, Field(ge=1, le=60_000), Tighter.LOWER] = 1000
+
+
 class Require(Section):
     """What the spec and each run must state."""
 
@@ -139,6 +151,7 @@ class Settings(Section):
     intents: Annotated[dict[Text, list[Text]], Tighter.FEWER] = {}
     trusted: Annotated[dict[Text, list[Text]], Tighter.FEWER] = {}
     flow: Flow = Flow()
+    policy: PolicySettings = PolicySettings()
     approvals: Approvals = Approvals()
     require: Require = Require()
 

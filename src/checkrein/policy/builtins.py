@@ -1,0 +1,100 @@
+"""The built-in tests and functions. Each returns None for arguments of the wrong type."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from fnmatch import translate
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from jsonschema_rs import ValidationError
+
+from checkrein.core.address import canonical_address, mailboxes
+from checkrein.core.url import parse_url
+from checkrein.spec.schemas import compile_schema
+
+
+class Builtin(NamedTuple):
+    arity: int
+    function: Callable[..., Any]
+
+
+@lru_cache(maxsize=1024)
+def pattern(text: str) -> Callable[[str], bool] | None:
+    """A search that takes linear time, in the dialect of argument schemas. None if it is no such pattern."""
+    try:
+        return compile_schema({"pattern": text}).is_valid
+    except ValidationError:
+        return None
+
+
+@lru_cache(maxsize=1024)
+def _glob(text: str) -> Callable[[str], bool]:
+    forms = {text, text.removeprefix("**/")}
+    match = re.compile("|".join(map(translate, forms))).match
+    return lambda value: match(value) is not None
+
+
+# For each test of one text against another: how to prepare the second, once.
+TEXT_TESTS: dict[str, Callable[[str], Callable[[str], bool] | None]] = {
+    "contains": lambda part: lambda text: part in text,
+    "starts_with": lambda start: lambda text: text.startswith(start),
+    "ends_with": lambda end: lambda text: text.endswith(end),
+    "matches": pattern,
+    "glob": _glob,
+}
+
+
+def _text_test(name: str) -> Builtin:
+    def test(text: object, other: object) -> bool | None:
+        prepared = TEXT_TESTS[name](other) if type(text) is str and type(other) is str else None
+        return prepared(text) if prepared else None  # type: ignore[arg-type]
+
+    return Builtin(2, test)
+
+
+def _of(types: tuple[type, ...], function: Callable[..., Any], arity: int = 1) -> Builtin:
+    return Builtin(
+        arity, lambda *values: function(*values) if all(type(v) in types for v in values) else None
+    )
+
+
+def _domain(text: str) -> str | None:
+    """Of exactly one address, so that a second cannot hide behind the first."""
+    found = mailboxes(text)
+    return (canonical_address(found[0]) or "").partition("@")[2] if len(found) == 1 else None
+
+
+def _host(text: str) -> str | None:
+    url = parse_url(text)
+    return url.host.removesuffix(".") if url else None
+
+
+def _timestamp(text: str) -> float | None:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _calendar(part: Callable[[datetime], int]) -> Builtin:
+    return _of(
+        _NUMBER, lambda seconds: part(datetime.fromtimestamp(seconds, UTC)) if 0 <= seconds < 2**37 else None
+    )
+
+
+_TEXT, _NUMBER = (str,), (int, float)
+
+TESTS = {name: _text_test(name) for name in TEXT_TESTS}
+FUNCTIONS = {
+    "lower": _of(_TEXT, str.lower),
+    "length": _of((str, list, dict), len),
+    "domain": _of(_TEXT, _domain),
+    "host": _of(_TEXT, _host),
+    "abs": _of(_NUMBER, abs),
+    "mod": _of(_NUMBER, lambda number, divisor: number % divisor if divisor else None, 2),
+    "timestamp": _of(_TEXT, _timestamp),
+    "hour": _calendar(lambda moment: moment.hour),
+    "weekday": _calendar(datetime.isoweekday),
+}

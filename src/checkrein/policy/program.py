@@ -1,0 +1,183 @@
+"""A policy that is known to make sense: its rules and facts, and what each predicate depends on."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import Any
+
+from checkrein.core.errors import Problem, SpecError
+from checkrein.policy.custom import Customs
+from checkrein.policy.dependencies import groups_in_order, uses
+from checkrein.policy.order import Unsafe, order
+from checkrein.policy.parser import parse
+from checkrein.policy.resolve import RESERVED, Resolver, is_custom
+from checkrein.policy.syntax import HEADS, Node, Rule, variables
+from checkrein.policy.vocabulary import ACTIONS, SUBJECTS
+from checkrein.spec.load import Spec
+
+MAX_FILE_BYTES = 4 * 2**20
+MAX_CONDITIONS = 100
+
+Row = tuple[Any, ...]
+
+
+class Level(IntEnum):
+    """What must be known before something can be evaluated."""
+
+    POLICY = 0
+    RUN = 1
+    HISTORY = 2
+    ACTION = 3
+
+
+@dataclass(slots=True)
+class Program:
+    """`groups` holds the helper predicates that recur through each other, each after those that it uses."""
+
+    rules: dict[str, list[Rule]]
+    facts: dict[str, list[Row]]
+    run_facts: frozenset[str]
+    arities: dict[str, int | None]
+    groups: list[tuple[str, ...]]
+    recursive: frozenset[str]
+    levels: dict[str, Level]
+    customs: Customs
+    digest: str
+
+    def level(self, nodes: Iterable[Node]) -> Level:
+        return max((self._level(inner) for node in nodes for inner in node.walk()), default=Level.POLICY)
+
+    def _level(self, node: Node) -> Level:
+        if node.kind == "given":
+            return Level.RUN if node.name in ("principal", "tenant") else Level.ACTION
+        if node.kind not in ("atom", "seen"):
+            return Level.ACTION if is_custom(node) else Level.POLICY
+        if node.name in (*ACTIONS, "earlier", "origin"):
+            return Level.ACTION
+        if node.name in SUBJECTS or (node.name.startswith("$") and node.name not in self.levels):
+            return Level.HISTORY
+        return Level.RUN if node.name == "role" else self.levels.get(node.name, Level.POLICY)
+
+
+def load_program(spec: Spec, customs: Customs) -> Program:
+    """Read and check the spec's policy. Nothing is evaluated. Raises SpecError with every fault found."""
+    settings, problems = spec.settings.policy, list[Problem]()
+    sources = list(_sources(spec, problems))
+    written = [rule for source in sources for rule in _parse(source, problems)]
+    _raise_any(problems)
+    facts = {name: [as_row(row) for row in rows] for name, rows in settings.facts.items()}
+    arities = _arities(written, facts, spec, problems)
+    resolved = [Resolver(rule, arities, customs, problems).resolve() for rule in written]
+    _raise_any(problems)
+
+    rules: dict[str, list[Rule]] = defaultdict(list)
+    for rule in resolved:
+        if (
+            not rule.body
+            and rule.head.name not in HEADS
+            and all(arg.kind == "const" for arg in rule.head.args)
+        ):
+            facts.setdefault(rule.head.name, []).append(tuple(arg.value for arg in rule.head.args))
+        else:
+            rules[rule.head.name].append(rule)
+            problems += _unsafe(rule)
+    groups, recursive = groups_in_order(rules, customs, problems)
+    _raise_any(problems)
+    digest = hashlib.sha256(repr([text for text, _, _ in sources]).encode()).hexdigest()
+    run_facts = frozenset(settings.run_facts)
+    levels = dict.fromkeys(run_facts, Level.RUN)
+    program = Program(
+        dict(rules), facts, run_facts, arities, groups, recursive, levels, customs, f"sha256:{digest}"
+    )
+    for group in groups:
+        level = program.level(
+            node for name in group for rule in rules[name] for node in (rule.head, *rule.body)
+        )
+        levels.update(dict.fromkeys(group, level))
+    return program
+
+
+def as_row(row: Any) -> Row:
+    return tuple(row) if isinstance(row, list | tuple) else (row,)
+
+
+def _sources(spec: Spec, problems: list[Problem]) -> Iterator[tuple[str, str, int]]:
+    """Each text, with its file and first line. A path is relative to the spec file that names it."""
+    settings = spec.settings.policy
+    for index, name in enumerate(settings.files):
+        where = ("policy", "files", index)
+        path = Path((spec.locate(*where) or "").rpartition(":")[0]).parent / name
+        try:
+            with path.open(encoding="utf-8-sig") as file:
+                text = file.read(MAX_FILE_BYTES + 1)
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+            problems.append(spec.problem(where, f"Cannot read `{path}`: {cause}.", "Check the file."))
+            continue
+        if len(text) > MAX_FILE_BYTES:
+            problems.append(spec.problem(where, f"`{path}` is larger than 4 MiB.", "Split it."))
+        else:
+            yield text, str(path), 1
+    if settings.rules:
+        file, _, line = (spec.locate("policy", "rules") or "policy.rules:0").rpartition(":")
+        yield settings.rules, file, max(int(line) + ("\n" in settings.rules), 1)
+
+
+def _parse(source: tuple[str, str, int], problems: list[Problem]) -> list[Rule]:
+    try:
+        return parse(*source)
+    except SpecError as error:
+        problems += error.problems
+        return []
+
+
+def _arities(
+    rules: list[Rule], facts: Mapping[str, list[Row]], spec: Spec, problems: list[Problem]
+) -> dict[str, int | None]:
+    """A predicate's first fact or head sets its arity; for one with neither, its first use does."""
+    arities: dict[str, int | None] = {}
+    declared = [(name, ("facts", name)) for name in facts]
+    declared += [(name, ("run_facts", index)) for index, name in enumerate(spec.settings.policy.run_facts)]  # type: ignore[misc]
+    for name, path in declared:
+        lengths = {len(row) for row in facts.get(name, ())}
+        if name in RESERVED or name in HEADS or not (name.isidentifier() and name[0].islower()):
+            problems.append(spec.problem(("policy", *path), f"`{name}` cannot name facts.", "Rename it."))
+        elif len(lengths) > 1:
+            problems.append(spec.problem(("policy", *path), "The rows differ in length.", "Make them equal."))
+        arities[name] = min(lengths, default=None)
+    for rule in rules:
+        if arities.get(rule.head.name) is None:
+            arities[rule.head.name] = len(rule.head.args)
+    for rule in rules:
+        for node, _ in uses(rule):
+            if arities.get(node.name, 0) is None:
+                arities[node.name] = len(node.args)
+    return arities
+
+
+def _unsafe(rule: Rule) -> Iterator[Problem]:
+    if sum(node.kind in ("atom", "test") for node in rule.walk()) > MAX_CONDITIONS:
+        yield rule.problem(
+            f"The rule has more than {MAX_CONDITIONS} conditions.", "List the values as facts."
+        )
+        return
+    # The value in question is given to a `trust` rule.
+    given = frozenset(arg.name for arg in rule.head.args if arg.kind == "var" and rule.head.name == "trust")
+    try:
+        order(
+            (*rule.body, Node("test", "has", (Node("apply", "[]", rule.head.args),), rule.line)), given, given
+        )
+        if given - variables(rule.body):
+            raise Unsafe(rule.head, given)
+    except Unsafe as fault:
+        names = ", ".join(f"`{name}`" for name in fault.names)
+        suggestion = "Bind it with a predicate, `=` or `in` outside any `not`, and in every alternative."
+        yield rule.problem(f"Unsafe variable: nothing gives {names} a value.", suggestion, fault.node)
+
+
+def _raise_any(problems: list[Problem]) -> None:
+    if problems:
+        raise SpecError(dict.fromkeys(problems))

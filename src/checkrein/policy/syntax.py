@@ -1,0 +1,139 @@
+"""The tree of a policy."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import orjson
+
+from checkrein.core.errors import Problem
+
+Kind = Literal[
+    # Values
+    "const",  # `name` is its JSON text
+    "var",
+    "given",  # args, tool, principal, tenant, agent or now
+    "field",  # a value and a key
+    "apply",  # a function, an operator, or [] or {} around their items
+    "aggregate",  # a [] of the terms, and the body
+    # Conditions
+    "atom",
+    "test",  # a comparison, `in`, or a predicate that binds nothing
+    "not",
+    "and",
+    "or",
+    # Conditions that only the optimiser writes
+    "bind",  # names a value, known or not
+    "seen",  # an atom on a view, then the event or action whose ancestor must have given the row
+]
+
+DECISIONS = ("deny", "ask", "allow")
+HEADS = (*DECISIONS, "trust")
+COMPARISONS = ("=", "!=", "<", "<=", ">", ">=")
+_INFIX = (*COMPARISONS, "in", "+", "-", "*", "/")
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """A variable that is local to an aggregate or a negation, or anonymous, has `#n` after its name."""
+
+    kind: Kind
+    name: str = ""
+    args: tuple["Node", ...] = ()
+    line: int = field(default=0, compare=False)
+    value: Any = field(default=None, compare=False, repr=False)
+    variables: frozenset[str] = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        own = [self.name] if self.kind == "var" else []
+        object.__setattr__(self, "variables", variables(self.args).union(own))
+
+    def with_args(self, args: Iterable["Node"]) -> "Node":
+        return Node(self.kind, self.name, tuple(args), self.line, self.value)
+
+    def walk(self) -> Iterator["Node"]:
+        pending = [self]
+        while pending:
+            yield (node := pending.pop())
+            pending += reversed(node.args)
+
+    def replace(self, change: Callable[["Node"], "Node | None"]) -> "Node":
+        """The tree with each outermost node for which `change` gives one swapped for it."""
+        return change(self) or (
+            self.with_args(arg.replace(change) for arg in self.args) if self.args else self
+        )
+
+    def substitute(self, values: Mapping[str, "Node"]) -> "Node":
+        return self.replace(lambda node: values.get(node.name) if node.kind == "var" else None)
+
+    def __str__(self) -> str:
+        return show(self)
+
+
+Body = tuple[Node, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rule:
+    head: Node
+    body: Body
+    file: str
+    line: int
+    message: str = ""
+    hint: str = ""
+
+    @property
+    def location(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    def walk(self) -> Iterator[Node]:
+        """Every node of the body and of the head's arguments."""
+        for root in (*self.head.args, *self.body):
+            yield from root.walk()
+
+    def problem(self, message: str, suggestion: str, node: Node | None = None) -> Problem:
+        return Problem(self.file, (node and node.line) or self.line, self.head.name, message, suggestion)
+
+
+def const(value: Any, line: int = 0) -> Node:
+    return Node("const", orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode(), (), line, value)
+
+
+def var(name: str) -> Node:
+    return Node("var", name)
+
+
+def conjunction(body: Iterable[Node]) -> Node:
+    return Node("and", "", tuple(body))
+
+
+def variables(nodes: Iterable[Node]) -> frozenset[str]:
+    return frozenset().union(*(node.variables for node in nodes))
+
+
+def show(node: Node, *, exact: bool = False) -> str:
+    """The node as policy text. `exact` keeps the marks that tell local variables apart."""
+    parts = [
+        f"({text})"
+        if arg.kind == "apply" and arg.name in _INFIX and node.kind in ("apply", "field")
+        else text
+        for arg in node.args
+        for text in [show(arg, exact=exact)]
+    ]
+    if node.kind == "field":
+        key = node.args[1].value
+        return f"{parts[0]}.{key}" if type(key) is str and key.isidentifier() else f"{parts[0]}[{parts[1]}]"
+    if node.name in _INFIX:
+        return f" {node.name} ".join(parts)
+    forms = {
+        "var": lambda: node.name if exact else node.name.partition("#")[0],
+        "and": lambda: ", ".join(parts),
+        "or": lambda: f"({' ; '.join(parts)})",
+        "not": lambda: f"not {parts[0]}" if len(node.args[0].args) == 1 else f"not ({parts[0]})",
+        "aggregate": lambda: f"{node.name} {{ {parts[0][1:-1]} : {parts[1]} }}",
+        "[]": lambda: f"[{', '.join(parts)}]",
+        "{}": lambda: "{" + ", ".join(map(": ".join, zip(parts[::2], parts[1::2], strict=True))) + "}",
+    }
+    if form := forms.get(node.name if node.kind == "apply" else node.kind):
+        return form()
+    return f"{node.name}({', '.join(parts)})" if parts else node.name
