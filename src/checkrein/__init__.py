@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         UsageError,
         explain,
     )
+    from checkrein.policy.custom import Probabilistic
     from checkrein.runtime.guard import Guard
     from checkrein.runtime.permit import Permit
     from checkrein.runtime.run import Run
@@ -30,6 +31,7 @@ __all__ = [
     "Guard",
     "Origin",
     "Permit",
+    "Probabilistic",
     "Reason",
     "Run",
     "SpecError",
@@ -53,6 +55,7 @@ _HOMES = {
         "UsageError",
         "explain",
     ),
+    "policy.custom": ("Probabilistic",),
     "runtime.guard": ("Guard",),
     "runtime.permit": ("Permit",),
     "runtime.run": ("Run",),

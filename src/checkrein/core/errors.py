@@ -80,6 +80,18 @@ class ApprovalRequired(CheckreinError):
         return f"Approval {self.approval_id} is required: {_summary(self.decision)}"
 
 
+class LimitPassed(Exception):
+    """A policy's evaluation was stopped; the text names the limit. Callers see it only as a denial."""
+
+    def reason(self, location: str | None = None) -> Reason:
+        return Reason.deny(
+            "policy.limit",
+            f"The policy passed {self}.",
+            suggestion="`checkrein policy check` finds costly rules; the limits are under `policy`.",
+            location=location,
+        )
+
+
 def _summary(decision: Decision) -> str:
     return " ".join(reason.message for reason in decision.reasons if reason.verdict is decision.verdict)
 

@@ -33,6 +33,7 @@ class Event:
     id: int = 0
     inputs: tuple[int, ...] = ()
     chain: int = TRUNK
+    time: float = 0.0
 
 
 # The events that an action follows. None stands for everything before it.
@@ -99,6 +100,18 @@ class RunGraph:
 
     def reaches(self, ancestor: Event, event: Event) -> bool:
         return ancestor is not event and ancestor.id <= self.horizon(event, ancestor.chain)
+
+    def follows_any(self, event: Event, first: dict[int, int], earliest: int, limit: int) -> bool:
+        """Whether `event` is or follows one of a set of events with an id up to `limit`.
+
+        `first` has the set's first id on each chain, and `earliest` is the least of those.
+        """
+        if earliest > limit or event.chain == TRUNK:
+            return earliest <= limit
+        if first.get(event.chain, limit + 1) <= limit or earliest <= self._seen(event, TRUNK):
+            return True
+        seen = self._chains[event.chain].seen
+        return any(first[chain] <= self._seen(event, chain) for chain in first.keys() & seen.keys())
 
     def _seen(self, event: Event, chain: int) -> int:
         log = self._chains[event.chain].seen.get(chain)

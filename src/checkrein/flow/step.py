@@ -8,6 +8,7 @@ from checkrein.core.decision import Reason, Verdict
 from checkrein.core.graph import UNTRUSTED
 from checkrein.flow import checks
 from checkrein.flow.checks import Objection
+from checkrein.flow.kinds import as_text, canonical, split
 from checkrein.flow.provenance import Provenance
 from checkrein.flow.targets import Target, declared_targets, handed_urls, mentioned
 from checkrein.flow.tracing import Tracer
@@ -16,6 +17,7 @@ from checkrein.spec.load import Spec
 from checkrein.spec.models import Action, Manifest
 
 Check = Callable[[Tracer, list[Target]], Iterator[Objection]]
+ByPolicy = Callable[[str], bool] | None
 
 _VERDICTS = {"report": Verdict.ALLOW, "ask": Verdict.ASK, "deny": Verdict.DENY}
 
@@ -50,7 +52,7 @@ class FlowStep:
         }
         self._reasons: dict[Objection, Reason] = {}
 
-    def check(self, call: Call, known: Provenance, public: bool) -> list[Reason]:
+    def check(self, call: Call, known: Provenance, public: bool, by_policy: ByPolicy) -> list[Reason]:
         due = self._after_untrusted if public or UNTRUSTED in call.labels else []
         if known.holds_secrets:
             due = due + self._holding_secrets
@@ -59,13 +61,31 @@ class FlowStep:
         targets = self._targets(call)
         if not self._always and not any(target.kind == "url" for target in targets):
             return []
-        tracer = Tracer(call, self._manifest, known, self._patterns, public, self._named_records)
+        tracer = Tracer(call, self._manifest, known, self._patterns, public, self._named_records, by_policy)
         found = {objection: verdict for check, verdict in due for objection in check(tracer, targets)}
         return [self._reason(objection, verdict) for objection, verdict in found.items()]
 
-    def origins(self, call: Call, known: Provenance, public: bool) -> tuple[Origin, ...]:
-        tracer = Tracer(call, self._manifest, known, self._patterns, public, self._named_records)
+    def origins(self, call: Call, known: Provenance, public: bool, by_policy: ByPolicy) -> tuple[Origin, ...]:
+        tracer = Tracer(call, self._manifest, known, self._patterns, public, self._named_records, by_policy)
         return tuple(map(tracer.origin, self.values(call)))
+
+    def level_of(self, call: Call, known: Provenance, public: bool, value: object) -> str | None:
+        """The trust level of any scalar: as the target that it is, else by what it looks like."""
+        if type(value) not in (str, int, float):
+            return None
+        text = as_text(value)
+        targets = [target for target in self.values(call) if target.text == text]
+        if not targets:
+            kinds = (
+                "email",
+                "iban",
+                *(["url"] if "://" in text or text.startswith("www.") else []),
+                "literal",
+            )
+            kind = next((kind for kind in kinds if canonical(kind, text)), "literal")
+            targets = [Target("", kind, part, canonical(kind, part)) for part in split(kind, text)]
+        tracer = Tracer(call, self._manifest, known, self._patterns, public, self._named_records)
+        return min(tracer.source(target).trust for target in targets).name.lower()
 
     def values(self, call: Call) -> list[Target]:
         """The call's targets, then the links and addresses in its text."""

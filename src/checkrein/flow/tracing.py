@@ -1,6 +1,7 @@
 """Traces each value of one call to the most trusted place that it could have come from."""
 
 import posixpath
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from checkrein.core.approval import Origin
@@ -15,6 +16,7 @@ from checkrein.spec.models import Manifest
 
 _USER = Source(Trust.USER, "the user's words")
 _SPEC = Source(Trust.USER, "the spec's `trusted` list")
+_POLICY = Source(Trust.USER, "a `trust` rule of the policy")
 _DEFAULT = Source(Trust.USER, "the tool's own default")
 _REMEMBERED = Source(Trust.USER, "an approval that was remembered")
 _NAMED_RECORD = "a record that the user named"
@@ -32,6 +34,7 @@ class Tracer:
     patterns: TrustedPatterns
     public: bool
     named_records: bool
+    by_policy: Callable[[str], bool] | None = None
 
     def traces(self, target: Target) -> bool:
         return self.source(target).trust >= Trust.SYSTEM
@@ -47,6 +50,10 @@ class Tracer:
             return _REMEMBERED
         if self._is_default(target):
             return _DEFAULT
+        if self.by_policy and (
+            self.by_policy(target.text) or (key and key != target.text and self.by_policy(key))
+        ):
+            return _POLICY
         if key is None:
             return Source(Trust.TEXT, f"nowhere, since it is not a valid {kind}")
         if self.patterns.match(kind, key):

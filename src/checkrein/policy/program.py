@@ -17,6 +17,7 @@ from checkrein.policy.resolve import RESERVED, Resolver, is_custom
 from checkrein.policy.syntax import HEADS, Node, Rule, variables
 from checkrein.policy.vocabulary import ACTIONS, SUBJECTS
 from checkrein.spec.load import Spec
+from checkrein.spec.nodes import KeyPath
 
 MAX_FILE_BYTES = 4 * 2**20
 MAX_CONDITIONS = 100
@@ -96,7 +97,7 @@ def load_program(spec: Spec, customs: Customs) -> Program:
         level = program.level(
             node for name in group for rule in rules[name] for node in (rule.head, *rule.body)
         )
-        levels.update(dict.fromkeys(group, level))
+        levels.update(dict.fromkeys(group, max(level, Level.RUN) if run_facts.intersection(group) else level))
     return program
 
 
@@ -111,8 +112,8 @@ def _sources(spec: Spec, problems: list[Problem]) -> Iterator[tuple[str, str, in
         where = ("policy", "files", index)
         path = Path((spec.locate(*where) or "").rpartition(":")[0]).parent / name
         try:
-            with path.open(encoding="utf-8-sig") as file:
-                text = file.read(MAX_FILE_BYTES + 1)
+            with path.open(encoding="utf-8-sig") as stream:
+                text = stream.read(MAX_FILE_BYTES + 1)
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
             problems.append(spec.problem(where, f"Cannot read `{path}`: {cause}.", "Check the file."))
@@ -139,8 +140,8 @@ def _arities(
 ) -> dict[str, int | None]:
     """A predicate's first fact or head sets its arity; for one with neither, its first use does."""
     arities: dict[str, int | None] = {}
-    declared = [(name, ("facts", name)) for name in facts]
-    declared += [(name, ("run_facts", index)) for index, name in enumerate(spec.settings.policy.run_facts)]  # type: ignore[misc]
+    declared: list[tuple[str, KeyPath]] = [(name, ("facts", name)) for name in facts]
+    declared += [(name, ("run_facts", index)) for index, name in enumerate(spec.settings.policy.run_facts)]
     for name, path in declared:
         lengths = {len(row) for row in facts.get(name, ())}
         if name in RESERVED or name in HEADS or not (name.isidentifier() and name[0].islower()):

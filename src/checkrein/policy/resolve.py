@@ -19,7 +19,7 @@ _CHOICES = {("origin", 1): ORIGIN_LEVELS, ("message", 1): ("user", "assistant", 
 
 
 class Resolver:
-    """`arities` are those of the predicates that the policy defines; None fits any. Faults go to `problems`."""
+    """`arities` are those of the policy's own predicates; None fits any. Faults go to `problems`."""
 
     def __init__(
         self, rule: Rule, arities: Mapping[str, int | None], customs: Customs, problems: list[Problem]
@@ -101,9 +101,11 @@ class Resolver:
             self._fault(node, "A condition stands where a value must.", "Move it out, after a `,`.")
             return const(None)
         node = node.with_args(map(self._value, node.args))
-        if node.kind == "field" and node.args[0] == Node("given", "tool") and node.args[1].kind == "const":
-            if (key := node.args[1].value) not in TOOL_KEYS:
-                self._fault(node, f"A manifest has no key `{key}`.", suggest(str(key), TOOL_KEYS))
+        of_tool = (
+            node.kind == "field" and node.args[0] == Node("given", "tool") and node.args[1].kind == "const"
+        )
+        if of_tool and (key := node.args[1].value) not in TOOL_KEYS:
+            self._fault(node, f"A manifest has no key `{key}`.", suggest(str(key), TOOL_KEYS))
         return _folded(node)
 
     def _named_value(self, node: Node) -> Node:

@@ -123,8 +123,8 @@ def show(node: Node, *, exact: bool = False) -> str:
     if node.kind == "field":
         key = node.args[1].value
         return f"{parts[0]}.{key}" if type(key) is str and key.isidentifier() else f"{parts[0]}[{parts[1]}]"
-    if node.name in _INFIX:
-        return f" {node.name} ".join(parts)
+    if node.name in _INFIX or node.kind == "bind":
+        return f" {node.name or ':='} ".join(parts)
     forms = {
         "var": lambda: node.name if exact else node.name.partition("#")[0],
         "and": lambda: ", ".join(parts),

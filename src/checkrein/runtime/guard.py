@@ -6,25 +6,32 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property, partial
 from os import PathLike
 from types import MappingProxyType
-from typing import Any, Self, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
 
 from checkrein.core.approval import Approver
+from checkrein.core.call import Call
+from checkrein.core.caller import Caller
 from checkrein.core.errors import SpecError, UsageError
 from checkrein.core.graph import RunGraph
 from checkrein.flow.provenance import Provenance
 from checkrein.flow.trust import TrustedPatterns
+from checkrein.policy.custom import Custom, Customs
 from checkrein.runtime.approvals import Approvals
 from checkrein.runtime.decorator import Declared
-from checkrein.runtime.history import Caller, History
+from checkrein.runtime.history import History
 from checkrein.runtime.journal import Journal
 from checkrein.runtime.pipeline import Pipeline
 from checkrein.runtime.run import CURRENT, Run, message
 from checkrein.runtime.signature import ToolSignature
-from checkrein.runtime.tool import Tool
+from checkrein.runtime.tool import UNDESCRIBED, Tool
 from checkrein.spec.load import Spec, load_spec
 from checkrein.store import Store
+
+if TYPE_CHECKING:
+    from checkrein.policy.engine import Policy
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -32,16 +39,26 @@ log = logging.getLogger("checkrein")
 
 
 class Guard:
-    def __init__(self, spec: Spec, store: Store, *, clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        store: Store,
+        *,
+        clock: Callable[[], float] = time.time,
+        customs: Customs | None = None,
+    ) -> None:
         self.spec = spec
         self.store = store
         settings = spec.settings
+        self._clock = clock
+        self.policy = _load_policy(spec, customs or Customs())
         self._patterns = TrustedPatterns(settings.trusted)
         self._tools = {
-            name: Tool(name, manifest, spec, self._patterns) for name, manifest in settings.tools.items()
+            name: Tool(name, manifest, spec, self._patterns, self.policy)
+            for name, manifest in settings.tools.items()
         }
         self.tools: Mapping[str, Tool] = MappingProxyType(self._tools)
-        journal = Journal(spec, store)
+        journal = Journal(spec, store, self.policy.program.digest if self.policy else None)
         self.approvals = Approvals(journal, settings.approvals.expire_seconds, clock)
         self._pipeline = Pipeline(self._tools, journal, self.approvals, enforce=settings.mode == "enforce")
         self._public_agents = frozenset(
@@ -59,9 +76,15 @@ class Guard:
         *,
         state: str | PathLike[str] | None = None,
         profile: str | None = None,
+        predicates: Mapping[str, Custom] | None = None,
+        functions: Mapping[str, Custom] | None = None,
     ) -> Self:
-        """Load a spec from a path or a mapping; else ./checkrein.yaml if there is one; else the defaults."""
-        return cls(load_spec(source, profile=profile), Store(state))
+        """Load a spec from a path or a mapping; else ./checkrein.yaml if there is one; else the defaults.
+
+        `predicates` and `functions` are the application's own, which the policy may call.
+        """
+        customs = Customs(dict(predicates or {}), dict(functions or {}))
+        return cls(load_spec(source, profile=profile), Store(state), customs=customs)
 
     def __repr__(self) -> str:
         return f"<Guard {self.spec.settings.profile}, {self.spec.settings.mode}, {len(self._tools)} tools>"
@@ -95,6 +118,7 @@ class Guard:
         principal: str | None = None,
         roles: Iterable[str] = (),
         trusted: Mapping[str, Any] | None = None,
+        facts: Mapping[str, Any] | None = None,
         approver: Approver | None = None,
     ) -> Run:
         """Start a run. `prompt` is the user's words, and `context` is untrusted content that came with them.
@@ -103,12 +127,17 @@ class Guard:
         """
         if id is not None:
             raise UsageError("Runs cannot be stored yet; leave `id` out.")
-        if not self._names_checked:
-            if self._pipeline.enforce:
-                self.spec.require_tools(self._tools)
-            self._names_checked = True
+        self._check_names()
         caller = Caller(self._agent(agent), tenant, principal, frozenset(_several(roles)))
         history = self._history(caller)
+        history.clock, history.policy = self._clock, self.policy
+        if self.policy:
+            origin = partial(self._origin, history)
+            history.memory = self.policy.start(
+                history.graph, history.caller, facts or {}, self._clock, origin
+            )
+        elif facts:
+            raise UsageError("`facts` needs a policy that lists them under `run_facts`.")
         with history.lock:
             for kind, values in (trusted or {}).items():
                 history.provenance.vouch(kind, _several(values))
@@ -151,9 +180,27 @@ class Guard:
         if self._pipeline.enforce or "effect" in keys or name in self.spec.settings.tools:
             keys = {"schema": signature.schema, "description": signature.description, **keys}
             manifest = self.spec.declare(name, keys, file=file, line=line)
-            self._tools[name] = Tool(name, manifest, self.spec, self._patterns)
+            self._tools[name] = Tool(name, manifest, self.spec, self._patterns, self.policy)
         self._declared_by[name] = owner
         return Declared(name, function, signature, self._pipeline)
+
+    def _check_names(self) -> None:
+        """Decorators add tools after the load, so the names of tools are checked at the first run."""
+        if not self._names_checked:
+            if self._pipeline.enforce:
+                self.spec.require_tools(self._tools)
+            if self.policy:
+                self.policy.require_tools(self._tools)
+            self._names_checked = True
+
+    def _origin(self, history: History, call: Call, value: object) -> str | None:
+        tool = self._tools.get(call.tool) or self._no_tool
+        return tool.flow.level_of(call, history.provenance, history.is_public(call.agent), value)
+
+    @cached_property
+    def _no_tool(self) -> Tool:
+        """Stands in where a request or a prompt asks for a value's origin."""
+        return Tool("", UNDESCRIBED, self.spec, self._patterns, None)
 
     def _agent(self, name: str | None) -> str | None:
         agents = self.spec.settings.agents
@@ -187,6 +234,17 @@ class Guard:
             nested=True,
             lock=parent.lock,
         )
+
+
+def _load_policy(spec: Spec, customs: Customs) -> "Policy | None":
+    settings = spec.settings.policy
+    if not (settings.files or settings.rules or settings.default == "deny"):
+        return None
+    # Only a guard with a policy pays for importing its parser.
+    from checkrein.policy.engine import Policy
+    from checkrein.policy.program import load_program
+
+    return Policy(load_program(spec, customs), settings)
 
 
 def _several(value: Any) -> Iterable[Any]:

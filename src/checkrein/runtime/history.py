@@ -1,34 +1,25 @@
 """One run's state: who it acts for, its graph, and what the checks have learnt from it."""
 
 import threading
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from checkrein.core.call import Call
-from checkrein.core.errors import UsageError
+from checkrein.core.caller import Caller
 from checkrein.core.graph import CLEAN, UNTRUSTED, Event, Inputs, Labels, RunGraph
 from checkrein.core.values import strings
 from checkrein.flow.passages import own_words
 from checkrein.flow.provenance import Provenance
 from checkrein.spec.models import Manifest
 
+if TYPE_CHECKING:
+    from checkrein.policy.engine import Policy
+    from checkrein.policy.frame import Memory
+
 ROLES = ("user", "assistant", "system", "context")
 TAINTED: Labels = frozenset((UNTRUSTED,))
-
-
-@dataclass(frozen=True, slots=True)
-class Caller:
-    """Who a run acts for, as the application says. `delegators` are the agents whose calls it is inside."""
-
-    agent: str | None = None
-    tenant: str | None = None
-    principal: str | None = None
-    roles: frozenset[str] = frozenset()
-    delegators: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        if not all(isinstance(name, str | None) for name in (self.agent, self.tenant, self.principal)):
-            raise UsageError("`agent`, `tenant` and `principal` are strings.")
 
 
 @dataclass(slots=True, eq=False)
@@ -48,6 +39,9 @@ class History:
     asked: bool = False
     closed: bool = False
     lock: threading.RLock = field(default_factory=threading.RLock, repr=False)
+    clock: Callable[[], float] = time.time
+    policy: "Policy | None" = field(default=None, repr=False)
+    memory: "Memory" = field(init=False, repr=False)  # set if there is a policy
 
     def is_public(self, agent: str | None) -> bool:
         return self.public or agent in self.public_agents
@@ -68,19 +62,26 @@ class History:
             if not (relayed or self.nested):
                 self.public = self.is_public(event.agent)
                 self.provenance.hear_user(own)
-        return self.graph.append(event, inputs)
+        return self._append(event, inputs)
 
     def add_call(self, manifest: Manifest, call: Call) -> Event:
         self.provenance.note_call(manifest, call)
-        return self.graph.append(Event("call", call.tool, call.agent, CLEAN, None, call.args), call.inputs)
+        return self._append(Event("call", call.tool, call.agent, CLEAN, None, call.args), call.inputs)
 
     def add_result(
         self, manifest: Manifest, call: Call, begun: Event, content: Any, labels: Labels, *, failed: bool
     ) -> Event:
         event = Event("error" if failed else "result", call.tool, call.agent, labels, content, call.args)
         # The labels go in first: if learning fails, the run is still known to have read the result.
-        self.graph.append(event, None if call.inputs is None else (begun,))
+        self._append(event, None if call.inputs is None else (begun,))
         self.provenance.read_result(manifest, call, content, labels, failed=failed)
+        return event
+
+    def _append(self, event: Event, inputs: Inputs) -> Event:
+        event.time = self.clock()
+        self.graph.append(event, inputs)
+        if self.policy:
+            self.policy.follow(self.memory, event)
         return event
 
 

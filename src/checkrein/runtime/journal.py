@@ -15,9 +15,9 @@ _NAME = re.compile(r"[\w.:/-]{1,64}", re.ASCII)
 
 
 class Journal:
-    def __init__(self, spec: Spec, store: Store) -> None:
+    def __init__(self, spec: Spec, store: Store, policy: str | None) -> None:
         self._audit = store.audit
-        self._spec = spec
+        self._spec, self._policy = spec, policy
         self._enforced = spec.settings.mode == "enforce"
 
     def decision(
@@ -37,6 +37,7 @@ class Journal:
         entry["reasons"] = decision.reasons
         entry["enforced"] = self._enforced
         entry["spec"] = self._spec.digest
+        entry["policy"] = self._policy
         for key, value in (("call", begun), ("approval", approval), ("approver", approver)):
             if value is not None:
                 entry[key] = value

@@ -10,7 +10,7 @@ import orjson
 from checkrein.core.approval import Answer, ApprovalRequest
 from checkrein.core.call import Call
 from checkrein.core.decision import ALLOWED, Decision, Reason, Verdict
-from checkrein.core.errors import Denied, StoreError
+from checkrein.core.errors import Denied, LimitPassed, StoreError
 from checkrein.core.graph import CLEAN, Event, Inputs
 from checkrein.core.values import Unreadable, copy_arguments, snapshot
 from checkrein.runtime.approvals import Approvals, CallKey
@@ -85,6 +85,18 @@ class Pipeline:
             except Exception as error:  # noqa: BLE001 - whatever fails, the call is denied
                 decision = Decision.of([failure(error)])
             raise self.refusal(history, call, decision)
+
+    def decide_by_policy(
+        self, history: History, kind: str, row: tuple[str, ...], inputs: Inputs, agent: str | None
+    ) -> Decision:
+        """Decide an HTTP request or a prompt. The caller holds the run's lock."""
+        if history.closed or history.policy is None:
+            return Decision.of([_RUN_CLOSED] if history.closed else [])
+        call = Call("", {}, b"", agent, inputs, history.graph.labels_of(inputs))
+        try:
+            return Decision.of(history.policy.rules_for(kind, row).check(call, history.memory))
+        except Exception as error:  # noqa: BLE001 - whatever fails, the action is denied
+            return Decision.of([failure(error)])
 
     def refusal(self, history: History | None, call: Call, decision: Decision) -> Denied:
         """Record a denial, and return the error for it."""
@@ -199,6 +211,8 @@ def failure(error: Exception) -> Reason:
     """Why an error denies. Only Checkrein's own errors are quoted, since others may hold content."""
     if isinstance(error, Unreadable):
         return Reason.deny("arguments.invalid", f"The arguments {error}.", suggestion="Pass one JSON object.")
+    if isinstance(error, LimitPassed):
+        return error.reason()
     if isinstance(error, StoreError):
         return Reason.deny(
             "store.unavailable",
@@ -219,7 +233,7 @@ def _request(history: History, tool: Tool, call: Call, decision: Decision) -> Ap
         tool=call.tool,
         args=orjson.loads(call.encoded),
         decision=decision,
-        origins=tool.flow.origins(call, history.provenance, history.is_public(call.agent)),
+        origins=tool.origins(call, history),
         agent=call.agent,
         principal=history.caller.principal,
         tenant=history.caller.tenant,

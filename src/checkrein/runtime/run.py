@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from types import CoroutineType
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from checkrein.core.approval import ApprovalRequest, Approver, Origin
 from checkrein.core.decision import Decision
@@ -16,6 +16,9 @@ from checkrein.runtime.history import ROLES, History
 from checkrein.runtime.permit import Permit
 from checkrein.runtime.pipeline import Pipeline
 from checkrein.runtime.waiting import call_async, call_blocking
+
+if TYPE_CHECKING:
+    from checkrein.policy.trace import Trace
 
 Arguments = Mapping[str, Any] | str | bytes
 Ids = Iterable[int] | None
@@ -116,9 +119,34 @@ class Run:
         history, known = self.history, self.pipeline.tools.get(tool)
         with history.lock:
             call, _ = self.pipeline.decide(history, tool, args, self._inputs(inputs), agent or self._agent)
-            return (
-                known.flow.origins(call, history.provenance, history.is_public(call.agent)) if known else ()
+            return known.origins(call, history) if known else ()
+
+    def trace(self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None) -> "Trace":
+        """`check`, with the facts and events behind each policy rule that fired. It may hold content."""
+        from checkrein.policy.trace import Trace, trace
+
+        history, known = self.history, self.pipeline.tools.get(tool)
+        with history.lock:
+            call, decision = self.pipeline.decide(
+                history, tool, args, self._inputs(inputs), agent or self._agent
             )
+            failed = any(
+                reason.code in ("check.failed", "arguments.invalid", "policy.limit")
+                for reason in decision.reasons
+            )
+            if failed or not (history.policy and known and known.rules):
+                return Trace(decision)
+            return trace(history.policy, known.rules, call, history.memory, decision)
+
+    def check_request(
+        self, method: str, url: str, *, inputs: Ids = None, agent: str | None = None
+    ) -> Decision:
+        """What the policy says of an HTTP request."""
+        return self._by_policy("request", (method.upper(), url), inputs, agent)
+
+    def check_prompt(self, model: str, *, inputs: Ids = None, agent: str | None = None) -> Decision:
+        """What the policy says of sending the run so far to a model."""
+        return self._by_policy("prompt", (model,), inputs, agent)
 
     def adopt(
         self,
@@ -197,6 +225,12 @@ class Run:
         finally:
             CURRENT.reset(token)
         return await asyncio.shield(asyncio.to_thread(permit.finish, result))
+
+    def _by_policy(self, kind: str, row: tuple[str, ...], inputs: Ids, agent: str | None) -> Decision:
+        with self.history.lock:
+            return self.pipeline.decide_by_policy(
+                self.history, kind, row, self._inputs(inputs), agent or self._agent
+            )
 
     def _admission(self, tool: str, args: Arguments, inputs: Ids, agent: str | None) -> Admission:
         sources = self._inputs(inputs)

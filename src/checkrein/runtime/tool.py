@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
+from checkrein.core.approval import Origin
 from checkrein.core.call import Call
 from checkrein.core.decision import Reason
 from checkrein.core.graph import PRIVATE, UNTRUSTED, Labels
 from checkrein.core.values import leaves, select
-from checkrein.flow.step import FlowStep
+from checkrein.flow.step import ByPolicy, FlowStep
 from checkrein.flow.trust import TrustedPatterns
 from checkrein.runtime.arguments import SchemaStep
 from checkrein.runtime.history import History
@@ -16,6 +17,9 @@ from checkrein.runtime.scope import Scope, unusable
 from checkrein.spec.digest import definition_digest
 from checkrein.spec.load import Spec
 from checkrein.spec.models import ByArgument, Manifest, Risk
+
+if TYPE_CHECKING:
+    from checkrein.policy.engine import Policy
 
 Step = Callable[[Call, History], Sequence[Reason]]
 
@@ -33,14 +37,22 @@ _LABELS = {
 class Tool:
     """The first of its `gates` to object ends the decision. All of its `checks` then have their say."""
 
-    def __init__(self, name: str, manifest: Manifest, spec: Spec, patterns: TrustedPatterns) -> None:
+    def __init__(
+        self, name: str, manifest: Manifest, spec: Spec, patterns: TrustedPatterns, policy: "Policy | None"
+    ) -> None:
         self.name = name
         self.manifest = manifest
         self.digest = definition_digest(name, manifest)
         self.flow = FlowStep(name, manifest, spec, patterns)
+        self.rules = policy.rules_for("call", (name,), _policy_view(name, manifest)) if policy else None
         self._spec = spec
         self.gates = tuple(self._gates())
         self.checks = tuple(self._checks())
+
+    def origins(self, call: Call, history: History) -> tuple[Origin, ...]:
+        return self.flow.origins(
+            call, history.provenance, history.is_public(call.agent), self._trust(call, history)
+        )
 
     def _gates(self) -> Iterator[Step]:
         name, manifest, spec = self.name, self.manifest, self._spec
@@ -57,11 +69,18 @@ class Tool:
     def _checks(self) -> Iterator[Step]:
         if self.flow.applies:
             yield self._check_flow
+        if rules := self.rules:
+            yield lambda call, history: rules.check(call, history.memory)
         if reasons := tuple(self._needs_person()):
             yield _always(reasons)
 
     def _check_flow(self, call: Call, history: History) -> Sequence[Reason]:
-        return self.flow.check(call, history.provenance, history.is_public(call.agent))
+        return self.flow.check(
+            call, history.provenance, history.is_public(call.agent), self._trust(call, history)
+        )
+
+    def _trust(self, call: Call, history: History) -> ByPolicy:
+        return self.rules.trust(call, history.memory) if self.rules and self.rules.trusting else None
 
     def _needs_person(self) -> Iterator[Reason]:
         manifest, approvals = self.manifest, self._spec.settings.approvals
@@ -83,7 +102,14 @@ class Tool:
 
 
 def result_labels(manifest: Manifest, args: dict[str, Any]) -> Labels:
-    return _LABELS[_flag(manifest.trusted, args, safe=False), _flag(manifest.private, args, safe=True)]
+    labels = _LABELS[_flag(manifest.trusted, args, safe=False), _flag(manifest.private, args, safe=True)]
+    return labels | {manifest.data_class} if manifest.data_class else labels
+
+
+def _policy_view(name: str, manifest: Manifest) -> dict[str, Any]:
+    """What a rule sees as `tool`: the manifest, with its defaults worked out."""
+    keys = manifest.model_dump(by_alias=True, exclude_none=True)
+    return {"egress": manifest.effect != "read", **keys, "name": name, "risk": manifest.effective_risk}
 
 
 def _flag(setting: bool | ByArgument, args: dict[str, Any], *, safe: bool) -> bool:

@@ -1,0 +1,20 @@
+"""Who a run acts for."""
+
+from dataclasses import dataclass
+
+from checkrein.core.errors import UsageError
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """Who a run acts for, as the application says. `delegators` are the agents whose calls it is inside."""
+
+    agent: str | None = None
+    tenant: str | None = None
+    principal: str | None = None
+    roles: frozenset[str] = frozenset()
+    delegators: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(name, str | None) for name in (self.agent, self.tenant, self.principal)):
+            raise UsageError("`agent`, `tenant` and `principal` are strings.")

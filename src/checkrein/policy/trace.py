@@ -1,0 +1,177 @@
+"""Why rules fired, and why others did not. A trace holds content, so it is never recorded."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+import orjson
+
+from checkrein.core.call import Call
+from checkrein.core.decision import Decision
+from checkrein.core.errors import LimitPassed
+from checkrein.core.graph import Event
+from checkrein.policy.engine import Policy, Rules
+from checkrein.policy.frame import Frame, Memory, found, holds
+from checkrein.policy.order import Names, binds, order
+from checkrein.policy.syntax import Body, Node, Rule, var
+from checkrein.policy.values import Unknown
+
+_DEPTH = 8
+_NEAR_MISSES = 3
+
+Bindings = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Proof:
+    """A rule or condition that held, and what made it hold. `unknown` says why it only may have."""
+
+    text: str = field(repr=False)
+    location: str | None = None
+    steps: tuple["Proof", ...] = ()
+    unknown: str | None = None
+
+    def lines(self, depth: int = 0) -> Iterator[str]:
+        notes = [
+            f"  [{self.location}]" if self.location else "",
+            f"  (unknown: {self.unknown})" if self.unknown else "",
+        ]
+        yield "  " * depth + self.text + "".join(notes)
+        for step in self.steps:
+            yield from step.lines(depth + 1)
+
+
+@dataclass(frozen=True, slots=True)
+class NearMiss:
+    """An `allow` rule, and the conditions that it lacks."""
+
+    location: str
+    lacks: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    decision: Decision
+    proofs: tuple[Proof, ...] = ()
+    near_misses: tuple[NearMiss, ...] = ()
+
+    def __str__(self) -> str:
+        lines = [line for proof in self.proofs for line in proof.lines()]
+        lines += [f"allow  [{miss.location}] lacks {'; '.join(miss.lacks)}" for miss in self.near_misses]
+        return "\n".join(lines) or "No policy rule fired."
+
+
+def trace(policy: Policy, rules: Rules, call: Call, memory: Memory, decision: Decision) -> Trace:
+    """Explain `decision`. Passing a limit while doing so denies, as it would while deciding."""
+    tracer = _Tracer(policy, Frame(memory, call, rules.action))
+    try:
+        plans = [plan for plan in rules.plans if plan.rule.head.name != "trust"]
+        fired = dict.fromkeys(plan.rule for plan in plans if holds(tracer.frame, plan.search))
+        proofs = [(rule, tracer.rule(rule, (), {}, ())) for rule in fired]
+        kept = [
+            proof for rule, proof in proofs if proof and not (proof.unknown and rule.head.name == "allow")
+        ]
+        misses = []
+        if any(reason.code == "policy.no_allow" for reason in decision.reasons):
+            own = [*dict.fromkeys(plan.rule for plan in plans if plan.rule.head.name == "allow")]
+            misses = [tracer.near_miss(rule) for rule in own or policy.program.rules.get("allow", [])]
+    except LimitPassed as limit:
+        return Trace(Decision.of([*decision.reasons, limit.reason()]))
+    return Trace(
+        decision, tuple(kept), tuple(sorted(misses, key=lambda miss: len(miss.lacks))[:_NEAR_MISSES])
+    )
+
+
+class _Tracer:
+    """Evaluates rules as they were written, so that it can say which events and facts they used."""
+
+    def __init__(self, policy: Policy, frame: Frame) -> None:
+        self._policy, self.frame, self._numbers = policy, frame, count()
+
+    def rule(self, rule: Rule, head: Body, bindings: Bindings, path: tuple[str, ...]) -> Proof | None:
+        solution, doubt = self._solve((*rule.body, *head), bindings)
+        if solution is None:
+            return None
+        text = " ".join(filter(None, (self._show(rule.head, solution), rule.message and _json(rule.message))))
+        steps = tuple(proof for node in rule.body for proof in self._condition(node, solution, (*path, text)))
+        return Proof(text, rule.location, steps, doubt.what if doubt else None)
+
+    def near_miss(self, rule: Rule) -> NearMiss:
+        met: list[Node] = []
+        lacks = []
+        bound: Names = frozenset()
+        for node, shared in order(rule.body, bound, bound)[0]:
+            if (after := binds(node, bound, shared)) is None:
+                continue  # it needs a value from a condition that is lacking already
+            solution, doubt = self._solve((*met, node), {})
+            if solution is None or doubt:
+                lacks.append(str(node))
+            else:
+                met.append(node)
+                bound = after
+        return NearMiss(rule.location, tuple(lacks))
+
+    def _condition(self, node: Node, solution: Bindings, path: tuple[str, ...]) -> Iterator[Proof]:
+        if node.kind == "or":
+            known = {name: solution[name] for name in node.variables if name in solution}
+            for branch in node.args:
+                if (inner := self._solve(branch.args, known)[0]) is not None:
+                    yield from (proof for part in branch.args for proof in self._condition(part, inner, path))
+                    return
+        text = self._show(node, solution)
+        if node.kind == "atom" and text not in path and len(path) < _DEPTH:
+            names = [f"#arg{next(self._numbers)}" for _ in node.args]
+            values = dict(zip(names, (self._value(arg, solution) for arg in node.args), strict=True))
+            for rule in self._policy.program.rules.get(node.name, ()):
+                head = tuple(
+                    Node("test", "=", (var(n), arg)) for n, arg in zip(names, rule.head.args, strict=True)
+                )
+                if proof := self.rule(rule, head, values, path):
+                    yield proof
+                    return
+        yield Proof(text)
+
+    def _solve(self, body: Body, bindings: Bindings) -> tuple[Bindings | None, Unknown | None]:
+        """A certain solution if there is one, else a possible one and its doubt."""
+        best: list[Bindings] = []
+        wanted = order(body, frozenset(bindings), frozenset(bindings))[1]
+
+        def keep(frame: Frame) -> bool:
+            if frame.doubt is None or not best:
+                best.append({name: frame.vars[name] for name in wanted})
+            return found(frame)
+
+        search = self._policy.compiler.body(
+            self._policy.inliner.body(body), frozenset(bindings), wanted, keep
+        )
+        self.frame.vars = dict(bindings)
+        truth = holds(self.frame, search)
+        return best[-1] if best else None, truth if isinstance(truth, Unknown) else None
+
+    def _value(self, term: Node, solution: Bindings) -> Any:
+        self.frame.vars = dict(solution)
+        inlined = self._policy.inliner.body((Node("test", "has", (term,)),))[0].args[0]
+        return self._policy.compiler.terms.value(inlined, frozenset(solution))(self.frame)
+
+    def _show(self, node: Node, solution: Bindings) -> str:
+        """The condition with its variables' values, and then those of its fields and aggregates."""
+        shown = node.replace(
+            lambda inner: (
+                Node("const", _json(solution[inner.name]))
+                if inner.kind == "var" and inner.name in solution
+                else None
+            )
+        )
+        computed = [
+            arg for arg in node.args if node.kind == "test" and arg.kind in ("field", "aggregate", "given")
+        ]
+        values = ", ".join(_json(self._value(arg, solution)) for arg in computed)
+        return f"{shown}  % {values}" if values else str(shown)
+
+
+def _json(value: Any) -> str:
+    if type(value) is Event:
+        return f"<event {value.id}: {value.kind} {value.name}>"
+    text = repr(value) if isinstance(value, Unknown | float) else orjson.dumps(value, default=repr).decode()
+    return text if len(text) <= 200 else f"{text[:200]}…"
