@@ -26,6 +26,7 @@ lint: $(VENV)/project $(VENV)/dev.installed
 bench: $(VENV)/project $(VENV)/bench.installed
 	$(BIN)/python benchmarks/agentdojo/run.py
 	$(BIN)/python benchmarks/speed/run.py
+	$(BIN)/python benchmarks/policy/run.py
 ifdef DATA
 	$(BIN)/python benchmarks/conversations/run.py "$(DATA)/conversations.jsonl"
 endif
