@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from checkrein.cli import audit, check, demo, init, replay
+from checkrein.cli import audit, check, demo, init, policy, replay
 from checkrein.cli.output import COULD_NOT_RUN, complain
 from checkrein.core.errors import CheckreinError, SpecError
 
@@ -18,6 +18,7 @@ app.command()(demo.demo)
 app.command()(init.init)
 app.command()(check.check)
 app.command()(replay.replay)
+app.add_typer(policy.app, name="policy")
 app.add_typer(audit.app, name="audit")
 
 

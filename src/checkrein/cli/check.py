@@ -21,6 +21,7 @@ def check(
     tenant: options.Tenant = None,
     principal: options.Principal = None,
     roles: options.Roles = None,
+    trace: Annotated[bool, typer.Option("--trace", help="Show why the policy's rules fired.")] = False,
     spec: options.Spec = None,
     as_json: options.Json = False,
 ) -> None:
@@ -32,8 +33,9 @@ def check(
             prompt, context=context or [], agent=agent, tenant=tenant, principal=principal, roles=roles or []
         )
         decision, origins = run.check(tool, args), run.origins(tool, args)
+        proof = str(run.trace(tool, args)) if trace else None
     if as_json:
-        say_json(judgement(tool, decision, origins))
+        say_json(judgement(tool, decision, origins) | ({"trace": proof} if trace else {}))
     else:
         say_verdict(decision.verdict, tool)
         for reason in decision.reasons:
@@ -41,5 +43,7 @@ def check(
             if reason.suggestion:
                 say(f"    {reason.suggestion}")
         say_origins(origins, indent=2)
+        for line in proof.split("\n") if proof else ():
+            say(f"  {line}")
     if decision.verdict is not Verdict.ALLOW:
         raise typer.Exit(OBJECTED)

@@ -1,0 +1,147 @@
+"""Runs test cases against a spec. No tool runs, and nothing is recorded."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from checkrein.core.call import Call
+from checkrein.core.decision import Decision
+from checkrein.core.errors import SpecError, UsageError
+from checkrein.policy.custom import Customs
+from checkrein.policy.program import as_row
+from checkrein.policy.syntax import DECISIONS, Rule
+from checkrein.policy.trace import Trace, trace
+from checkrein.policy.values import Unknown, equal
+from checkrein.review.policy.cases import PROMPT, Case, CaseFile, Step, Stubs, read_cases
+from checkrein.runtime.guard import Guard
+from checkrein.runtime.run import Run
+from checkrein.spec.load import Spec
+from checkrein.store import Store
+
+_MISMATCH = Unknown("a stub's argument")
+_UNTRACEABLE = ("check.failed", "policy.limit")
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """`failure` is empty if the case passed."""
+
+    name: str
+    location: str
+    failure: str
+    decision: Decision
+    trace: str
+
+
+@dataclass(slots=True)
+class Report:
+    outcomes: list[Outcome] = field(default_factory=list)
+    never_fired: list[Rule] = field(default_factory=list)
+
+
+class _Tables:
+    """Stands in for the application's code, with the rows of the case in progress over those of its file."""
+
+    def __init__(self, files: list[CaseFile]) -> None:
+        self.current = Stubs()
+        every: list[Stubs] = [stubs for file in files for stubs in (file.content, *file.content.cases)]
+        self.customs = Customs(
+            {name: partial(self._holds, name) for stubs in every for name in stubs.predicates},
+            {name: partial(self._value, name) for stubs in every for name in stubs.functions},
+        )
+
+    def use(self, file: Stubs, case: Stubs) -> None:
+        self.current = Stubs(
+            predicates=file.predicates | case.predicates, functions=file.functions | case.functions
+        )
+
+    def _holds(self, name: str, *args: Any) -> bool | None:
+        rows = self.current.predicates.get(name)
+        return None if rows is None else any(_same(as_row(row), args) for row in rows)
+
+    def _value(self, name: str, *args: Any) -> Any:
+        return next((row[-1] for row in self.current.functions.get(name, ()) if _same(row[:-1], args)), None)
+
+
+def run_cases(spec: Spec, paths: list[str]) -> Report:
+    """Raises SpecError if the policy or a file of cases does not load."""
+    files = [read_cases(path, spec.settings.tools) for path in paths]
+    tables, report, fired = _Tables(files), Report(), set[str | None]()
+    with closing(Guard(spec, Store(None), customs=tables.customs)) as guard:
+        for file in files:
+            for index, case in enumerate(file.content.cases):
+                tables.use(file.content, case)
+                place = file.root.problem(("cases", index), "", "")
+                try:
+                    run, ids = _prepare(guard, case)
+                    traced = _act(run, case, ids)
+                except UsageError as error:
+                    raise SpecError([replace(place, message=str(error))]) from None
+                fired.update(_fired(traced))
+                location, decision = f"{place.file}:{place.line}", traced.decision
+                report.outcomes.append(
+                    Outcome(case.name, location, _failure(case, decision), decision, str(traced))
+                )
+        rules = guard.policy.program.rules if guard.policy else {}
+    idle = [rule for name in DECISIONS for rule in rules.get(name, ()) if rule.location not in fired]
+    report.never_fired = sorted(idle, key=lambda rule: (rule.file, rule.line))
+    return report
+
+
+def _prepare(guard: Guard, case: Case) -> tuple[Run, dict[str, int]]:
+    """The run with its history, and the event that each id names."""
+    run = guard.run(**dict(case.run))
+    ids = {PROMPT: 1} if case.run.prompt else {}
+    for past in case.history:
+        if past.call:
+            event = run.adopt(past.call, past.args, past.result, **_links(past, ids))
+        else:
+            event = run.record(past.text, role=str(past.role), **_links(past, ids))
+        if past.id:
+            ids[past.id] = event
+    return run, ids
+
+
+def _links(step: Step, ids: dict[str, int]) -> dict[str, Any]:
+    inputs = None if step.inputs is None else [ids[name] for name in step.inputs]
+    return {"agent": step.agent, "inputs": inputs}
+
+
+def _act(run: Run, case: Case, ids: dict[str, int]) -> Trace:
+    links, history = _links(case, ids), run.history
+    if case.call:
+        return run.trace(case.call, case.args, **links)
+    if case.request:
+        method, url = case.request
+        kind, row, decision = "request", [method.upper(), url], run.check_request(method, url, **links)
+    else:
+        kind, row, decision = "prompt", [str(case.prompt)], run.check_prompt(str(case.prompt), **links)
+    if history.policy is None or any(reason.code in _UNTRACEABLE for reason in decision.reasons):
+        return Trace(decision)
+    inputs = None if case.inputs is None else history.graph.resolve(links["inputs"])
+    call = Call("", {}, b"", case.agent or history.caller.agent, inputs, history.graph.labels_of(inputs))
+    return trace(history.policy, history.policy.rules_for(kind, tuple(row)), call, history.memory, decision)
+
+
+def _fired(traced: Trace) -> Iterator[str | None]:
+    """A trace also has the rules of a call that was stopped before it reached the policy."""
+    reasons = traced.decision.reasons
+    yield from (reason.location for reason in reasons if reason.code in ("policy.deny", "policy.ask"))
+    yield from (proof.location for proof in traced.proofs if proof.text.startswith("allow"))
+
+
+def _failure(case: Case, decision: Decision) -> str:
+    if decision.verdict != case.expect:
+        return f"Expected {case.expect}, but the verdict is {decision.verdict}."
+    reasons = decision.reasons
+    if case.reason and not any(case.reason in one.message or case.reason == one.code for one in reasons):
+        return f'The verdict is {case.expect}, but no reason says "{case.reason}".'
+    return ""
+
+
+def _same(row: Any, args: tuple[Any, ...]) -> bool:
+    return len(row) == len(args) and all(
+        equal(a, b, _MISMATCH) is True for a, b in zip(row, args, strict=True)
+    )
