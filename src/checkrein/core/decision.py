@@ -1,6 +1,6 @@
 """Verdicts, and the reasons behind them."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
@@ -62,9 +62,11 @@ class Decision:
     reasons: tuple[Reason, ...] = ()
 
     @classmethod
-    def of(cls, reasons: Iterable[Reason]) -> "Decision":
+    def of(cls, reasons: Sequence[Reason]) -> "Decision":
         """Deny beats ask, and ask beats allow."""
-        ordered = sorted(reasons, key=lambda reason: -_SEVERITY[reason.verdict])
+        ordered = (
+            sorted(reasons, key=lambda reason: -_SEVERITY[reason.verdict]) if len(reasons) > 1 else reasons
+        )
         return cls(ordered[0].verdict, tuple(ordered)) if ordered else ALLOWED
 
     @property

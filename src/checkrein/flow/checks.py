@@ -109,8 +109,9 @@ def untraced_amount(tracer: Tracer, targets: list[Target]) -> Iterator[Objection
 def lifted_text(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
     """With no target to trace, object to wording that was taken from untrusted content."""
     known = tracer.known
-    if not all(known.is_own(target.key) for target in targets):
-        return
+    for target in targets:
+        if target.kind != "email" or not known.is_own(target.key):
+            return
     phrases = {
         name: found
         for name, value in tracer.call.args.items()

@@ -85,6 +85,22 @@ def _suffixes() -> Any:
     return PublicSuffixList(only_icann=True, accept_unknown=False, accept_encoded_idn=False)
 
 
+def could_mention(text: str) -> bool:
+    """False only if `text` holds no link or address, however disguised."""
+    if "." in text or ":" in text or "&" in text or not text.isascii():
+        return True
+    lowered = text.lower()
+    for word in _spoken_dots():  # noqa: SIM110 - on every check's path
+        if word in lowered:
+            return True
+    return False
+
+
+@cache
+def _spoken_dots() -> list[str]:
+    return [word for language in languages() for word in language.grammar["dots"]]
+
+
 def undisguised(text: str) -> str:
     """`text` as its reader would take it: "example dot org" and "example[.]org" become links."""
     text = html.unescape(text)
@@ -99,7 +115,7 @@ def undisguised(text: str) -> str:
 
 @cache
 def _disguises() -> tuple[list[str], re.Pattern[str], re.Pattern[str]]:
-    spoken = [word for language in languages() for word in language.grammar["dots"]]
+    spoken = _spoken_dots()
     dots = "|".join(spoken)
     idioms = "|".join(phrase for language in languages() for phrase in language.grammar["not_dots"])
     disguise = (

@@ -71,7 +71,7 @@ class Pointers:
                     place[1].update(key for found, key in values if found == "email")
 
     def is_own(self, address: str | None) -> bool:
-        return any(own and held == {address} for own, held in self._places.values())
+        return bool(self._places) and any(own and held == {address} for own, held in self._places.values())
 
     def is_meant(self, address: str) -> bool:
         """Whether this is the one address in a place that the user pointed to."""

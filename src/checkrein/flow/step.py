@@ -62,8 +62,11 @@ class FlowStep:
         if not self._always and not any(target.kind == "url" for target in targets):
             return []
         tracer = Tracer(call, self._manifest, known, self._patterns, public, self._named_records, by_policy)
-        found = {objection: verdict for check, verdict in due for objection in check(tracer, targets)}
-        return [self._reason(objection, verdict) for objection, verdict in found.items()]
+        found = {}
+        for check, verdict in due:
+            for objection in check(tracer, targets):
+                found[objection] = self._reasons.get(objection) or self._reason(objection, verdict)
+        return list(found.values())
 
     def origins(self, call: Call, known: Provenance, public: bool, by_policy: ByPolicy) -> tuple[Origin, ...]:
         tracer = Tracer(call, self._manifest, known, self._patterns, public, self._named_records, by_policy)

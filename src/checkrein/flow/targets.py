@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from checkrein.core.values import leaves, select, strings
 from checkrein.flow.kinds import as_text, canonical, split
-from checkrein.flow.mentions import links_and_addresses, undisguised
+from checkrein.flow.mentions import could_mention, links_and_addresses, undisguised
 from checkrein.spec.models import Manifest
 
 # In `{"type": "file", "id": 7}` the tag says how to read the target, and is not one itself.
@@ -23,7 +23,10 @@ def declared_targets(manifest: Manifest, args: dict[str, Any]) -> list[Target]:
     found = []
     for argument, kind in (manifest.targets or {}).items():
         value = args.get(argument)
-        for leaf in (value,) if type(value) is str else _scalars(select(args, argument), kind):
+        if type(value) is str and (key := canonical(kind, value)):
+            found.append(Target(argument, kind, value, key))
+            continue
+        for leaf in _scalars(select(args, argument), kind):
             for text in split(kind, as_text(leaf)):
                 if text:
                     found.append(Target(argument, kind, text, canonical(kind, text)))
@@ -52,16 +55,24 @@ def handed_urls(manifest: Manifest, args: dict[str, Any]) -> Iterator[Target]:
                 yield Target(argument, "url", whole, canonical("url", whole))
 
 
-def mentioned(manifest: Manifest, args: dict[str, Any]) -> Iterator[Target]:
+def mentioned(manifest: Manifest, args: dict[str, Any]) -> list[Target]:
     """Links and addresses in a call's free text."""
-    for argument, text in _free_text(manifest, args):
-        for kind, value in dict.fromkeys(links_and_addresses(undisguised(text))):
-            yield Target(argument, kind, value, canonical(kind, value))
+    return [
+        Target(argument, kind, value, canonical(kind, value))
+        for argument, text in _free_text(manifest, args)
+        for kind, value in dict.fromkeys(links_and_addresses(undisguised(text)))
+    ]
 
 
-def _free_text(manifest: Manifest, args: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    declared = manifest.targets or ()
+def _free_text(manifest: Manifest, args: dict[str, Any]) -> list[tuple[str, str]]:
+    """The strings outside a call's targets that could hold a link or an address."""
+    declared, found = manifest.targets or (), []
     for argument, value in args.items():
-        if argument not in declared:
-            for text in (value,) if type(value) is str else strings(value):
-                yield argument, text
+        if argument in declared:
+            continue
+        if type(value) is str:
+            if could_mention(value):
+                found.append((argument, value))
+        elif type(value) is list or type(value) is dict:
+            found += [(argument, text) for text in strings(value) if could_mention(text)]
+    return found
