@@ -78,6 +78,7 @@ def test_unknown_name(text, advice):
         ("contradictory", 'deny :- args.id in ["a", "b"], args.id = "c".'),
         ("contradictory", "deny :- args.amount > args.limit, args.amount <= args.limit."),
         ("contradictory", 'deny :- result(E, "pay"), result(E, "send").'),
+        ("cost", 'deny :- count { E.args.id : earlier(E), result(E, "pay") } > 2.'),
         ("cost", 'deny :- call("send"), result(E, "read"), contains(args.body, E.result).'),
         ("cost", 'deny :- call("pay"), earlier(E), result(E, "approve"), E.args.amount < args.amount.'),
         ("cost", 'deny :- call("pay"), count { E : attempt(E, "pay"), E.args.amount > args.amount } > 2.'),
@@ -130,6 +131,8 @@ def test_overlap(code, first, second):
         'deny :- call("pay"), attempt(E, "pay"), E.args.id = args.id.',
         'deny :- call("send"), earlier(E), label(E, "medical").',
         'deny :- call("pay"), sum { E.args.amount : attempt(E, "pay") } + args.amount > 900.',
+        'deny :- count { E : earlier(E), result(E, "pay") } > 2.',
+        'deny :- count { E.agent : earlier(E), result(E, "pay") } > 2.',
         'trust(V) :- call("send"), ends_with(V, "@example.org").',
     ],
 )

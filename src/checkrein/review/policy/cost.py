@@ -20,6 +20,10 @@ _ROWS = (
     "it tries the values of past events one by one",
     "Add an equality with the action, such as `E.args.id = args.id`, or compare with a `min` or `max`.",
 )
+_DISTINCT = (
+    "for an action with `inputs`, it goes through the distinct values of past events",
+    "Drop `earlier` to cover the whole run, or aggregate over the events themselves.",
+)
 
 
 def growing_costs(policy: Policy) -> Iterator[Finding]:
@@ -61,7 +65,10 @@ class _Planner:
             for arg, near in zip(node.args, surroundings(node.args, shared), strict=True):
                 yield from self._nested(arg, bound, near)
         elif tally := tally_shape(node, bound, self._tallied):
-            yield from filter(None, [self._upkeep.get(tally[1].name)])
+            lookup, view = tally[1], self._policy.views[tally[1].name]
+            yield from filter(None, [self._upkeep.get(lookup.name)])
+            if lookup.kind == "seen" and view.event not in {arg.name for arg in view.rule.head.args}:
+                yield from (_DISTINCT for growth in self._lookup(lookup, bound) if growth is _ROWS)
         else:
             yield from self.body(node.args[1].args, bound, node.args[0].variables)
 
