@@ -7,7 +7,7 @@ import checkrein
 
 PUBLIC = {
     *("Guard", "Run", "Permit", "Decision", "Reason", "Verdict"),
-    *("Answer", "ApprovalRequest", "Origin", "terminal_approver"),
+    *("Answer", "ApprovalRequest", "Origin", "Probabilistic", "terminal_approver"),
     *("CheckreinError", "SpecError", "StoreError", "UsageError", "Denied", "ApprovalRequired", "explain"),
 }
 
@@ -23,7 +23,10 @@ def test_the_export_list():
     ("code", "unwanted"),
     [
         ("import checkrein", {"checkrein.core", "pydantic", "orjson", "sqlalchemy", "asyncio"}),
-        ("import checkrein; checkrein.Guard.load().run('Hi').check('x', {})", {"sqlalchemy", "alembic"}),
+        (
+            "import checkrein; checkrein.Guard.load().run('Hi').check('x', {})",
+            {"sqlalchemy", "alembic", "lark"},
+        ),
     ],
 )
 def test_imports_stay_light(code, unwanted):
