@@ -83,7 +83,7 @@ args.n = 7.0, args.n == 7, args.n != 8, args.n < 8, args.n <= 7, args.n >= 7, "a
 abs(-7) = args.n, mod(args.n, 4) = 3, length(args.list) = 3, lower(args.text) = "hello world"
 args.on, args.nil = null, args.n != null, has(args.n), not has(args.nil), not has(args.gone.x)
 args.deep["a-b"][0].c = 3, args.list[-1] = 2, args.deep = {"a-b": [{"c": 3}]}
-2 in args.list, 7 in args.n, 3 not in args.list, "two" in args.mixed, 5 not in args.mixed
+2 in args.list, 7 in args.n, 3 not in args.list, "two" in args.mixed, args.n not in [1, "two"]
 (args.gone = 1 ; args.n = 7)
 not (args.gone = 1, args.n = 8)
 not (X in args.list, X > 2)
