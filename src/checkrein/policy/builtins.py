@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from fnmatch import translate
 from functools import lru_cache
+from math import isfinite
 from typing import Any, NamedTuple
 
 from jsonschema_rs import ValidationError
@@ -93,7 +94,9 @@ FUNCTIONS = {
     "domain": _of(_TEXT, _domain),
     "host": _of(_TEXT, _host),
     "abs": _of(_NUMBER, abs),
-    "mod": _of(_NUMBER, lambda number, divisor: number % divisor if divisor else None, 2),
+    "mod": _of(
+        _NUMBER, lambda number, divisor: number % divisor if divisor and isfinite(number) else None, 2
+    ),
     "timestamp": _of(_TEXT, _timestamp),
     "hour": _calendar(lambda moment: moment.hour),
     "weekday": _calendar(datetime.isoweekday),

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from checkrein.core.graph import Event
-from checkrein.policy.frame import Frame, Step, apart
+from checkrein.policy.frame import Frame, Getter, Step, apart
 from checkrein.policy.inline import Inliner
 from checkrein.policy.order import EVENT, NEW, surroundings
 from checkrein.policy.program import Level, Program, Row
 from checkrein.policy.relation import Columns, Relation
 from checkrein.policy.steps import Compiler
 from checkrein.policy.syntax import Body, Node, Rule, var, variables
+from checkrein.policy.values import Range, Unknown
 from checkrein.policy.views import View, Views
 from checkrein.policy.vocabulary import EVENT_KINDS, SUBJECTS
 
@@ -160,6 +161,8 @@ class Derivations:
     ) -> Step:
         name, known = rule.head.name, bound | variables(body)
         getters = [self.compiler.terms.value(arg, known) for arg in rule.head.args]
+        if name in self._program.recursive:
+            getters = [_widened(get, Unknown(f"a number in {name}")) for get in getters]
 
         def derive(frame: Frame) -> bool:
             values = tuple([get(frame) for get in getters])
@@ -191,6 +194,11 @@ class Derivations:
             with apart(frame):
                 self.compute(frame, stage, scratch)
         return scratch[name]
+
+
+def _widened(get: Getter, unknown: Unknown) -> Getter:
+    """A recursion could move a range's bounds for ever, though it ends for every number within them."""
+    return lambda frame: unknown if type(value := get(frame)) is Range else value
 
 
 def _subjects(body: Iterable[Node]) -> Iterator[Node]:

@@ -87,7 +87,7 @@ class Compiler:
             truth = test(frame)
             return truth is not False and given(frame, truth, then)
 
-        if (quick := shortcut(plain)) is None:
+        if outputs(plain, bound) or (quick := shortcut(plain)) is None:
             return general
         (types, passes), argument, get = (
             quick,

@@ -7,8 +7,9 @@ from typing import Any
 
 import orjson
 
+from checkrein.core.errors import LimitPassed
 from checkrein.core.graph import Event
-from checkrein.core.values import snapshot
+from checkrein.core.values import MAX_RESULT_DEPTH, snapshot
 from checkrein.policy.builtins import FUNCTIONS, TESTS, TEXT_TESTS
 from checkrein.policy.custom import Customs, call_within
 from checkrein.policy.events import FIELDS
@@ -82,7 +83,10 @@ class Terms:
             return lambda frame: calculate(name, left(frame), right(frame), unknown)
         if name in self._customs.functions:
             return self._custom(name, parts, unknown, snapshot)
-        return _applied(_BUILDERS.get(name) or FUNCTIONS[name].function, parts, unknown)
+        if name in _BUILDERS:
+            build = _applied(_BUILDERS[name], parts, unknown)
+            return lambda frame: _paid_for(frame, build(frame))
+        return _applied(FUNCTIONS[name].function, parts, unknown)
 
     def test(self, node: Node, bound: Names) -> Test:
         name, unknown = node.name, Unknown(f"the types in {node}")
@@ -97,6 +101,8 @@ class Terms:
         (left, right), compare = parts, _COMPARISONS[name]
         if name in ("=", "!=") and any(arg.kind == "const" and arg.value is None for arg in node.args):
             return _applied(lambda a, b: (a is b) == (name == "="), parts, unknown)
+        if name == "in" and node.args[1].kind == "const":
+            compare = partial(member, closed=True)
         return lambda frame: compare(left(frame), right(frame), unknown)
 
     def _custom(self, name: str, parts: list[Getter], unknown: Unknown, read: Callable[[Any], Any]) -> Getter:
@@ -147,6 +153,18 @@ def _applied(function: Callable[..., Any], parts: list[Getter], unknown: Unknown
         return unknown if (result := function(*values)) is None else result
 
     return apply
+
+
+def _paid_for(frame: Frame, built: Any, depth: int = 0) -> Any:
+    """Each nested item costs a step, since `[X, X]` doubles a value at no cost of its own."""
+    if depth > MAX_RESULT_DEPTH:
+        raise LimitPassed(f"its limit of {MAX_RESULT_DEPTH} levels in a value")
+    for item in built.values() if type(built) is dict else built if type(built) is list else ():
+        if depth:
+            frame.tick()
+        if type(item) is list or type(item) is dict:
+            _paid_for(frame, item, depth + 1)
+    return built
 
 
 def _field(base: Any, key: Any, unknown: Unknown) -> Any:

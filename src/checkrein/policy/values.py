@@ -8,8 +8,6 @@ import operator
 from collections.abc import Callable, Hashable
 from typing import Any
 
-import orjson
-
 from checkrein.core.graph import Event
 
 
@@ -69,15 +67,22 @@ def cause(mismatch: Unknown, *values: object) -> Unknown:
 
 def key_of(value: Any) -> Hashable:
     """What stands for a value in an index, among others of its sort."""
-    if type(value) is list or type(value) is dict:
-        return orjson.dumps(value, default=id, option=orjson.OPT_SORT_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS)
-    return value  # type: ignore[no-any-return]
+    return _inner_key(value) if type(value) is list or type(value) is dict else value
+
+
+def _inner_key(value: Any) -> Hashable:
+    """At any depth, 1.0 is 1 and true is not."""
+    if type(value) is list:
+        return tuple(map(_inner_key, value))
+    if type(value) is dict:
+        return frozenset(zip(value, map(_inner_key, value.values()), strict=True))
+    return (bool, value) if type(value) is bool else value
 
 
 def equal(left: Any, right: Any, mismatch: Unknown) -> Truth:
     sort = SORTS.get(type(left))
     if sort is not None and sort == SORTS.get(type(right)):
-        return bool(left == right)
+        return left == right and (sort not in ("list", "object") or key_of(left) == key_of(right))
     if (a := bounds(left)) and (b := bounds(right)) and (a[1] < b[0] or b[1] < a[0]):
         return False
     return cause(mismatch, left, right)
@@ -99,17 +104,16 @@ def ordered(holds: Callable[[Any, Any], bool], left: Any, right: Any, mismatch: 
     return cause(mismatch, left, right)
 
 
-def member(item: Any, items: Any, mismatch: Unknown) -> Truth:
-    """A scalar is a list of one. A list that has nothing of the item's sort leaves the matter open."""
+def member(item: Any, items: Any, mismatch: Unknown, *, closed: bool = False) -> Truth:
+    """A scalar is a list of one. In a `closed` list, which the operator wrote, sorts are meant to differ."""
     if type(items) is not list:
         return cause(mismatch, item) if type(items) is dict else equal(item, items, mismatch)
     truths = [equal(item, other, mismatch) for other in items]
     if True in truths:
         return True
-    doubts = [truth for truth in truths if truth is not False]
-    if doubts and (len(doubts) == len(truths) or any(isinstance(value, Unknown) for value in (item, *items))):
-        return cause(mismatch, item, *items)
-    return False
+    if closed and False in truths and not isinstance(item, Unknown):
+        return False
+    return next((truth for truth in truths if truth is not False), False)
 
 
 def bounds(value: Any) -> tuple[float, float] | None:
