@@ -14,6 +14,9 @@ from .random_runs import completed, damaged, load, play, random_run
 
 
 def incremental_equals_recomputed(seed):
+    """On damaged runs, under 1 seed in 100 differs in doubt alone: an index cannot see that `X = a, X = b`
+    fails for every X, nor use a range's bounds. Such a seed is no fault if the law on missing values holds.
+    """
     program, steps = random_program(seed), random_run(seed)
     text = policy_text(program)
     with patch("checkrein.policy.engine.Policy", partial(Policy, incremental=False)):
