@@ -83,12 +83,19 @@ class ApprovalRequired(CheckreinError):
 class LimitPassed(Exception):
     """A policy's evaluation was stopped; the text names the limit. Callers see it only as a denial."""
 
-    def reason(self, location: str | None = None) -> Reason:
+    location: str | None = None
+
+    def at(self, location: str | None) -> "LimitPassed":
+        """The innermost rule to say where it happened is the one that is named."""
+        self.location = self.location or location
+        return self
+
+    def reason(self) -> Reason:
         return Reason.deny(
             "policy.limit",
             f"The policy passed {self}.",
             suggestion="`checkrein policy check` finds costly rules; the limits are under `policy`.",
-            location=location,
+            location=self.location,
         )
 
 

@@ -54,10 +54,13 @@ def _text_test(name: str) -> Builtin:
     return Builtin(2, test)
 
 
-def _of(types: tuple[type, ...], function: Callable[..., Any], arity: int = 1) -> Builtin:
-    return Builtin(
-        arity, lambda *values: function(*values) if all(type(v) in types for v in values) else None
-    )
+def _of(types: tuple[type, ...], function: Callable[[Any], Any]) -> Builtin:
+    return Builtin(1, lambda value: function(value) if type(value) in types else None)
+
+
+def _mod(number: Any, divisor: Any) -> float | None:
+    fits = type(number) in _NUMBER and type(divisor) in _NUMBER and divisor and isfinite(number)
+    return number % divisor if fits else None
 
 
 def _domain(text: str) -> str | None:
@@ -94,9 +97,7 @@ FUNCTIONS = {
     "domain": _of(_TEXT, _domain),
     "host": _of(_TEXT, _host),
     "abs": _of(_NUMBER, abs),
-    "mod": _of(
-        _NUMBER, lambda number, divisor: number % divisor if divisor and isfinite(number) else None, 2
-    ),
+    "mod": Builtin(2, _mod),
     "timestamp": _of(_TEXT, _timestamp),
     "hour": _calendar(lambda moment: moment.hour),
     "weekday": _calendar(datetime.isoweekday),

@@ -43,8 +43,8 @@ def call_within(seconds: float, function: Callable[..., Any], args: list[Any]) -
     def work() -> None:
         try:
             outcome.set_result(function(*args))
-        except Exception as error:  # noqa: BLE001 - raised again in the caller
-            outcome.set_exception(error)
+        except BaseException as error:  # noqa: BLE001 - raised again in the caller, where it denies
+            outcome.set_exception(error if isinstance(error, Exception) else RuntimeError())
 
     threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
     return outcome.result(seconds)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
+from checkrein.core.errors import LimitPassed
 from checkrein.core.graph import Event
 from checkrein.policy.frame import Frame, Getter, Step, apart
 from checkrein.policy.inline import Inliner
@@ -25,7 +26,10 @@ class Stage:
     """Helpers that recur through each other: how to start them, and what each new row of theirs sets off."""
 
     rule: Rule
+    names: tuple[str, ...]
     starts: list[Step] = field(default_factory=list)
+    # The stages computed for each action that this one reads.
+    needs: list["Stage"] = field(default_factory=list)
     on_row: Triggers = field(default_factory=lambda: defaultdict(list))
 
 
@@ -100,7 +104,12 @@ class Derivations:
         if level is Level.HISTORY and not (incremental and all(self._only_grows(*part) for part in parts)):
             level = Level.ACTION
         program.levels.update(dict.fromkeys(group, level))
-        stage = Stage(parts[0][0])
+        used = {inner.name for rule, _ in parts for inner in rule.walk() if inner.kind == "atom"}
+        stage = Stage(
+            parts[0][0],
+            group,
+            needs=[self._per_action[name] for name in sorted(used & self._per_action.keys())],
+        )
         if level is Level.ACTION:
             self._per_action.update(dict.fromkeys(group, stage))
         self.stages[min(level, Level.RUN) if level < Level.ACTION else level].append(stage)
@@ -165,15 +174,24 @@ class Derivations:
             getters = [_widened(get, Unknown(f"a number in {name}")) for get in getters]
 
         def derive(frame: Frame) -> bool:
+            frame.tick()
             values = tuple([get(frame) for get in getters])
             source = frame.vars[event.name] if event else None
             if source is None or type(source) is Event:
                 frame.derived.append((name, values, frame.doubt, source))
             return False
 
-        return self.compiler.body(
+        search = self.compiler.body(
             body, bound, rule.head.variables | (event.variables if event else bound), derive
         )
+
+        def located(frame: Frame) -> bool:
+            try:
+                return search(frame)
+            except LimitPassed as limit:
+                raise limit.at(rule.location) from None
+
+        return located
 
     def _reach(self, name: str, columns: Columns) -> Callable[[Frame], Relation]:
         self._indexed[name].add(columns)
@@ -188,9 +206,14 @@ class Derivations:
     def _for_action(self, frame: Frame, name: str) -> Relation:
         if frame.scratch is None:
             frame.scratch = Relations(self._indexed)
-        scratch, stage = frame.scratch, self._per_action[name]
-        if name not in scratch:
-            scratch.update({other: Relation() for other, its in self._per_action.items() if its is stage})
+        scratch, pending = frame.scratch, [self._per_action[name]]
+        # What a helper reads is computed first, so that a long chain of them does not deepen the stack.
+        while name not in scratch:
+            if missing := next((need for need in pending[-1].needs if need.names[0] not in scratch), None):
+                pending.append(missing)
+                continue
+            stage = pending.pop()
+            scratch.update({member: Relation() for member in stage.names})
             with apart(frame):
                 self.compute(frame, stage, scratch)
         return scratch[name]
@@ -211,7 +234,6 @@ def _saturate(frame: Frame, relations: Mapping[str, Relation], on_row: Triggers)
     """Semi-naive evaluation: each new row is joined with all that is known, once."""
     while frame.derived:
         name, values, doubt, event = frame.derived.pop()
-        frame.tick()
         if relations[name].add(values, doubt, event):
             for step in on_row.get(name, ()):
                 frame.new, frame.doubt = values, doubt

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from time import monotonic
 from typing import Any
 
 from checkrein.core.call import Call
@@ -17,15 +18,16 @@ from checkrein.policy.frame import Action, Frame, Limits, Memory, Step, found
 from checkrein.policy.inline import Inliner
 from checkrein.policy.program import Level, Program, as_row
 from checkrein.policy.syntax import HEADS, Body, Node, Rule, var
+from checkrein.policy.typos import misspelt_tools
 from checkrein.policy.values import Unknown
 from checkrein.policy.views import Views
 from checkrein.policy.vocabulary import ACTIONS
 from checkrein.spec.models import PolicySettings
-from checkrein.spec.spelling import slip_of
 
 _NO_CALL = Call("", {}, b"", None, None, CLEAN)
 _NO_ACTION = Action("", ())
-_VALUE = "#value"
+# The target that a `trust` rule is asked about.
+VALUE = "#value"
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,17 +79,7 @@ class Policy:
 
     def require_tools(self, known: Collection[str]) -> None:
         """Raise SpecError where a rule would never fire because it misspells a known tool."""
-        problems = [
-            rule.problem(f"Unknown tool `{name}`.", f"Did you mean `{meant}`?", node)
-            for rules in self.program.rules.values()
-            for rule in rules
-            for node in rule.walk()
-            if node.kind == "atom" and node.name in ("call", "result", "attempt")
-            if type(name := node.args[-1].value) is str
-            and name not in known
-            and (meant := slip_of(name, known))
-        ]
-        if problems:
+        if problems := list(misspelt_tools(self.program.rules, known)):
             raise SpecError(problems)
 
     def start(
@@ -99,6 +91,8 @@ class Policy:
         origin: Callable[[Call, object], str | None],
     ) -> Memory:
         """The memory of a run that has no events yet."""
+        if not isinstance(facts, Mapping):
+            raise UsageError("`facts` maps each predicate to its rows.")
         rows = {name: self._rows(name, given) for name, given in facts.items()}
         memory = Memory(self._limits, self._derivations.for_run(rows), graph, caller, clock, origin)
         try:
@@ -134,23 +128,23 @@ class Policy:
 
     def _plan(self, rule: Rule, views: Views | None) -> Iterator[Plan]:
         inlined = self.inliner.rule(rule)
-        asked = tuple(Node("test", "=", (var(_VALUE), arg)) for arg in inlined.head.args)
-        given = frozenset([_VALUE] if asked else [])
+        asked = tuple(Node("test", "=", (var(VALUE), arg)) for arg in inlined.head.args)
+        given = frozenset([VALUE] if asked else [])
         for body in self.inliner.alternatives((*inlined.body, *asked)):
-            kind, tool, body = _dispatch(body)
+            kind, tool, body = _dispatch(body, inlined.body)
             body = views.optimise(rule, body, given) if views else body
             yield Plan(rule, body, kind, tool, self.compiler.body(body, given, given, found), len(self.plans))
 
 
-def _dispatch(body: Body) -> tuple[str | None, str | None, Body]:
-    """The kind of action and the tool that a body is for, and the conditions left to check."""
+def _dispatch(body: Body, whole: Body) -> tuple[str | None, str | None, Body]:
+    """The kind of action and the tool that an alternative of `whole` is for, and what is left to check."""
     actions = [node for node in body if node.kind == "atom" and node.name in ACTIONS]
     for node in actions:
         if node.name == "call" and type(tool := node.args[0].value) is str:
             return "call", tool, tuple(other for other in body if other != node)
     if actions:
         return actions[0].name, None, body
-    inner = [inner for node in body for inner in node.walk()]
+    inner = [inner for node in whole for inner in node.walk()]
     of_call = any(node.kind == "given" and node.name in ("args", "tool") for node in inner)
     of_other = any(node.kind == "atom" and node.name in ("request", "prompt") for node in inner)
     return "call" if of_call and not of_other else None, None, body
@@ -184,7 +178,9 @@ class Rules:
                 else:
                     return [*fired.values(), _NO_ALLOW]
         except LimitPassed as limit:
-            return [*fired.values(), limit.reason(plan.rule.location if plan else None)]
+            return [*fired.values(), limit.at(plan.rule.location if plan else None).reason()]
+        if monotonic() > frame.deadline:
+            raise frame.overdue()
         return list(fired.values()) if fired else ()
 
     def trust(self, call: Call, memory: Memory) -> Callable[[str], bool]:
@@ -195,9 +191,13 @@ class Rules:
         def trusts(text: str) -> bool:
             # A target that is a number reaches the flow checks as text.
             for value in (text, int(text)) if re.fullmatch("0|[1-9][0-9]{0,17}", text) else (text,):
-                frame.vars[_VALUE] = value
-                if any(plan.search(frame) for plan in self.trusting):
-                    return True
+                frame.vars[VALUE] = value
+                for plan in self.trusting:
+                    try:
+                        if plan.search(frame):
+                            return True
+                    except LimitPassed as limit:
+                        raise limit.at(plan.rule.location) from None
             return False
 
         return trusts

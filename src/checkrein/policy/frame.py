@@ -64,7 +64,6 @@ class Frame:
     scratch: dict[str, Relation] | None = None  # helpers computed for this action
     derived: list[Derived] = []  # noqa: RUF012 - replaced before anything is derived
     _spent = 0
-    _deadline = 0.0
 
     def __init__(self, memory: Memory, call: Call, action: Action) -> None:
         self.memory = memory
@@ -72,22 +71,17 @@ class Frame:
         self.action = action
         self.args = call.args
         self.vars: dict[str, Any] = {}
+        self.deadline = time.monotonic() + memory.limits.milliseconds / 1000
 
-    def tick(self) -> None:
-        self.fuel -= 1
+    def tick(self, steps: int = 1) -> None:
+        self.fuel -= steps
         if self.fuel < 0:
-            self._spent += _STEPS_BETWEEN_CHECKS
+            self._spent += _STEPS_BETWEEN_CHECKS - self.fuel
             self.fuel = _STEPS_BETWEEN_CHECKS
-            if self._spent >= self.memory.limits.steps:
+            if self._spent > self.memory.limits.steps:
                 raise LimitPassed(f"its limit of {self.memory.limits.steps} steps")
-            if self.seconds_left() <= 0:
+            if time.monotonic() > self.deadline:
                 raise self.overdue()
-
-    def seconds_left(self) -> float:
-        """The clock starts when it is first read, so that a short evaluation never reads it."""
-        now = time.monotonic()
-        self._deadline = self._deadline or now + self.memory.limits.milliseconds / 1000
-        return self._deadline - now
 
     def overdue(self) -> LimitPassed:
         return LimitPassed(f"its deadline of {self.memory.limits.milliseconds} ms")

@@ -25,7 +25,11 @@ class Inliner:
         for group in program.groups:
             for name in group:
                 rules = [self.rule(rule) for rule in program.rules[name]] + self._from_facts(name)
-                size = sum(node.kind in ("atom", "test") for rule in rules for node in rule.walk())
+                size = sum(
+                    node.kind in ("atom", "test", "not", "or") or 8 * (node.kind == "aggregate")
+                    for rule in rules
+                    for node in rule.walk()
+                )
                 keep = (
                     name in program.recursive
                     or program.levels[name] is Level.POLICY

@@ -52,6 +52,8 @@ def order(body: Body, bound: Names, outside: Names) -> tuple[list[tuple[Node, Na
 def binds(node: Node, bound: Names, shared: Names) -> Names | None:
     """What is bound after `node`; None if it cannot be evaluated yet."""
     if node.kind == "not":
+        # What no aggregate or negated group has claimed as its own must be bound outside.
+        shared = shared.union(name for name in node.variables if "#" not in name)
         return bound if shared <= bound and _closure(node.args[0].args, bound, shared) is not None else None
     if node.kind == "or":
         after = [_closure(branch.args, bound, shared) for branch in node.args]

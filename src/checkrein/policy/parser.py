@@ -10,7 +10,7 @@ import orjson
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedInput, UnexpectedToken, v_args
 
 from checkrein.core.errors import Problem, SpecError
-from checkrein.policy.syntax import Kind, Node, Rule, const
+from checkrein.policy.syntax import GROUP, Kind, Node, Rule, const
 
 MAX_DEPTH = 48
 
@@ -118,7 +118,10 @@ class _Builder(Transformer[Token, Any]):
         return _node("and", "", parts, parts[0].line)
 
     def negation(self, inner: Node) -> Node:
-        return _node("not", "", (inner,), inner.line)
+        return _node("not", GROUP if inner.kind in ("and", "or") else "", (inner,), inner.line)
+
+    def group(self, inner: Node) -> Node:
+        return _node("and", "", (inner,), inner.line) if inner.kind in ("atom", "test", "not") else inner
 
     def comparison(self, left: Node, operator: str, right: Node) -> Node:
         return _node("test", "=" if operator == "==" else operator, (left, right), left.line)

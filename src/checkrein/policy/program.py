@@ -1,6 +1,7 @@
 """A policy that is known to make sense: its rules and facts, and what each predicate depends on."""
 
 import hashlib
+import inspect
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -9,18 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from checkrein.core.errors import Problem, SpecError
+from checkrein.policy.builtins import FUNCTIONS
 from checkrein.policy.custom import Customs
-from checkrein.policy.dependencies import groups_in_order, uses
+from checkrein.policy.dependencies import Sign, groups_in_order, uses
 from checkrein.policy.order import Unsafe, order
 from checkrein.policy.parser import parse
 from checkrein.policy.resolve import RESERVED, Resolver, is_custom
 from checkrein.policy.syntax import HEADS, Node, Rule, variables
+from checkrein.policy.typos import impossible_values, misspelt_heads
 from checkrein.policy.vocabulary import ACTIONS, SUBJECTS
 from checkrein.spec.load import Spec
 from checkrein.spec.nodes import KeyPath
 
 MAX_FILE_BYTES = 4 * 2**20
 MAX_CONDITIONS = 100
+MAX_ARITY = 32
+MAX_NESTED_AGGREGATES = 3
 
 Row = tuple[Any, ...]
 
@@ -71,8 +76,13 @@ def load_program(spec: Spec, customs: Customs) -> Program:
     _raise_any(problems)
     facts = {name: [as_row(row) for row in rows] for name, rows in settings.facts.items()}
     arities = _arities(written, facts, spec, problems)
-    resolved = [Resolver(rule, arities, customs, problems).resolve() for rule in written]
-    _raise_any(problems)
+    problems += (*_unusable_customs(customs, arities), *misspelt_heads(written))
+    resolved = []
+    for rule in written:
+        faults = list(_oversized(rule))
+        rule = rule if faults else Resolver(rule, arities, customs, faults).resolve()
+        problems += faults or impossible_values(rule)
+        resolved += [] if faults else [rule]
 
     rules: dict[str, list[Rule]] = defaultdict(list)
     for rule in resolved:
@@ -123,8 +133,8 @@ def _sources(spec: Spec, problems: list[Problem]) -> Iterator[tuple[str, str, in
         else:
             yield text, str(path), 1
     if settings.rules:
-        file, _, line = (spec.locate("policy", "rules") or "policy.rules:0").rpartition(":")
-        yield settings.rules, file, max(int(line) + ("\n" in settings.rules), 1)
+        file, _, line = (spec.locate("policy", "rules") or "policy.rules:1").rpartition(":")
+        yield settings.rules, file, int(line)
 
 
 def _parse(source: tuple[str, str, int], problems: list[Problem]) -> list[Rule]:
@@ -159,12 +169,33 @@ def _arities(
     return arities
 
 
-def _unsafe(rule: Rule) -> Iterator[Problem]:
-    if sum(node.kind in ("atom", "test") for node in rule.walk()) > MAX_CONDITIONS:
+def _unusable_customs(customs: Customs, arities: Mapping[str, int | None]) -> Iterator[Problem]:
+    names = [*customs.predicates, *customs.functions]
+    for name in dict.fromkeys(names):
+        function = customs.callable(name)
+        if names.count(name) > 1 or name in arities or name in (*RESERVED, *FUNCTIONS, *HEADS):
+            yield Problem(
+                "<customs>", None, name, "The policy has this name already.", "Register it under another."
+            )
+        elif not callable(function) or inspect.iscoroutinefunction(function):
+            yield Problem(
+                "<customs>", None, name, "This is not a plain function.", "Deciding is synchronous."
+            )
+
+
+def _oversized(rule: Rule) -> Iterator[Problem]:
+    nodes = [rule.head, *rule.walk()]
+    if sum(node.kind in ("atom", "test") for node in nodes[1:]) > MAX_CONDITIONS:
         yield rule.problem(
             f"The rule has more than {MAX_CONDITIONS} conditions.", "List the values as facts."
         )
-        return
+    if any(node.kind == "atom" and len(node.args) > MAX_ARITY for node in nodes):
+        yield rule.problem(f"A predicate has more than {MAX_ARITY} arguments.", "Put some in a list.")
+    if any(around.count(Sign.EITHER) > MAX_NESTED_AGGREGATES for _, around in uses(rule)):
+        yield rule.problem(f"Aggregates nest more than {MAX_NESTED_AGGREGATES} deep.", "Use a helper rule.")
+
+
+def _unsafe(rule: Rule) -> Iterator[Problem]:
     # The value in question is given to a `trust` rule.
     given = frozenset(arg.name for arg in rule.head.args if arg.kind == "var" and rule.head.name == "trust")
     try:

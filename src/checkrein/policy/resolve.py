@@ -8,14 +8,24 @@ from itertools import count
 from checkrein.core.errors import Problem
 from checkrein.policy.builtins import FUNCTIONS, TESTS, pattern
 from checkrein.policy.custom import Customs
-from checkrein.policy.syntax import DECISIONS, HEADS, Body, Node, Rule, conjunction, const, var, variables
-from checkrein.policy.vocabulary import AGGREGATES, ARITIES, CONSTANTS, GIVEN, ORIGIN_LEVELS
+from checkrein.policy.syntax import (
+    DECISIONS,
+    GROUP,
+    HEADS,
+    Body,
+    Node,
+    Rule,
+    conjunction,
+    const,
+    var,
+    variables,
+)
+from checkrein.policy.vocabulary import AGGREGATES, ARITIES, CONSTANTS, GIVEN
 from checkrein.spec.models import Manifest
 from checkrein.spec.spelling import suggest
 
 RESERVED = frozenset((*ARITIES, *TESTS, *GIVEN, *CONSTANTS, "has", "not", "in"))
 TOOL_KEYS = ("name", *(info.alias or name for name, info in Manifest.model_fields.items()))
-_CHOICES = {("origin", 1): ORIGIN_LEVELS, ("message", 1): ("user", "assistant", "system", "context")}
 
 
 class Resolver:
@@ -66,11 +76,11 @@ class Resolver:
 
     def _predicate(self, node: Node) -> Node:
         name, args = node.name, tuple(map(self._value, node.args))
+        if name in HEADS:
+            self._fault(node, f"`{name}` cannot be a condition.", "Put what they share in a helper rule.")
+            return node
         if name in self._arities or name in ARITIES:
             self._check_arity(node, ARITIES.get(name, self._arities.get(name)))
-            if name in HEADS:
-                self._fault(node, f"`{name}` cannot be a condition.", "Put what they share in a helper rule.")
-            self._check_choices(name, args)
             return node.with_args(args)
         if name in self._customs.predicates:
             self._check_signature(node)
@@ -88,6 +98,8 @@ class Resolver:
         return Node("test", name, args, node.line)
 
     def _value(self, node: Node) -> Node:
+        if node.kind == "and" and len(node.args) == 1:
+            return self._value(node.args[0])
         if node.kind == "var":
             return var(f"_#{next(self._numbers)}") if node.name == "_" else node
         if node.kind == "atom":
@@ -157,12 +169,6 @@ class Resolver:
         except ValueError:  # some built-in callables do not say what they take
             pass
 
-    def _check_choices(self, name: str, args: Body) -> None:
-        for index, arg in enumerate(args):
-            choices = _CHOICES.get((name, index))
-            if choices and arg.kind == "const" and arg.value not in choices:
-                self._fault(arg, f"`{name}` never has {arg} here.", suggest(str(arg.value), choices))
-
     def _check_pattern(self, name: str, args: Body) -> None:
         if name == "matches" and args and type(text := args[-1].value) is str and pattern(text) is None:
             suggestion = "Check its syntax. Patterns cannot use look-around or back-references."
@@ -181,7 +187,7 @@ def is_custom(node: Node) -> bool:
 
 def _opens_scope(node: Node) -> bool:
     """In `not p(X)` an unbound X is more likely a slip than a wish for "no X at all", which is `not p(_)`."""
-    return node.kind == "aggregate" or (node.kind == "not" and len(node.args[0].args) > 1)
+    return node.kind == "aggregate" or node.name == GROUP
 
 
 def _outer_variables(node: Node) -> frozenset[str]:

@@ -12,6 +12,7 @@ from checkrein.policy.frame import Frame, Step, found, given, holds
 from checkrein.policy.lookup import Lookup
 from checkrein.policy.order import Names, binds, order, outputs
 from checkrein.policy.relation import Columns, Relation
+from checkrein.policy.resolve import is_custom
 from checkrein.policy.syntax import Body, Node, var
 from checkrein.policy.terms import Terms, Test, argument_of, shortcut
 from checkrein.policy.values import Truth, Unknown, cause, equal
@@ -87,13 +88,12 @@ class Compiler:
             truth = test(frame)
             return truth is not False and given(frame, truth, then)
 
-        if outputs(plain, bound) or (quick := shortcut(plain)) is None:
+        # A value that falls back to `general` is worked out twice, so it must be cheap and have no effects.
+        quick = None if outputs(plain, bound) else shortcut(plain)
+        if quick is None or any(inner.kind == "aggregate" or is_custom(inner) for inner in plain.walk()):
             return general
-        (types, passes), argument, get = (
-            quick,
-            argument_of(plain.args[0]),
-            self.terms.value(plain.args[0], bound),
-        )
+        (types, passes), argument = quick, argument_of(plain.args[0])
+        get = self.terms.value(plain.args[0], bound)
 
         def on_argument(frame: Frame) -> bool:
             value = frame.args.get(argument)  # type: ignore[arg-type]
@@ -103,7 +103,7 @@ class Compiler:
             value = get(frame)
             return (passes(value) is not negated and then(frame)) if type(value) in types else general(frame)
 
-        return on_argument if argument else on_value if plain.args[0].kind != "apply" else general
+        return on_argument if argument else on_value
 
     def _test(self, node: Node, bound: Names) -> Test:
         if node.kind == "test":

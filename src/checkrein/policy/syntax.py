@@ -29,6 +29,7 @@ Kind = Literal[
 
 DECISIONS = ("deny", "ask", "allow")
 HEADS = (*DECISIONS, "trust")
+GROUP = "()"  # the name of a `not` that was written before brackets
 COMPARISONS = ("=", "!=", "<", "<=", ">", ">=")
 _INFIX = (*COMPARISONS, "in", "+", "-", "*", "/")
 
@@ -129,7 +130,9 @@ def show(node: Node, *, exact: bool = False) -> str:
         "var": lambda: node.name if exact else node.name.partition("#")[0],
         "and": lambda: ", ".join(parts),
         "or": lambda: f"({' ; '.join(parts)})",
-        "not": lambda: f"not {parts[0]}" if len(node.args[0].args) == 1 else f"not ({parts[0]})",
+        "not": lambda: (
+            f"not {parts[0]}" if len(node.args[0].args) == 1 and not node.name else f"not ({parts[0]})"
+        ),
         "aggregate": lambda: f"{node.name} {{ {parts[0][1:-1]} : {parts[1]} }}",
         "[]": lambda: f"[{', '.join(parts)}]",
         "{}": lambda: "{" + ", ".join(map(": ".join, zip(parts[::2], parts[1::2], strict=True))) + "}",

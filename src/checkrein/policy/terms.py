@@ -1,6 +1,7 @@
 """Compiles values and tests to closures. Policy text never becomes Python source."""
 
 import operator
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -103,6 +104,8 @@ class Terms:
             return _applied(lambda a, b: (a is b) == (name == "="), parts, unknown)
         if name == "in" and node.args[1].kind == "const":
             compare = partial(member, closed=True)
+        elif name == "in":
+            return lambda frame: member(left(frame), _paid_per_item(frame, right(frame)), unknown)
         return lambda frame: compare(left(frame), right(frame), unknown)
 
     def _custom(self, name: str, parts: list[Getter], unknown: Unknown, read: Callable[[Any], Any]) -> Getter:
@@ -116,7 +119,7 @@ class Terms:
                 orjson.dumps(values, default=_as_json, option=orjson.OPT_PASSTHROUGH_DATACLASS)
             )
             try:
-                result = call_within(frame.seconds_left(), function, copies)
+                result = call_within(frame.deadline - time.monotonic(), function, copies)
             except TimeoutError:
                 raise frame.overdue() from None
             return unknown if result is None else read(result)
@@ -145,6 +148,11 @@ def shortcut(node: Node) -> tuple[tuple[type, ...], Callable[[Any], bool]] | Non
 
 
 def _applied(function: Callable[..., Any], parts: list[Getter], unknown: Unknown) -> Getter:
+    def apply_to_one(frame: Frame) -> Any:
+        if isinstance(value := only(frame), Unknown):
+            return value
+        return unknown if (result := function(value)) is None else result
+
     def apply(frame: Frame) -> Any:
         values = [part(frame) for part in parts]
         for value in values:
@@ -152,7 +160,13 @@ def _applied(function: Callable[..., Any], parts: list[Getter], unknown: Unknown
                 return value
         return unknown if (result := function(*values)) is None else result
 
-    return apply
+    only = parts[0] if parts else apply
+    return apply_to_one if len(parts) == 1 else apply
+
+
+def _paid_per_item(frame: Frame, items: Any) -> Any:
+    frame.tick(len(items) if type(items) is list else 1)
+    return items
 
 
 def _paid_for(frame: Frame, built: Any, depth: int = 0) -> Any:

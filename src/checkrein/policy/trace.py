@@ -19,6 +19,16 @@ from checkrein.policy.values import Unknown
 
 _DEPTH = 8
 _NEAR_MISSES = 3
+# With one of these reasons the rules were not reached, or did not end.
+_BEFORE_OR_IN_POLICY = (
+    "arguments.",
+    "manifest.",
+    "agent.",
+    "schema.",
+    "run.",
+    "check.failed",
+    "policy.limit",
+)
 
 Bindings = dict[str, Any]
 
@@ -64,6 +74,8 @@ class Trace:
 
 def trace(policy: Policy, rules: Rules, call: Call, memory: Memory, decision: Decision) -> Trace:
     """Explain `decision`. Passing a limit while doing so denies, as it would while deciding."""
+    if any(reason.code.startswith(_BEFORE_OR_IN_POLICY) for reason in decision.reasons):
+        return Trace(decision)
     tracer = _Tracer(policy, Frame(memory, call, rules.action))
     try:
         plans = [plan for plan in rules.plans if plan.rule.head.name != "trust"]
@@ -83,6 +95,10 @@ def trace(policy: Policy, rules: Rules, call: Call, memory: Memory, decision: De
     )
 
 
+class _Circular(Exception):
+    """This way of proving something leads back to it."""
+
+
 class _Tracer:
     """Evaluates rules as they were written, so that it can say which events and facts they used."""
 
@@ -94,7 +110,14 @@ class _Tracer:
         if solution is None:
             return None
         text = " ".join(filter(None, (self._show(rule.head, solution), rule.message and _json(rule.message))))
-        steps = tuple(proof for node in rule.body for proof in self._condition(node, solution, (*path, text)))
+        if text in path:
+            return None  # a proof must not rest on itself
+        try:
+            steps = tuple(
+                proof for node in rule.body for proof in self._condition(node, solution, (*path, text))
+            )
+        except _Circular:
+            return None if path else Proof(text, rule.location, (), doubt.what if doubt else None)
         return Proof(text, rule.location, steps, doubt.what if doubt else None)
 
     def near_miss(self, rule: Rule) -> NearMiss:
@@ -120,17 +143,25 @@ class _Tracer:
                     yield from (proof for part in branch.args for proof in self._condition(part, inner, path))
                     return
         text = self._show(node, solution)
-        if node.kind == "atom" and text not in path and len(path) < _DEPTH:
+        rules = self._policy.program.rules.get(node.name, []) if node.kind == "atom" else []
+        if rules and len(path) < _DEPTH:
             names = [f"#arg{next(self._numbers)}" for _ in node.args]
             values = dict(zip(names, (self._value(arg, solution) for arg in node.args), strict=True))
-            for rule in self._policy.program.rules.get(node.name, ()):
+            for rule in sorted(rules, key=self._recurs):
                 head = tuple(
                     Node("test", "=", (var(n), arg)) for n, arg in zip(names, rule.head.args, strict=True)
                 )
                 if proof := self.rule(rule, head, values, path):
                     yield proof
                     return
+            if text in path:
+                raise _Circular
         yield Proof(text)
+
+    def _recurs(self, rule: Rule) -> bool:
+        return any(
+            node.kind == "atom" and node.name in self._policy.program.recursive for node in rule.walk()
+        )
 
     def _solve(self, body: Body, bindings: Bindings) -> tuple[Bindings | None, Unknown | None]:
         """A certain solution if there is one, else a possible one and its doubt."""
@@ -174,4 +205,5 @@ def _json(value: Any) -> str:
     if type(value) is Event:
         return f"<event {value.id}: {value.kind} {value.name}>"
     text = repr(value) if isinstance(value, Unknown | float) else orjson.dumps(value, default=repr).decode()
-    return text if len(text) <= 200 else f"{text[:200]}…"
+    text = text if len(text) <= 200 else f"{text[:200]}…"
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

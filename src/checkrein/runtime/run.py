@@ -130,11 +130,7 @@ class Run:
             call, decision = self.pipeline.decide(
                 history, tool, args, self._inputs(inputs), agent or self._agent
             )
-            failed = any(
-                reason.code in ("check.failed", "arguments.invalid", "policy.limit")
-                for reason in decision.reasons
-            )
-            if failed or not (history.policy and known and known.rules):
+            if not (history.policy and known and known.rules):
                 return Trace(decision)
             return trace(history.policy, known.rules, call, history.memory, decision)
 

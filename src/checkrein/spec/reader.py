@@ -159,7 +159,8 @@ class _YamlReader(_Reader):
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             self.report(line, path, f"The YAML tag `{event.tag}` is not supported.", _QUOTE_IT)
         if isinstance(event, yaml.ScalarEvent):
-            node = self.copy(_scalar(event), path, line)
+            # The text of a block starts on the line after its `|`.
+            node = self.copy(_scalar(event), path, _line(event) + 1 if event.style == "|" else line)
         else:
             self.count(None, path, line)
             read = self.mapping if isinstance(event, yaml.MappingStartEvent) else self.sequence

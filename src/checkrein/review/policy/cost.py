@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from checkrein.policy.aggregates import tally_shape
-from checkrein.policy.engine import Policy
+from checkrein.policy.engine import VALUE, Policy
 from checkrein.policy.order import EVENT, Names, binds, order, outputs, surroundings
 from checkrein.policy.program import Level
 from checkrein.policy.syntax import Body, Node, Rule, variables
@@ -29,7 +29,7 @@ _DISTINCT = (
 def growing_costs(policy: Policy) -> Iterator[Finding]:
     planner = _Planner(policy)
     for plan in policy.plans:
-        given = variables(plan.body) & {"#value"}  # the target that a `trust` rule is asked about
+        given = variables(plan.body) & {VALUE}
         if growth := next(planner.body(plan.body, given, given), None):
             yield Finding.at(
                 plan.rule, "cost", f"This rule slows as a run gets longer: {growth[0]}.", growth[1]

@@ -21,7 +21,6 @@ from checkrein.spec.load import Spec
 from checkrein.store import Store
 
 _MISMATCH = Unknown("a stub's argument")
-_UNTRACEABLE = ("check.failed", "policy.limit")
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +117,7 @@ def _act(run: Run, case: Case, ids: dict[str, int]) -> Trace:
         kind, row, decision = "request", [method.upper(), url], run.check_request(method, url, **links)
     else:
         kind, row, decision = "prompt", [str(case.prompt)], run.check_prompt(str(case.prompt), **links)
-    if history.policy is None or any(reason.code in _UNTRACEABLE for reason in decision.reasons):
+    if history.policy is None:
         return Trace(decision)
     inputs = None if case.inputs is None else history.graph.resolve(links["inputs"])
     call = Call("", {}, b"", case.agent or history.caller.agent, inputs, history.graph.labels_of(inputs))
@@ -126,7 +125,6 @@ def _act(run: Run, case: Case, ids: dict[str, int]) -> Trace:
 
 
 def _fired(traced: Trace) -> Iterator[str | None]:
-    """A trace also has the rules of a call that was stopped before it reached the policy."""
     reasons = traced.decision.reasons
     yield from (reason.location for reason in reasons if reason.code in ("policy.deny", "policy.ask"))
     yield from (proof.location for proof in traced.proofs if proof.text.startswith("allow"))

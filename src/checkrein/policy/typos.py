@@ -1,0 +1,52 @@
+"""Slips that would leave a rule well-formed, and silent for ever."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import get_args
+
+from checkrein.core.errors import Problem
+from checkrein.core.graph import PRIVATE, UNTRUSTED
+from checkrein.policy.syntax import HEADS, Node, Rule
+from checkrein.policy.vocabulary import ORIGIN_LEVELS
+from checkrein.spec.models import Effect, Risk
+from checkrein.spec.spelling import slip_of, suggest
+
+_CHOICES = {"origin": ORIGIN_LEVELS, "message": ("user", "assistant", "system", "context")}
+_TOOL_CHOICES = {"tool.effect": get_args(Effect), "tool.risk": get_args(Risk)}
+
+
+def impossible_values(rule: Rule) -> Iterator[Problem]:
+    for node in rule.walk():
+        for text, choices in _closed_places(node):
+            if text not in choices:
+                yield rule.problem(f"`{text}` can never stand here.", suggest(text, choices), node)
+        label = node.args[-1].value if node.kind == "atom" and node.name == "label" else None
+        if type(label) is str and (meant := slip_of(label, (UNTRUSTED, PRIVATE))):
+            yield rule.problem(f"Unknown label `{label}`.", f"Did you mean `{meant}`?", node)
+
+
+def _closed_places(node: Node) -> Iterator[tuple[str, Collection[str]]]:
+    """Each constant in `node` that must be one of a few, and those few."""
+    if node.kind == "atom" and node.name in _CHOICES and node.args[-1].kind == "const":
+        yield str(node.args[-1].value), _CHOICES[node.name]
+    elif node.kind == "atom" and node.name == "request" and type(method := node.args[0].value) is str:
+        yield method, (method.upper(),)
+    elif node.kind == "test" and node.name in ("=", "!=", "in") and node.args[1].kind == "const":
+        values = node.args[1].value
+        for value in values if type(values) is list else [values]:
+            if choices := _TOOL_CHOICES.get(str(node.args[0])):
+                yield str(value), choices
+
+
+def misspelt_heads(rules: list[Rule]) -> Iterator[Problem]:
+    used = {node.name for rule in rules for node in rule.walk() if node.kind == "atom"}
+    for rule in rules:
+        if rule.head.name not in used and (meant := slip_of(rule.head.name, HEADS)):
+            yield rule.problem(f"Nothing uses `{rule.head.name}`.", f"Did you mean `{meant}`?")
+
+
+def misspelt_tools(rules: Mapping[str, list[Rule]], known: Collection[str]) -> Iterator[Problem]:
+    for rule in (rule for group in rules.values() for rule in group):
+        for node in rule.walk():
+            names_tool = node.kind == "atom" and node.name in ("call", "result", "attempt")
+            if names_tool and type(name := node.args[-1].value) is str and (meant := slip_of(name, known)):
+                yield rule.problem(f"Unknown tool `{name}`.", f"Did you mean `{meant}`?", node)
