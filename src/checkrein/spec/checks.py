@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from checkrein.spec.languages import builtin_intents
-from checkrein.spec.models import Agent, ByArgument, Manifest, Section
+from checkrein.spec.models import Agent, ByArgument, Manifest
 from checkrein.spec.nodes import Fault, KeyPath
 from checkrein.spec.schemas import missing_argument, schema_fault
+from checkrein.spec.section import Section
 from checkrein.spec.spelling import did_you_mean, slip_of, suggest
 
 BUILTIN_KINDS = ("email", "url", "iban", "phone", "literal", "path", "command")

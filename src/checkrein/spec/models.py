@@ -1,29 +1,12 @@
-"""The shape of a spec. Defaults are those of the `production` profile.
-
-A setting's type states its bounds, and its `Tighter` marker says which way is stricter.
-"""
+"""The shape of a spec. Defaults are those of the `production` profile."""
 
 import re
-from enum import Enum, auto
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, Field
 
-
-class Tighter(Enum):
-    """The direction in which a setting lets less through."""
-
-    HIGHER = auto()  # a larger number, true, or a later choice of a Literal
-    LOWER = auto()
-    MORE = auto()  # more items
-    FEWER = auto()
-    NEITHER = auto()  # values have no order, so any change may loosen
-
-
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("The text is empty.", "Fill it in or remove it.")
-    return text
+from checkrein.spec.retention import Retention
+from checkrein.spec.section import Section, Text, Tighter
 
 
 def _well_formed(digest: str) -> str:
@@ -32,16 +15,11 @@ def _well_formed(digest: str) -> str:
     return digest
 
 
-Text = Annotated[str, AfterValidator(_not_blank)]
 Digest = Annotated[str, AfterValidator(_well_formed)]
 Effect = Literal["read", "write", "spend", "destroy"]
 Risk = Literal["low", "medium", "high", "critical"]
 Action = Literal["report", "ask", "deny"]
 Profile = Literal["developer", "production", "high_assurance", "regulated"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
 
 class Returned(Section):
@@ -70,6 +48,7 @@ class Manifest(Section):
     tenants: Annotated[list[Text] | None, Tighter.FEWER] = None
     risk: Annotated[Risk | None, Tighter.HIGHER] = None
     approval: Annotated[Literal["auto", "always"], Tighter.HIGHER] = "auto"
+    approver_role: Annotated[Text | None, Tighter.NEITHER] = None
     data_class: Annotated[Text | None, Tighter.NEITHER] = None
 
     intent: Annotated[list[Text], Tighter.MORE] = []
@@ -99,6 +78,7 @@ class Agent(Section):
     delegates: Annotated[list[Text], Tighter.FEWER] = []
     users: Annotated[Literal["trusted", "public"] | None, Tighter.HIGHER] = None
     task: Annotated[Text | None, Tighter.NEITHER] = None
+    unattended: Annotated[bool, Tighter.HIGHER] = False
 
 
 class Flow(Section):
@@ -117,6 +97,9 @@ class Approvals(Section):
 
     from_risk: Annotated[Literal[Risk, "never"], Tighter.LOWER] = "critical"
     effects: Annotated[list[Effect], Tighter.MORE] = []
+    data_classes: Annotated[list[Text], Tighter.MORE] = []
+    role: Annotated[Text | None, Tighter.NEITHER] = None
+    second_person: Annotated[bool, Tighter.HIGHER] = False
     expire_seconds: Annotated[int, Field(ge=1, le=30 * 24 * 3600), Tighter.LOWER] = 3600
 
 
@@ -153,6 +136,7 @@ class Settings(Section):
     flow: Flow = Flow()
     policy: PolicySettings = PolicySettings()
     approvals: Approvals = Approvals()
+    retention: Retention = Retention()
     require: Require = Require()
 
 

@@ -1,24 +1,47 @@
 """State that outlives a process. SQLAlchemy loads at the first use, and Alembic only to migrate."""
 
+from collections.abc import Callable
 from os import PathLike
+from typing import TYPE_CHECKING, TypeVar
 
 from checkrein.store.audit import AuditLog
+from checkrein.store.backend import backend_for
 from checkrein.store.chain import BrokenChain
 from checkrein.store.database import Database
-from checkrein.store.folder import state_folder
+
+if TYPE_CHECKING:
+    from checkrein.store.session import Session
 
 __all__ = ["BrokenChain", "Store"]
 
+T = TypeVar("T")
+
 
 class Store:
-    """The state folder: `state`, else CHECKREIN_STATE, else the user's. Nothing is touched until used."""
+    """A folder or a postgresql:// URL: `state`, else CHECKREIN_STATE, else the user's folder.
 
-    def __init__(self, state: str | PathLike[str] | None = None) -> None:
-        self.folder = state_folder(state)
-        self._database = Database(self.folder)
+    Nothing is touched until it is used. With `create=False`, using a store that does not exist is an error.
+    """
+
+    def __init__(self, state: str | PathLike[str] | None = None, *, create: bool = True) -> None:
+        self.backend = backend_for(state)
+        self._database, self._create = Database(self.backend), create
         self.audit = AuditLog(self._database)
 
+    def read(self, work: "Callable[[Session], T]") -> T:
+        """Each statement of `work` sees what is committed at that moment."""
+        return self._database.run(work, create=self._create)
+
+    def write(self, work: "Callable[[Session], T]") -> T:
+        """Do `work` in a transaction, alone among all writers. It may be started more than once."""
+
+        def whole(session: "Session") -> T:
+            self.audit.catch_up(session)
+            return session.transaction(work)
+
+        return self._database.run(whole, create=self._create)
+
     def close(self) -> None:
-        """Write any waiting records and release the files. A later use opens them again."""
+        """Write any waiting records and release the store. A later use opens it again."""
         self.audit.close()
         self._database.close()

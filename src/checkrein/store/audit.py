@@ -23,7 +23,10 @@ class AuditLog:
         self._failing = False
 
     def append(self, entry: Mapping[str, Any], *, content: bytes | None = None) -> None:
-        """Commit `entry`, or raise StoreError and never write it. Of `content` only a keyed hash is kept."""
+        """Commit `entry`, or raise StoreError and never write it. Of `content` only a keyed hash is kept.
+
+        Inside `Store.write`, the record is part of that transaction.
+        """
         self._commit(Draft(entry, content), wait=True)
 
     def append_eventually(self, entry: Mapping[str, Any], *, content: bytes | None = None) -> None:
@@ -57,15 +60,14 @@ class AuditLog:
         """Write the waiting records, or else log them."""
         if self._backlog:
             try:
-                self._database.run(self._catch_up, create=True)
+                self._database.run(self.catch_up, create=True)
             except StoreError as error:
                 with self._database.lock:
                     self._backlog.abandon(str(error))
 
     def _commit(self, draft: Draft, *, wait: bool) -> None:
         def work(session: "Session") -> None:
-            if self._backlog:
-                self._catch_up(session)
+            self.catch_up(session)
             _write(session, draft)
 
         try:
@@ -75,10 +77,12 @@ class AuditLog:
             raise
         self._failing = False
 
-    def _catch_up(self, session: "Session") -> None:
-        self._backlog.hash_contents(session.keys.content_hash)
-        self._backlog.drain(lambda draft: _write(session, draft))
-        atexit.unregister(self.close)
+    def catch_up(self, session: "Session") -> None:
+        """Write the waiting records. Never in a transaction, whose rollback would lose them."""
+        if self._backlog and not session.in_transaction:
+            self._backlog.hash_contents(session.keys.content_hash)
+            self._backlog.drain(lambda draft: _write(session, draft))
+            atexit.unregister(self.close)
 
     def _rows(self, *, newest_first: bool) -> Iterator[Row]:
         """Read a page at a time, so that a slow reader holds up no writer."""

@@ -1,25 +1,18 @@
 """Where the state lives, and who can read it."""
 
 import os
-import re
 import stat
 from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_state_path
 
-from checkrein.core.errors import StoreError
-
 DATABASE_FILE = "checkrein.db"
 KEY_FILE = "master.key"
 
 
-def state_folder(state: str | os.PathLike[str] | None) -> Path:
-    chosen = os.fspath(state or os.environ.get("CHECKREIN_STATE") or user_state_path("checkrein"))
-    # Only the scheme is repeated, since a URL may hold a password.
-    if url := re.match(r"[A-Za-z][\w+.-]+://", chosen):
-        raise StoreError(f"This version cannot keep its state at a {url[0]} address. Name a folder instead.")
-    return Path(os.path.abspath(os.path.expanduser(chosen)))
+def state_folder(chosen: str) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(chosen or user_state_path("checkrein"))))
 
 
 def prepare_folder(folder: Path) -> None:

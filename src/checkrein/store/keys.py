@@ -1,10 +1,14 @@
 """The master key, and the keys derived from it: one for each purpose."""
 
+import hmac
 import os
 import secrets
 from codecs import BOM_UTF8
+from contextlib import suppress
 from pathlib import Path
 
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
@@ -13,6 +17,11 @@ from checkrein.store.folder import KEY_FILE
 
 KEY_VARIABLE = "CHECKREIN_MASTER_KEY"
 MIN_KEY_LENGTH = 32
+_SEALED_1 = b"\x01"  # the format's version
+
+
+class Tampered(StoreError):
+    """Sealed content does not open."""
 
 
 class Keys:
@@ -26,15 +35,41 @@ class Keys:
         self.fingerprint = _derive(master, b"fingerprint").hex()
         self.audit_chain = _derive(master, b"audit-chain")
         self.content_hash = _derive(master, b"content-hash")
+        self._master = master
+        self._content = AESGCM(self.derive(b"content"))
+
+    def derive(self, purpose: bytes) -> bytes:
+        return _derive(self._master, purpose)
+
+    def hash(self, data: bytes) -> str:
+        """Stands for content where only its identity matters."""
+        return hmac.digest(self.content_hash, data, "sha256").hex()
+
+    def seal(self, data: bytes, place: str) -> bytes:
+        """Encrypt content. It opens only for the same `place`, so it cannot be moved to another row."""
+        nonce = os.urandom(12)
+        return _SEALED_1 + nonce + self._content.encrypt(nonce, data, place.encode())
+
+    def unseal(self, sealed: bytes, place: str) -> bytes:
+        with suppress(InvalidTag, ValueError, TypeError):
+            if sealed[:1] == _SEALED_1:
+                return self._content.decrypt(sealed[1:13], sealed[13:], place.encode())
+        raise Tampered("Stored content was altered, or is in the wrong place.")
 
 
 def _derive(master: bytes, purpose: bytes) -> bytes:
     return HKDF(SHA256(), length=32, salt=None, info=b"checkrein/1/" + purpose).derive(master)
 
 
-def find_keys(folder: Path) -> Keys | None:
-    if KEY_VARIABLE in os.environ:
-        return Keys(os.fsencode(os.environ[KEY_VARIABLE]), source=KEY_VARIABLE)
+def keys_from_environment() -> Keys | None:
+    return (
+        Keys(os.fsencode(os.environ[KEY_VARIABLE]), source=KEY_VARIABLE)
+        if KEY_VARIABLE in os.environ
+        else None
+    )
+
+
+def keys_from_file(folder: Path) -> Keys | None:
     file = folder / KEY_FILE
     return Keys(file.read_bytes(), source=str(file)) if file.exists() else None
 
@@ -49,18 +84,3 @@ def generate_keys(folder: Path) -> Keys:
         file.flush()
         os.fsync(file.fileno())
     return Keys(master, source=str(draft.replace(folder / KEY_FILE)))
-
-
-def matching_keys(folder: Path, fingerprint: str | None) -> Keys:
-    """The keys that the store was created with. Any others would fork its chain."""
-    keys = find_keys(folder)
-    if keys is None:
-        raise StoreError(
-            f"The master key of the store at {folder} is missing. Restore {KEY_FILE} or set {KEY_VARIABLE}."
-        )
-    if keys.fingerprint != fingerprint:
-        raise StoreError(
-            f"The master key in {keys.source} does not match the store at {folder}. "
-            "Supply the key that the store was created with."
-        )
-    return keys

@@ -1,9 +1,13 @@
-"""The tables as they are after the newest migration."""
+"""The tables' shared metadata. Each area's module declares its own, as of the newest migration."""
+
+from pathlib import Path
 
 from sqlalchemy import BigInteger, Column, Integer, LargeBinary, MetaData, Table, Text
 
-# Oldest first. Listed here so that opening an up-to-date store need not load Alembic.
-REVISIONS = ("0001",)
+# Oldest first. Read from the files' names, so that opening an up-to-date store need not load Alembic.
+REVISIONS = sorted(
+    path.name[:4] for path in Path(__file__).with_name("migrations").glob("versions/[0-9]*.py")
+)
 
 metadata = MetaData()
 

@@ -1,72 +1,106 @@
-"""Opening a store: its schema is brought up to date and its key is checked before anything else."""
+"""An open store. Its schema is brought up to date and its key is checked before anything else."""
 
-from contextlib import ExitStack
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any, TypeVar
 
-from sqlalchemy import Connection, column, inspect, select, table
+from sqlalchemy import column, inspect, select, table
 
 from checkrein.core.errors import StoreError
 from checkrein.store.audit_table import AuditTable
-from checkrein.store.folder import DATABASE_FILE, prepare_folder
-from checkrein.store.keys import find_keys, generate_keys, matching_keys
+from checkrein.store.backend import Backend, no_store
 from checkrein.store.schema import REVISIONS, properties
-from checkrein.store.sqlite import connect, use_write_ahead_log, write_transaction
+from checkrein.store.statement import Statement
+
+T = TypeVar("T")
 
 _FINGERPRINT = "key_fingerprint"
 _versions = table("alembic_version", column("version_num"))
 
 
 class Session:
-    """An open store: its keys and its tables. Without `create`, the store must exist already."""
+    """Without `create`, the store must exist already."""
 
-    def __init__(self, folder: Path, *, create: bool) -> None:
-        if create:
-            prepare_folder(folder)
-        elif not (folder / DATABASE_FILE).exists():
-            raise _no_store(folder)
+    def __init__(self, backend: Backend, *, create: bool) -> None:
+        self._backend = backend
+        self.in_transaction = False
+        # Once a commit has been sent, a lost connection leaves it unknown whether it took effect.
+        self.committing = False
         with ExitStack() as on_failure:
-            connection = on_failure.enter_context(connect(folder / DATABASE_FILE))
-            revision = _revision(connection, folder)
+            self.connection = on_failure.enter_context(backend.connect(create=create))
+            self._driver: Any = self.connection.connection.driver_connection
+            self._cursor, self._dialect = self._driver.cursor(), self.connection.dialect
+            self.audit = AuditTable(self)
+            revision = self._revision()
             if revision is None and not create:
-                raise _no_store(folder)
-            use_write_ahead_log(connection)
+                raise no_store(backend)
+            backend.prepare(self._cursor)
             if revision != REVISIONS[-1]:
-                _migrate(connection, folder)
-            fingerprint = select(properties.c.value).where(properties.c.name == _FINGERPRINT)
-            self.keys = matching_keys(folder, connection.scalar(fingerprint))
-            self.audit = AuditTable(connection, self.keys.audit_chain)
-            self.close = on_failure.pop_all().close
+                self.transaction(Session._migrate)
+            self.keys = backend.keys(generate=False)
+            stored = self.connection.scalar(
+                select(properties.c.value).where(properties.c.name == _FINGERPRINT)
+            )
+            if self.keys.fingerprint != stored:
+                raise StoreError(
+                    f"The master key in {self.keys.source} does not match the store at {backend}. "
+                    "Supply the key that the store was created with."
+                )
+            on_failure.pop_all()
 
+    def rows(self, statement: Statement, **values: Any) -> list[Any]:
+        text, constants = statement.compiled(self._dialect)
+        return self._cursor.execute(text, constants | values).fetchall()  # type: ignore[no-any-return]
 
-def _no_store(folder: Path) -> StoreError:
-    return StoreError(
-        f"There is no store at {folder}. Set CHECKREIN_STATE to the folder that the agent uses."
-    )
+    def change(self, statement: Statement, **values: Any) -> int:
+        """The number of rows inserted, updated or deleted."""
+        text, constants = statement.compiled(self._dialect)
+        return self._cursor.execute(text, constants | values).rowcount  # type: ignore[no-any-return]
 
+    def transaction(self, work: "Callable[[Session], T]") -> T:
+        """All of `work` commits, or none of it. No other transaction runs meanwhile."""
+        if self.in_transaction:
+            return work(self)
+        try:
+            self.in_transaction = True
+            self._backend.begin(self._cursor)
+            result = work(self)
+            self.committing = True
+            self._cursor.execute("COMMIT")
+            self.committing = False
+        except BaseException:
+            self.audit.forget_head()
+            with suppress(self._dialect.loaded_dbapi.Error):
+                self._cursor.execute("ROLLBACK")
+            raise
+        finally:
+            self.in_transaction = False
+        return result
 
-def _revision(connection: Connection, folder: Path) -> str | None:
-    """The stored schema's revision; None for an empty database."""
-    tables = inspect(connection).get_table_names()
-    if not tables:
-        return None
-    revision: str | None = connection.scalar(select(_versions)) if _versions.name in tables else None
-    if revision is None:
-        raise StoreError(f"{folder / DATABASE_FILE} is damaged or is not a Checkrein store.")
-    if revision not in REVISIONS:
-        raise StoreError(
-            f"The store at {folder} was written by a newer version of Checkrein "
-            f"(schema {revision!r}; this version knows up to {REVISIONS[-1]!r}). Upgrade Checkrein."
-        )
-    return revision
+    def close(self) -> None:
+        self.connection.invalidate()  # closes the driver's connection, even a broken one, and sends nothing
 
+    def _revision(self) -> str | None:
+        """The stored schema's revision; None for an empty database."""
+        tables = inspect(self.connection).get_table_names()
+        if not tables:
+            return None
+        revision: str | None = self.connection.scalar(select(_versions)) if _versions.name in tables else None
+        if revision is None:
+            raise StoreError(f"The database at {self._backend} is damaged or is not a Checkrein store.")
+        if revision not in REVISIONS:
+            raise StoreError(
+                f"The store at {self._backend} was written by a newer version of Checkrein "
+                f"(schema {revision!r}; this version knows up to {REVISIONS[-1]!r}). Upgrade Checkrein."
+            )
+        return revision
 
-def _migrate(connection: Connection, folder: Path) -> None:
-    from checkrein.store.migrations import upgrade
+    def _migrate(self) -> None:
+        from checkrein.store.migrations import upgrade
 
-    with write_transaction(connection):
         # Read again under the lock: another process may have got here first.
-        is_new = _revision(connection, folder) is None
-        upgrade(connection)
+        is_new = self._revision() is None
+        upgrade(self.connection)
         if is_new:
-            keys = find_keys(folder) or generate_keys(folder)
-            connection.execute(properties.insert().values(name=_FINGERPRINT, value=keys.fingerprint))
+            fingerprint = self._backend.keys(generate=True).fingerprint
+            self.connection.execute(properties.insert().values(name=_FINGERPRINT, value=fingerprint))

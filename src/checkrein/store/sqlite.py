@@ -1,47 +1,69 @@
-"""A connection to the SQLite file: its settings and its write lock."""
+"""The embedded store: one file in the state folder."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import URL, Connection, NullPool, create_engine, event
-from sqlalchemy.engine import ExceptionContext
+from checkrein.core.errors import StoreError
+from checkrein.store.backend import Fault, connect, no_store
+from checkrein.store.folder import DATABASE_FILE, KEY_FILE, prepare_folder
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from checkrein.store.keys import Keys
+
+_CAUSES = {
+    sqlite3.SQLITE_BUSY: "another connection keeps it locked",
+    sqlite3.SQLITE_FULL: "the disk is full",
+    sqlite3.SQLITE_IOERR: "the disk is full, over a limit or failing",
+    sqlite3.SQLITE_CORRUPT: "its file is damaged",
+    sqlite3.SQLITE_NOTADB: "its file is damaged",
+}
 
 
-def connect(file: Path) -> Connection:
-    """Outside `write_transaction` each statement commits by itself. Errors are the driver's own."""
-    engine = create_engine(
-        URL.create("sqlite", database=str(file)),
-        isolation_level="AUTOCOMMIT",
-        poolclass=NullPool,
+class Sqlite:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def __str__(self) -> str:
+        return str(self.folder)
+
+    def connect(self, *, create: bool) -> "Connection":
+        file = self.folder / DATABASE_FILE
+        if create:
+            prepare_folder(self.folder)
+        elif not file.exists():
+            raise no_store(self)
         # `Database` makes threads take turns, and does the waiting for other processes.
-        connect_args={"check_same_thread": False, "timeout": 0},
-    )
-    event.listen(engine, "handle_error", _raise_driver_error)
-    return engine.connect()
+        return connect(
+            "sqlite://",
+            paramstyle="named",
+            creator=lambda: sqlite3.connect(file, timeout=0, check_same_thread=False),
+        )
 
+    def prepare(self, cursor: Any) -> None:
+        # A commit survives the death of the process, and costs no disk flush. Deleted content is overwritten.
+        for setting in ("journal_mode = WAL", "synchronous = NORMAL", "secure_delete = ON"):
+            cursor.execute(f"PRAGMA {setting}").fetchall()
 
-def _raise_driver_error(context: ExceptionContext) -> None:
-    # SQLAlchemy's wrapper would quote the statement's parameters.
-    raise context.original_exception
+    def begin(self, cursor: Any) -> None:
+        cursor.execute("BEGIN IMMEDIATE")
 
+    def keys(self, *, generate: bool) -> "Keys":
+        from checkrein.store.keys import KEY_VARIABLE, generate_keys, keys_from_environment, keys_from_file
 
-def driver_of(connection: Connection) -> sqlite3.Connection:
-    return cast("sqlite3.Connection", connection.connection.driver_connection)
+        keys = keys_from_environment() or keys_from_file(self.folder)
+        if keys is None and not generate:
+            raise StoreError(
+                f"The master key of the store at {self} is missing. Restore {KEY_FILE} or set {KEY_VARIABLE}."
+            )
+        return keys or generate_keys(self.folder)
 
-
-def use_write_ahead_log(connection: Connection) -> None:
-    """A commit then survives the death of the process, and costs no disk flush."""
-    driver = driver_of(connection)
-    driver.execute("PRAGMA journal_mode = WAL")
-    driver.execute("PRAGMA synchronous = NORMAL")
-
-
-@contextmanager
-def write_transaction(connection: Connection) -> Iterator[None]:
-    """Keep every other writer out from the start, so that what is read inside stays true."""
-    with driver_of(connection) as driver:
-        driver.execute("BEGIN IMMEDIATE")
-        yield
+    def fault(self, error: Exception) -> Fault | None:
+        if isinstance(error, OSError):
+            return Fault(error.strerror or type(error).__name__)
+        if isinstance(error, sqlite3.Error):
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            return Fault(_CAUSES.get(code, str(error)), busy=code == sqlite3.SQLITE_BUSY)
+        return None

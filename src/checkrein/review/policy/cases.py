@@ -8,9 +8,9 @@ from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from checkrein.core.errors import Problem, SpecError
-from checkrein.spec.models import Section, Text
 from checkrein.spec.nodes import Fault, KeyPath, Node
 from checkrein.spec.reader import read_file
+from checkrein.spec.section import Section, Text
 from checkrein.spec.spelling import suggest
 
 PROMPT = "prompt"

@@ -1,4 +1,4 @@
-"""Schema changes. Each file under `versions` is also listed in `schema.REVISIONS`."""
+"""Schema changes. The name of each file under `versions` starts with its revision."""
 
 from threading import Lock
 

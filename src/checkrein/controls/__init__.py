@@ -1,0 +1,1 @@
+"""Limits on what admitted calls may do: how often, how much, and only once."""
