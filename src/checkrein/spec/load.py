@@ -12,6 +12,7 @@ from checkrein.spec.layers import Layers, merge
 from checkrein.spec.models import Manifest, Settings
 from checkrein.spec.nodes import KeyPath, Node
 from checkrein.spec.reader import read_mapping
+from checkrein.spec.secrets import commented_keys, literal_keys, without_keys
 from checkrein.spec.shape import EMPTY, shape_faults
 from checkrein.spec.spelling import suggest
 
@@ -44,6 +45,7 @@ class Spec:
         problems: list[Problem] = []
         given = {key: value for key, value in keys.items() if value is not None}
         layer = read_mapping({"tools": {name: given}}, file, line, problems)
+        _raise_any(literal_keys(layer))
         problems += _shape_problems([layer])
         root = merge(layer, self._written)
         merged = root.children()["tools"].children()[name].plain()
@@ -73,6 +75,8 @@ def load_spec(
     elif not isinstance(source, str | os.PathLike | Mapping):
         raise UsageError(f"A spec is a path or a mapping, not {type(source).__name__}.")
     layers = Layers(source if isinstance(source, Mapping) else os.fspath(source), profile)
+    # Credentials are reported alone, since another problem could quote part of one.
+    _raise_any(found for layer in layers.nodes for found in [*literal_keys(layer)] or commented_keys(layer))
     problems = layers.problems + _shape_problems(layers.nodes)
     if not layers.complete:
         _raise_any(problems)
@@ -96,7 +100,7 @@ def _merged_problems(root: Node, data: dict[str, Any]) -> list[Problem]:
 def _raise_any(problems: Iterable[Problem]) -> None:
     """Raise each problem once, in the order of the files' lines."""
     found: dict[tuple[str, int, str], list[Problem]] = {}
-    for problem in problems:
+    for problem in map(without_keys, problems):
         here = found.setdefault((problem.file, problem.line or 0, problem.key), [])
         # The reader leaves a value empty once it has refused it.
         if problem not in here and not (here and problem.message == EMPTY):

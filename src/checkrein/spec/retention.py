@@ -4,8 +4,25 @@ from typing import Annotated
 
 from pydantic import Field
 
-from checkrein.spec.section import Section, Tighter
+from checkrein.spec.section import Section, Text, Tighter
+
+DAY = 86400
+_Bytes = Field(ge=0, le=2**60)
 
 
 class Retention(Section):
-    idle_run_seconds: Annotated[int, Field(ge=1, le=366 * 86400), Tighter.LOWER] = 7 * 86400
+    """Without a value, a record is kept for good and a quota does not apply."""
+
+    idle_run_seconds: Annotated[int, Field(ge=1, le=366 * DAY), Tighter.LOWER] = 7 * DAY
+    keep_content: Annotated[bool, Tighter.LOWER] = False
+    keep_entries: Annotated[int | None, Field(ge=1, le=10**9), Tighter.LOWER] = None
+    ended_run_seconds: Annotated[int, Field(ge=1, le=3660 * DAY), Tighter.LOWER] = 30 * DAY
+    label_days: Annotated[int | None, Field(ge=30, le=36_600), Tighter.HIGHER] = None
+    audit_days: Annotated[int | None, Field(ge=1, le=36_600), Tighter.HIGHER] = None
+    prune_every_seconds: Annotated[int, Field(ge=1, le=7 * DAY), Tighter.LOWER] = 3600
+    quota_bytes: Annotated[int | None, _Bytes, Tighter.LOWER] = None
+    tenant_quota_bytes: Annotated[dict[Text, Annotated[int, _Bytes]], Tighter.NEITHER] = {}
+
+    @property
+    def has_quotas(self) -> bool:
+        return self.quota_bytes is not None or bool(self.tenant_quota_bytes)

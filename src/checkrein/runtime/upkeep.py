@@ -1,0 +1,58 @@
+"""Prunes the store on schedule, in a thread, so that no call waits for it."""
+
+import logging
+from collections.abc import Callable
+from contextlib import closing, suppress
+from threading import Event, Thread
+
+from checkrein.core.errors import StoreError
+from checkrein.spec.load import Spec
+from checkrein.store import Store
+
+RETRY_SECONDS = 60
+_PAUSE_SECONDS = 0.002  # between steps, so that waiting calls get the store first
+
+_log = logging.getLogger("checkrein")
+
+
+class Upkeep:
+    def __init__(self, spec: Spec, store: Store, clock: Callable[[], float]) -> None:
+        self._settings, self._store, self._clock = spec.settings.retention, store, clock
+        self._due = 0.0
+        self._thread: Thread | None = None
+        self._stop = Event()
+
+    def nudge(self) -> None:
+        """Start pruning if it may be due."""
+        if self._clock() >= self._due:
+            self._due = self._clock() + RETRY_SECONDS
+            if self._thread is None or not self._thread.is_alive():
+                with suppress(RuntimeError):  # the process is out of threads, or is exiting
+                    thread = Thread(target=self._prune, name="checkrein-upkeep", daemon=True)
+                    thread.start()
+                    self._thread = thread
+
+    def wait(self) -> None:
+        """Return when the pass under way, if any, is over."""
+        if self._thread:
+            self._thread.join()
+
+    def close(self) -> None:
+        """Stop after the current step. Call it before closing the store, which a pass would open again."""
+        self._stop.set()
+        self.wait()
+        self._stop.clear()
+
+    def _prune(self) -> None:
+        from checkrein.store.pruning import Pruning
+
+        pruning = Pruning(self._store, self._settings, self._clock)
+        try:
+            if self._clock() >= self._store.read(pruning.due) and pruning.begin(only_if_due=True):
+                with closing(pruning.steps()) as steps:
+                    for _ in steps:
+                        if self._stop.wait(_PAUSE_SECONDS):
+                            break
+            self._due = self._store.read(pruning.due)
+        except StoreError as error:
+            _log.warning("Pruning failed and will be tried again. %s", error)

@@ -1,0 +1,90 @@
+"""A spec names its secrets and never holds them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from checkrein.core.errors import Problem
+from checkrein.core.secret_formats import SECRET_FORMATS
+from checkrein.spec.nodes import Fault, KeyPath, Node, problem_at
+
+NAME_RULE = "Use up to 64 letters, digits, `_`, `.` and `-`, and start with a letter."
+_PREFIX = "secret:"
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
+_KEY = "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in SECRET_FORMATS.items())
+# Without the leading word boundaries and the groups, the search is many times quicker.
+_MAYBE_KEY = re.compile(
+    "|".join(pattern.removeprefix(r"\b") for pattern in SECRET_FORMATS.values()), re.ASCII
+)
+_USE_THE_VAULT = "Remove it and revoke it. Store its replacement with `checkrein secrets set NAME`."
+
+
+def key_kind(text: str) -> str | None:
+    """The kind of the first credential in `text`."""
+    found = _MAYBE_KEY.search(text) and re.search(_KEY, text, re.ASCII)
+    return found.lastgroup if found else None
+
+
+def is_secret_name(text: str) -> bool:
+    return _NAME.fullmatch(text) is not None and key_kind(text) is None
+
+
+def referenced_name(text: str) -> str | None:
+    """The NAME of `secret:NAME`."""
+    name = text.removeprefix(_PREFIX)
+    return name if name != text and is_secret_name(name) else None
+
+
+def _name(text: str) -> str:
+    if not is_secret_name(text):
+        raise ValueError("This is not the name of a secret.", NAME_RULE)
+    return text
+
+
+def _reference(text: str) -> str:
+    if referenced_name(text) is None:
+        raise ValueError(
+            "This must refer to a secret.", "Run `checkrein secrets set NAME`, and write `secret:NAME` here."
+        )
+    return text
+
+
+SecretName = Annotated[str, AfterValidator(_name)]
+SecretReference = Annotated[str, AfterValidator(_reference)]
+
+
+def without_keys(problem: Problem) -> Problem:
+    """A problem may quote a file that could not be read far enough to be searched."""
+    texts = {"key": problem.key, "message": problem.message, "suggestion": problem.suggestion}
+    if not any(map(key_kind, texts.values())):
+        return problem
+    key, message, suggestion = (re.sub(_KEY, "(hidden)", text, flags=re.ASCII) for text in texts.values())
+    return replace(problem, key=key, message=message, suggestion=suggestion)
+
+
+def literal_keys(node: Node, path: KeyPath = ()) -> Iterator[Problem]:
+    """A problem for each credential among the values and their keys."""
+    if isinstance(node.value, str) and (kind := key_kind(node.value)):
+        yield _problem(node.file, node.line, path, kind)
+    for step, child in node.children().items():
+        if isinstance(step, str) and (kind := key_kind(step)):
+            yield _problem(child.file, child.line, path, kind)
+        else:
+            yield from literal_keys(child, (*path, step))
+
+
+def commented_keys(layer: Node) -> Iterator[Problem]:
+    file = Path(layer.file)
+    if layer.line is not None and file.is_file():
+        for number, line in enumerate(file.read_text("utf-8", "replace").split("\n"), 1):
+            if kind := key_kind(line.partition("#")[2]):
+                yield _problem(layer.file, number, (), kind)
+
+
+def _problem(file: str, line: int | None, path: KeyPath, kind: str) -> Problem:
+    message = f"A spec must not hold a credential, and this looks like one ({kind})."
+    return problem_at(file, line, Fault(path, message, _USE_THE_VAULT))

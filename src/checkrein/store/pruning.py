@@ -1,0 +1,130 @@
+"""Removes what has outlived its retention: one process at a time, in steps short enough for calls to pass."""
+
+import secrets
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from datetime import UTC, datetime
+from functools import partial
+from typing import TypeVar
+
+from sqlalchemy import Column, Double, Table, Text, bindparam, select
+
+from checkrein.core.errors import StoreError
+from checkrein.spec.retention import DAY, Retention
+from checkrein.store import Store, runs
+from checkrein.store.approvals import approvals
+from checkrein.store.schema import metadata
+from checkrein.store.session import Session
+from checkrein.store.statement import Statement
+
+T = TypeVar("T")
+
+# If the process that prunes dies, another takes over after this long.
+LEASE_SECONDS = 60
+PAGE_ROWS = 200
+
+schedule = Table(  # one row
+    "prune_schedule",
+    metadata,
+    Column("finished", Double),
+    Column("holder", Text),
+    Column("held_until", Double, nullable=False),
+)
+
+_SCHEDULE = Statement(select(schedule.c.finished, schedule.c.held_until))
+_TAKE = Statement(schedule.update().values(holder=bindparam("me"), held_until=bindparam("until")))
+_mine = schedule.update().where(schedule.c.holder == bindparam("me"))
+_RENEW = Statement(_mine.values(held_until=bindparam("until")))
+_RELEASE = Statement(_mine.values(held_until=0))
+_FINISH = Statement(_mine.values(finished=bindparam("now")))
+
+_run = runs.runs.c
+_RUNS_AFTER = Statement(
+    select(runs.runs).where(_run.id > bindparam("after")).order_by(_run.id).limit(PAGE_ROWS)
+)
+_FORGET_RUN = Statement(runs.runs.delete().where(_run.id == bindparam("run")))
+_expired = select(approvals.c.id).where(approvals.c.expires <= bindparam("now")).limit(PAGE_ROWS)
+_DROP_APPROVALS = Statement(approvals.delete().where(approvals.c.id.in_(_expired.correlate(None))))
+
+
+class Pruning:
+    """One pass. `removed` counts what has gone, by kind."""
+
+    def __init__(self, store: Store, settings: Retention, clock: Callable[[], float]) -> None:
+        self._store, self._settings, self._clock = store, settings, clock
+        self._me = secrets.token_hex(8)
+        self.removed = Counter(idle_runs=0, ended_runs=0, run_labels=0, approvals=0, audit_records=0)
+
+    def due(self, session: Session) -> float:
+        [(finished, held_until)] = session.rows(_SCHEDULE)
+        return float(
+            max(held_until, 0 if finished is None else finished + self._settings.prune_every_seconds)
+        )
+
+    def begin(self, *, only_if_due: bool) -> bool:
+        """Take the turn to prune, unless another process has it."""
+
+        def take(session: Session) -> bool:
+            now = self._clock()
+            if now < (self.due(session) if only_if_due else session.rows(_SCHEDULE)[0][1]):
+                return False
+            return session.change(_TAKE, me=self._me, until=now + LEASE_SECONDS) == 1
+
+        return self._store.write(take)
+
+    def steps(self) -> Generator[None, None, None]:
+        """Prune, and yield between steps. Closing the iterator gives up the turn."""
+        from checkrein.store import controls_upkeep
+
+        now = self._clock()
+        try:
+            yield from self._prune_runs(now)
+            while dropped := self._write(lambda session: session.change(_DROP_APPROVALS, now=now)):
+                self.removed["approvals"] += dropped
+                yield
+            self._write(lambda session: controls_upkeep.prune(session, now))
+            if self._settings.audit_days:
+                yield
+                before = datetime.fromtimestamp(now - self._settings.audit_days * DAY, UTC)
+                self.removed["audit_records"] += self._store.audit.prune(before)
+            self._store.write(lambda session: session.change(_FINISH, me=self._me, now=now))
+        finally:
+            self._store.write(lambda session: session.change(_RELEASE, me=self._me))
+
+    def _prune_runs(self, now: float) -> Iterator[None]:
+        after = ""
+        while page := self._store.read(partial(Session.rows, statement=_RUNS_AFTER, after=after)):
+            for row in map(runs.RunRow._make, page):
+                if _outlived(row, self._settings, now):
+                    self.removed.update(self._write(partial(self._prune_run, run=row.id, now=now)))
+                    yield
+            after = row.id
+            self._write(lambda session: None)  # renews the turn
+            yield
+
+    def _prune_run(self, session: Session, run: str, now: float) -> list[str]:
+        row = runs.find(session, run)  # again, since a call may have come in between
+        kind = row and _outlived(row, self._settings, now)
+        if kind == "run_labels":
+            session.change(_FORGET_RUN, run=run)
+        elif kind:
+            runs.erase(session, run)
+        return [kind] if kind else []
+
+    def _write(self, work: Callable[[Session], T]) -> T:
+        def in_turn(session: Session) -> T:
+            if not session.change(_RENEW, me=self._me, until=self._clock() + LEASE_SECONDS):
+                raise StoreError("Another process has taken over the pruning.")
+            return work(session)
+
+        return self._store.write(in_turn)
+
+
+def _outlived(row: runs.RunRow, settings: Retention, now: float) -> str | None:
+    """The kind of record that is due to go from this run: first its entries, and much later its row."""
+    age = now - max(row.touched, row.ended or 0)
+    if row.start == row.length:
+        return "run_labels" if settings.label_days and age > settings.label_days * DAY else None
+    if row.ended is None:
+        return "idle_runs" if age > settings.idle_run_seconds else None
+    return "ended_runs" if age > settings.ended_run_seconds else None

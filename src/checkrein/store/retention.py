@@ -1,0 +1,87 @@
+"""What goes when a run ends or is deleted, and how much a tenant may store."""
+
+from sqlalchemy import BigInteger, Column, Index, Table, Text, bindparam, func, select
+
+from checkrein.spec.retention import Retention
+from checkrein.store import Store, runs
+from checkrein.store.approvals import approvals
+from checkrein.store.schema import metadata
+from checkrein.store.session import Session
+from checkrein.store.statement import Statement
+from checkrein.store.wal import empty_wal
+
+# A tenant gets a row when its quota is first checked. From then on a trigger on `runs.size` keeps the total,
+# whichever spec the writer has. Runs without a tenant share the row of "".
+usage = Table(
+    "tenant_usage",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("size", BigInteger, nullable=False),
+)
+Index("approvals_by_run", approvals.c.run)
+
+_run, _entry = runs.runs.c, runs.entries.c
+_USED = Statement(select(usage.c.size).where(usage.c.tenant == bindparam("tenant")))
+_TOTAL = Statement(select(func.sum(_run.size)).where(func.coalesce(_run.tenant, "") == bindparam("tenant")))
+_TRACK = Statement(usage.insert())
+_DROP_APPROVALS = Statement(approvals.delete().where(approvals.c.run == bindparam("run")))
+_DROP_OLDER = Statement(
+    runs.entries.delete().where(_entry.run == bindparam("run"), _entry.seq < bindparam("first"))
+)
+_START_AT = Statement(
+    runs.runs.update()
+    .where(_run.id == bindparam("run"))
+    .values(
+        start=bindparam("first"),
+        size=select(func.sum(func.length(_entry.body))).where(_entry.run == _run.id).scalar_subquery(),
+    )
+)
+
+
+def has_quotas(settings: Retention) -> bool:
+    return settings.has_quotas
+
+
+def over_quota(session: Session, settings: Retention, tenant: str | None, more: int) -> bool:
+    """Whether `more` bytes would take the tenant's stored entries past its quota. Call it in a transaction."""
+    tenant = tenant or ""
+    quota = settings.tenant_quota_bytes.get(tenant, settings.quota_bytes)
+    if quota is None:
+        return False
+    if tracked := session.rows(_USED, tenant=tenant):
+        used: int = tracked[0][0]
+    else:
+        used = int(session.rows(_TOTAL, tenant=tenant)[0][0] or 0)
+        session.change(_TRACK, tenant=tenant, size=used)
+    return used + more > quota
+
+
+def finish_run(session: Session, settings: Retention, run_id: str, now: float) -> None:
+    """Mark a run as ended, and drop its approvals and the entries that are not to be kept."""
+    session.change(_DROP_APPROVALS, run=run_id)
+    row = runs.find(session, run_id)
+    if row is None:
+        return
+    runs.end(session, run_id, now)
+    if not settings.keep_content:
+        runs.erase(session, run_id)
+    elif settings.keep_entries and (first := row.length - settings.keep_entries) > row.start:
+        session.change(_DROP_OLDER, run=run_id, first=first)
+        session.change(_START_AT, run=run_id, first=first)
+
+
+def delete_run(store: Store, run_id: str, *, by: str) -> None:
+    """Erase a run's content everywhere. Its owner, its labels and its audit records stay."""
+    from checkrein.store.controls_upkeep import erase_run
+
+    def erase(session: Session) -> None:
+        row = runs.find(session, run_id)
+        runs.erase(session, run_id)
+        session.change(_DROP_APPROVALS, run=run_id)
+        erase_run(session, run_id)
+        store.audit.append(
+            {"type": "run", "outcome": "deleted", "run": run_id, "tenant": row and row.tenant, "by": by}
+        )
+
+    store.write(erase)
+    empty_wal(store)

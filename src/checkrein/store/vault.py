@@ -1,0 +1,106 @@
+"""Named secrets, encrypted in the store. Every change is audited, and no value is ever in a record or an error."""
+
+from typing import TYPE_CHECKING
+
+from checkrein.core.errors import UsageError
+from checkrein.spec.secrets import NAME_RULE, is_secret_name
+from checkrein.store import Store
+from checkrein.store.wal import empty_wal
+
+if TYPE_CHECKING:
+    from checkrein.store.session import Session
+
+MAX_SECRET_BYTES = 64 * 1024
+
+
+class Vault:
+    """`by` says in the audit log who made a change. The tables are imported late, since they load SQLAlchemy."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def set(self, name: str, value: str, *, by: str | None = None) -> None:
+        """Add a secret, or replace it."""
+        from checkrein.store import vault_table
+
+        check_name(name)
+        encoded = _encode(value)
+
+        def work(session: "Session") -> None:
+            vault_table.write(session, name, encoded)
+            self._record("set", by, secret=name)
+
+        self._store.write(work)
+
+    def get(self, name: str) -> str:
+        from checkrein.store import vault_table
+
+        check_name(name)
+        found = self._store.read(lambda session: vault_table.read(session, name))
+        if not found:
+            raise _unknown(name)
+        return found[name].decode()
+
+    def delete(self, name: str, *, by: str | None = None) -> None:
+        from checkrein.store import vault_table
+
+        check_name(name)
+
+        def work(session: "Session") -> None:
+            if not vault_table.remove(session, name):
+                raise _unknown(name)
+            self._record("deleted", by, secret=name)
+
+        self._store.write(work)
+        empty_wal(self._store)
+
+    def names(self) -> list[str]:
+        from checkrein.store import vault_table
+
+        return self._store.read(vault_table.names)
+
+    def values(self) -> list[str]:
+        """Every secret's value, for recognising them in text."""
+        from checkrein.store import vault_table
+
+        return [value.decode() for _, value in sorted(self._store.read(vault_table.read).items())]
+
+    def rotate(self, *, by: str | None = None) -> int:
+        """Encrypt every secret under a new data key and destroy the old one, or do nothing. Returns its version."""
+        from checkrein.store import vault_table
+
+        def work(session: "Session") -> int:
+            version = vault_table.rotate(session)
+            self._record("rotated", by, key_version=version)
+            return version
+
+        version = self._store.write(work)
+        empty_wal(self._store)
+        return version
+
+    def _record(self, outcome: str, by: str | None, **details: object) -> None:
+        self._store.audit.append({"type": "vault", "outcome": outcome, "by": by, **details})
+
+
+def check_name(name: object) -> None:
+    if not (isinstance(name, str) and is_secret_name(name)):
+        # Not quoted, since it may be the value in the wrong place.
+        raise UsageError(f"That is not the name of a secret, or it looks like a secret's value. {NAME_RULE}")
+
+
+def _encode(value: object) -> bytes:
+    if not isinstance(value, str):
+        raise UsageError(f"A secret is text, not {type(value).__name__}.")
+    if not value.strip():
+        raise UsageError("The secret is empty.")
+    try:
+        encoded = value.encode()
+    except UnicodeEncodeError:
+        raise UsageError("The secret is not UTF-8 text. Encode a binary one as base64.") from None
+    if len(encoded) > MAX_SECRET_BYTES:
+        raise UsageError(f"The secret is larger than {MAX_SECRET_BYTES:,} bytes.")
+    return encoded
+
+
+def _unknown(name: str) -> UsageError:
+    return UsageError(f"There is no secret `{name}`. `checkrein secrets list` shows the names.")
