@@ -4,6 +4,7 @@ CheckreinError
 ├── SpecError           the spec does not load
 ├── StoreError          the store cannot be opened, read or written
 ├── UsageError          the application called Checkrein wrongly
+├── ToolTimeout         the tool did not answer in time, and may still take effect
 ├── Denied              the call did not run, or its result is withheld
 └── ApprovalRequired    the call waits for a person
 """
@@ -50,6 +51,10 @@ class StoreError(CheckreinError):
 
 class UsageError(CheckreinError, ValueError):
     """The application passed something that Checkrein cannot act on."""
+
+
+class ToolTimeout(CheckreinError, TimeoutError):
+    """The tool did not answer within its `timeout`. Whether it took effect is unknown."""
 
 
 class Denied(CheckreinError):

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from checkrein.spec.controls import Breaker, Budget, Idempotency, Limit, Money, Price, SharedLimit
 from checkrein.spec.retention import Retention
 from checkrein.spec.section import Section, Text, Tighter
 
@@ -66,9 +67,21 @@ class Manifest(Section):
     named_by: Annotated[Text | None, Tighter.NEITHER] = None
     secret: Annotated[list[Text], Tighter.MORE] = []
 
+    timeout: Annotated[float | None, Field(ge=0.001, le=86400, allow_inf_nan=False), Tighter.LOWER] = None
+    retries: Annotated[int, Field(ge=0, le=10), Tighter.LOWER] = 0
+    idempotent: Annotated[bool, Tighter.LOWER] = False
+    idempotency: Annotated[bool | Idempotency, Tighter.NEITHER] = False
+    limits: Annotated[Limit | list[Limit], Tighter.NEITHER] = []
+    cost: Annotated[Money, Tighter.HIGHER] = 0.0
+    breaker: Annotated[Breaker | None, Tighter.NEITHER] = None
+
     @property
     def effective_risk(self) -> Risk:
         return self.risk or ("low" if self.effect == "read" else "medium")
+
+    @property
+    def each_limit(self) -> list[Limit]:
+        return self.limits if isinstance(self.limits, list) else [self.limits]
 
 
 class Agent(Section):
@@ -101,6 +114,13 @@ class Approvals(Section):
     role: Annotated[Text | None, Tighter.NEITHER] = None
     second_person: Annotated[bool, Tighter.HIGHER] = False
     expire_seconds: Annotated[int, Field(ge=1, le=30 * 24 * 3600), Tighter.LOWER] = 3600
+
+
+class IdempotentTools(Section):
+    """Which side effects get an idempotency key even when their manifest asks for none."""
+
+    from_risk: Annotated[Literal[Risk, "never"], Tighter.LOWER] = "never"
+    effects: Annotated[list[Effect], Tighter.MORE] = []
 
 
 class PolicySettings(Section):
@@ -136,6 +156,12 @@ class Settings(Section):
     flow: Flow = Flow()
     policy: PolicySettings = PolicySettings()
     approvals: Approvals = Approvals()
+    idempotency: IdempotentTools = IdempotentTools()
+    limits: Annotated[dict[Text, SharedLimit], Tighter.MORE] = {}
+    budgets: Annotated[dict[Text, Budget], Tighter.MORE] = {}
+    prices: Annotated[dict[Text, Price], Tighter.NEITHER] = {}
+    unpriced_models: Annotated[Literal["report", "deny"], Tighter.HIGHER] = "deny"
+    breaker: Annotated[Breaker | None, Tighter.NEITHER] = None
     retention: Retention = Retention()
     require: Require = Require()
 

@@ -4,3 +4,4 @@ flow:
   trifecta: report
   publishing: report
   secrets: report
+unpriced_models: report

@@ -4,6 +4,9 @@ flow:
 approvals:
   from_risk: high
   effects: [destroy]
+idempotency:
+  from_risk: high
+  effects: [destroy]
 require:
   digests: true
   users: true

@@ -1,5 +1,6 @@
 extends: [high_assurance.yaml]
 approvals:
   from_risk: medium
+  second_person: true
 require:
   tenant: true

@@ -1,0 +1,50 @@
+"""Works out at load which controls apply to a tool. It needs no store."""
+
+from typing import NamedTuple, get_args
+
+from checkrein.spec.controls import Breaker, Idempotency, Limit
+from checkrein.spec.models import Manifest, Risk, Settings
+from checkrein.spec.nodes import KeyPath
+
+_RISKS = (*get_args(Risk), "never")
+
+
+class Plan(NamedTuple):
+    name: str
+    manifest: Manifest
+    limits: list[tuple[str, KeyPath, Limit]]  # each with its counters' name, and its place in the spec
+    idempotency: Idempotency | None
+    breaker: Breaker | None
+
+
+def plan_for(settings: Settings, name: str, manifest: Manifest) -> Plan | None:
+    """None if nothing applies."""
+    limits: list[tuple[str, KeyPath, Limit]] = [
+        (f"tools.{name}.limits", ("tools", name, "limits", index), limit)
+        for index, limit in enumerate(manifest.each_limit)
+    ]
+    moves_amounts = manifest.amount is not None and manifest.effect != "read"
+    limits += [
+        (f"limits.{key}", ("limits", key), limit)
+        for key, limit in settings.limits.items()
+        if (limit.server is None or name.startswith(f"{limit.server}__"))
+        and (limit.calls is not None or moves_amounts)
+    ]
+    budgeted = any(
+        budget.calls is not None or budget.seconds is not None or (manifest.cost and budget.money is not None)
+        for budget in settings.budgets.values()
+    )
+    plan = Plan(
+        name, manifest, limits, _idempotency(settings, manifest), manifest.breaker or settings.breaker
+    )
+    return plan if limits or budgeted or plan.idempotency or plan.breaker else None
+
+
+def _idempotency(settings: Settings, manifest: Manifest) -> Idempotency | None:
+    if isinstance(manifest.idempotency, Idempotency):
+        return manifest.idempotency
+    rule = settings.idempotency
+    risky = manifest.effect != "read" and _RISKS.index(manifest.effective_risk) >= _RISKS.index(
+        rule.from_risk
+    )
+    return Idempotency() if manifest.idempotency or risky or manifest.effect in rule.effects else None

@@ -1,0 +1,122 @@
+"""The kill switch: stops a tool, an agent, a tenant or everything, on every replica."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from checkrein.core.decision import Reason
+from checkrein.core.errors import UsageError
+from checkrein.core.values import well_formed
+from checkrein.store import Store
+
+if TYPE_CHECKING:
+    from checkrein.store.session import Session
+
+REFRESH_SECONDS = 0.5
+_EVERYTHING = ("everything", "")
+
+
+@dataclass(frozen=True, slots=True)
+class Switch:
+    """`kind` is `tool`, `agent`, `tenant`, or `everything` with an empty `name`."""
+
+    kind: str
+    name: str
+    by: str
+    since: float
+
+
+class Switches:
+    def __init__(self, store: Store, clock: Callable[[], float] = time.time) -> None:
+        self._store, self._clock = store, clock
+        # When it goes stale, and what is stopped: one value, so that threads replace both together.
+        self._known: tuple[float, frozenset[tuple[str, str]]] = (-1.0, frozenset())
+
+    def stop(
+        self,
+        *,
+        tool: str | None = None,
+        agent: str | None = None,
+        tenant: str | None = None,
+        everything: bool = False,
+        by: str,
+    ) -> bool:
+        """Deny its calls from now on. False if it was stopped already."""
+        return self._flip("stop", _target(tool, agent, tenant, everything), by)
+
+    def resume(
+        self,
+        *,
+        tool: str | None = None,
+        agent: str | None = None,
+        tenant: str | None = None,
+        everything: bool = False,
+        by: str,
+    ) -> bool:
+        """Lift that one switch. False if it was not set."""
+        return self._flip("resume", _target(tool, agent, tenant, everything), by)
+
+    def list(self) -> list[Switch]:
+        from checkrein.store import switches
+
+        return [Switch(*row) for row in self._store.read(switches.every)]
+
+    def stopped(self, tool: str | None, agent: str | None, tenant: str | None) -> Reason | None:
+        """Raises StoreError rather than answer from what is stale."""
+        stale_at, stopped = self._known
+        # Real time, whatever `clock` says: other replicas are promised a second.
+        if (now := time.monotonic()) >= stale_at:
+            stopped = self._refresh(now)
+        if stopped:
+            for kind, name in (_EVERYTHING, ("tenant", tenant), ("agent", agent), ("tool", tool)):
+                if (kind, name) in stopped:
+                    return Reason.deny(
+                        "switch.stopped",
+                        f"An operator has stopped {f'this {kind}' if name else 'all calls'}.",
+                        suggestion="Do not try again. `checkrein switch resume` lifts it.",
+                    )
+        return None
+
+    def _refresh(self, now: float) -> frozenset[tuple[str, str]]:
+        from checkrein.store import switches
+
+        def read(session: "Session") -> frozenset[tuple[str, str]]:
+            # Set while the store's lock is held, so that it cannot overwrite a later `_flip`.
+            self._known = now + REFRESH_SECONDS, frozenset(row[:2] for row in switches.every(session))
+            return self._known[1]
+
+        return self._store.read(read)
+
+    def _flip(self, action: str, target: tuple[str, str], by: str) -> bool:
+        from checkrein.store import switches
+
+        kind, name = target
+        _check_name("by", by)
+
+        def flip(session: "Session") -> bool:
+            if action == "stop":
+                changed = switches.add(session, kind, name, by, self._clock())
+            else:
+                changed = switches.remove(session, kind, name)
+            if changed:
+                self._store.audit.append({"type": "switch", "outcome": action, kind: name or True, "by": by})
+            return changed
+
+        changed = self._store.write(flip)
+        self._known = -1.0, self._known[1]
+        return changed
+
+
+def _target(tool: str | None, agent: str | None, tenant: str | None, everything: bool) -> tuple[str, str]:
+    given = {"tool": tool, "agent": agent, "tenant": tenant}
+    named = [(kind, _check_name(kind, name)) for kind, name in given.items() if name is not None]
+    if len(named) + bool(everything) != 1:
+        raise UsageError("Name exactly one of a tool, an agent, a tenant and everything.")
+    return named[0] if named else _EVERYTHING
+
+
+def _check_name(what: str, name: object) -> str:
+    if not isinstance(name, str) or not name.strip() or "\0" in name or name != well_formed(name):
+        raise UsageError(f"`{what}` is a name: text that is not blank.")
+    return name

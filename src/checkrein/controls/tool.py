@@ -1,0 +1,113 @@
+"""One tool's limits, budgets, breaker and idempotency key. Every method runs in the caller's transaction."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from checkrein.controls.idempotency import Keys, Outcome, Review, Taken
+from checkrein.controls.meters import Charge, Meter, Usage, budget_meters, meters_of, objections
+from checkrein.controls.plan import Plan
+from checkrein.controls.units import to_parts
+from checkrein.core.call import Call
+from checkrein.core.claim import Claim
+from checkrein.core.decision import Reason
+from checkrein.core.values import select
+from checkrein.spec.controls import Breaker
+from checkrein.spec.load import Spec
+from checkrein.store import counters
+from checkrein.store.session import Session
+
+_DECIMAL = re.compile(r"[0-9]{1,30}(\.[0-9]{1,30})?")
+
+
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    claim: Claim
+    charge: Charge
+    key: Taken | None
+
+
+class ToolControls:
+    def __init__(self, spec: Spec, plan: Plan, clock: Callable[[], float]) -> None:
+        name, manifest = plan.name, plan.manifest
+        self._clock = clock
+        self._meters = [meter for limit in plan.limits for meter in meters_of(spec, *limit)]
+        self._meters += [meter for meters in budget_meters(spec).values() for meter in meters]
+        # Two of a tool's limits on one unit and period share a counter, which is charged once.
+        self._charged = list({meter.id: meter for meter in self._meters}.values())
+        self._usage = {"calls": 1, "money": to_parts("money", manifest.cost)}
+        summed = manifest.effect != "read" and any(meter.unit == "amount" for meter in self._meters)
+        self._amount = manifest.amount if summed else None
+        self._breaker = plan.breaker and _breaker_meter(spec, plan, plan.breaker)
+        longest_call = (manifest.timeout or 0) * (manifest.retries + 1)
+        location = spec.locate("tools", name, "idempotency")
+        self._keys = plan.idempotency and Keys(plan.idempotency, longest_call, location)
+
+    def review(self, session: Session, claim: Claim, call: Call) -> Review:
+        """Changes nothing. A replay uses nothing up, so no limit stops it."""
+        now = self._clock()
+        review = self._keys.review(session, claim, call, now) if self._keys else Review([])
+        if review.replay is not None:
+            return review
+        if self._amount and not _amounts(call, self._amount):
+            return Review([*review.reasons, _bad_amount(self._amount)])
+        review.reasons.extend(objections(session, self._meters, claim, self._usage_of(call), now))
+        if self._breaker and self._breaker.is_passed(session, claim, 1, now):
+            review.reasons.append(self._breaker.reason)
+        return review
+
+    def reserve(self, session: Session, claim: Claim, call: Call) -> Reservation:
+        now = self._clock()
+        charge = Charge.take(session, self._charged, claim, self._usage_of(call), now)
+        return Reservation(claim, charge, self._keys.take(session, claim, call, now) if self._keys else None)
+
+    def settle(self, session: Session, reservation: Reservation, outcome: Outcome, result: Any) -> None:
+        """A call that failed stays counted, since it may have had its effect first."""
+        now = self._clock()
+        reservation.charge.settle(session, {}, now)
+        if self._keys and reservation.key:
+            self._keys.settle(session, reservation.key, outcome, result, now)
+        for counter in self._breaker.counters(reservation.claim, now) if self._breaker else ():
+            if outcome == "ok":
+                counters.clear(session, counter)
+            else:
+                counters.add(session, counter, 1, now)
+
+    def _usage_of(self, call: Call) -> Usage:
+        return self._usage | {"amount": sum(_amounts(call, self._amount))} if self._amount else self._usage
+
+
+def _amounts(call: Call, path: str) -> list[int]:
+    """Every amount at `path`, or none at all if one is not a number from zero up."""
+    found = [
+        item for value in select(call.args, path) for item in (value if type(value) is list else [value])
+    ]
+    numbers = [Decimal(item) if type(item) is str and _DECIMAL.fullmatch(item) else item for item in found]
+    if all(type(number) in (int, float, Decimal) and number >= 0 for number in numbers):
+        return [to_parts("amount", number) for number in numbers]
+    return []
+
+
+def _bad_amount(argument: str) -> Reason:
+    return Reason.deny(
+        "limit.bad_amount",
+        f"`{argument}` is capped, and is missing, negative or not a number.",
+        suggestion="Pass a number from zero up.",
+        argument=argument,
+    )
+
+
+def _breaker_meter(spec: Spec, plan: Plan, breaker: Breaker) -> Meter:
+    reason = Reason.deny(
+        "breaker.open",
+        f"The tool keeps failing, and is paused for up to {breaker.seconds} s.",
+        suggestion="Do something else, or try again later.",
+        location=spec.locate("tools", plan.name, "breaker")
+        if plan.manifest.breaker
+        else spec.locate("breaker"),
+    )
+    return Meter(
+        f"tools.{plan.name}.breaker", "failures", breaker.failures, breaker.per, breaker.seconds, reason
+    )

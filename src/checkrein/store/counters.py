@@ -1,0 +1,64 @@
+"""What has been used of each limit and budget. A row counts until it expires."""
+
+from typing import NamedTuple
+
+from sqlalchemy import BigInteger, Column, Double, Table, Text, bindparam, func, select
+
+from checkrein.store.schema import metadata
+from checkrein.store.session import Session
+from checkrein.store.statement import Statement
+
+counters = Table(
+    "counters",
+    metadata,
+    Column("meter", Text, primary_key=True),
+    Column("holder", Text, primary_key=True),
+    Column("expires", Double, primary_key=True),
+    Column("used", BigInteger, nullable=False),
+    Column("run", Text),  # set if the holder is a run, or one of its turns
+    Column("touched", Double, nullable=False),
+)
+
+
+class Counter(NamedTuple):
+    meter: str
+    holder: str
+    expires: float
+    run: str | None
+
+
+_meter, _holder = counters.c.meter == bindparam("of_meter"), counters.c.holder == bindparam("of_holder")
+_live, _sum = counters.c.expires > bindparam("now"), func.sum(counters.c.used)
+_USED = Statement(select(_sum).where(_meter, _holder, _live))
+_HOLDERS = Statement(
+    select(counters.c.holder, _sum).where(_meter, _live).group_by(counters.c.holder).order_by(_sum.desc())
+)
+_ADD = Statement(
+    counters.update()
+    .where(_meter, _holder, counters.c.expires == bindparam("until"))
+    .values(used=counters.c.used + bindparam("more"), touched=bindparam("now"))
+)
+_CREATE = Statement(counters.insert())
+_CLEAR = Statement(counters.delete().where(_meter, _holder))
+
+
+def used(session: Session, counter: Counter, now: float) -> int:
+    return int(session.rows(_USED, of_meter=counter.meter, of_holder=counter.holder, now=now)[0][0] or 0)
+
+
+def holders(session: Session, meter: str, now: float) -> list[tuple[str, int]]:
+    """Who has used how much, the most first."""
+    return [(holder, int(total)) for holder, total in session.rows(_HOLDERS, of_meter=meter, now=now)]
+
+
+def add(session: Session, counter: Counter, more: int, now: float) -> None:
+    """A negative `more` gives back. Nothing is given back to a row that has been pruned."""
+    found = session.change(
+        _ADD, of_meter=counter.meter, of_holder=counter.holder, until=counter.expires, more=more, now=now
+    )
+    if not found and more > 0:
+        session.change(_CREATE, **counter._asdict(), used=more, touched=now)
+
+
+def clear(session: Session, counter: Counter) -> None:
+    session.change(_CLEAR, of_meter=counter.meter, of_holder=counter.holder)
