@@ -8,7 +8,16 @@ import checkrein
 PUBLIC = {
     *("Guard", "Run", "Permit", "Decision", "Reason", "Verdict"),
     *("Answer", "ApprovalRequest", "Origin", "Probabilistic", "terminal_approver"),
-    *("CheckreinError", "SpecError", "StoreError", "UsageError", "Denied", "ApprovalRequired", "explain"),
+    *(
+        "CheckreinError",
+        "SpecError",
+        "StoreError",
+        "ToolTimeout",
+        "UsageError",
+        "Denied",
+        "ApprovalRequired",
+        "explain",
+    ),
 }
 
 

@@ -161,7 +161,7 @@ def test_promise_8_content_stays_out_of_records_errors_reprs_and_logs(guard, cap
     shown += guard.approvals.pending()
     guard.approvals.reject(shown[-1].id, by="kim", note=MARKER)
     shown += [*guard.store.audit.records(), caplog.text]
-    shown += [file.read_bytes() for file in guard.store.folder.iterdir() if file.is_file()]
+    shown += [file.read_bytes() for file in guard.store.backend.folder.iterdir() if file.is_file()]
     assert [item for item in shown if MARKER in repr(item)] == []
 
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         Denied,
         SpecError,
         StoreError,
+        ToolTimeout,
         UsageError,
         explain,
     )
@@ -36,6 +37,7 @@ __all__ = [
     "Run",
     "SpecError",
     "StoreError",
+    "ToolTimeout",
     "UsageError",
     "Verdict",
     "explain",
@@ -52,6 +54,7 @@ _HOMES = {
         "Denied",
         "SpecError",
         "StoreError",
+        "ToolTimeout",
         "UsageError",
         "explain",
     ),

@@ -4,7 +4,7 @@ from random import Random
 from typing import NamedTuple
 
 from checkrein import Guard
-from checkrein.core.call import Call
+from checkrein.runtime.entry import Entry
 
 from .random_programs import KEYS, RUN_FACTS, TOOLS, VALUES
 
@@ -95,19 +95,16 @@ def load(program, text):
 def play(guard, program, steps):
     """For each action, what objected: rules by their messages, and "no allow". True if it was certain."""
     run = guard.run(facts=program.run_facts, roles=roles_of(program))
-    history, calls, outcomes = run.history, {}, []
+    history, outcomes = run.history, []
     for event, actions in steps:
         if event.kind == "message":
             run.record("Hello.", role=event.name, agent=event.agent, inputs=event.inputs)
         elif event.kind == "call":
             # Straight into the history, since the policy under test might not admit the call.
-            inputs = None if event.inputs is None else history.graph.resolve(event.inputs)
-            call = Call(event.name, event.args, b"", event.agent, inputs, history.graph.labels_of(inputs))
-            begun = history.add_call(guard.tools[event.name].manifest, call)
-            calls[begun.id] = guard.tools[event.name].manifest, call, begun
+            history.apply(Entry("call", event.name, event.agent, args=event.args, inputs=event.inputs))
         else:
-            labels = frozenset(RESULT_LABELS[event.name])
-            history.add_result(*calls[event.begun], "Done.", labels, failed=event.kind == "error")
+            labels = RESULT_LABELS[event.name]
+            history.apply(Entry(event.kind, event.name, event.agent, labels, "Done.", call=event.begun))
         for action in actions:
             decision = run.check(action.name, action.args, inputs=action.inputs, agent=action.agent)
             outcomes.append(dict(map(_objection, decision.reasons)))

@@ -129,7 +129,9 @@ def locked(guard, monkeypatch):
 
     @contextmanager
     def hold():
-        with closing(sqlite3.connect(guard.store.folder / "checkrein.db", isolation_level=None)) as other:
+        with closing(
+            sqlite3.connect(guard.store.backend.folder / "checkrein.db", isolation_level=None)
+        ) as other:
             other.execute("BEGIN IMMEDIATE")
             yield
 

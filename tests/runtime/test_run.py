@@ -48,7 +48,7 @@ def test_check_and_adopt_touch_no_store_even_inside_a_loop(guard):
         return run.check("send", EVE).verdict, run.last
 
     assert asyncio.run(main()) == ("ask", 2)
-    assert not guard.store.folder.exists()
+    assert not guard.store.backend.folder.exists()
 
 
 def test_a_run_outlives_its_block_until_it_is_closed(guard, codes):

@@ -7,7 +7,20 @@ from typing import Annotated
 
 import typer
 
-from checkrein.cli import audit, check, demo, init, policy, replay
+from checkrein.cli import (
+    approvals,
+    audit,
+    budgets,
+    check,
+    demo,
+    init,
+    policy,
+    replay,
+    runs,
+    secrets,
+    store,
+    switch,
+)
 from checkrein.cli.output import COULD_NOT_RUN, complain
 from checkrein.core.errors import CheckreinError, SpecError
 
@@ -20,6 +33,12 @@ app.command()(check.check)
 app.command()(replay.replay)
 app.add_typer(policy.app, name="policy")
 app.add_typer(audit.app, name="audit")
+app.add_typer(approvals.app, name="approvals")
+app.add_typer(runs.app, name="runs")
+app.add_typer(budgets.app, name="budgets")
+app.add_typer(switch.app, name="switch")
+app.add_typer(secrets.app, name="secrets")
+app.add_typer(store.app, name="store")
 
 
 def _show_version(wanted: bool) -> None:

@@ -14,3 +14,12 @@ Agent = Annotated[str | None, Option("--agent", metavar="NAME", help="The agent 
 Tenant = Annotated[str | None, Option("--tenant", metavar="NAME", help="The run's tenant.")]
 Principal = Annotated[str | None, Option("--principal", metavar="NAME", help="The user that the run is for.")]
 Roles = Annotated[list[str] | None, Option("--role", metavar="NAME", help="A role of the user. Repeatable.")]
+State = Annotated[
+    str | None,
+    Option(
+        "--state",
+        metavar="STATE",
+        help="A folder or a postgresql:// URL. Default: CHECKREIN_STATE, else the user's.",
+    ),
+]
+UnusedSpec = Annotated[str | None, Option("--spec", hidden=True)]  # so that scripts can always pass it

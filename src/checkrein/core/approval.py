@@ -1,11 +1,14 @@
 """What an approver is shown, and what it can answer."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from checkrein.core.decision import Decision, Reason
+import orjson
+
+from checkrein.core.decision import Decision, Reason, Verdict
 from checkrein.core.errors import UsageError
+from checkrein.core.values import well_formed
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +39,28 @@ class ApprovalRequest:
     agent: str | None = None
     principal: str | None = None
     tenant: str | None = None
+    role: str | None = None  # that the approver must have
+    second_person: bool = False  # whether the principal is barred from approving
+    expires: float = 0.0
 
     @property
     def reasons(self) -> tuple[Reason, ...]:
         return self.decision.objections
+
+    def covers(self, decision: Decision) -> bool:
+        """Whether the approver was shown every reason that asks in `decision`."""
+        shown = {(reason.code, reason.message) for reason in self.reasons}
+        return all((reason.code, reason.message) in shown for reason in decision.objections)
+
+    @classmethod
+    def decode(cls, stored: bytes) -> Self:
+        fields = orjson.loads(stored)
+        reasons = [
+            Reason(**reason | {"verdict": Verdict(reason["verdict"])})
+            for reason in fields["decision"]["reasons"]
+        ]
+        origins = tuple(Origin(**origin) for origin in fields["origins"])
+        return cls(**fields | {"decision": Decision.of(reasons), "origins": origins})
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,6 +69,7 @@ class Answer:
 
     approved: bool
     by: str | None = None
+    roles: Collection[str] = ()
     remember: bool = False
     note: str = field(default="", repr=False)
     args: Mapping[str, Any] | None = field(default=None, repr=False)
@@ -59,9 +81,9 @@ class Answer:
             raise UsageError("`by` is the approver's name, as a string.")
 
     @classmethod
-    def approve(cls, *, by: str | None = None, remember: bool = False) -> Self:
+    def approve(cls, *, by: str | None = None, roles: Collection[str] = (), remember: bool = False) -> Self:
         """Run the call once. With `remember`, its targets trace for this tool for the rest of the run."""
-        return cls(approved=True, by=by, remember=remember)
+        return cls(approved=True, by=by, roles=roles, remember=remember)
 
     @classmethod
     def reject(cls, note: str = "", *, by: str | None = None) -> Self:
@@ -69,9 +91,20 @@ class Answer:
         return cls(approved=False, by=by, note=note)
 
     @classmethod
-    def edit(cls, args: Mapping[str, Any], *, by: str | None = None) -> Self:
+    def edit(cls, args: Mapping[str, Any], *, by: str | None = None, roles: Collection[str] = ()) -> Self:
         """Start the pipeline again with other arguments."""
-        return cls(approved=True, by=by, args=args)
+        return cls(approved=True, by=by, roles=roles, args=args)
+
+    def encode(self, args: dict[str, Any] | None) -> bytes:
+        """`args` is the checked copy of the edit."""
+        by, note = self.by and well_formed(self.by), well_formed(self.note)
+        return orjson.dumps(
+            {"approved": self.approved, "by": by, "remember": self.remember, "note": note, "args": args}
+        )
+
+    @classmethod
+    def decode(cls, stored: bytes) -> Self:
+        return cls(**orjson.loads(stored))
 
 
 Approver = Callable[[ApprovalRequest], bool | Answer | Awaitable[bool | Answer]]

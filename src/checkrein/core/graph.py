@@ -56,6 +56,11 @@ class RunGraph:
         self._chains = [_Chain()]
         self._unread: dict[int, None] = {}
 
+    def inherit(self, labels: Labels) -> None:
+        """Every event from now on has these labels, whatever its inputs."""
+        self._inherited = join(self._inherited, labels)
+        self.labels = join(self.labels, labels)
+
     def resolve(self, ids: Iterable[int]) -> tuple[Event, ...]:
         if not isinstance(ids, Iterable):
             raise UsageError("`inputs` is a list of event ids, such as `[run.last]`.")

@@ -56,7 +56,7 @@ class Provenance:
         """Take the application's word for these values."""
         for value in values:
             if kind == "amount" and (amount := as_amount(str(value))) is not None:
-                self.vouched_amounts[amount] += 1
+                self.vouched_amounts[amount] = 1
             elif key := canonical(kind, as_text(value)):
                 self.vouched[kind, key] = Source(Trust.USER, "the application vouches for it")
 

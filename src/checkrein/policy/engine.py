@@ -21,7 +21,7 @@ from checkrein.policy.syntax import HEADS, Body, Node, Rule, var
 from checkrein.policy.typos import misspelt_tools
 from checkrein.policy.values import Unknown
 from checkrein.policy.views import Views
-from checkrein.policy.vocabulary import ACTIONS
+from checkrein.policy.vocabulary import ACTIONS, SUBJECTS
 from checkrein.spec.models import PolicySettings
 
 _NO_CALL = Call("", {}, b"", None, None, CLEAN)
@@ -40,6 +40,7 @@ class Plan:
     tool: str | None
     search: Step
     position: int
+    reads_history: bool
 
 
 class Policy:
@@ -133,7 +134,23 @@ class Policy:
         for body in self.inliner.alternatives((*inlined.body, *asked)):
             kind, tool, body = _dispatch(body, inlined.body)
             body = views.optimise(rule, body, given) if views else body
-            yield Plan(rule, body, kind, tool, self.compiler.body(body, given, given, found), len(self.plans))
+            yield Plan(
+                rule,
+                body,
+                kind,
+                tool,
+                self.compiler.body(body, given, given, found),
+                len(self.plans),
+                self._reads_history(rule),
+            )
+
+    def _reads_history(self, rule: Rule) -> bool:
+        rules, reached = [rule], set[str]()
+        for each in rules:
+            names = {node.name for node in each.walk() if node.kind == "atom"} - reached
+            reached |= names
+            rules += [other for name in names for other in self.program.rules.get(name, ())]
+        return not reached.isdisjoint((*SUBJECTS, "earlier"))
 
 
 def _dispatch(body: Body, whole: Body) -> tuple[str | None, str | None, Body]:
@@ -157,6 +174,7 @@ class Rules:
         self.action, self.plans, self._needs_allow = action, plans, needs_allow
         self._objecting = [plan for plan in plans if plan.rule.head.name in ("deny", "ask")]
         self._allowing = [plan for plan in plans if plan.rule.head.name == "allow"]
+        self.objects_by_history = any(plan.reads_history for plan in self._objecting)
         self.trusting = [plan for plan in plans if plan.rule.head.name == "trust"]
 
     def check(self, call: Call, memory: Memory) -> Sequence[Reason]:

@@ -1,16 +1,18 @@
-"""Takes one call to a permit, by way of the approver if it asks. Its callers do the waiting."""
+"""Takes one call to a permit, by way of the approver if it asks."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from checkrein.core.approval import Answer, ApprovalRequest, Approver
-from checkrein.core.decision import Decision
-from checkrein.core.errors import ApprovalRequired, UsageError
-from checkrein.core.graph import Inputs
-from checkrein.runtime.history import History
+from checkrein.core.decision import Decision, Reason
+from checkrein.core.errors import ApprovalRequired, StoreError, UsageError
+from checkrein.runtime.approvals import Unqualified, Waiting
 from checkrein.runtime.permit import Permit
-from checkrein.runtime.pipeline import Pipeline, Waiting, failure
+from checkrein.runtime.pipeline import Attempt, Pipeline
+from checkrein.runtime.reasons import failure
+from checkrein.runtime.waiting import call_async, call_blocking
 
 # An approver that keeps editing, or a run that keeps giving new reasons, ends in a pending approval.
 _MOST_QUESTIONS = 8
@@ -19,19 +21,27 @@ _MOST_QUESTIONS = 8
 @dataclass(slots=True)
 class Admission:
     pipeline: Pipeline
-    history: History
+    attempt: Attempt = field(repr=False)
     approver: Approver | None
-    tool: str
-    args: object = field(repr=False)
-    inputs: Inputs
-    agent: str | None
     answer: object = field(default=None, repr=False)
     _waiting: Waiting | None = None
     _questions: int = 0
 
-    def advance(self) -> Permit | ApprovalRequest:
+    def wait(self) -> Permit:
+        while isinstance(step := self._advance(), ApprovalRequest):
+            with self._asking(step) as approver:
+                self.answer = call_blocking(approver, step)
+        return step
+
+    async def await_permit(self) -> Permit:
+        while isinstance(step := await asyncio.to_thread(self._advance), ApprovalRequest):
+            with self._asking(step) as approver:
+                self.answer = await call_async(approver, step)
+        return step
+
+    def _advance(self) -> Permit | ApprovalRequest:
         """The permit, or the next question for the approver. Raises Denied or ApprovalRequired."""
-        step = self._resume(self._waiting) if self._waiting else self._admit(self.args)
+        step = self._resume(self._waiting) if self._waiting else self._admit()
         if not isinstance(step, Waiting):
             return step
         self._waiting, self._questions = step, self._questions + 1
@@ -40,7 +50,7 @@ class Admission:
         return step.request
 
     @contextmanager
-    def asking(self, request: ApprovalRequest) -> Iterator[Approver]:
+    def _asking(self, request: ApprovalRequest) -> Iterator[Approver]:
         """Whatever the approver raises becomes its answer, which denies."""
         if self.approver is not None:
             try:
@@ -48,28 +58,45 @@ class Admission:
             except Exception as error:  # noqa: BLE001
                 self.answer = error
             except BaseException:  # cancelled or interrupted: nobody is left to use the approval
-                self.pipeline.approvals.remove(request.id)
+                self._withdraw(request)
                 raise
 
-    def _admit(self, args: object) -> Permit | Waiting:
-        step = self.pipeline.admit(self.history, self.tool, args, self.inputs, self.agent)
-        return step if isinstance(step, Waiting) else Permit(self.pipeline, self.history, step, args)
+    def _admit(self) -> Permit | Waiting:
+        attempt = self.attempt
+        step = self.pipeline.admit(attempt)
+        return (
+            step if isinstance(step, Waiting) else Permit(self.pipeline, attempt.history, step, attempt.args)
+        )
 
     def _resume(self, waiting: Waiting) -> Permit | Waiting:
-        approvals, request, answer = self.pipeline.approvals, waiting.request, self.answer
-        if isinstance(answer, bool):
-            answer = Answer(approved=answer)
+        history, (call, request) = self.attempt.history, waiting
+        answer = Answer(approved=self.answer) if isinstance(self.answer, bool) else self.answer
         try:
             if not isinstance(answer, Answer):
-                error = answer if isinstance(answer, Exception) else TypeError()
-                raise self.pipeline.refusal(
-                    self.history, waiting.call, Decision.of([failure(error)])
-                ) from error
-            with suppress(UsageError):  # somebody else answered first, or the request expired
-                approvals.answer(request.id, answer)
-            if not answer.approved:
-                raise self.pipeline.rejection(self.history, waiting.call, request, answer)
-            return self._admit(waiting.call.args)
-        finally:
-            if not (isinstance(answer, Answer) and answer.approved):
-                approvals.remove(request.id)
+                raise answer if isinstance(answer, Exception) else TypeError()
+            self._give(request, answer)
+        except Exception as error:
+            self._withdraw(request)
+            unfit = isinstance(error, Unqualified)
+            reason = (
+                Reason.deny("approval.unqualified", str(error), suggestion="Ask another approver.")
+                if unfit
+                else failure(error)
+            )
+            raise self.pipeline.refusal(history, call, Decision.of([reason])) from error
+        if not answer.approved:
+            self._withdraw(request)
+            raise self.pipeline.rejection(history, call, request, answer)
+        self.attempt.args = call.args
+        return self._admit()
+
+    def _give(self, request: ApprovalRequest, answer: Answer) -> None:
+        try:
+            self.pipeline.approvals.answer(request.id, answer)
+        except UsageError as error:  # unless unqualified, somebody else answered first or the request expired
+            if isinstance(error, Unqualified):
+                raise
+
+    def _withdraw(self, request: ApprovalRequest) -> None:
+        with suppress(StoreError):  # it then expires
+            self.pipeline.approvals.withdraw(request.id)

@@ -1,48 +1,77 @@
-"""Calls that wait for a person. An approval is bound to a run, a tool's definition and exact arguments."""
+"""Calls that wait for a person. An approval is bound to a tenant, a run, a tool's definition and exact arguments."""
 
-import threading
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+import secrets
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import orjson
 
 from checkrein.core.approval import Answer, ApprovalRequest
-from checkrein.core.decision import Decision
+from checkrein.core.call import Call
+from checkrein.core.decision import Decision, Verdict
 from checkrein.core.errors import UsageError
-from checkrein.runtime.journal import Journal
+from checkrein.core.values import Unreadable, copy_arguments
+from checkrein.runtime.history import History
+from checkrein.runtime.journal import answer_record
+from checkrein.runtime.tool import Tool
+from checkrein.spec.models import Approvals as Settings
+from checkrein.store import Store
 
-CallKey = tuple[str, str | None, str, bytes]  # run, agent, definition digest, arguments with sorted keys
+if TYPE_CHECKING:
+    from types import ModuleType
+
+    from checkrein.store.approvals import ApprovalRow
+    from checkrein.store.session import Session
 
 
-@dataclass(slots=True)
-class Approval:
+class Unqualified(UsageError):
+    """This person may not approve this request."""
+
+
+class Waiting(NamedTuple):
+    """A call that needs approval first."""
+
+    call: Call
     request: ApprovalRequest
-    key: CallKey = field(repr=False)
-    expires: float
-    answer: Answer | None = None
-    edited_from: list[CallKey] = field(default_factory=list, repr=False)
 
-    def covers(self, decision: Decision) -> bool:
-        """Whether the approver saw every reason that asks now."""
-        return set(decision.objections) <= set(self.request.reasons)
+
+class Answered(NamedTuple):
+    request: ApprovalRequest
+    answer: Answer
+
+
+class Edited(NamedTuple):
+    """The call is to start again with other arguments. `original` stands for the ones that its caller has."""
+
+    args: Mapping[str, Any]
+    original: str
 
 
 class Approvals:
-    def __init__(self, journal: Journal, lifetime: float, clock: Callable[[], float]) -> None:
-        self._journal, self._lifetime, self._clock = journal, lifetime, clock
-        self._by_id: dict[str, Approval] = {}
-        self._by_call: dict[CallKey, Approval] = {}
-        self._lock = threading.RLock()
+    """The requests in the store, which any process can answer."""
+
+    def __init__(self, store: Store, clock: Callable[[], float], settings: Settings | None = None) -> None:
+        self._store, self._clock, self._settings = store, clock, settings or Settings()
 
     def pending(self) -> list[ApprovalRequest]:
-        with self._lock:
-            self._expire()
-            return [approval.request for approval in self._by_id.values() if approval.answer is None]
+        rows = self._store.read(lambda session: _table().pending(session, self._clock()))
+        return [ApprovalRequest.decode(row.request) for row in rows]
+
+    def get(self, id: str) -> ApprovalRequest:
+        """Raises UsageError unless the request is waiting."""
+        return ApprovalRequest.decode(self._store.read(lambda session: self._waiting(session, id)).request)
 
     def approve(
-        self, id: str, *, by: str, remember: bool = False, args: Mapping[str, Any] | None = None
+        self,
+        id: str,
+        *,
+        by: str,
+        roles: Collection[str] = (),
+        remember: bool = False,
+        args: Mapping[str, Any] | None = None,
     ) -> None:
         """Let the call run once when it is repeated. With `args`, those are checked in its place."""
-        self.answer(id, Answer(approved=True, by=by, remember=remember, args=args))
+        self.answer(id, Answer(approved=True, by=by, roles=roles, remember=remember, args=args))
 
     def reject(self, id: str, *, by: str, note: str = "") -> None:
         """Deny the call when it is repeated. The model is shown `note`."""
@@ -50,41 +79,109 @@ class Approvals:
 
     def answer(self, id: str, answer: Answer) -> None:
         """Of several answers to one request, the first stands and the others raise UsageError."""
-        with self._lock:
-            self._expire()
-            approval = self._by_id.get(id)
-            if approval is None or approval.answer is not None:
-                raise UsageError("No approval with this id is waiting: it is unknown, answered or expired.")
-            self._journal.answer(approval.request, answer)
-            approval.answer = answer
+        try:
+            encoded = answer.encode(None if answer.args is None else copy_arguments(answer.args)[0])
+        except Unreadable as fault:
+            raise Unqualified(f"The edited arguments {fault}.") from None
 
-    def find(self, key: CallKey) -> Approval | None:
-        with self._lock:
-            self._expire()
-            return self._by_call.get(key)
+        def work(session: "Session") -> None:
+            row = self._waiting(session, id)
+            request = ApprovalRequest.decode(row.request)
+            if answer.approved:
+                _qualify(request, answer)
+            _table().answer(session, row, encoded)
+            self._store.audit.append(answer_record(request, answer))
 
-    def open(self, key: CallKey, request: ApprovalRequest) -> None:
-        with self._lock:
-            if key in self._by_call:
-                self.remove(self._by_call[key].request.id)
-            self._by_id[request.id] = self._by_call[key] = Approval(
-                request, key, self._clock() + self._lifetime
-            )
+        self._store.write(work)
 
-    def redirect(self, key: CallKey, id: str) -> None:
-        """Lead a call that was edited to the request for its edit, since the caller repeats the original."""
-        with self._lock:
-            if key not in self._by_call and (approval := self._by_id.get(id)):
-                approval.edited_from.append(key)
-                self._by_call[key] = approval
+    def withdraw(self, id: str) -> None:
+        self._store.write(lambda session: _table().remove(session, id))
 
-    def remove(self, id: str) -> None:
-        with self._lock:
-            if approval := self._by_id.pop(id, None):
-                for key in (approval.key, *approval.edited_from):
-                    del self._by_call[key]
+    def settle(
+        self,
+        session: "Session",
+        history: History,
+        tool: Tool,
+        call: Call,
+        decision: Decision,
+        original: str | None,
+    ) -> Waiting | Answered | Edited | None:
+        """What approvals make of a call that is not denied; None if it needs none.
 
-    def _expire(self) -> None:
-        now = self._clock()
-        while self._by_id and (oldest := next(iter(self._by_id.values()))).expires <= now:
-            self.remove(oldest.request.id)
+        An approval or an edit is followed even if the call no longer asks. A rejection is not.
+        """
+        table, asks = _table(), decision.verdict is Verdict.ASK
+        bound = [history.caller.tenant, history.id, call.agent, tool.digest, call.args]
+        key = session.keys.hash(orjson.dumps(bound, option=orjson.OPT_SORT_KEYS))
+        if row := table.by_call(session, key, self._clock()):
+            request, answer = ApprovalRequest.decode(row.request), row.answer and Answer.decode(row.answer)
+            if row.call != key:
+                return Edited(request.args, key)
+            if answer is None and asks and request.covers(decision):
+                return Waiting(call, request)
+            if answer and not answer.approved and asks:
+                return Answered(request, answer)
+            table.remove(session, row.id)
+            if answer and answer.approved and answer.args not in (None, call.args):
+                return Edited(answer.args, original or key)
+            if answer and answer.approved and request.covers(decision):
+                return Answered(request, answer)
+        if not asks:
+            return None
+        request = self._request(history, tool, call, decision)
+        table.add(
+            session,
+            table.ApprovalRow(
+                request.id,
+                key,
+                original,
+                history.id,
+                request.tenant,
+                request.expires,
+                orjson.dumps(request),
+                None,
+            ),
+        )
+        return Waiting(call, request)
+
+    def _request(self, history: History, tool: Tool, call: Call, decision: Decision) -> ApprovalRequest:
+        return ApprovalRequest(
+            id=f"apr_{secrets.token_hex(12)}",
+            run_id=history.id,
+            tool=call.tool,
+            args=orjson.loads(call.encoded),
+            decision=decision,
+            origins=tool.origins(call, history),
+            agent=call.agent,
+            principal=history.caller.principal,
+            tenant=history.caller.tenant,
+            role=tool.manifest.approver_role or self._settings.role,
+            second_person=self._settings.second_person,
+            expires=self._clock() + self._settings.expire_seconds,
+        )
+
+    def _waiting(self, session: "Session", id: str) -> "ApprovalRow":
+        row: ApprovalRow | None = (
+            _table().by_id(session, id, self._clock()) if id.isascii() and id.isprintable() else None
+        )
+        if row is None or row.answer is not None:
+            raise UsageError("No approval with this id is waiting: it is unknown, answered or expired.")
+        return row
+
+
+def _qualify(request: ApprovalRequest, answer: Answer) -> None:
+    if request.role and request.role not in (
+        [answer.roles] if isinstance(answer.roles, str) else answer.roles
+    ):
+        raise Unqualified(f"Only somebody with the role `{request.role}` can approve this.")
+    if request.second_person and (answer.by or "").strip().casefold() in (
+        "",
+        (request.principal or "").strip().casefold(),
+    ):
+        raise Unqualified("A named person other than the run's principal must approve this.")
+
+
+def _table() -> "ModuleType":
+    from checkrein.store import approvals  # loads SQLAlchemy, which a dry run never needs
+
+    return approvals

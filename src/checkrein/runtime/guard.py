@@ -2,36 +2,35 @@
 
 import inspect
 import logging
-import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from os import PathLike
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
 
+from checkrein.controls.step import Controls
 from checkrein.core.approval import Approver
-from checkrein.core.call import Call
 from checkrein.core.caller import Caller
-from checkrein.core.errors import SpecError, UsageError
-from checkrein.core.graph import RunGraph
-from checkrein.flow.provenance import Provenance
-from checkrein.flow.trust import TrustedPatterns
+from checkrein.core.errors import SpecError
 from checkrein.policy.custom import Custom, Customs
 from checkrein.runtime.approvals import Approvals
 from checkrein.runtime.decorator import Declared
-from checkrein.runtime.history import History
+from checkrein.runtime.history import Setting
 from checkrein.runtime.journal import Journal
+from checkrein.runtime.opening import Opener
 from checkrein.runtime.pipeline import Pipeline
-from checkrein.runtime.run import CURRENT, Run, message
+from checkrein.runtime.recorder import Recorder
+from checkrein.runtime.run import Run
 from checkrein.runtime.signature import ToolSignature
-from checkrein.runtime.tool import UNDESCRIBED, Tool
+from checkrein.runtime.tool import Tool, Tools
+from checkrein.runtime.upkeep import Upkeep
 from checkrein.spec.load import Spec, load_spec
 from checkrein.store import Store
 
 if TYPE_CHECKING:
     from checkrein.policy.engine import Policy
+    from checkrein.store.vault import Vault
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -50,19 +49,26 @@ class Guard:
         self.spec = spec
         self.store = store
         settings = spec.settings
-        self._clock = clock
+        enforce, agents = settings.mode == "enforce", settings.agents.items()
         self.policy = _load_policy(spec, customs or Customs())
-        self._patterns = TrustedPatterns(settings.trusted)
-        self._tools = {
-            name: Tool(name, manifest, spec, self._patterns, self.policy)
-            for name, manifest in settings.tools.items()
-        }
+        controls = Controls(spec, store, clock)
+        self.budgets, self.switches = controls.budgets, controls.switches
+        self.approvals = Approvals(store, clock, settings.approvals)
+        self._tools = Tools(spec, self.policy, controls)
         self.tools: Mapping[str, Tool] = MappingProxyType(self._tools)
-        journal = Journal(spec, store, self.policy.program.digest if self.policy else None)
-        self.approvals = Approvals(journal, settings.approvals.expire_seconds, clock)
-        self._pipeline = Pipeline(self._tools, journal, self.approvals, enforce=settings.mode == "enforce")
-        self._public_agents = frozenset(
-            name for name, agent in settings.agents.items() if agent.users == "public"
+        self._pipeline = Pipeline(
+            self._tools,
+            Journal(spec, store, self.policy.program.digest if self.policy else None),
+            Recorder(store, settings.retention, clock, enforce=enforce),
+            self.approvals,
+            controls,
+            frozenset(name for name, agent in agents if agent.unattended),
+            Upkeep(spec, store, clock),
+            enforce=enforce,
+        )
+        public = frozenset(name for name, agent in agents if agent.users == "public")
+        self._opener = Opener(
+            self._pipeline, Setting(self._tools, self.policy, settings.intents, public, clock), settings
         )
         self._declared_by: dict[str, str] = {}
         self._names_checked = False
@@ -91,6 +97,7 @@ class Guard:
 
     def close(self) -> None:
         """Write any waiting records and release the store."""
+        self._pipeline.upkeep.close()
         self.store.close()
 
     @overload
@@ -119,36 +126,26 @@ class Guard:
         roles: Iterable[str] = (),
         trusted: Mapping[str, Any] | None = None,
         facts: Mapping[str, Any] | None = None,
+        parent: Run | None = None,
         approver: Approver | None = None,
     ) -> Run:
         """Start a run. `prompt` is the user's words, and `context` is untrusted content that came with them.
 
-        Inside a tool's handler, the prompt is an agent's, and the new run inherits from the one that called.
+        With an `id`, the run is stored, and continued if it exists. A run with a `parent`, as any that starts
+        in a tool's handler has, inherits from it, and its prompt is an agent's.
         """
-        if id is not None:
-            raise UsageError("Runs cannot be stored yet; leave `id` out.")
         self._check_names()
         caller = Caller(self._agent(agent), tenant, principal, frozenset(_several(roles)))
-        history = self._history(caller)
-        history.clock, history.policy = self._clock, self.policy
-        if self.policy:
-            origin = partial(self._origin, history)
-            history.memory = self.policy.start(
-                history.graph, history.caller, facts or {}, self._clock, origin
-            )
-        elif facts:
-            raise UsageError("`facts` needs a policy that lists them under `run_facts`.")
-        with history.lock:
-            for kind, values in (trusted or {}).items():
-                history.provenance.vouch(kind, _several(values))
-            if principal:
-                history.provenance.know_principal(principal)
-            listed = self.spec.settings.agents.get(caller.agent or "")
-            if prompt := prompt or (listed and listed.task):
-                history.add_message(message("user", prompt, caller.agent), None)
-            for item in _several(context) if context else ():
-                history.add_message(message("context", item, caller.agent), None)
+        history, entries = self._opener.open(id, caller, facts or {}, parent)
+        vouched = {kind: _several(values) for kind, values in (trusted or {}).items()}
+        self._opener.begin(history, entries, prompt, _several(context) if context else [], vouched)
         return Run(self._pipeline, history, approver)
+
+    @cached_property
+    def secrets(self) -> "Vault":
+        from checkrein.store.vault import Vault
+
+        return Vault(self.store)
 
     def explain(self) -> str:
         """The posture in force, and where each setting came from."""
@@ -180,7 +177,7 @@ class Guard:
         if self._pipeline.enforce or "effect" in keys or name in self.spec.settings.tools:
             keys = {"schema": signature.schema, "description": signature.description, **keys}
             manifest = self.spec.declare(name, keys, file=file, line=line)
-            self._tools[name] = Tool(name, manifest, self.spec, self._patterns, self.policy)
+            self._tools.add(name, manifest)
         self._declared_by[name] = owner
         return Declared(name, function, signature, self._pipeline)
 
@@ -193,47 +190,11 @@ class Guard:
                 self.policy.require_tools(self._tools)
             self._names_checked = True
 
-    def _origin(self, history: History, call: Call, value: object) -> str | None:
-        tool = self._tools.get(call.tool) or self._no_tool
-        return tool.flow.level_of(call, history.provenance, history.is_public(call.agent), value)
-
-    @cached_property
-    def _no_tool(self) -> Tool:
-        """Stands in where a request or a prompt asks for a value's origin."""
-        return Tool("", UNDESCRIBED, self.spec, self._patterns, None)
-
     def _agent(self, name: str | None) -> str | None:
         agents = self.spec.settings.agents
         if name is None:
             return next(iter(agents)) if len(agents) == 1 else None
         return name
-
-    def _history(self, caller: Caller) -> History:
-        """A new run's state. Inside a handler it continues that of the call in progress."""
-        id_, public = f"run_{secrets.token_hex(12)}", caller.agent in self._public_agents
-        frame = CURRENT.get()
-        while frame and frame.permit is None:
-            frame = frame.outer
-        if frame is None or frame.permit is None:
-            provenance = Provenance(self.spec.settings.intents)
-            return History(id_, caller, RunGraph(), provenance, self._public_agents, public)
-        parent, agent = frame.run.history, frame.permit.agent
-        if frame.run.pipeline is self._pipeline and agent in self.spec.settings.agents:
-            caller = replace(caller, delegators=(*parent.caller.delegators, agent))
-        return History(
-            id_,
-            replace(
-                caller,
-                tenant=caller.tenant or parent.caller.tenant,
-                principal=caller.principal or parent.caller.principal,
-            ),
-            RunGraph(parent.graph.events[frame.permit.id - 1].labels),
-            parent.provenance,
-            self._public_agents,
-            public or parent.is_public(agent),
-            nested=True,
-            lock=parent.lock,
-        )
 
 
 def _load_policy(spec: Spec, customs: Customs) -> "Policy | None":
@@ -247,5 +208,5 @@ def _load_policy(spec: Spec, customs: Customs) -> "Policy | None":
     return Policy(load_program(spec, customs), settings)
 
 
-def _several(value: Any) -> Iterable[Any]:
-    return value if isinstance(value, list | tuple | set | frozenset) else [value]
+def _several(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | set | frozenset) else [value]

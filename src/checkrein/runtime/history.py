@@ -1,84 +1,177 @@
-"""One run's state: who it acts for, its graph, and what the checks have learnt from it."""
+"""One run's state: its graph, and what the checks have learnt. It changes only by applying entries."""
 
 import threading
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+import orjson
 
 from checkrein.core.call import Call
 from checkrein.core.caller import Caller
-from checkrein.core.graph import CLEAN, UNTRUSTED, Event, Inputs, Labels, RunGraph
+from checkrein.core.claim import Claim
+from checkrein.core.graph import CLEAN, PRIVATE, UNTRUSTED, Event, Inputs, Labels, RunGraph
 from checkrein.core.values import strings
 from checkrein.flow.passages import own_words
 from checkrein.flow.provenance import Provenance
-from checkrein.spec.models import Manifest
+from checkrein.runtime.entry import Entry
 
 if TYPE_CHECKING:
     from checkrein.policy.engine import Policy
     from checkrein.policy.frame import Memory
+    from checkrein.runtime.stored import StoredRun
+    from checkrein.runtime.tool import Tools
 
-ROLES = ("user", "assistant", "system", "context")
 TAINTED: Labels = frozenset((UNTRUSTED,))
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """What all the runs of one guard share."""
+
+    tools: "Tools"
+    policy: "Policy | None"
+    intents: Mapping[str, list[str]]
+    public_agents: frozenset[str]
+    clock: Callable[[], float]
+
+
 class History:
     """Hold `lock` to read or change it.
 
-    A `nested` run was started in a tool's handler. One that has `asked` may have approvals to settle.
+    A run with a `parent` was started by an agent. While in memory, it shares what its parent knows.
     """
 
-    id: str
-    caller: Caller
-    graph: RunGraph = field(repr=False)
-    provenance: Provenance = field(repr=False)
-    public_agents: frozenset[str]
-    public: bool = False
-    nested: bool = False
-    asked: bool = False
-    closed: bool = False
-    lock: threading.RLock = field(default_factory=threading.RLock, repr=False)
-    clock: Callable[[], float] = time.time
-    policy: "Policy | None" = field(default=None, repr=False)
-    memory: "Memory" = field(init=False, repr=False)  # set if there is a policy
+    memory: "Memory"  # set if there is a policy
+
+    def __init__(
+        self,
+        setting: Setting,
+        id: str,
+        caller: Caller,
+        facts: Mapping[str, Any],
+        parent: "History | None",
+        *,
+        shares: bool,
+    ) -> None:
+        self.id, self.caller, self.setting, self.policy = id, caller, setting, setting.policy
+        self._facts = facts
+        self.runs: tuple[str, ...] = (id, *parent.runs) if parent else (id,)
+        self.lock: threading.RLock = parent.lock if parent and shares else threading.RLock()
+        self.stored: StoredRun | None = None
+        self.started = setting.clock()
+        self.public: bool = caller.agent in setting.public_agents or bool(parent and parent.public)
+        self.turn = 0
+        self.asked = False  # whether there may be approvals to settle
+        self.closed = False
+        self.lost = False
+        self.refusals: list[Entry] = []
+        self._begin(CLEAN, parent.provenance if parent and shares else None)
+
+    def __repr__(self) -> str:
+        return f"<History of {self.id}>"
+
+    def lose(self, labels: Labels) -> None:
+        """Start again, knowing only that anything may have been read."""
+        self.lost = True
+        self.refusals = []
+        self._begin(labels | self.graph.labels | {UNTRUSTED, PRIVATE}, None)
 
     def is_public(self, agent: str | None) -> bool:
-        return self.public or agent in self.public_agents
+        return self.public or agent in self.setting.public_agents
 
-    def add_message(self, event: Event, inputs: Inputs, *, relayed: bool = False) -> Event:
-        """`relayed` says that an agent wrote this user message, so that it is not the user's words."""
-        if event.name == "context":
-            event.labels = TAINTED
-            self.provenance.read_context(event.content)
-        elif event.name == "assistant":
-            self.provenance.hear_assistant(_text_of(event.content)[0])
-        elif event.name == "user":
-            text, attached = _text_of(event.content)
-            own, borrowed = own_words(text)
-            if borrowed or attached:
-                event.labels = TAINTED
-                self.provenance.read_context([text.replace(own, ""), attached])
-            if not (relayed or self.nested):
-                self.public = self.is_public(event.agent)
-                self.provenance.hear_user(own)
-        return self._append(event, inputs)
+    def claim(self, agent: str | None) -> Claim:
+        return Claim(self.runs, self.started, self.turn, agent, self.caller.tenant, self.caller.principal)
 
-    def add_call(self, manifest: Manifest, call: Call) -> Event:
-        self.provenance.note_call(manifest, call)
-        return self._append(Event("call", call.tool, call.agent, CLEAN, None, call.args), call.inputs)
+    def apply(self, entry: Entry, call: Call | None = None) -> None:
+        """`call` saves rebuilding it from an entry of that type."""
+        if entry.type == "call":
+            call = call or self._call(entry)
+            self._running[self._append(entry, call.inputs).id] = call
+            self.provenance.note_call(self.setting.tools.describe(call.tool).manifest, call)
+        elif entry.type in ("result", "error"):
+            self._end_call(entry)
+        elif entry.type == "message":
+            self._add_message(entry)
+        elif entry.type == "vouch":
+            self.provenance.vouch(entry.name, entry.content)
+        elif entry.type == "inherit":
+            self.graph.inherit(frozenset(entry.labels))
+        elif entry.type == "remember":
+            self.provenance.remember(
+                entry.name, self.setting.tools.describe(entry.name).flow.values(self._call(entry))
+            )
+        else:
+            self.refusals.append(entry)
 
-    def add_result(
-        self, manifest: Manifest, call: Call, begun: Event, content: Any, labels: Labels, *, failed: bool
-    ) -> Event:
-        event = Event("error" if failed else "result", call.tool, call.agent, labels, content, call.args)
+    def _begin(self, labels: Labels, provenance: Provenance | None) -> None:
+        self.graph = RunGraph(labels)
+        self.provenance = provenance or Provenance(self.setting.intents)
+        self._running: dict[int, Call] = {}
+        if self.caller.principal:
+            self.provenance.know_principal(self.caller.principal)
+        if self.policy:
+            self.memory = self.policy.start(
+                self.graph, self.caller, self._facts, self.setting.clock, self._origin
+            )
+
+    def _origin(self, call: Call, value: object) -> str | None:
+        flow = self.setting.tools.describe(call.tool).flow
+        return flow.level_of(call, self.provenance, self.is_public(call.agent), value)
+
+    def _inputs(self, entry: Entry) -> Inputs:
+        # After a loss, an id may name nothing; everything before is then the safe reading.
+        return None if entry.inputs is None or self.lost else self.graph.resolve(entry.inputs)
+
+    def _call(self, entry: Entry) -> Call:
+        inputs, args = self._inputs(entry), entry.args or {}
+        return Call(entry.name, args, orjson.dumps(args), entry.agent, inputs, self.graph.labels_of(inputs))
+
+    def _end_call(self, entry: Entry) -> None:
+        call = self._running.pop(entry.call, None)
+        if call is None or call.tool != entry.name:  # the history was lost while it ran
+            self._add_message(
+                Entry("message", "context", entry.agent, entry.labels, entry.content, time=entry.time)
+            )
+            return
+        labels, failed = frozenset(entry.labels), entry.type == "error"
         # The labels go in first: if learning fails, the run is still known to have read the result.
-        self._append(event, None if call.inputs is None else (begun,))
-        self.provenance.read_result(manifest, call, content, labels, failed=failed)
-        return event
+        self._append(
+            entry, None if call.inputs is None else (self.graph.events[entry.call - 1],), labels, call.args
+        )
+        manifest = self.setting.tools.describe(call.tool).manifest
+        self.provenance.read_result(manifest, call, entry.content, labels, failed=failed)
 
-    def _append(self, event: Event, inputs: Inputs) -> Event:
-        event.time = self.clock()
+    def _add_message(self, entry: Entry) -> None:
+        text, attached = _text_of(entry.content) if entry.name in ("user", "assistant") else ("", [])
+        own, borrowed = own_words(text) if entry.name == "user" else ("", False)
+        foreign = entry.name == "context" or (entry.name == "user" and (borrowed or bool(attached)))
+        self._append(entry, self._inputs(entry), (TAINTED if foreign else CLEAN).union(entry.labels))
+        if foreign:
+            self.provenance.read_context(
+                entry.content if entry.name == "context" else [text.replace(own, ""), attached]
+            )
+        if entry.name == "assistant":
+            self.provenance.hear_assistant(text)
+        elif entry.name == "user" and not entry.relayed:
+            self.turn += 1
+            self.public = self.is_public(entry.agent)
+            self.provenance.hear_user(own)
+
+    def _append(
+        self, entry: Entry, inputs: Inputs, labels: Labels = CLEAN, args: dict[str, Any] | None = None
+    ) -> Event:
+        kind: Any = entry.type
+        event = Event(
+            kind,
+            entry.name,
+            entry.agent,
+            labels,
+            entry.content,
+            entry.args if args is None else args,
+            entry.metadata,
+        )
+        event.time = entry.time
         self.graph.append(event, inputs)
         if self.policy:
             self.policy.follow(self.memory, event)

@@ -7,6 +7,7 @@ from checkrein.core.approval import Answer, ApprovalRequest
 from checkrein.core.call import Call
 from checkrein.core.decision import Decision
 from checkrein.runtime.history import History
+from checkrein.runtime.telemetry import emit
 from checkrein.spec.load import Spec
 from checkrein.store import Store
 
@@ -42,30 +43,37 @@ class Journal:
             if value is not None:
                 entry[key] = value
         (self._audit.append if wait else self._audit.append_eventually)(entry, content=call.encoded or None)
+        emit(entry)
 
     def outcome(
-        self, history: History, call: Call, begun: int, outcome: str, error: BaseException | None
+        self,
+        history: History,
+        call: Call,
+        begun: int,
+        outcome: str,
+        error: BaseException | None,
+        *,
+        wait: bool,
     ) -> None:
         entry = _entry("outcome", history, call)
         entry["call"] = begun
         entry["outcome"] = outcome
         if error is not None:
             entry["error"] = type(error).__name__
-        self._audit.append_eventually(entry)
+        (self._audit.append if wait else self._audit.append_eventually)(entry)
 
-    def answer(self, request: ApprovalRequest, answer: Answer) -> None:
-        given = "rejected" if not answer.approved else "approved" if answer.args is None else "edited"
-        entry = {
-            "type": "approval",
-            "run": request.run_id,
-            "tenant": request.tenant,
-            "tool": request.tool,
-            "approval": request.id,
-            "approver": answer.by,
-            "answer": given,
-            "remember": answer.remember or None,
-        }
-        self._audit.append_eventually({key: value for key, value in entry.items() if value is not None})
+
+def answer_record(request: ApprovalRequest, answer: Answer) -> dict[str, Any]:
+    return {
+        "type": "approval",
+        "run": request.run_id,
+        "tenant": request.tenant,
+        "tool": request.tool,
+        "approval": request.id,
+        "approver": answer.by,
+        "answer": "rejected" if not answer.approved else "approved" if answer.args is None else "edited",
+        "remember": answer.remember or None,
+    }
 
 
 def _entry(kind: str, history: History | None, call: Call) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from checkrein.core.errors import UsageError
 from checkrein.core.values import Unreadable
 from checkrein.runtime.history import History
 from checkrein.runtime.pipeline import Admitted, Pipeline
+from checkrein.runtime.release import release
 
 T = TypeVar("T")
 
@@ -17,10 +18,10 @@ T = TypeVar("T")
 class Permit:
     """Leave to run one call with `args`. Until `finish` or `fail`, its outcome is uncertain."""
 
-    __slots__ = ("_admitted", "_history", "_open", "_pipeline", "args")
+    __slots__ = ("_history", "_open", "_pipeline", "admitted", "args")
 
     def __init__(self, pipeline: Pipeline, history: History, admitted: Admitted, given: object) -> None:
-        self._pipeline, self._history, self._admitted = pipeline, history, admitted
+        self._pipeline, self._history, self.admitted = pipeline, history, admitted
         self._open = [True]  # `pop` is atomic, so only one thread can settle it
         encoded = admitted.call.encoded
         if isinstance(given, Unreadable):  # the entry point that could not translate them still has them
@@ -30,21 +31,21 @@ class Permit:
         self.args: dict[str, Any] = given if unchanged else orjson.loads(encoded)  # type: ignore[assignment]
 
     def __repr__(self) -> str:
-        return f"<Permit for {self._admitted.call.tool!r}, event {self.id}>"
+        return f"<Permit for {self.admitted.call.tool!r}, event {self.id}>"
 
     @property
     def id(self) -> int:
         """The call's event."""
-        return self._admitted.event.id
+        return self.admitted.id
 
     @property
     def agent(self) -> str | None:
-        return self._admitted.call.agent
+        return self.admitted.call.agent
 
     @property
     def decision(self) -> Decision:
         """In observe mode, what would have been decided."""
-        return self._admitted.decision
+        return self.admitted.decision
 
     def finish(self, result: T) -> T:
         """Record the result and return what may be released of it."""
@@ -60,4 +61,4 @@ class Permit:
             self._open.pop()
         except IndexError:
             raise UsageError("This permit has already been finished or failed.") from None
-        self._pipeline.release(self._history, self._admitted, result, error)
+        release(self._pipeline, self._history, self.admitted, result, error)

@@ -1,63 +1,87 @@
 """The one path that every tool call takes. Entry points translate to it and decide nothing."""
 
-import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-import orjson
-
+from checkrein.controls.step import Controls
 from checkrein.core.approval import Answer, ApprovalRequest
 from checkrein.core.call import Call
 from checkrein.core.decision import ALLOWED, Decision, Reason, Verdict
-from checkrein.core.errors import Denied, LimitPassed, StoreError
-from checkrein.core.graph import CLEAN, Event, Inputs
-from checkrein.core.values import Unreadable, copy_arguments, snapshot
-from checkrein.runtime.approvals import Approvals, CallKey
+from checkrein.core.errors import Denied, StoreError
+from checkrein.core.graph import CLEAN, Inputs
+from checkrein.core.values import copy_arguments
+from checkrein.runtime.approvals import Answered, Approvals, Edited, Waiting
+from checkrein.runtime.entry import Entry
 from checkrein.runtime.history import History
 from checkrein.runtime.journal import Journal
-from checkrein.runtime.tool import UNDESCRIBED, Tool, result_labels
-from checkrein.spec.models import Manifest
+from checkrein.runtime.reasons import DUPLICATE, NO_RUN, REJECTED, RUN_CLOSED, UNKNOWN_TOOL, failure
+from checkrein.runtime.recorder import Recorder
+from checkrein.runtime.tool import Tool, Tools
+from checkrein.runtime.unattended import UNATTENDED, refusal_entry
+from checkrein.runtime.upkeep import Upkeep
+
+if TYPE_CHECKING:
+    from checkrein.store.session import Session
+
+Ids = Sequence[int] | None
+
+
+@dataclass(slots=True)
+class Attempt:
+    """A call as its caller gave it. Only a caller that runs the handler itself can be given a `replay`."""
+
+    history: History
+    name: str
+    args: object
+    inputs: Ids
+    agent: str | None
+    takes_replay: bool = False
+    original: str | None = None  # stands for the arguments that an approver edited into these
 
 
 @dataclass(slots=True)
 class Admitted:
-    """A call that may run: its decision is committed and `event` is in the graph."""
+    """A call that may run: its decision is committed, and it is event `id`. With `replay`, it has run before."""
 
     call: Call
-    manifest: Manifest
+    tool: Tool
     decision: Decision
-    event: Event
-
-
-@dataclass(slots=True)
-class Waiting:
-    """A call that needs approval first."""
-
-    call: Call
-    request: ApprovalRequest
+    id: int
+    reservation: Any = None
+    replay: tuple[Any] | None = None
 
 
 class Pipeline:
     def __init__(
-        self, tools: dict[str, Tool], journal: Journal, approvals: Approvals, *, enforce: bool
+        self,
+        tools: Tools,
+        journal: Journal,
+        recorder: Recorder,
+        approvals: Approvals,
+        controls: Controls,
+        unattended: frozenset[str],
+        upkeep: Upkeep,
+        *,
+        enforce: bool,
     ) -> None:
-        self.tools = tools
+        self.tools, self.recorder, self.approvals, self.controls = tools, recorder, approvals, controls
         self.enforce = enforce
-        self.approvals = approvals
-        self._journal = journal
+        self.journal, self._unattended, self.upkeep = journal, unattended, upkeep
 
     def decide(
-        self, history: History, name: str, args: object, inputs: Inputs, agent: str | None
+        self, history: History, name: str, args: object, ids: Iterable[int] | None, agent: str | None
     ) -> tuple[Call, Decision]:
         """Run the checks on a private copy of the arguments. The caller holds the run's lock."""
         graph = history.graph
+        inputs = None if ids is None else graph.resolve(ids)
         call = Call(name, {}, b"", agent, inputs, graph.labels if inputs is None else graph.labels_of(inputs))
         try:
             call.args, call.encoded = copy_arguments(args)
             tool = self.tools.get(name)
             if tool is None or history.closed:
-                return call, Decision.of([_RUN_CLOSED if history.closed else _UNKNOWN_TOOL])
+                return call, Decision.of([RUN_CLOSED if history.closed else UNKNOWN_TOOL])
             for gate in tool.gates:
                 if reasons := gate(call, history):
                     return call, Decision.of(reasons)
@@ -69,186 +93,149 @@ class Pipeline:
         except Exception as error:  # noqa: BLE001 - whatever fails, the call is denied
             return call, Decision.of([failure(error)])
 
-    def admit(
-        self, history: History, name: str, args: object, inputs: Inputs, agent: str | None
-    ) -> Admitted | Waiting:
-        """Decide, settle any approval and commit the record, all in one step of the run. Raises Denied."""
-        with history.lock:
-            call, decision = self.decide(history, name, args, inputs, agent)
-            try:
-                if (decision.verdict is Verdict.ALLOW and not history.asked) or not self.enforce:
-                    return self._start(history, call, decision)
-                if decision.verdict is not Verdict.DENY:
-                    return self._settle_approval(history, call, decision)
-            except Denied:
-                raise
-            except Exception as error:  # noqa: BLE001 - whatever fails, the call is denied
-                decision = Decision.of([failure(error)])
-            raise self.refusal(history, call, decision)
-
     def decide_by_policy(
         self, history: History, kind: str, row: tuple[str, ...], inputs: Inputs, agent: str | None
     ) -> Decision:
         """Decide an HTTP request or a prompt. The caller holds the run's lock."""
         if history.closed or history.policy is None:
-            return Decision.of([_RUN_CLOSED] if history.closed else [])
+            return Decision.of([RUN_CLOSED] if history.closed else [])
         call = Call("", {}, b"", agent, inputs, history.graph.labels_of(inputs))
         try:
             return Decision.of(history.policy.rules_for(kind, row).check(call, history.memory))
         except Exception as error:  # noqa: BLE001 - whatever fails, the action is denied
             return Decision.of([failure(error)])
 
+    def catch_up(self, history: History) -> Decision | None:
+        """Read what is new in a stored run. If that fails, the denial."""
+        try:
+            self.recorder.sync(history)
+        except StoreError as error:
+            return Decision.of([failure(error)])
+        return None
+
+    def admit(self, attempt: Attempt) -> Admitted | Waiting:
+        """Decide, settle any approval, reserve and commit the record, all in one step of the run. Raises Denied."""
+        history = attempt.history
+        self.upkeep.nudge()
+        with history.lock:
+            unreachable = self.catch_up(history) if history.stored else None
+            call, decision = self.decide(
+                history, attempt.name, attempt.args, None if unreachable else attempt.inputs, attempt.agent
+            )
+            try:
+                step = self._admit(attempt, call, unreachable or decision)
+            except Exception as error:  # noqa: BLE001 - whatever fails, the call is denied
+                decision = Decision.of([failure(error)])
+                step = (
+                    self.refusal(history, call, decision)
+                    if self.enforce
+                    else self._start(history, call, decision)
+                )
+            if isinstance(step, Edited):
+                attempt.args, attempt.original = step
+                return self.admit(attempt)
+            if isinstance(step, Denied):
+                raise step
+            return step
+
     def refusal(self, history: History | None, call: Call, decision: Decision) -> Denied:
         """Record a denial, and return the error for it."""
-        self._journal.decision(history, call, decision, wait=False)
+        self.journal.decision(history, call, decision, wait=False)
         return Denied(decision)
 
-    def rejection(self, history: History, call: Call, request: ApprovalRequest, answer: Answer) -> Denied:
-        decision = Decision.of([_REJECTED, *request.decision.reasons])
-        self._journal.decision(history, call, decision, wait=False, approval=request.id, approver=answer.by)
+    def rejection(
+        self, history: History, call: Call, request: ApprovalRequest, answer: Answer, *, wait: bool = False
+    ) -> Denied:
+        decision = Decision.of([REJECTED, *request.decision.reasons])
+        self.journal.decision(history, call, decision, wait=wait, approval=request.id, approver=answer.by)
         return Denied(decision, answer.note)
 
     def outside_run(self, name: str) -> Denied:
-        return self.refusal(None, Call(name, {}, b"", None, None, CLEAN), Decision.of([_NO_RUN]))
+        return self.refusal(None, Call(name, {}, b"", None, None, CLEAN), Decision.of([NO_RUN]))
 
-    def release(
-        self, history: History, admitted: Admitted, result: object, error: BaseException | None
-    ) -> None:
-        """Learn from a call's result or error, and record its outcome. Raises Denied to withhold a result."""
-        fault = self._take_in(history, admitted, result if error is None else error, failed=error is not None)
-        withheld = fault is not None and error is None and self.enforce
-        if error is None:
-            outcome = "withheld" if withheld else "ok"
-        else:
-            outcome = "error" if isinstance(error, Exception) else "uncertain"
-        self._journal.outcome(history, admitted.call, admitted.event.id, outcome, error)
-        if withheld:
-            cause = (
-                str(fault) if isinstance(fault, Unreadable) else f"could not be read ({type(fault).__name__})"
-            )
-            raise Denied.because(
-                "result.withheld",
-                f"The call succeeded, but its result is withheld: it {cause}.",
-                suggestion="Do not repeat a side effect. For a read, ask for less at a time.",
-            )
-
-    def adopt(self, history: History, call: Call, result: object, *, failed: bool) -> None:
-        """Add a call that happened elsewhere. The caller holds the run's lock."""
-        manifest = self._manifest(call)
-        admitted = Admitted(call, manifest, ALLOWED, history.add_call(manifest, call))
-        self._take_in(history, admitted, result, failed=failed)
-
-    def _take_in(
-        self, history: History, admitted: Admitted, result: object, *, failed: bool
-    ) -> Exception | None:
-        call, manifest = admitted.call, admitted.manifest
-        labels, fault, content = result_labels(manifest, call.args), None, None
-        try:
-            content = snapshot(result)
-        except Exception as error:  # noqa: BLE001 - a result that cannot be read is withheld
-            fault = error
-        try:
-            with history.lock:
-                history.add_result(manifest, call, admitted.event, content, labels, failed=failed)
-        except Exception as error:  # noqa: BLE001 - and so is one that cannot be learnt from
-            fault = error
-        return fault
-
-    def _manifest(self, call: Call) -> Manifest:
-        tool = self.tools.get(call.tool)
-        return tool.manifest if tool else UNDESCRIBED
-
-    def _start(self, history: History, call: Call, decision: Decision, **more: Any) -> Admitted:
-        manifest = self._manifest(call)
-        self._journal.decision(
-            history, call, decision, wait=self.enforce, begun=len(history.graph.events) + 1, **more
-        )
-        return Admitted(call, manifest, decision, history.add_call(manifest, call))
-
-    def _settle_approval(self, history: History, call: Call, decision: Decision) -> Admitted | Waiting:
-        """An approval or an edit is followed even if the call no longer asks. A rejection is not."""
-        tool, asks = self.tools[call.tool], decision.verdict is Verdict.ASK
-        key = (history.id, call.agent, tool.digest, orjson.dumps(call.args, option=orjson.OPT_SORT_KEYS))
-        approval = self.approvals.find(key)
-        if approval and approval.key != key:
-            return self._admit_edited(history, call, key, approval.key[-1])
-        if approval and (answer := approval.answer):
-            if asks and not answer.approved:
-                raise self.rejection(history, call, approval.request, answer)
-            if answer.approved and answer.args is not None and answer.args != call.args:
-                self.approvals.remove(approval.request.id)
-                return self._admit_edited(history, call, key, answer.args)
-            if answer.approved and approval.covers(decision):
-                return self._start_approved(history, call, decision, approval.request.id, answer)
-        if not asks:
+    def _admit(
+        self, attempt: Attempt, call: Call, decision: Decision
+    ) -> Admitted | Waiting | Edited | Denied:
+        history = attempt.history
+        if decision.verdict is not Verdict.DENY and (
+            stop := self.controls.stopped(call.tool, call.agent, history.caller.tenant)
+        ):
+            decision = Decision.of([stop])
+        if self.enforce and decision.verdict is Verdict.DENY:
+            return self.refusal(history, call, decision)
+        settled = not self.enforce or (decision.verdict is Verdict.ALLOW and not history.asked)
+        if settled and history.stored is None and self.tools.describe(call.tool).controls is None:
             return self._start(history, call, decision)
-        waiting = approval.request if approval and approval.covers(decision) else None
-        request = waiting or _request(history, tool, call, decision)
-        self._journal.decision(history, call, decision, wait=True, approval=request.id)
-        if waiting is None:
-            history.asked = True
-            self.approvals.open(key, request)
-        return Waiting(call, request)
+        return self.recorder.commit(history, partial(self._admit_in, attempt, call, decision))
 
-    def _admit_edited(self, history: History, call: Call, key: CallKey, args: object) -> Admitted | Waiting:
-        step = self.admit(history, call.tool, args, call.inputs, call.agent)
-        if isinstance(step, Waiting):
-            self.approvals.redirect(key, step.request.id)
-        return step
+    def _start(self, history: History, call: Call, decision: Decision) -> Admitted:
+        """Admit a call that touches nothing in the store but its record."""
+        history.stored = None  # only observe mode comes here with a stored run, once the store has failed
+        id_ = len(history.graph.events) + 1
+        self.journal.decision(history, call, decision, wait=self.enforce, begun=id_)
+        history.apply(
+            Entry("call", call.tool, call.agent, args=call.args, time=history.setting.clock()), call
+        )
+        return Admitted(call, self.tools.describe(call.tool), decision, id_)
 
-    def _start_approved(
-        self, history: History, call: Call, decision: Decision, approval: str, answer: Answer
-    ) -> Admitted:
-        allowed = Decision(Verdict.ALLOW, decision.reasons)
-        admitted = self._start(history, call, allowed, approval=approval, approver=answer.by)
-        self.approvals.remove(approval)
-        if answer.remember:
-            history.provenance.remember(call.tool, self.tools[call.tool].flow.values(call))
+    def _admit_in(
+        self,
+        attempt: Attempt,
+        call: Call,
+        decision: Decision,
+        session: "Session",
+        entries: list[Entry],
+        changed: bool,
+    ) -> Admitted | Waiting | Edited | Denied:
+        """The part of admission that must be atomic across processes."""
+        history, tool = attempt.history, self.tools.describe(call.tool)
+        if changed:
+            call, decision = self.decide(history, call.tool, call.args, attempt.inputs, call.agent)
+        controls, replay = tool.controls if decision.verdict is not Verdict.DENY else None, None
+        if controls:
+            review = controls.review(session, history.claim(call.agent), call)
+            reasons, replay = review.reasons, review.replay
+            decision = Decision.of(
+                [*decision.reasons, *reasons, *[DUPLICATE] * bool(replay and not attempt.takes_replay)]
+            )
+        answered = None
+        if self.enforce:
+            step = self._consult(session, entries, attempt, call, decision)
+            if not isinstance(step, Answered | None):
+                return step
+            if answered := step:
+                decision = Decision(Verdict.ALLOW, decision.reasons)
+        admitted = Admitted(
+            call, tool, decision, len(history.graph.events) + 1, replay=replay if self.enforce else None
+        )
+        if controls and decision.verdict is Verdict.ALLOW and not replay:
+            admitted.reservation = controls.reserve(session, history.claim(call.agent), call)
+        approval, approver = (answered.request.id, answered.answer.by) if answered else (None, None)
+        self.journal.decision(
+            history, call, decision, wait=True, begun=admitted.id, approval=approval, approver=approver
+        )
+        entries.append(Entry("call", call.tool, call.agent, args=call.args, inputs=attempt.inputs))
+        if answered and answered.answer.remember:
+            entries.append(Entry("remember", call.tool, call.agent, args=call.args))
         return admitted
 
-
-def failure(error: Exception) -> Reason:
-    """Why an error denies. Only Checkrein's own errors are quoted, since others may hold content."""
-    if isinstance(error, Unreadable):
-        return Reason.deny("arguments.invalid", f"The arguments {error}.", suggestion="Pass one JSON object.")
-    if isinstance(error, LimitPassed):
-        return error.reason()
-    if isinstance(error, StoreError):
-        return Reason.deny(
-            "store.unavailable",
-            f"The call cannot be recorded. {error}",
-            suggestion="Try again once the store works.",
-        )
-    return Reason.deny(
-        "check.failed",
-        f"A check failed with {type(error).__name__}.",
-        suggestion="Look for a fault in the approver or another callback; otherwise report it as a bug.",
-    )
-
-
-def _request(history: History, tool: Tool, call: Call, decision: Decision) -> ApprovalRequest:
-    return ApprovalRequest(
-        id=f"apr_{secrets.token_hex(12)}",
-        run_id=history.id,
-        tool=call.tool,
-        args=orjson.loads(call.encoded),
-        decision=decision,
-        origins=tool.origins(call, history),
-        agent=call.agent,
-        principal=history.caller.principal,
-        tenant=history.caller.tenant,
-    )
-
-
-_UNKNOWN_TOOL = Reason.deny(
-    "manifest.unknown_tool",
-    "This tool has no manifest.",
-    suggestion="Add it under `tools` in the spec, or declare it with `@guard.tool`.",
-)
-_NO_RUN = Reason.deny(
-    "run.missing",
-    "The tool was called outside a run.",
-    suggestion="Call it inside `with guard.run(prompt):`. In another thread, enter `with run:` there too.",
-)
-_RUN_CLOSED = Reason.deny("run.closed", "The run has ended.", suggestion="Start a new run.")
-_REJECTED = Reason.deny("approval.rejected", "An approver refused this call.", suggestion="Do not repeat it.")
+    def _consult(
+        self, session: "Session", entries: list[Entry], attempt: Attempt, call: Call, decision: Decision
+    ) -> Answered | Waiting | Edited | Denied | None:
+        """The approval step. It lets the call go on by giving an approval or None, and records anything else."""
+        history, tool = attempt.history, self.tools.describe(call.tool)
+        if decision.verdict is Verdict.ASK and call.agent in self._unattended:
+            entries.append(refusal_entry(call, decision, tool.origins(call, history)))
+            decision = Decision.of([UNATTENDED, *decision.reasons])
+        if decision.verdict is Verdict.DENY:
+            self.journal.decision(history, call, decision, wait=True)
+            return Denied(decision)
+        if decision.verdict is Verdict.ALLOW and not (history.asked or history.stored):
+            return None
+        step = self.approvals.settle(session, history, tool, call, decision, attempt.original)
+        if isinstance(step, Waiting):
+            history.asked = True
+            self.journal.decision(history, call, decision, wait=True, approval=step.request.id)
+        elif isinstance(step, Answered) and not step.answer.approved:
+            return self.rejection(history, call, *step, wait=True)
+        return step

@@ -1,24 +1,36 @@
 """A run: one task or conversation, and the calls made in it."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
+from functools import partial
 from types import CoroutineType
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, Unpack
 
-from checkrein.core.approval import ApprovalRequest, Approver, Origin
+import orjson
+
+from checkrein.core.approval import Approver, Origin
+from checkrein.core.call import Call
 from checkrein.core.decision import Decision
 from checkrein.core.errors import UsageError
-from checkrein.core.graph import CLEAN, UNTRUSTED, Event, Inputs
-from checkrein.core.values import Unreadable, snapshot
+from checkrein.core.graph import UNTRUSTED, Inputs
 from checkrein.runtime.admission import Admission
-from checkrein.runtime.history import ROLES, History
+from checkrein.runtime.entry import Entry, message
+from checkrein.runtime.execution import aexecute, execute
+from checkrein.runtime.history import History
 from checkrein.runtime.permit import Permit
-from checkrein.runtime.pipeline import Pipeline
-from checkrein.runtime.waiting import call_async, call_blocking
+from checkrein.runtime.pipeline import Attempt, Pipeline
+from checkrein.runtime.release import ending
+from checkrein.runtime.unattended import Refusal
+from checkrein.runtime.waiting import call_async
+from checkrein.spec.models import Manifest
 
 if TYPE_CHECKING:
+    from checkrein.controls.hold import Cost, Hold
     from checkrein.policy.trace import Trace
+
+log = logging.getLogger("checkrein")
 
 Arguments = Mapping[str, Any] | str | bytes
 Ids = Iterable[int] | None
@@ -78,9 +90,26 @@ class Run:
         """The id of the newest event."""
         return len(self.history.graph.events) or None
 
-    def close(self) -> None:
-        """End the run. Later calls in it are denied."""
-        self.history.closed = True
+    @property
+    def refusals(self) -> list[Refusal]:
+        """The calls that would have asked, had their agent not been `unattended`."""
+        return [Refusal(**entry.content) for entry in self.history.refusals]
+
+    def close(self) -> list[Refusal]:
+        """End the run, and return its `refusals`. Later calls in it are denied, in every process."""
+        history = self.history
+        with history.lock:
+            self.pipeline.recorder.sync(history)
+            refusals = self.refusals
+            self.pipeline.recorder.end(history)
+        for refusal in refusals:
+            log.warning(
+                "Run %s went without `%s` for lack of approval: %s",
+                self.id,
+                refusal.tool,
+                ", ".join(refusal.codes),
+            )
+        return refusals
 
     def record(
         self,
@@ -96,21 +125,23 @@ class Run:
         A `user` message with `agent` or `inputs` that follows untrusted content is taken as one agent's
         prompt for another, and not as the user's words.
         """
-        if role not in ROLES:
-            raise UsageError(f"`role` is one of {', '.join(ROLES)}.")
-        event = message(role, content, agent or self._agent, metadata)
-        with self.history.lock:
-            sources = self._inputs(inputs)
-            by_agent = agent is not None or sources is not None
-            relayed = by_agent and UNTRUSTED in self.history.graph.labels_of(sources)
-            return self.history.add_message(event, sources, relayed=relayed).id
+        history, entry = self.history, message(role, content, agent or self._agent, metadata)
+        with history.lock:
+            self.pipeline.recorder.sync(history)
+            entry.inputs = _listed(inputs)
+            by_agent = agent is not None or inputs is not None
+            labels = history.graph.labels_of(self._inputs(entry.inputs))
+            entry.relayed = len(history.runs) > 1 or (by_agent and UNTRUSTED in labels)
+            self.pipeline.recorder.add(history, entry)
+            return len(history.graph.events)
 
     def check(self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None) -> Decision:
         """What the checks say of a call now. Nothing is run, reserved or recorded."""
         history = self.history
         with history.lock:
-            sources = None if inputs is None else history.graph.resolve(inputs)
-            return self.pipeline.decide(history, tool, args, sources, agent or self._agent)[1]
+            if history.stored and (unreachable := self.pipeline.catch_up(history)):
+                return unreachable
+            return self.pipeline.decide(history, tool, args, inputs, agent or self._agent)[1]
 
     def origins(
         self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None
@@ -118,7 +149,7 @@ class Run:
         """Where each target of a call, and each link or address in its text, came from."""
         history, known = self.history, self.pipeline.tools.get(tool)
         with history.lock:
-            call, _ = self.pipeline.decide(history, tool, args, self._inputs(inputs), agent or self._agent)
+            call, _ = self._decide(tool, args, inputs, agent)
             return known.origins(call, history) if known else ()
 
     def trace(self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None) -> "Trace":
@@ -127,9 +158,7 @@ class Run:
 
         history, known = self.history, self.pipeline.tools.get(tool)
         with history.lock:
-            call, decision = self.pipeline.decide(
-                history, tool, args, self._inputs(inputs), agent or self._agent
-            )
+            call, decision = self._decide(tool, args, inputs, agent)
             if not (history.policy and known and known.rules):
                 return Trace(decision)
             return trace(history.policy, known.rules, call, history.memory, decision)
@@ -157,26 +186,26 @@ class Run:
         """Add a call that already happened elsewhere, and return its result's id. Nothing is audited."""
         history = self.history
         with history.lock:
-            call, _ = self.pipeline.decide(history, tool, args, self._inputs(inputs), agent or self._agent)
-            self.pipeline.adopt(history, call, result, failed=failed)
+            call, _ = self._decide(tool, args, inputs, agent)
+            ids = None if call.inputs is None else [event.id for event in call.inputs]
+            started = Entry("call", str(tool), call.agent, args=call.args, inputs=ids)
+            self.pipeline.recorder.add(history, started)
+            described, begun = self.pipeline.tools.describe(tool), len(history.graph.events)
+            self.pipeline.recorder.add(history, ending(described, call, begun, result, failed=failed)[0])
             return len(history.graph.events)
+
+    def reserve(self, *, model: str | None = None, **cost: "Unpack[Cost]") -> "Hold":
+        """Hold part of the run's budgets for work that is not a tool call. See `Budgets.reserve`."""
+        return self.pipeline.controls.budgets.reserve(self.history.claim(self._agent), model=model, **cost)
 
     def begin(self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None) -> Permit:
         """Admit a call that the caller then runs. Raises Denied or ApprovalRequired."""
-        admission = self._admission(tool, args, inputs, agent)
-        while isinstance(step := admission.advance(), ApprovalRequest):
-            with admission.asking(step) as approver:
-                admission.answer = call_blocking(approver, step)
-        return step
+        return self._admission(tool, args, inputs, agent, takes_replay=False).wait()
 
     async def abegin(
         self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None
     ) -> Permit:
-        admission = self._admission(tool, args, inputs, agent)
-        while isinstance(step := await asyncio.to_thread(admission.advance), ApprovalRequest):
-            with admission.asking(step) as approver:
-                admission.answer = await call_async(approver, step)
-        return step
+        return await self._admission(tool, args, inputs, agent, takes_replay=False).await_permit()
 
     def call(
         self,
@@ -188,10 +217,17 @@ class Run:
         agent: str | None = None,
     ) -> Any:
         """Run `handler(**args)` through the whole pipeline, and return the released result."""
-        permit = self.begin(tool, args, inputs=inputs, agent=agent)
+        permit = self._admission(tool, args, inputs, agent, takes_replay=True).wait()
+        if replay := permit.admitted.replay:
+            return permit.finish(replay[0])
         token = CURRENT.set(Frame(self, permit, CURRENT.get()))
         try:
-            result = self._unguarded(handler, tool)(**permit.args)
+            handler = self._unguarded(handler, tool)
+            result = (
+                execute(*self._execution(permit, handler))
+                if self._controlled(permit)
+                else handler(**permit.args)
+            )
             if type(result) is CoroutineType:
                 result.close()
                 raise UsageError("The handler is async; use `await run.acall(...)`.")
@@ -211,10 +247,16 @@ class Run:
         inputs: Ids = None,
         agent: str | None = None,
     ) -> Any:
-        permit = await self.abegin(tool, args, inputs=inputs, agent=agent)
+        permit = await self._admission(tool, args, inputs, agent, takes_replay=True).await_permit()
+        if replay := permit.admitted.replay:
+            return await asyncio.to_thread(permit.finish, replay[0])
         token = CURRENT.set(Frame(self, permit, CURRENT.get()))
         try:
-            result = await call_async(self._unguarded(handler, tool), **permit.args)
+            handler = self._unguarded(handler, tool)
+            if self._controlled(permit):
+                result = await aexecute(*self._execution(permit, handler))
+            else:
+                result = await call_async(handler, **permit.args)
         except BaseException as error:
             await asyncio.shield(asyncio.to_thread(permit.fail, error))
             raise
@@ -224,15 +266,35 @@ class Run:
 
     def _by_policy(self, kind: str, row: tuple[str, ...], inputs: Ids, agent: str | None) -> Decision:
         with self.history.lock:
-            return self.pipeline.decide_by_policy(
+            return self.pipeline.catch_up(self.history) or self.pipeline.decide_by_policy(
                 self.history, kind, row, self._inputs(inputs), agent or self._agent
             )
 
-    def _admission(self, tool: str, args: Arguments, inputs: Ids, agent: str | None) -> Admission:
-        sources = self._inputs(inputs)
-        return Admission(
-            self.pipeline, self.history, self._approver, tool, args, sources, agent or self._agent
-        )
+    def _decide(self, tool: str, args: Arguments, inputs: Ids, agent: str | None) -> tuple[Call, Decision]:
+        self.pipeline.recorder.sync(self.history)
+        return self.pipeline.decide(self.history, tool, args, _listed(inputs), agent or self._agent)
+
+    def _admission(
+        self, tool: str, args: Arguments, inputs: Ids, agent: str | None, *, takes_replay: bool
+    ) -> Admission:
+        attempt = Attempt(self.history, tool, args, _listed(inputs), agent or self._agent, takes_replay)
+        return Admission(self.pipeline, attempt, self._approver)
+
+    def _controlled(self, permit: Permit) -> bool:
+        return permit.admitted.tool.needs_execute and self.pipeline.enforce
+
+    def _execution(
+        self, permit: Permit, handler: Callable[..., Any]
+    ) -> tuple[Manifest, Callable[..., Any], Callable[[], Any], Callable[[], bool]]:
+        call, tenant = permit.admitted.call, self.history.caller.tenant
+
+        def may_retry() -> bool:
+            return (
+                not self.history.closed
+                and self.pipeline.controls.stopped(call.tool, call.agent, tenant) is None
+            )
+
+        return permit.admitted.tool.manifest, handler, partial(orjson.loads, call.encoded), may_retry
 
     def _unguarded(self, handler: Callable[..., Any], tool: str) -> Callable[..., Any]:
         """A decorated tool given as its own handler must not pass the pipeline twice."""
@@ -243,10 +305,7 @@ class Run:
         return None if ids is None else self.history.graph.resolve(ids)
 
 
-def message(role: str, content: Any, agent: str | None, metadata: Mapping[str, Any] | None = None) -> Event:
-    try:
-        return Event(
-            "message", role, agent, CLEAN, snapshot(content), None, snapshot(metadata) if metadata else None
-        )
-    except Unreadable as fault:
-        raise UsageError(f"The message {fault}.") from None
+def _listed(ids: Ids) -> list[int] | None:
+    if not isinstance(ids, Iterable | None):
+        raise UsageError("`inputs` is a list of event ids, such as `[run.last]`.")
+    return None if ids is None else list(ids)

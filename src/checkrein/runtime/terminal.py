@@ -43,7 +43,7 @@ def terminal_approver(request: ApprovalRequest) -> Answer:
         return Answer.reject("There is no terminal on which to ask for approval.", by=_APPROVER)
     with _one_at_a_time:
         _discard_typeahead()
-        print("", *map(visible, _describe(request)), sep="\n", file=screen)
+        print("", *map(visible, describe_request(request)), sep="\n", file=screen)
         return _ask(screen)
 
 
@@ -59,7 +59,7 @@ def _discard_typeahead() -> None:
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
-def _describe(request: ApprovalRequest) -> Iterator[str]:
+def describe_request(request: ApprovalRequest) -> Iterator[str]:
     """The findings follow the arguments, so that a long argument cannot push them off the screen."""
     yield f"Approval needed: {request.tool}"
     callers = {"agent": request.agent, "principal": request.principal, "tenant": request.tenant}

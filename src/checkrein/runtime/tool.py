@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, get_args
 
+from checkrein.controls.step import Controls
 from checkrein.core.approval import Origin
 from checkrein.core.call import Call
 from checkrein.core.decision import Reason
@@ -12,7 +14,9 @@ from checkrein.core.values import leaves, select
 from checkrein.flow.step import ByPolicy, FlowStep
 from checkrein.flow.trust import TrustedPatterns
 from checkrein.runtime.arguments import SchemaStep
+from checkrein.runtime.execution import needs_execute
 from checkrein.runtime.history import History
+from checkrein.runtime.reasons import HISTORY_LOST
 from checkrein.runtime.scope import Scope, unusable
 from checkrein.spec.digest import definition_digest
 from checkrein.spec.load import Spec
@@ -22,9 +26,6 @@ if TYPE_CHECKING:
     from checkrein.policy.engine import Policy
 
 Step = Callable[[Call, History], Sequence[Reason]]
-
-# What is assumed of a tool that ran with no manifest: in observe mode, or before a history was adopted.
-UNDESCRIBED = Manifest(effect="write")
 
 _RISKS = (*get_args(Risk), "never")
 _LABELS = {
@@ -37,14 +38,15 @@ _LABELS = {
 class Tool:
     """The first of its `gates` to object ends the decision. All of its `checks` then have their say."""
 
-    def __init__(
-        self, name: str, manifest: Manifest, spec: Spec, patterns: TrustedPatterns, policy: "Policy | None"
-    ) -> None:
+    def __init__(self, name: str, manifest: Manifest, tools: "Tools") -> None:
+        spec, patterns, policy = tools.spec, tools.patterns, tools.policy
         self.name = name
         self.manifest = manifest
         self.digest = definition_digest(name, manifest)
         self.flow = FlowStep(name, manifest, spec, patterns)
         self.rules = policy.rules_for("call", (name,), _policy_view(name, manifest)) if policy else None
+        self.controls = tools.controls.for_tool(name, manifest)
+        self.needs_execute = needs_execute(manifest)
         self._spec = spec
         self.gates = tuple(self._gates())
         self.checks = tuple(self._checks())
@@ -71,6 +73,8 @@ class Tool:
             yield self._check_flow
         if rules := self.rules:
             yield lambda call, history: rules.check(call, history.memory)
+            if rules.objects_by_history:
+                yield lambda call, history: (HISTORY_LOST,) if history.lost else ()
         if reasons := tuple(self._needs_person()):
             yield _always(reasons)
 
@@ -89,6 +93,8 @@ class Tool:
             why, path = "its manifest says so", ("tools", self.name, "approval")
         elif manifest.effect in approvals.effects:
             why, path = f"its effect is {manifest.effect}", ("approvals", "effects", "")
+        elif manifest.data_class in approvals.data_classes:
+            why, path = f"its data class is {manifest.data_class}", ("approvals", "data_classes", "")
         elif _RISKS.index(risk) >= _RISKS.index(approvals.from_risk):
             why, path = f"its risk is {risk}", ("approvals", "from_risk", "")
         else:
@@ -99,6 +105,29 @@ class Tool:
             suggestion="Approve this call.",
             location=self._spec.locate(*path),
         )
+
+
+class Tools(dict[str, Tool]):
+    """A guard's tools by name."""
+
+    def __init__(self, spec: Spec, policy: "Policy | None", controls: Controls) -> None:
+        self.spec, self.policy, self.controls = spec, policy, controls
+        self.patterns = TrustedPatterns(spec.settings.trusted)
+        for name, manifest in spec.settings.tools.items():
+            self.add(name, manifest)
+
+    def add(self, name: str, manifest: Manifest) -> None:
+        self[name] = Tool(name, manifest, self)
+
+    def describe(self, name: str) -> Tool:
+        """The tool, or what is assumed of one that ran with no manifest: in observe mode, or elsewhere."""
+        return (self.get(name) if type(name) is str else None) or self._undescribed
+
+    @cached_property
+    def _undescribed(self) -> Tool:
+        tool = Tool("", Manifest(effect="write"), self)
+        tool.controls = None
+        return tool
 
 
 def result_labels(manifest: Manifest, args: dict[str, Any]) -> Labels:

@@ -1,0 +1,54 @@
+"""What happens in a run, in the form in which it is applied and, for a stored run, kept."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import orjson
+
+from checkrein.core.errors import UsageError
+from checkrein.core.values import Unreadable, snapshot
+
+ROLES = ("user", "assistant", "system", "context")
+
+
+@dataclass(slots=True)
+class Entry:
+    """The first four types become events. `name` is a role, a tool or a kind.
+
+    A `relayed` user message was written by an agent. `call` is the event that a result or an error ends.
+    """
+
+    type: Literal["message", "call", "result", "error", "vouch", "inherit", "remember", "refusal"]
+    name: str = ""
+    agent: str | None = None
+    labels: Collection[str] = ()
+    content: Any = field(default=None, repr=False)
+    args: dict[str, Any] | None = field(default=None, repr=False)
+    inputs: Sequence[int] | None = None
+    metadata: dict[str, Any] | None = field(default=None, repr=False)
+    relayed: bool = False
+    call: int = 0
+    time: float = 0.0
+
+    def encode(self) -> bytes:
+        return orjson.dumps(self, default=sorted)
+
+    @classmethod
+    def decode(cls, stored: bytes) -> "Entry":
+        return cls(**orjson.loads(stored))
+
+
+def message(role: str, content: Any, agent: str | None, metadata: Mapping[str, Any] | None = None) -> Entry:
+    if role not in ROLES:
+        raise UsageError(f"`role` is one of {', '.join(ROLES)}.")
+    try:
+        return Entry(
+            "message",
+            role,
+            agent,
+            content=snapshot(content),
+            metadata=snapshot(metadata) if metadata else None,
+        )
+    except Unreadable as fault:
+        raise UsageError(f"The message {fault}.") from None

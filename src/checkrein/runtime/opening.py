@@ -1,0 +1,106 @@
+"""Opens a run: a new one in memory, or a stored one where it left off."""
+
+import re
+import secrets
+import threading
+from collections import OrderedDict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import orjson
+
+from checkrein.core.caller import Caller
+from checkrein.core.errors import StoreError, UsageError
+from checkrein.core.values import snapshot
+from checkrein.runtime.entry import Entry, message
+from checkrein.runtime.history import History, Setting
+from checkrein.runtime.pipeline import Pipeline
+from checkrein.runtime.run import CURRENT, Run
+from checkrein.spec.models import Settings
+
+# Stored runs whose history is kept at hand, so that opening one again reads only what is new.
+_CACHED_RUNS = 256
+_RUN_ID = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}")
+
+
+class Opener:
+    def __init__(self, pipeline: Pipeline, setting: Setting, settings: Settings) -> None:
+        self._pipeline, self._setting, self._settings = pipeline, setting, settings
+        self._cached: OrderedDict[tuple[Any, ...], History] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def open(
+        self, id: str | None, caller: Caller, facts: Mapping[str, Any], parent: Run | None
+    ) -> tuple[History, list[Entry]]:
+        """The history, and the entries that pass on what its parent has read."""
+        if facts and self._setting.policy is None:
+            raise UsageError("`facts` needs a policy that lists them under `run_facts`.")
+        parent, agent, event = (parent, parent.history.caller.agent, None) if parent else _calling_run()
+        if parent is None:
+            return self._history(id, caller, facts, None), []
+        above = parent.history
+        if parent.pipeline is self._pipeline and agent in self._settings.agents:
+            caller = replace(caller, delegators=(*above.caller.delegators, agent))
+        caller = replace(
+            caller,
+            tenant=caller.tenant or above.caller.tenant,
+            principal=caller.principal or above.caller.principal,
+        )
+        history = self._history(id, caller, facts, above)
+        history.public |= above.is_public(agent)
+        labels = above.graph.labels if event is None or above.lost else above.graph.events[event - 1].labels
+        return history, [Entry("inherit", labels=labels)]
+
+    def begin(
+        self,
+        history: History,
+        entries: list[Entry],
+        prompt: Any,
+        context: list[Any],
+        trusted: Mapping[str, list[Any]],
+    ) -> None:
+        """Add what the application opened the run with."""
+        agent, recorder = history.caller.agent, self._pipeline.recorder
+        entries += [Entry("vouch", kind, content=snapshot(values)) for kind, values in trusted.items()]
+        listed = self._settings.agents.get(agent or "")
+        with history.lock:
+            with suppress(StoreError):
+                recorder.sync(history)
+            if prompt := prompt or (listed and not history.graph.events and listed.task):
+                entries.append(replace(message("user", prompt, agent), relayed=len(history.runs) > 1))
+            entries += [message("context", item, agent) for item in context]
+            try:
+                if entries:
+                    recorder.add(history, *entries)
+            except StoreError:
+                if history.stored:  # every call is denied until these are in the store
+                    history.stored.unsaved += entries
+
+    def _history(
+        self, id: str | None, caller: Caller, facts: Mapping[str, Any], parent: History | None
+    ) -> History:
+        if id is None:
+            return History(self._setting, f"run_{secrets.token_hex(12)}", caller, facts, parent, shares=True)
+        if not isinstance(id, str) or not _RUN_ID.fullmatch(id):
+            raise UsageError("A run's `id` is text of 1 to 200 characters, without control characters.")
+        key = (id, caller, parent and parent.runs, orjson.dumps(snapshot(facts), option=orjson.OPT_SORT_KEYS))
+        with self._lock:
+            if (history := self._cached.pop(key, None)) is None or history.stored is None:
+                from checkrein.runtime.stored import StoredRun  # loads SQLAlchemy
+
+                history = History(self._setting, id, caller, facts, parent, shares=False)
+                history.stored = StoredRun(history, self._settings.retention)
+            self._cached[key] = history
+            if len(self._cached) > _CACHED_RUNS:
+                self._cached.popitem(last=False)
+        return history
+
+
+def _calling_run() -> tuple[Run | None, str | None, int | None]:
+    """Inside a tool's handler: the run, the agent and the event of that call."""
+    frame = CURRENT.get()
+    while frame and frame.permit is None:
+        frame = frame.outer
+    return (frame.run, frame.permit.agent, frame.permit.id) if frame and frame.permit else (None, None, None)

@@ -1,0 +1,59 @@
+"""Why the pipeline itself, and not one of its checks, refuses a call."""
+
+from checkrein.core.decision import Reason
+from checkrein.core.errors import Denied, LimitPassed, StoreError
+from checkrein.core.values import Unreadable
+
+UNKNOWN_TOOL = Reason.deny(
+    "manifest.unknown_tool",
+    "This tool has no manifest.",
+    suggestion="Add it under `tools` in the spec, or declare it with `@guard.tool`.",
+)
+NO_RUN = Reason.deny(
+    "run.missing",
+    "The tool was called outside a run.",
+    suggestion="Call it inside `with guard.run(prompt):`. In another thread, enter `with run:` there too.",
+)
+RUN_CLOSED = Reason.deny("run.closed", "The run has ended.", suggestion="Start a new run.")
+REJECTED = Reason.deny("approval.rejected", "An approver refused this call.", suggestion="Do not repeat it.")
+HISTORY_LOST = Reason.ask(
+    "run.history_lost",
+    "A policy rule for this tool looks at the run's history, part of which is lost.",
+    suggestion="Approve it after checking what the run has done, or start a new run.",
+)
+DUPLICATE = Reason.deny(
+    "idempotency.duplicate",
+    "This call has already run.",
+    suggestion="Do not repeat it. Only `run.call` and `run.acall` can return its stored result.",
+)
+
+
+def failure(error: Exception) -> Reason:
+    """Why an error denies. Only Checkrein's own errors are quoted, since others may hold content."""
+    if isinstance(error, Unreadable):
+        return Reason.deny("arguments.invalid", f"The arguments {error}.", suggestion="Pass one JSON object.")
+    if isinstance(error, LimitPassed):
+        return error.reason()
+    if isinstance(error, StoreError):
+        return Reason.deny(
+            "store.unavailable",
+            f"The call cannot be recorded. {error}",
+            suggestion="Try again once the store works.",
+        )
+    return Reason.deny(
+        "check.failed",
+        f"A check failed with {type(error).__name__}.",
+        suggestion="Look for a fault in the approver or another callback; otherwise report it as a bug.",
+    )
+
+
+def withheld(fault: Exception | None) -> Denied:
+    if isinstance(fault, StoreError):
+        cause = f"could not be stored. {str(fault).rstrip('.')}"
+    else:
+        cause = str(fault) if isinstance(fault, Unreadable) else f"could not be read ({type(fault).__name__})"
+    return Denied.because(
+        "result.withheld",
+        f"The call succeeded, but its result is withheld: it {cause}.",
+        suggestion="Do not repeat a side effect. For a read, ask for less at a time.",
+    )

@@ -1,0 +1,95 @@
+"""Keeps a run's history in step with its entries in the store, which other processes add to as well."""
+
+from collections.abc import Sequence
+
+import orjson
+
+from checkrein.core.errors import StoreError, UsageError
+from checkrein.runtime.entry import Entry
+from checkrein.runtime.history import History
+from checkrein.spec.retention import Retention
+from checkrein.store import retention, runs
+from checkrein.store.keys import Tampered
+from checkrein.store.session import Session
+
+
+class StoredRun:
+    """`length` counts the entries that the history reflects. `unsaved` wait for the store to come back."""
+
+    def __init__(self, history: History, settings: Retention) -> None:
+        self._history, self._settings = history, settings
+        self._has_quotas = retention.has_quotas(settings)
+        self._exists = False
+        self.length = 0
+        self.unsaved: list[Entry] = []
+
+    def refresh(self, session: Session) -> bool:
+        """Apply what others have added, and say whether there was any."""
+        history = self._history
+        row = runs.find(session, history.id)
+        existed, self._exists = self._exists, row is not None
+        if row is None:
+            if existed:
+                self._lose("[]", self.length + 1)
+            return existed
+        if (row.tenant, row.principal) != (history.caller.tenant, history.caller.principal):
+            raise UsageError("A run with this id belongs to another tenant or principal.")
+        if self._is_idle(row):
+            row = session.transaction(self._expire) or row
+        history.started, was_closed = row.created, history.closed
+        history.closed = was_closed or row.ended is not None
+        if row.length == self.length:
+            return history.closed != was_closed
+        if not row.start <= self.length < row.length:
+            self._lose(row.labels, row.start)
+        self._replay(session, row)
+        return True
+
+    def save(self, session: Session, entries: Sequence[Entry]) -> None:
+        """Add entries, in a transaction that began with `refresh`."""
+        history, now = self._history, self._history.setting.clock()
+        tenant, length = history.caller.tenant, self.length
+        labels = orjson.dumps(
+            sorted(history.graph.labels.union(*(entry.labels for entry in entries)))
+        ).decode()
+        if not self._exists:
+            runs.create(
+                session,
+                runs.RunRow(
+                    history.id, tenant, history.caller.principal, None, labels, length, length, 0, now, now
+                ),
+            )
+        for seq, entry in enumerate(entries, length):
+            encoded = entry.encode()
+            # What a call that was admitted returns is always kept.
+            limited = self._has_quotas and entry.type not in ("result", "error")
+            if limited and retention.over_quota(session, self._settings, tenant, len(encoded)):
+                raise StoreError("The tenant's storage quota is used up.")
+            runs.append(session, history.id, seq, encoded, labels, now)
+
+    def _replay(self, session: Session, row: runs.RunRow) -> None:
+        try:
+            stored = runs.read(session, row.id, self.length, row.length)
+        except Tampered:
+            self._lose(row.labels, row.length)
+            return
+        for encoded in stored:
+            self.length += 1
+            try:
+                self._history.apply(Entry.decode(encoded))
+            except Exception:  # noqa: BLE001 - a history that cannot be rebuilt is a lost one
+                self._lose(row.labels, row.length)
+                return
+
+    def _lose(self, labels: str, length: int) -> None:
+        self._history.lose(frozenset(orjson.loads(labels)))
+        self.length = length
+
+    def _is_idle(self, row: runs.RunRow) -> bool:
+        idle = self._history.setting.clock() - row.touched > self._settings.idle_run_seconds
+        return idle and row.start < row.length and row.ended is None
+
+    def _expire(self, session: Session) -> runs.RunRow | None:
+        if (row := runs.find(session, self._history.id)) and self._is_idle(row):
+            runs.erase(session, row.id)
+        return runs.find(session, self._history.id)
