@@ -125,12 +125,10 @@ class Pipeline:
             try:
                 step = self._admit(attempt, call, unreachable or decision)
             except Exception as error:  # noqa: BLE001 - whatever fails, the call is denied
-                decision = Decision.of([failure(error)])
-                step = (
-                    self.refusal(history, call, decision)
-                    if self.enforce
-                    else self._start(history, call, decision)
-                )
+                if self.enforce:
+                    step = self.refusal(history, call, Decision.of([failure(error)]))
+                else:
+                    step = self._start(history, call, decision)
             if isinstance(step, Edited):
                 attempt.args, attempt.original = step
                 return self.admit(attempt)
