@@ -22,11 +22,12 @@ lint: $(VENV)/project $(VENV)/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# DATA names a folder that holds conversations.jsonl.
+# DATA names a folder that holds conversations.jsonl. The store is measured on PostgreSQL too, if it is installed.
 bench: $(VENV)/project $(VENV)/bench.installed
 	$(BIN)/python benchmarks/agentdojo/run.py
 	$(BIN)/python benchmarks/speed/run.py
 	$(BIN)/python benchmarks/policy/run.py
+	$(BIN)/python benchmarks/store/run.py
 ifdef DATA
 	$(BIN)/python benchmarks/conversations/run.py "$(DATA)/conversations.jsonl"
 endif

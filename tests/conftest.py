@@ -1,12 +1,10 @@
 import os
 import secrets
-import shutil
-import socket
-import subprocess
 import tempfile
-from pathlib import Path
 
 import pytest
+
+from benchmarks.store.server import PostgresServer, find_postgres
 
 
 @pytest.fixture(autouse=True)
@@ -36,45 +34,10 @@ def pytest_make_collect_report():
     return _fail_if_skipped_in_ci((yield))
 
 
-class PostgresServer:
-    """A real PostgreSQL on loopback, with its data in a temporary folder."""
-
-    def __init__(self, folder):
-        found = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl")) or [shutil.which("pg_ctl")]
-        if not found[-1]:
-            pytest.skip("PostgreSQL is not installed.")
-        self._control, self._data = found[-1], Path(folder) / "data"
-        # It refuses to run as root.
-        self._user = "postgres" if os.geteuid() == 0 else None
-        if self._user:
-            shutil.chown(folder, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-        self._run("initdb", "-o", "--auth=trust --username=checkrein --encoding=UTF8 --no-sync")
-        self.start()
-
-    def start(self):
-        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off"
-        self._run("start", "-w", "-l", str(self._data / "log"), "-o", options)
-
-    def stop(self):
-        self._run("stop", "-w", "-m", "fast")
-
-    def new_database(self):
-        import psycopg
-
-        server, name = f"postgresql://checkrein@127.0.0.1:{self.port}", f"test_{secrets.token_hex(6)}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
-
-    def _run(self, *arguments):
-        command = [self._control, "-D", self._data, *arguments]
-        subprocess.run(command, user=self._user, cwd="/", check=True, stdout=subprocess.DEVNULL)
-
-
 @pytest.fixture(scope="session")
 def postgres():
+    if not find_postgres():
+        pytest.skip("PostgreSQL is not installed.")
     with tempfile.TemporaryDirectory() as folder:
         server = PostgresServer(folder)
         yield server

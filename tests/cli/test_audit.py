@@ -1,25 +1,84 @@
-import sqlite3
+import json
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from checkrein import Denied, Guard
+from checkrein.store import Store
+from checkrein.store.schema import audit
 
 
 @pytest.fixture
-def state(tmp_path):
+def state(state):
     """Two runs: an allowed call with its outcome, then a denial."""
-    with closing(Guard.load({"version": 1, "tools": {"ping": {"effect": "read"}}}, state=tmp_path)) as guard:
-        guard.run("Ping").call("ping", {}, lambda: "pong")
+    with closing(Guard.load({"version": 1, "tools": {"ping": {"effect": "read"}}})) as guard:
+        guard.run("Ping", tenant="acme").call("ping", {}, lambda: "pong")
         with pytest.raises(Denied):
             guard.run("Ping").call("wipe\x1b[2J", {}, lambda: None)
-    return tmp_path
+    return state
+
+
+def change(state, statement):
+    with closing(Store(state)) as store:
+        store.write(lambda session: session.connection.execute(statement))
 
 
 def rewrite_second_record(state, body):
-    (file,) = (path for path in state.iterdir() if path.read_bytes().startswith(b"SQLite"))
-    with closing(sqlite3.connect(file)) as connection, connection:
-        connection.execute("UPDATE audit SET body = ? WHERE seq = 2", (body,))
+    change(state, audit.update().where(audit.c.seq == 2).values(body=body))
+
+
+def lines(outcome):
+    return [json.loads(line) for line in outcome.out.splitlines()]
+
+
+def test_the_three_commands_filter_alike(cli, state):
+    first, _, last = records = cli("audit", "list", "--json").json
+    for options, expected in [
+        (["--run", last["run"]], records[2:]),
+        (["--tenant", "acme"], records[:2]),
+        (["--tenant", "acme", "--run", last["run"]], []),
+        (["--since", last["time"]], records[2:]),
+        (["--since", first["time"], "--until", last["time"].removesuffix("+00:00")], records[:2]),
+        (["--until", "2020-01-01"], []),
+    ]:
+        assert cli("audit", "list", "--json", *options).json == expected
+        assert lines(cli("audit", "export", *options)) == expected
+        assert cli("audit", "verify", "--json", *options).json["matching"] == len(expected)
+    unclear = cli("audit", "export", "--since", "yesterday")
+    assert (unclear.status, "2026-03-01" in unclear.err) == (2, True)
+
+
+def test_export_objects_to_a_broken_chain(cli, state):
+    assert cli("audit", "export").status == 0
+    rewrite_second_record(state, b"{}")
+    exported = cli("audit", "export")
+    assert (exported.status, len(lines(exported)), "at record 2" in exported.err) == (1, 3, True)
+    assert (cli("audit", "checkpoint").status, cli("audit", "checkpoint").out) == (1, "")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_checkpoint_shows_truncation(cli, state, encoding):
+    Path("mark").write_text(cli("audit", "checkpoint").out + "\n", encoding=encoding, newline="\r\n")
+    assert cli("audit", "verify", "--checkpoint", "mark", "--json").json["checkpoint"] == "matches"
+    change(state, audit.delete().where(audit.c.seq == 3))
+    assert cli("audit", "verify").status == 0
+    cut = cli("audit", "verify", "--checkpoint", "mark", "--json")
+    assert (cut.status, cut.json["broken_at"]) == (1, 3)
+
+
+def test_verify_says_what_was_pruned(cli, state):
+    Path("mark").write_text(cli("audit", "checkpoint").out)
+    with closing(Store()) as store:
+        store.audit.append({})
+        store.audit.prune(float("inf"))
+    chain = cli("audit", "verify", "--checkpoint", "mark", "--json").json
+    assert (chain["records"], chain["pruned"], chain["checkpoint"]) == (0, 4, "pruned")
+
+
+def test_an_unusable_checkpoint_file_is_not_a_pass(cli, state):
+    Path("empty").touch()
+    assert [cli("audit", "verify", "--checkpoint", name).status for name in ("empty", "absent")] == [2, 2]
 
 
 def test_list_filters(cli, state):

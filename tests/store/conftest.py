@@ -1,27 +1,37 @@
+import os
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing, contextmanager
 from textwrap import dedent
 
+import psycopg
 import pytest
 
 from checkrein.store import Store, database
 
 
 @pytest.fixture
-def store():
+def store(state):
     with closing(Store()) as store:
         yield store
 
 
+def connect(store):
+    """Another connection, made without Checkrein."""
+    if store.backend.shared:
+        return closing(psycopg.connect(os.environ["CHECKREIN_STATE"], autocommit=True))
+    return closing(sqlite3.connect(store.backend.folder / "checkrein.db", isolation_level=None))
+
+
 @pytest.fixture
 def sql(store):
-    """Run statements on the store's file from another connection."""
+    """Run statements from another connection. Bytes among the values go where the script has `?`."""
 
-    def run(script):
-        with closing(sqlite3.connect(store.folder / "checkrein.db")) as connection:
-            connection.executescript(script)
+    def run(script, *values):
+        with connect(store) as connection:
+            for statement in script.split("; "):
+                connection.execute(statement.replace("?", "%s" if store.backend.shared else "?"), values)
 
     return run
 
@@ -33,8 +43,8 @@ def locked(store, monkeypatch):
 
     @contextmanager
     def hold():
-        with closing(sqlite3.connect(store.folder / "checkrein.db", isolation_level=None)) as connection:
-            connection.execute("BEGIN IMMEDIATE")
+        with connect(store) as connection:
+            store.backend.begin(connection.cursor())
             yield
 
     return hold

@@ -12,10 +12,15 @@ from checkrein.core.errors import UsageError
 from checkrein.store import BrokenChain, Store
 from checkrein.store.audit_table import PAGE_ROWS
 
+sqlite_only = pytest.mark.parametrize("state", ["sqlite"], indirect=True)
+
 
 def fill(store, count):
-    for call in range(1, count + 1):
-        store.audit.append({"call": call, "run": "odd" if call % 2 else "even", "verdict": "deny"})
+    def work(session):
+        for call in range(1, count + 1):
+            store.audit.append({"call": call, "run": "odd" if call % 2 else "even", "tenant": "ab"[call > 3]})
+
+    store.write(work)
 
 
 def test_a_record_is_its_entry_with_a_number_and_a_time(store):
@@ -50,6 +55,7 @@ def test_any_text_comes_back_unchanged(store, text):
     assert store.audit.verify() == 2
 
 
+@sqlite_only
 def test_content_is_kept_only_as_a_keyed_hash(store, tmp_path):
     content = b'{"to":"marker@example.org"}'
     for each in (content, content, b""):
@@ -60,7 +66,7 @@ def test_content_is_kept_only_as_a_keyed_hash(store, tmp_path):
         elsewhere = next(other.audit.records())["args_hash"]
     assert first == again
     assert len({first, empty, elsewhere, hashlib.sha256(content).hexdigest()}) == 4
-    assert not any(b"marker" in file.read_bytes() for file in store.folder.iterdir())
+    assert not any(b"marker" in file.read_bytes() for file in store.backend.folder.iterdir())
 
 
 @pytest.mark.parametrize(
@@ -74,6 +80,11 @@ def test_content_is_kept_only_as_a_keyed_hash(store, tmp_path):
         ({"run": "even"}, [2, 4]),
         ({"run": "odd", "limit": 2}, [3, 5]),
         ({"run": "%"}, []),
+        ({"tenant": "b"}, [4, 5]),
+        ({"tenant": "a", "run": "odd"}, [1, 3]),
+        ({"since": 0, "until": 1e12}, [1, 2, 3, 4, 5]),
+        ({"since": 1e12}, []),
+        ({"until": 0}, []),
     ],
 )
 def test_records_filters(store, query, calls):
@@ -96,11 +107,9 @@ def test_reading_crosses_pages(store):
 @pytest.mark.parametrize(
     ("script", "seq", "fault"),
     [
-        ("UPDATE audit SET body = replace(body, 'deny', 'allow') WHERE seq >= 3", 3, "edited"),
+        ("UPDATE audit SET body = (SELECT body FROM audit WHERE seq = 1) WHERE seq >= 3", 3, "edited"),
         ("UPDATE audit SET body = body || ' ' WHERE seq = 5", 5, "edited"),
-        ("UPDATE audit SET body = 7 WHERE seq = 2", 2, "edited"),
-        ("UPDATE audit SET body = CAST(x'ff' AS TEXT) WHERE seq = 2", 2, "edited"),
-        ("UPDATE audit SET mac = zeroblob(32) WHERE seq = 4", 4, "edited"),
+        ("UPDATE audit SET mac = '' WHERE seq = 4", 4, "edited"),
         ("UPDATE audit SET mac = 'é' WHERE seq = 5", 5, "edited"),
         ("UPDATE audit SET seq = 9 WHERE seq = 5", 5, "missing"),
         ("DELETE FROM audit WHERE seq = 1", 1, "missing"),
@@ -124,10 +133,31 @@ def test_verify_names_the_first_bad_record(store, sql, script, seq, fault):
     assert pickle.loads(pickle.dumps(caught.value)).seq == seq
 
 
-@pytest.mark.parametrize("body", ["'{'", "'[1]'", "x'ff'"])
+@sqlite_only
+@pytest.mark.parametrize("value", ["7", "CAST(x'ff' AS TEXT)"])
+def test_verify_names_a_record_of_another_type(store, sql, value):
+    fill(store, 3)
+    sql(f"UPDATE audit SET body = {value} WHERE seq = 2")
+    with pytest.raises(BrokenChain, match="at record 2"):
+        store.audit.verify()
+
+
+def test_a_record_in_a_failed_transaction_is_undone_with_it(store):
+    def work(session):
+        store.audit.append({"call": "undone"})
+        raise KeyError
+
+    fill(store, 1)
+    with pytest.raises(KeyError):
+        store.write(work)
+    fill(store, 2)
+    assert ([record["call"] for record in store.audit.records()], store.audit.verify()) == ([1, 1, 2], 3)
+
+
+@pytest.mark.parametrize("body", [b"{", b"[1]", b"\xff", b"[" * 100_000], ids=range(4))
 def test_listing_names_an_unreadable_record(store, sql, body):
     fill(store, 3)
-    sql(f"UPDATE audit SET body = {body} WHERE seq = 2")
+    sql("UPDATE audit SET body = ? WHERE seq = 2", body)
     with pytest.raises(BrokenChain, match="at record 2"):
         list(store.audit.records())
 
@@ -162,14 +192,14 @@ def test_threads_on_two_stores_write_one_chain(store):
     assert_one_chain(store, writers=8, each=200)
 
 
-def test_processes_that_open_a_fresh_folder_at_once_write_one_chain(store, python):
+def test_processes_that_open_a_fresh_store_at_once_write_one_chain(store, python):
     script = """
         import os
-        for call in range(500):
+        for call in range(200):
             store.audit.append({"run": os.getpid(), "call": call})
     """
-    python(script, copies=6)
-    assert_one_chain(store, writers=6, each=500)
+    python(script, copies=8)
+    assert_one_chain(store, writers=8, each=200)
 
 
 def test_a_forked_child_keeps_writing_after_its_parent_closes(store, python):

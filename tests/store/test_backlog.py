@@ -9,6 +9,8 @@ import pytest
 from checkrein.core.errors import StoreError
 from checkrein.store import backlog, database
 
+sqlite_only = pytest.mark.parametrize("state", ["sqlite"], indirect=True)
+
 
 def calls(store):
     return [record["call"] for record in store.audit.records()]
@@ -32,6 +34,7 @@ def test_a_locked_store_refuses_and_then_recovers_in_order(store, locked, caplog
     assert [record.levelname for record in caplog.records] == ["WARNING"]
 
 
+@sqlite_only
 def test_a_short_lock_is_waited_out(store, locked, monkeypatch):
     store.audit.append({"call": 1})
     monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 60)
@@ -45,6 +48,7 @@ def test_a_short_lock_is_waited_out(store, locked, monkeypatch):
     assert calls(store) == [1, 2]
 
 
+@sqlite_only
 def test_append_eventually_does_not_wait_again_after_a_failure(store, locked, monkeypatch):
     store.audit.append({"call": 1})
     with locked():
@@ -56,6 +60,7 @@ def test_append_eventually_does_not_wait_again_after_a_failure(store, locked, mo
     assert calls(store) == [1, 2]
 
 
+@sqlite_only
 def test_a_waiting_record_holds_no_content(store, locked):
     store.audit.append({"call": 1})
     content = bytes(100)
@@ -65,18 +70,20 @@ def test_a_waiting_record_holds_no_content(store, locked):
         assert sys.getrefcount(content) == references
 
 
+@sqlite_only
 def test_records_wait_for_a_store_that_has_never_opened(store):
-    store.folder.write_text("in the way")
+    store.backend.folder.write_text("in the way")
     store.audit.append_eventually({"call": 1}, content=b"same")
     with pytest.raises(StoreError, match="File exists"):
         store.audit.append({"call": "refused"})
-    store.folder.unlink()
+    store.backend.folder.unlink()
     store.audit.append({"call": 2}, content=b"same")
     assert calls(store) == [1, 2]
     assert len({record["args_hash"] for record in store.audit.records()}) == 1
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_RECORDS", 2), ("MAX_BYTES", 300)])
+@sqlite_only
 def test_overflow_is_logged_without_content(store, locked, monkeypatch, caplog, limit, value):
     monkeypatch.setattr(backlog, limit, value)
     store.audit.append({"call": 1})
@@ -88,6 +95,31 @@ def test_overflow_is_logged_without_content(store, locked, monkeypatch, caplog, 
     [lost] = [record.getMessage() for record in caplog.records if record.levelname == "ERROR"]
     assert '"call":4' in lost
     assert "marker" not in caplog.text
+
+
+@pytest.mark.parametrize("state", ["postgresql"], indirect=True)
+def test_a_stopped_server_refuses_and_then_recovers_in_order(store, postgres):
+    store.audit.append({"call": 1})
+    postgres.stop()
+    try:
+        store.audit.append_eventually({"call": 2})
+        with pytest.raises(StoreError, match="cannot be used"):
+            store.audit.append({"call": "refused"})
+        with pytest.raises(StoreError, match="cannot be used"):
+            store.write(lambda session: pytest.fail("it ran"))
+    finally:
+        postgres.start()
+    store.audit.append({"call": 3})
+    assert (calls(store), store.audit.verify()) == ([1, 2, 3], 3)
+
+
+@pytest.mark.parametrize("state", ["postgresql"], indirect=True)
+def test_a_restart_between_two_uses_goes_unnoticed(store, postgres):
+    store.audit.append({"call": 1})
+    postgres.stop()
+    postgres.start()
+    store.audit.append({"call": 2})
+    assert calls(store) == [1, 2]
 
 
 # A limit on file size makes writes fail as they do on a full disk.
@@ -118,6 +150,7 @@ MAKE_ROOM = "resource.setrlimit(resource.RLIMIT_FSIZE, roomy)\n"
         pytest.param("", 0, id="still full at exit"),
     ],
 )
+@sqlite_only
 def test_a_full_disk_loses_nothing(store, python, then, written_later):
     [(output, log)] = python(FILL_THE_DISK + then)
     committed = int(output.split()[0])

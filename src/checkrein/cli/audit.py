@@ -1,7 +1,10 @@
-"""`checkrein audit`: read the audit log, and check its chain."""
+"""`checkrein audit`: read the audit log, check its chain and sign its head."""
 
-from collections.abc import Iterable
-from contextlib import closing
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,45 +16,99 @@ from checkrein.core.values import select
 if TYPE_CHECKING:
     from checkrein.store import Store
 
+MAX_CHECKPOINT_BYTES = 64 * 1024
+
+
+def _seconds(text: str) -> float:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter("Use a form such as 2026-03-01 or 2026-03-01T09:30+01:00.") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
 State = Annotated[
     str | None,
-    typer.Option(metavar="FOLDER", help="The state folder. Default: CHECKREIN_STATE, else the user's."),
+    typer.Option(
+        metavar="FOLDER|URL",
+        help="A folder or a postgresql:// URL. Default: CHECKREIN_STATE, else the user's.",
+    ),
 ]
 UnusedSpec = Annotated[str | None, typer.Option("--spec", hidden=True)]  # so that scripts can always pass it
+Run = Annotated[str | None, typer.Option("--run", metavar="ID", help="Only this run's records.")]
+Tenant = Annotated[str | None, typer.Option("--tenant", metavar="NAME", help="Only this tenant's records.")]
+Since = Annotated[
+    float | None,
+    typer.Option(parser=_seconds, metavar="TIME", help="From this time on. ISO 8601; UTC by default."),
+]
+Until = Annotated[float | None, typer.Option(parser=_seconds, metavar="TIME", help="Before this time.")]
 
-app = typer.Typer(no_args_is_help=True, help="Read or verify the audit log.")
+app = typer.Typer(no_args_is_help=True, help="Read, verify or export the audit log.")
 
 
 @app.command("list")
 def list_records(
     state: State = None,
-    run: Annotated[str | None, typer.Option(metavar="ID", help="Only this run's records.")] = None,
+    run: Run = None,
+    tenant: Tenant = None,
+    since: Since = None,
+    until: Until = None,
     limit: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only the newest N.")] = None,
     spec: UnusedSpec = None,
     as_json: options.Json = False,
 ) -> None:
     """Print the records, oldest first."""
-    from checkrein.store import BrokenChain, Store
-
-    with closing(Store(state)) as store:
-        records = store.audit.records(run=run, limit=limit)
-        try:
-            if as_json:
-                say_json(list(records))
-            else:
-                _say_records(records)
-        except BrokenChain as broken:
-            complain(str(broken))
-            raise typer.Exit(OBJECTED) from None
+    with _opened(state) as store:
+        records = store.audit.records(run=run, tenant=tenant, since=since, until=until, limit=limit)
+        if as_json:
+            say_json(list(records))
+        else:
+            _say_records(records)
 
 
 @app.command()
-def verify(state: State = None, spec: UnusedSpec = None, as_json: options.Json = False) -> None:
-    """Check that no record was edited, moved or taken from the middle."""
-    from checkrein.store import Store
+def export(
+    state: State = None,
+    run: Run = None,
+    tenant: Tenant = None,
+    since: Since = None,
+    until: Until = None,
+    spec: UnusedSpec = None,
+) -> None:
+    """Print the records as JSON Lines, then verify the chain."""
+    with _opened(state) as store:
+        for record in store.audit.records(run=run, tenant=tenant, since=since, until=until):
+            print(json.dumps(record, separators=(",", ":")))
+        store.audit.verify()
 
-    with closing(Store(state)) as store:
-        chain = check_chain(store)
+
+@app.command()
+def checkpoint(state: State = None, spec: UnusedSpec = None) -> None:
+    """Verify the chain and print a signed statement of where it ends. Keep that somewhere else."""
+    with _opened(state) as store:
+        say(store.audit.checkpoint())
+
+
+@app.command()
+def verify(
+    state: State = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also show whether the log was cut since this one.")
+    ] = None,
+    run: Run = None,
+    tenant: Tenant = None,
+    since: Since = None,
+    until: Until = None,
+    spec: UnusedSpec = None,
+    as_json: options.Json = False,
+) -> None:
+    """Check that no record was edited, moved or removed. All are checked; filters count those that match."""
+    with _opened(state) as store:
+        chain = check_chain(store, checkpoint)
+        if chain["intact"] and any(given is not None for given in (run, tenant, since, until)):
+            matching = sum(1 for _ in store.audit.records(run=run, tenant=tenant, since=since, until=until))
+            chain["matching"] = matching
+            chain["message"] += f" The filters match {count(matching, 'record')}."
     if as_json:
         say_json(chain)
     else:
@@ -60,18 +117,41 @@ def verify(state: State = None, spec: UnusedSpec = None, as_json: options.Json =
         raise typer.Exit(OBJECTED)
 
 
-def check_chain(store: "Store") -> dict[str, Any]:
+def check_chain(store: "Store", checkpoint: Path | None = None) -> dict[str, Any]:
     from checkrein.store import BrokenChain
 
+    mark = None
+    if checkpoint:
+        with checkpoint.open("rb") as file:
+            mark = store.audit.read_checkpoint(file.read(MAX_CHECKPOINT_BYTES))
     try:
-        length = store.audit.verify()
+        verified = store.audit.examine(mark)
     except BrokenChain as broken:
         return {"intact": False, "broken_at": broken.seq, "message": str(broken)}
-    return {
-        "intact": True,
-        "records": length,
-        "message": f"The chain of {count(length, 'record')} is intact.",
-    }
+    chain: dict[str, Any] = {"intact": True, "records": verified.records}
+    message = f"The chain of {count(verified.records, 'record')} is intact."
+    if verified.pruned:
+        chain["pruned"] = verified.pruned
+        message += f" It follows {count(verified.pruned, 'pruned record')}."
+    if mark and mark.seq < verified.pruned:
+        chain["checkpoint"] = "pruned"
+        message += " The checkpoint's record was pruned, so it says nothing about these. Use a newer one."
+    elif mark:
+        chain["checkpoint"] = "matches"
+        message += f" It matches the checkpoint at record {mark.seq}."
+    return chain | {"message": message}
+
+
+@contextmanager
+def _opened(state: str | None) -> Iterator["Store"]:
+    from checkrein.store import BrokenChain, Store
+
+    with closing(Store(state, create=False)) as store:
+        try:
+            yield store
+        except BrokenChain as broken:
+            complain(str(broken))
+            raise typer.Exit(OBJECTED) from None
 
 
 def say_record(record: dict[str, Any], *, brief: bool = False) -> None:

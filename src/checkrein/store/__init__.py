@@ -4,8 +4,9 @@ from collections.abc import Callable
 from os import PathLike
 from typing import TYPE_CHECKING, TypeVar
 
+from checkrein.core.errors import StoreError
 from checkrein.store.audit import AuditLog
-from checkrein.store.backend import backend_for
+from checkrein.store.backend import WrongKey, backend_for
 from checkrein.store.chain import BrokenChain
 from checkrein.store.database import Database
 
@@ -20,13 +21,15 @@ T = TypeVar("T")
 class Store:
     """A folder or a postgresql:// URL: `state`, else CHECKREIN_STATE, else the user's folder.
 
-    Nothing is touched until it is used. With `create=False`, using a store that does not exist is an error.
+    Nothing is created until it is used. With `create=False`, using a store that does not exist is an error.
     """
 
     def __init__(self, state: str | PathLike[str] | None = None, *, create: bool = True) -> None:
         self.backend = backend_for(state)
         self._database, self._create = Database(self.backend), create
-        self.audit = AuditLog(self._database)
+        self.audit = AuditLog(self._database, create=create)
+        if self.backend.shared:
+            self._check_key()
 
     def read(self, work: "Callable[[Session], T]") -> T:
         """Each statement of `work` sees what is committed at that moment."""
@@ -45,3 +48,12 @@ class Store:
         """Write any waiting records and release the store. A later use opens it again."""
         self.audit.close()
         self._database.close()
+
+    def _check_key(self) -> None:
+        """A replica with the wrong key must not start. Any other fault may pass, and each use reports it."""
+        try:
+            self._database.run(lambda session: None, create=False)
+        except WrongKey:
+            raise
+        except StoreError:
+            return

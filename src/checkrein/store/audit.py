@@ -8,22 +8,25 @@ from typing import TYPE_CHECKING, Any
 
 from checkrein.core.errors import StoreError, UsageError
 from checkrein.store.backlog import Backlog
-from checkrein.store.chain import Row, verify_chain
-from checkrein.store.database import Database
-from checkrein.store.record import Draft, read_record
+from checkrein.store.chain import BrokenChain, Row
+from checkrein.store.checkpoint import Mark, public_key, read_signed, sign
+from checkrein.store.database import Database, let_others_write
+from checkrein.store.record import Draft, read_record, time_of
+from checkrein.store.verification import Verified, verify_log
 
 if TYPE_CHECKING:
+    from checkrein.store.keys import Keys
     from checkrein.store.session import Session
 
 
 class AuditLog:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, *, create: bool) -> None:
+        self._database, self._create = database, create
         self._backlog = Backlog()
         self._failing = False
 
     def append(self, entry: Mapping[str, Any], *, content: bytes | None = None) -> None:
-        """Commit `entry`, or raise StoreError and never write it. Of `content` only a keyed hash is kept.
+        """Commit `entry`, or raise StoreError. Of `content` only a keyed hash is kept.
 
         Inside `Store.write`, the record is part of that transaction.
         """
@@ -42,25 +45,77 @@ class AuditLog:
                     atexit.register(self.close)
                 self._backlog.add(draft, str(error))
 
-    def records(self, *, run: str | None = None, limit: int | None = None) -> Iterator[dict[str, Any]]:
-        """The records, oldest first and not verified. `limit` keeps the newest."""
+    def records(
+        self,
+        *,
+        run: str | None = None,
+        tenant: str | None = None,
+        since: float | None = None,
+        until: float | None = None,
+        limit: int | None = None,
+    ) -> Iterator[dict[str, Any]]:
+        """The records, oldest first and not verified. `until` is exclusive, and `limit` keeps the newest."""
         if limit is not None and limit < 0:
             raise UsageError("`limit` cannot be negative.")
-        found = (read_record(seq, body) for seq, body, _ in self._rows(newest_first=limit is not None))
-        if run is not None:
-            found = (record for record in found if record.get("run") == run)
+        stored = (read_record(seq, body) for seq, body, _ in self._rows(newest_first=limit is not None))
+        found = (
+            record
+            for record in stored
+            if (run is None or record.get("run") == run)
+            and (tenant is None or record.get("tenant") == tenant)
+            and (since is None or time_of(record) >= since)
+            and (until is None or time_of(record) < until)
+        )
         return found if limit is None else reversed(list(islice(found, min(limit, sys.maxsize))))
 
-    def verify(self) -> int:
-        """Check the whole chain and return its length. Raises BrokenChain at the first bad record."""
-        key = self._database.run(lambda session: session.keys.audit_chain, create=False)
-        return verify_chain(key, self._rows(newest_first=False))
+    def verify(self, checkpoint: str | bytes | None = None) -> int:
+        """Check the whole chain and return how many records it holds. Raises BrokenChain at the first bad one."""
+        return self.examine(None if checkpoint is None else self.read_checkpoint(checkpoint)).records
+
+    def examine(self, checkpoint: Mark | None = None) -> Verified:
+        """Like `verify`, and says where the chain starts and ends."""
+        while True:
+            anchor = self._anchor()
+            try:
+                return verify_log(
+                    self._keys().audit_chain, anchor, self._rows(newest_first=False), checkpoint
+                )
+            except BrokenChain:
+                if self._anchor() == anchor:  # otherwise pruning overtook the reading
+                    raise
+
+    def checkpoint(self) -> str:
+        """Verify the chain and sign its head. Kept elsewhere, the text lets `verify` show truncation."""
+        head = self.examine().head
+        if not head.seq:
+            raise UsageError("The audit log is empty, so there is nothing to sign.")
+        return sign("checkpoint", head, self._keys().audit_signing)
+
+    def read_checkpoint(self, text: str | bytes) -> Mark:
+        if mark := read_signed("checkpoint", text, public_key(self._keys().audit_signing)):
+            return mark
+        raise UsageError("This is not a checkpoint, or it was altered, or another master key signed it.")
+
+    def prune(self, before: float) -> int:
+        """Delete the oldest records, up to the first that is not older than `before`, and return how many.
+
+        Each batch is one transaction. Raises BrokenChain rather than delete the evidence of a change.
+        """
+
+        def batch(session: "Session") -> int:
+            return session.transaction(lambda _: session.audit.prune_page(before))
+
+        total = 0
+        while pruned := self._database.run(batch, create=self._create):
+            total += pruned
+            let_others_write()
+        return total
 
     def close(self) -> None:
         """Write the waiting records, or else log them."""
         if self._backlog:
             try:
-                self._database.run(self.catch_up, create=True)
+                self._database.run(self.catch_up, create=self._create)
             except StoreError as error:
                 with self._database.lock:
                     self._backlog.abandon(str(error))
@@ -71,7 +126,7 @@ class AuditLog:
             _write(session, draft)
 
         try:
-            self._database.run(work, create=True, wait=wait)
+            self._database.run(work, create=self._create, wait=wait)
         except StoreError:
             self._failing = True
             raise
@@ -83,6 +138,12 @@ class AuditLog:
             self._backlog.hash_contents(session.keys.content_hash)
             self._backlog.drain(lambda draft: _write(session, draft))
             atexit.unregister(self.close)
+
+    def _keys(self) -> "Keys":
+        return self._database.run(lambda session: session.keys, create=False)
+
+    def _anchor(self) -> Mark | None:
+        return self._database.run(lambda session: session.audit.anchor(), create=False)
 
     def _rows(self, *, newest_first: bool) -> Iterator[Row]:
         """Read a page at a time, so that a slow reader holds up no writer."""

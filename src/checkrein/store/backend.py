@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from checkrein.store.keys import Keys
 
 
+class WrongKey(StoreError):
+    """The master key is not the one that the store was created with."""
+
+
 class Fault(NamedTuple):
     """Why the database failed, and whether to wait for a lock or to connect again."""
 
@@ -24,6 +28,9 @@ class Fault(NamedTuple):
 class Backend(Protocol):
     """Its `str` names the store, without any password."""
 
+    # On a server, writers run side by side unless `begin` keeps them apart.
+    shared: bool
+
     def connect(self, *, create: bool) -> "Connection":
         """Outside a transaction each statement commits by itself. Errors are the driver's own."""
 
@@ -33,6 +40,9 @@ class Backend(Protocol):
     def begin(self, cursor: Any) -> None:
         """Start a transaction that keeps every other writer out, so that what it reads stays true."""
 
+    def commit(self, cursor: Any) -> None:
+        """Raises if the transaction was undone, even by an error that its work caught."""
+
     def keys(self, *, generate: bool) -> "Keys": ...
 
     def fault(self, error: Exception) -> Fault | None:
@@ -41,19 +51,19 @@ class Backend(Protocol):
 
 def backend_for(state: str | os.PathLike[str] | None) -> Backend:
     chosen = os.fspath(state or os.environ.get("CHECKREIN_STATE") or "")
-    url = re.match(r"([A-Za-z][\w+.-]+)://", chosen)
-    if url is None:
+    if not re.search(r"://|postgres(ql)?:/|\bpassword\s*=", chosen):
         from checkrein.store.sqlite import Sqlite
 
         return Sqlite(state_folder(chosen))
-    if url[1] not in ("postgresql", "postgres"):
-        # Only the scheme is repeated, since a URL may hold a password.
-        raise StoreError(f"The state is a folder or a postgresql:// URL, not a {url[0]} address.")
+    url = chosen.strip()
+    if not url.startswith(("postgresql://", "postgres://")):
+        # It is not repeated, since it may hold a password.
+        raise StoreError("The state must be a folder, or a URL that starts with postgresql://.")
     try:
         from checkrein.store.postgres import Postgres
     except ImportError:
         raise StoreError("PostgreSQL needs an extra: pip install 'checkrein[postgres]'.") from None
-    return Postgres(chosen)
+    return Postgres(url)
 
 
 def no_store(backend: object) -> StoreError:
@@ -65,9 +75,17 @@ def no_store(backend: object) -> StoreError:
 def connect(url: str, **options: Any) -> "Connection":
     from sqlalchemy import NullPool, create_engine, event
 
+    from checkrein.store.statement import check_text
+
     def raise_driver_error(context: Any) -> None:
         raise context.original_exception  # SQLAlchemy's wrapper would quote the statement's parameters
 
+    def check_parameters(parameters: Any, **_: Any) -> None:
+        for values in parameters if isinstance(parameters, list) else [parameters]:
+            if isinstance(values, dict):  # only SQLAlchemy's own queries have unnamed parameters
+                check_text(values)
+
     engine = create_engine(url, isolation_level="AUTOCOMMIT", poolclass=NullPool, **options)
     event.listen(engine, "handle_error", raise_driver_error)
+    event.listen(engine, "before_cursor_execute", check_parameters, named=True)
     return engine.connect()

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from weakref import WeakSet
 
+from checkrein.store.chain import Mac
 from checkrein.store.record import Draft
 
 MAX_RECORDS = 10_000
@@ -34,9 +35,9 @@ class Backlog:
         self._drafts.append((draft, draft.size))
         self._bytes += draft.size
 
-    def hash_contents(self, key: bytes) -> None:
+    def hash_contents(self, keyed: Mac) -> None:
         for draft, _ in self._drafts:
-            draft.hash_content(key)
+            draft.hash_content(keyed)
 
     def drain(self, write: Callable[[Draft], None]) -> None:
         """Oldest first. If `write` raises, that record and the later ones stay."""

@@ -1,10 +1,11 @@
 """The audit chain: each record's MAC covers the MAC before it, its own number and its stored bytes."""
 
 import hmac
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from checkrein.core.errors import StoreError
 
+Mac = Callable[[bytes], bytes]  # HMAC-SHA256 under one key
 Link = tuple[int, bytes]  # seq, mac
 Row = tuple[int, bytes, bytes]  # seq, body, mac
 
@@ -23,18 +24,18 @@ class BrokenChain(StoreError):
         return f"The audit log is broken at record {self.seq}: {self.fault}."
 
 
-def next_link(key: bytes, previous: Link, body: bytes) -> Link:
+def next_link(keyed: Mac, previous: Link, body: bytes) -> Link:
     seq = previous[0] + 1
-    return seq, hmac.digest(key, b"%b%d:%b" % (previous[1], seq, body), "sha256")
+    return seq, keyed(b"%b%d:%b" % (previous[1], seq, body))
 
 
-def verify_chain(key: bytes, rows: Iterable[Row]) -> int:
-    """The number of rows, if they form one whole chain."""
-    link = START
-    for seq, body, mac in rows:
-        link = next_link(key, link, body)
+def follow(keyed: Mac, link: Link, rows: Iterable[Row]) -> Iterator[Row]:
+    """Yield each row once it is shown to continue the chain from `link`."""
+    for row in rows:
+        seq, body, mac = row
+        link = next_link(keyed, link, body)
         if seq > link[0]:
             raise BrokenChain(link[0], f"it is missing, and the next is record {seq}")
         if seq < link[0] or not hmac.compare_digest(mac, link[1]):
             raise BrokenChain(seq, "it was edited, moved or forged")
-    return link[0]
+        yield row

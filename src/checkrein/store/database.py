@@ -21,6 +21,11 @@ LOCK_WAIT_SECONDS = 2.0
 _RETRY_SECONDS = 0.002
 
 
+def let_others_write() -> None:
+    """Call between the batches of a long job: those who wait for SQLite's lock poll, and do not queue."""
+    time.sleep(2 * _RETRY_SECONDS)
+
+
 class Database:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend

@@ -1,15 +1,17 @@
 """The master key, and the keys derived from it: one for each purpose."""
 
-import hmac
 import os
 import secrets
 from codecs import BOM_UTF8
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from checkrein.core.errors import StoreError
@@ -33,8 +35,9 @@ class Keys:
             )
         self.source = source
         self.fingerprint = _derive(master, b"fingerprint").hex()
-        self.audit_chain = _derive(master, b"audit-chain")
-        self.content_hash = _derive(master, b"content-hash")
+        self.audit_chain = _mac(_derive(master, b"audit-chain"))
+        self.audit_signing = Ed25519PrivateKey.from_private_bytes(_derive(master, b"audit-signing"))
+        self.content_hash = _mac(_derive(master, b"content-hash"))
         self._master = master
         self._content = AESGCM(self.derive(b"content"))
 
@@ -43,7 +46,7 @@ class Keys:
 
     def hash(self, data: bytes) -> str:
         """Stands for content where only its identity matters."""
-        return hmac.digest(self.content_hash, data, "sha256").hex()
+        return self.content_hash(data).hex()
 
     def seal(self, data: bytes, place: str) -> bytes:
         """Encrypt content. It opens only for the same `place`, so it cannot be moved to another row."""
@@ -59,6 +62,18 @@ class Keys:
 
 def _derive(master: bytes, purpose: bytes) -> bytes:
     return HKDF(SHA256(), length=32, salt=None, info=b"checkrein/1/" + purpose).derive(master)
+
+
+def _mac(key: bytes) -> Callable[[bytes], bytes]:
+    """HMAC-SHA256. Setting the key up costs more than a short message does, so it is done once."""
+    keyed = HMAC(key, SHA256())
+
+    def mac(message: bytes) -> bytes:
+        state = keyed.copy()
+        state.update(message)
+        return state.finalize()
+
+    return mac
 
 
 def keys_from_environment() -> Keys | None:

@@ -1,5 +1,6 @@
 """The store that several machines share."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import psycopg
@@ -14,21 +15,35 @@ if TYPE_CHECKING:
 
 # A server that has gone silent must end in a denial, not in a wait without end. The URL can override these.
 _TIMEOUTS = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
+_SHOWN = ("host", "port", "dbname")
+_CONNECTION_LOST = (
+    psycopg.OperationalError,
+    psycopg.InterfaceError,
+    psycopg.errors.IdleInTransactionSessionTimeout,
+)
 _WRITE_LOCK = int.from_bytes(b"checkrn")
 
 
+def _options(url: str) -> dict[str, Any]:
+    with suppress(psycopg.Error, UnicodeError):
+        options = conninfo_to_dict(url)
+        # An unescaped @ or / in a password leaves some of it in these parts, which errors show.
+        if not any("@" in str(options.get(part)) for part in _SHOWN):
+            return _TIMEOUTS | options
+    raise StoreError("The postgresql:// URL is malformed. Percent-encode any @, /, ? or % in its password.")
+
+
 class Postgres:
+    shared = True
+
     def __init__(self, url: str) -> None:
-        try:
-            self._options: dict[str, Any] = _TIMEOUTS | conninfo_to_dict(url)
-        except psycopg.Error:
-            raise StoreError("The postgresql:// URL is malformed.") from None
-        self._keys = keys_from_environment()
-        if self._keys is None:
+        self._options = _options(url)
+        if (keys := keys_from_environment()) is None:
             raise StoreError(f"A PostgreSQL store needs {KEY_VARIABLE}, the same on every machine.")
+        self._keys = keys
 
     def __str__(self) -> str:
-        host, port, name = (self._options.get(part, "") for part in ("host", "port", "dbname"))
+        host, port, name = (self._options.get(part, "") for part in _SHOWN)
         return f"postgresql://{host}{port and ':'}{port}/{name}"
 
     def connect(self, *, create: bool) -> "Connection":
@@ -45,8 +60,11 @@ class Postgres:
             prepare=False,
         )
 
+    def commit(self, cursor: Any) -> None:
+        # After an error, COMMIT alone would roll back and report success.
+        cursor.execute("SELECT 1; COMMIT", prepare=False)
+
     def keys(self, *, generate: bool) -> Keys:
-        assert self._keys is not None  # noqa: S101 - the constructor refuses to go on without them
         return self._keys
 
     def fault(self, error: Exception) -> Fault | None:
@@ -56,4 +74,4 @@ class Postgres:
             return None
         # The first line has the cause; later ones may quote a row.
         cause = str(error).partition("\n")[0].rstrip(".")
-        return Fault(cause, disconnected=isinstance(error, psycopg.OperationalError | psycopg.InterfaceError))
+        return Fault(cause, disconnected=isinstance(error, _CONNECTION_LOST))

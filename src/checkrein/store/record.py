@@ -1,6 +1,5 @@
 """An audit record's stored form: one JSON object."""
 
-import hmac
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -9,7 +8,11 @@ from typing import Any
 
 import orjson
 
-from checkrein.store.chain import BrokenChain
+from checkrein.store.chain import BrokenChain, Mac
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat("T", "microseconds")
 
 
 class Draft:
@@ -19,7 +22,7 @@ class Draft:
 
     def __init__(self, entry: Mapping[str, Any], content: bytes | None) -> None:
         fields = {name: value for name, value in entry.items() if value is not None}
-        fields["time"] = datetime.now(UTC).isoformat("T", "microseconds")
+        fields["time"] = now()
         self.body = _encode(fields)
         self._content = content
 
@@ -27,10 +30,10 @@ class Draft:
     def size(self) -> int:
         return len(self.body) + len(self._content or b"")
 
-    def hash_content(self, key: bytes) -> None:
+    def hash_content(self, keyed: Mac) -> None:
         """Put the content's keyed hash in the body, and forget the content."""
         if self._content is not None:
-            digest = hmac.digest(key, self._content, "sha256").hex().encode()
+            digest = keyed(self._content).hex().encode()
             self.body = b'%b,"args_hash":"%b"}' % (self.body[:-1], digest)
             self._content = None
 
@@ -46,5 +49,12 @@ def _encode(fields: dict[str, Any]) -> bytes:
 def read_record(seq: int, body: bytes) -> dict[str, Any]:
     try:
         return {"seq": seq, **json.loads(body)}
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RecursionError):
         raise BrokenChain(seq, "it is not a JSON object") from None
+
+
+def time_of(record: dict[str, Any]) -> float:
+    try:
+        return datetime.fromisoformat(record["time"]).timestamp()
+    except (KeyError, ValueError, TypeError):
+        raise BrokenChain(record["seq"], "it has no readable time") from None

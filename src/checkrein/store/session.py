@@ -8,9 +8,10 @@ from sqlalchemy import column, inspect, select, table
 
 from checkrein.core.errors import StoreError
 from checkrein.store.audit_table import AuditTable
-from checkrein.store.backend import Backend, no_store
+from checkrein.store.backend import Backend, WrongKey, no_store
+from checkrein.store.keys import Keys
 from checkrein.store.schema import REVISIONS, properties
-from checkrein.store.statement import Statement
+from checkrein.store.statement import Statement, check_text
 
 T = TypeVar("T")
 
@@ -35,38 +36,35 @@ class Session:
             if revision is None and not create:
                 raise no_store(backend)
             backend.prepare(self._cursor)
-            if revision != REVISIONS[-1]:
-                self.transaction(Session._migrate)
-            self.keys = backend.keys(generate=False)
-            stored = self.connection.scalar(
-                select(properties.c.value).where(properties.c.name == _FINGERPRINT)
-            )
-            if self.keys.fingerprint != stored:
-                raise StoreError(
-                    f"The master key in {self.keys.source} does not match the store at {backend}. "
-                    "Supply the key that the store was created with."
-                )
+            if revision is None:
+                self._migrate()
+            self.keys = self._checked_keys()
+            if revision not in (None, REVISIONS[-1]):
+                self._migrate()
             on_failure.pop_all()
 
+    @property
+    def writes_alone(self) -> bool:
+        """Whether a statement that writes now keeps every other writer out."""
+        return self.in_transaction or not self._backend.shared
+
     def rows(self, statement: Statement, **values: Any) -> list[Any]:
-        text, constants = statement.compiled(self._dialect)
-        return self._cursor.execute(text, constants | values).fetchall()  # type: ignore[no-any-return]
+        return self._execute(statement, values).fetchall()  # type: ignore[no-any-return]
 
     def change(self, statement: Statement, **values: Any) -> int:
         """The number of rows inserted, updated or deleted."""
-        text, constants = statement.compiled(self._dialect)
-        return self._cursor.execute(text, constants | values).rowcount  # type: ignore[no-any-return]
+        return self._execute(statement, values).rowcount  # type: ignore[no-any-return]
 
     def transaction(self, work: "Callable[[Session], T]") -> T:
         """All of `work` commits, or none of it. No other transaction runs meanwhile."""
         if self.in_transaction:
             return work(self)
         try:
-            self.in_transaction = True
+            self.in_transaction, self.committing = True, False
             self._backend.begin(self._cursor)
             result = work(self)
             self.committing = True
-            self._cursor.execute("COMMIT")
+            self._backend.commit(self._cursor)
             self.committing = False
         except BaseException:
             self.audit.forget_head()
@@ -79,6 +77,11 @@ class Session:
 
     def close(self) -> None:
         self.connection.invalidate()  # closes the driver's connection, even a broken one, and sends nothing
+
+    def _execute(self, statement: Statement, values: dict[str, Any]) -> Any:
+        check_text(values)
+        text, constants = statement.compiled(self._dialect)
+        return self._cursor.execute(text, constants | values)
 
     def _revision(self) -> str | None:
         """The stored schema's revision; None for an empty database."""
@@ -95,12 +98,26 @@ class Session:
             )
         return revision
 
-    def _migrate(self) -> None:
-        from checkrein.store.migrations import upgrade
+    def _checked_keys(self) -> Keys:
+        keys = self._backend.keys(generate=False)
+        stored = self.connection.scalar(select(properties.c.value).where(properties.c.name == _FINGERPRINT))
+        if keys.fingerprint != stored:
+            raise WrongKey(
+                f"The master key in {keys.source} does not match the store at {self._backend}. "
+                "Supply the key that the store was created with."
+            )
+        return keys
 
-        # Read again under the lock: another process may have got here first.
-        is_new = self._revision() is None
-        upgrade(self.connection)
-        if is_new:
-            fingerprint = self._backend.keys(generate=True).fingerprint
-            self.connection.execute(properties.insert().values(name=_FINGERPRINT, value=fingerprint))
+    def _migrate(self) -> None:
+        from checkrein.store.migrations import upgrade  # slow, so not under the lock
+
+        def work(_: Session) -> None:
+            # Read again: another process may have got here first.
+            revision = self._revision()
+            if revision != REVISIONS[-1]:
+                upgrade(self.connection)
+            if revision is None:
+                fingerprint = self._backend.keys(generate=True).fingerprint
+                self.connection.execute(properties.insert().values(name=_FINGERPRINT, value=fingerprint))
+
+        self.transaction(work)

@@ -23,6 +23,8 @@ _CAUSES = {
 
 
 class Sqlite:
+    shared = False
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -50,6 +52,9 @@ class Sqlite:
     def begin(self, cursor: Any) -> None:
         cursor.execute("BEGIN IMMEDIATE")
 
+    def commit(self, cursor: Any) -> None:
+        cursor.execute("COMMIT")
+
     def keys(self, *, generate: bool) -> "Keys":
         from checkrein.store.keys import KEY_VARIABLE, generate_keys, keys_from_environment, keys_from_file
 
@@ -65,5 +70,6 @@ class Sqlite:
             return Fault(error.strerror or type(error).__name__)
         if isinstance(error, sqlite3.Error):
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            return Fault(_CAUSES.get(code, str(error)), busy=code == sqlite3.SQLITE_BUSY)
+            closed = isinstance(error, sqlite3.ProgrammingError)  # SQLAlchemy closes it on an interrupt
+            return Fault(_CAUSES.get(code, str(error)), busy=code == sqlite3.SQLITE_BUSY, disconnected=closed)
         return None

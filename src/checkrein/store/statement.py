@@ -1,9 +1,22 @@
 """SQL that is written once, compiled once for each database, and run on the driver's own cursor."""
 
+import re
+from collections.abc import Mapping
 from typing import Any
 
 from sqlalchemy import Dialect
 from sqlalchemy.sql import ClauseElement
+
+from checkrein.core.errors import UsageError
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def check_text(values: Mapping[str, Any]) -> None:
+    """Refuse on both databases what either cannot hold."""
+    for name, value in values.items():
+        if isinstance(value, str) and _UNSTORABLE.search(value):
+            raise UsageError(f"The store cannot hold `{name}`: it has a NUL character or a lone surrogate.")
 
 
 class Statement:

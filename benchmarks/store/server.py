@@ -1,0 +1,46 @@
+"""A throwaway PostgreSQL, for the benchmark and the tests."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+
+def find_postgres():
+    return max(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), default=None) or shutil.which("pg_ctl")
+
+
+class PostgresServer:
+    """A real PostgreSQL on loopback, with its data in a temporary folder."""
+
+    def __init__(self, folder):
+        self._control, self._data = find_postgres(), Path(folder) / "data"
+        # It refuses to run as root.
+        self._user = "postgres" if os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(folder, self._user)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self._run("initdb", "-o", "--auth=trust --username=checkrein --encoding=UTF8 --no-sync")
+        self.start()
+
+    def start(self):
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off"
+        self._run("start", "-w", "-l", str(self._data / "log"), "-o", options)
+
+    def stop(self):
+        self._run("stop", "-w", "-m", "fast")
+
+    def new_database(self):
+        import psycopg
+
+        server, name = f"postgresql://checkrein@127.0.0.1:{self.port}", f"test_{secrets.token_hex(6)}"
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{server}/{name}"
+
+    def _run(self, *arguments):
+        command = [self._control, "-D", self._data, *arguments]
+        subprocess.run(command, user=self._user, cwd="/", check=True, stdout=subprocess.DEVNULL)
