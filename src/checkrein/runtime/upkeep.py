@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from threading import Event, Thread
 
 from checkrein.core.errors import StoreError
@@ -10,7 +10,6 @@ from checkrein.spec.load import Spec
 from checkrein.store import Store
 
 RETRY_SECONDS = 60
-_PAUSE_SECONDS = 0.002  # between steps, so that waiting calls get the store first
 
 _log = logging.getLogger("checkrein")
 
@@ -49,10 +48,7 @@ class Upkeep:
         pruning = Pruning(self._store, self._settings, self._clock)
         try:
             if self._clock() >= self._store.read(pruning.due) and pruning.begin(only_if_due=True):
-                with closing(pruning.steps()) as steps:
-                    for _ in steps:
-                        if self._stop.wait(_PAUSE_SECONDS):
-                            break
+                pruning.run(lambda: not self._stop.is_set())
             self._due = self._store.read(pruning.due)
         except StoreError as error:
             _log.warning("Pruning failed and will be tried again. %s", error)

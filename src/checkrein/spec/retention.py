@@ -22,7 +22,3 @@ class Retention(Section):
     prune_every_seconds: Annotated[int, Field(ge=1, le=7 * DAY), Tighter.LOWER] = 3600
     quota_bytes: Annotated[int | None, _Bytes, Tighter.LOWER] = None
     tenant_quota_bytes: Annotated[dict[Text, Annotated[int, _Bytes]], Tighter.NEITHER] = {}
-
-    @property
-    def has_quotas(self) -> bool:
-        return self.quota_bytes is not None or bool(self.tenant_quota_bytes)

@@ -2,8 +2,7 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
 
@@ -11,8 +10,10 @@ from sqlalchemy import Column, Double, Table, Text, bindparam, select
 
 from checkrein.core.errors import StoreError
 from checkrein.spec.retention import DAY, Retention
-from checkrein.store import Store, runs
+from checkrein.store import Store, controls_upkeep, runs
 from checkrein.store.approvals import approvals
+from checkrein.store.database import let_others_write
+from checkrein.store.run_pages import PAGE_ROWS, run_pages
 from checkrein.store.schema import metadata
 from checkrein.store.session import Session
 from checkrein.store.statement import Statement
@@ -21,7 +22,6 @@ T = TypeVar("T")
 
 # If the process that prunes dies, another takes over after this long.
 LEASE_SECONDS = 60
-PAGE_ROWS = 200
 
 schedule = Table(  # one row
     "prune_schedule",
@@ -39,9 +39,6 @@ _RELEASE = Statement(_mine.values(held_until=0))
 _FINISH = Statement(_mine.values(finished=bindparam("now")))
 
 _run = runs.runs.c
-_RUNS_AFTER = Statement(
-    select(runs.runs).where(_run.id > bindparam("after")).order_by(_run.id).limit(PAGE_ROWS)
-)
 _FORGET_RUN = Statement(runs.runs.delete().where(_run.id == bindparam("run")))
 _expired = select(approvals.c.id).where(approvals.c.expires <= bindparam("now")).limit(PAGE_ROWS)
 _DROP_APPROVALS = Statement(approvals.delete().where(approvals.c.id.in_(_expired.correlate(None))))
@@ -53,7 +50,9 @@ class Pruning:
     def __init__(self, store: Store, settings: Retention, clock: Callable[[], float]) -> None:
         self._store, self._settings, self._clock = store, settings, clock
         self._me = secrets.token_hex(8)
-        self.removed = Counter(idle_runs=0, ended_runs=0, run_labels=0, approvals=0, audit_records=0)
+        self.removed = Counter(
+            idle_runs=0, ended_runs=0, run_labels=0, approvals=0, counters_and_keys=0, audit_records=0
+        )
 
     def due(self, session: Session) -> float:
         [(finished, held_until)] = session.rows(_SCHEDULE)
@@ -72,33 +71,34 @@ class Pruning:
 
         return self._store.write(take)
 
-    def steps(self) -> Generator[None, None, None]:
-        """Prune, and yield between steps. Closing the iterator gives up the turn."""
-        from checkrein.store import controls_upkeep
-
-        now = self._clock()
+    def run(self, go_on: Callable[[], bool] = lambda: True) -> None:
+        """Prune, then give up the turn. `go_on` is asked between steps; a pass that it stops stays due."""
         try:
-            yield from self._prune_runs(now)
-            while dropped := self._write(lambda session: session.change(_DROP_APPROVALS, now=now)):
-                self.removed["approvals"] += dropped
-                yield
-            self._write(lambda session: controls_upkeep.prune(session, now))
-            if self._settings.audit_days:
-                yield
-                before = datetime.fromtimestamp(now - self._settings.audit_days * DAY, UTC)
-                self.removed["audit_records"] += self._store.audit.prune(before)
-            self._store.write(lambda session: session.change(_FINISH, me=self._me, now=now))
+            for _ in self._steps(self._clock()):
+                let_others_write()
+                if not go_on():
+                    break
         finally:
             self._store.write(lambda session: session.change(_RELEASE, me=self._me))
 
+    def _steps(self, now: float) -> Iterator[None]:
+        yield from self._prune_runs(now)
+        while dropped := self._write(lambda session: session.change(_DROP_APPROVALS, now=now)):
+            self.removed["approvals"] += dropped
+            yield
+        self.removed["counters_and_keys"] += self._write(lambda session: controls_upkeep.prune(session, now))
+        if self._settings.audit_days:
+            yield
+            before = now - self._settings.audit_days * DAY
+            self.removed["audit_records"] += self._store.audit.prune(before)
+        self._store.write(lambda session: session.change(_FINISH, me=self._me, now=now))
+
     def _prune_runs(self, now: float) -> Iterator[None]:
-        after = ""
-        while page := self._store.read(partial(Session.rows, statement=_RUNS_AFTER, after=after)):
-            for row in map(runs.RunRow._make, page):
+        for page in run_pages(self._store):
+            for row in page:
                 if _outlived(row, self._settings, now):
                     self.removed.update(self._write(partial(self._prune_run, run=row.id, now=now)))
                     yield
-            after = row.id
             self._write(lambda session: None)  # renews the turn
             yield
 

@@ -2,9 +2,12 @@
 
 from sqlalchemy import BigInteger, Column, Index, Table, Text, bindparam, func, select
 
+from checkrein.core.errors import UsageError
 from checkrein.spec.retention import Retention
 from checkrein.store import Store, runs
 from checkrein.store.approvals import approvals
+from checkrein.store.controls_upkeep import erase_run
+from checkrein.store.idempotency import idempotency_keys
 from checkrein.store.schema import metadata
 from checkrein.store.session import Session
 from checkrein.store.statement import Statement
@@ -25,6 +28,7 @@ _USED = Statement(select(usage.c.size).where(usage.c.tenant == bindparam("tenant
 _TOTAL = Statement(select(func.sum(_run.size)).where(func.coalesce(_run.tenant, "") == bindparam("tenant")))
 _TRACK = Statement(usage.insert())
 _DROP_APPROVALS = Statement(approvals.delete().where(approvals.c.run == bindparam("run")))
+_KEYS = Statement(select(idempotency_keys.c.run).where(idempotency_keys.c.run == bindparam("run")).limit(1))
 _DROP_OLDER = Statement(
     runs.entries.delete().where(_entry.run == bindparam("run"), _entry.seq < bindparam("first"))
 )
@@ -39,7 +43,7 @@ _START_AT = Statement(
 
 
 def has_quotas(settings: Retention) -> bool:
-    return settings.has_quotas
+    return settings.quota_bytes is not None or bool(settings.tenant_quota_bytes)
 
 
 def over_quota(session: Session, settings: Retention, tenant: str | None, more: int) -> bool:
@@ -72,12 +76,14 @@ def finish_run(session: Session, settings: Retention, run_id: str, now: float) -
 
 def delete_run(store: Store, run_id: str, *, by: str) -> None:
     """Erase a run's content everywhere. Its owner, its labels and its audit records stay."""
-    from checkrein.store.controls_upkeep import erase_run
 
     def erase(session: Session) -> None:
         row = runs.find(session, run_id)
+        # A run in memory has no row, but may have left approvals or results.
+        had_approvals = session.change(_DROP_APPROVALS, run=run_id)
+        if not (row or had_approvals or session.rows(_KEYS, run=run_id)):
+            raise UsageError("Nothing is stored for a run with this id. `checkrein runs list` shows the ids.")
         runs.erase(session, run_id)
-        session.change(_DROP_APPROVALS, run=run_id)
         erase_run(session, run_id)
         store.audit.append(
             {"type": "run", "outcome": "deleted", "run": run_id, "tenant": row and row.tenant, "by": by}

@@ -98,8 +98,12 @@ def _encode(value: object) -> bytes:
     except UnicodeEncodeError:
         raise UsageError("The secret is not UTF-8 text. Encode a binary one as base64.") from None
     if len(encoded) > MAX_SECRET_BYTES:
-        raise UsageError(f"The secret is larger than {MAX_SECRET_BYTES:,} bytes.")
+        raise too_large()
     return encoded
+
+
+def too_large() -> UsageError:
+    return UsageError(f"The secret is larger than {MAX_SECRET_BYTES:,} bytes.")
 
 
 def _unknown(name: str) -> UsageError:

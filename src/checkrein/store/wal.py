@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from checkrein.core.errors import StoreError
 from checkrein.store import Store
-from checkrein.store.database import LOCK_WAIT_SECONDS
+from checkrein.store.database import LOCK_WAIT_SECONDS, let_others_write
 from checkrein.store.sqlite import Sqlite
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def empty_wal(store: Store) -> None:
                 "The change is made, but another connection is reading the store, so encrypted copies of what "
                 "was removed remain in its write-ahead log. Run `checkrein store prune` when that reader is done."
             )
-        time.sleep(0.005)
+        let_others_write()
 
 
 def _is_blocked(session: "Session") -> bool:
