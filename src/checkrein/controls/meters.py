@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from checkrein.controls.units import from_parts, to_parts
 from checkrein.core.claim import Claim
 from checkrein.core.decision import Reason, Verdict
-from checkrein.spec.controls import Allowance, Budget, Per
+from checkrein.spec.controls import UNITS, Allowance, Budget, Per
 from checkrein.spec.load import Spec
 from checkrein.spec.nodes import KeyPath
 from checkrein.store import counters
@@ -18,7 +18,6 @@ from checkrein.store.session import Session
 
 Usage = Mapping[str, int]  # parts of each unit
 
-_UNITS = ("calls", "amount", "money", "tokens", "seconds")
 _SLIDING = {"second": 1, "minute": 60, "hour": 3600}
 _SLOTS = 60  # of a sliding window; each is one row
 
@@ -73,7 +72,7 @@ def meters_of(spec: Spec, name: str, path: KeyPath, allowance: Allowance) -> lis
     scope = ("" if per == "all" else f" per {per}") + (f" every {every}" if every else "")
     window = every and _SLIDING.get(every, every)
     meters = []
-    for unit in _UNITS:
+    for unit in UNITS:
         if (written := getattr(allowance, unit, None)) is not None:
             cap = to_parts(unit, written)
             reason = Reason(

@@ -1,6 +1,6 @@
 """How often, how much and how many times: limits, budgets, idempotency and the breaker."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
@@ -9,6 +9,8 @@ from checkrein.spec.section import Section, Text, Tighter
 # Counters are 64-bit integers, of billionths for money and of millionths for amounts.
 MAX_MONEY = 10**9
 MAX_COUNT = 10**12
+
+UNITS = ("calls", "amount", "money", "tokens", "seconds")
 
 Per = Literal["turn", "run", "principal", "agent", "tenant", "all"]
 Every = Literal["second", "minute", "hour", "day", "month"]
@@ -27,6 +29,16 @@ class Allowance(Section):
     @property
     def holder(self) -> Per:
         return self.per or ("all" if self.every else "run")
+
+
+A = TypeVar("A", bound=Allowance)
+
+
+def caps_something(allowance: A) -> A:
+    units = [unit for unit in UNITS if unit in type(allowance).model_fields]
+    if allowance.model_fields_set.isdisjoint(units):
+        raise ValueError("Nothing is capped.", f"Set one of: {', '.join(units)}.")
+    return allowance
 
 
 class Limit(Allowance):

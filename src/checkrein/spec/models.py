@@ -3,11 +3,22 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
-from checkrein.spec.controls import Breaker, Budget, Idempotency, Limit, Money, Price, SharedLimit
+from checkrein.spec.controls import (
+    Breaker,
+    Budget,
+    Idempotency,
+    Limit,
+    Money,
+    Price,
+    SharedLimit,
+    caps_something,
+)
 from checkrein.spec.retention import Retention
+from checkrein.spec.schemas import missing_argument, schema_fault
 from checkrein.spec.section import Section, Text, Tighter
+from checkrein.spec.spelling import slip_of, suggest
 
 
 def _well_formed(digest: str) -> str:
@@ -68,8 +79,8 @@ class Manifest(Section):
     secret: Annotated[list[Text], Tighter.MORE] = []
 
     timeout: Annotated[float | None, Field(ge=0.001, le=86400, allow_inf_nan=False), Tighter.LOWER] = None
-    retries: Annotated[int, Field(ge=0, le=10), Tighter.LOWER] = 0
     idempotent: Annotated[bool, Tighter.LOWER] = False
+    retries: Annotated[int, Field(ge=0, le=10), Tighter.LOWER] = 0
     idempotency: Annotated[bool | Idempotency, Tighter.NEITHER] = False
     limits: Annotated[Limit | list[Limit], Tighter.NEITHER] = []
     cost: Annotated[Money, Tighter.HIGHER] = 0.0
@@ -82,6 +93,40 @@ class Manifest(Section):
     @property
     def each_limit(self) -> list[Limit]:
         return self.limits if isinstance(self.limits, list) else [self.limits]
+
+    # `info.data` holds the valid keys above this one. A layer without `effect` is only part of a manifest.
+    @field_validator("retries")
+    @classmethod
+    def _only_where_safe(cls, retries: int, info: ValidationInfo) -> int:
+        if retries and info.data.get("effect", "read") != "read" and info.data.get("idempotent") is False:
+            raise ValueError(
+                "A retry could repeat this tool's side effect.",
+                "Remove `retries`, or write `idempotent: true` if two calls have the effect of one.",
+            )
+        return retries
+
+    @field_validator("idempotency")
+    @classmethod
+    def _key_in_schema(cls, rule: bool | Idempotency, info: ValidationInfo) -> bool | Idempotency:
+        schema = info.data.get("args_schema")
+        if isinstance(rule, Idempotency) and rule.key and schema and not schema_fault(schema):
+            for argument in rule.key:
+                if missing := missing_argument(schema, argument):
+                    suggestion = suggest(*missing, "Otherwise add it to the schema.")
+                    raise ValueError(f"The tool's schema has no argument `{argument}`.", suggestion)
+        return rule
+
+    @field_validator("limits")
+    @classmethod
+    def _countable(cls, limits: Limit | list[Limit], info: ValidationInfo) -> Limit | list[Limit]:
+        effect, named = info.data.get("effect"), info.data.get("amount", "") is not None
+        for limit in limits if isinstance(limits, list) else [limits]:
+            if caps_something(limit).amount is not None and effect and (effect == "read" or not named):
+                raise ValueError(
+                    "There is no amount to add up.",
+                    "Name the argument under the tool's `amount`. A read has none.",
+                )
+        return limits
 
 
 class Agent(Section):
@@ -157,13 +202,25 @@ class Settings(Section):
     policy: PolicySettings = PolicySettings()
     approvals: Approvals = Approvals()
     idempotency: IdempotentTools = IdempotentTools()
-    limits: Annotated[dict[Text, SharedLimit], Tighter.MORE] = {}
-    budgets: Annotated[dict[Text, Budget], Tighter.MORE] = {}
+    limits: Annotated[dict[Text, Annotated[SharedLimit, AfterValidator(caps_something)]], Tighter.MORE] = {}
+    budgets: Annotated[dict[Text, Annotated[Budget, AfterValidator(caps_something)]], Tighter.MORE] = {}
     prices: Annotated[dict[Text, Price], Tighter.NEITHER] = {}
     unpriced_models: Annotated[Literal["report", "deny"], Tighter.HIGHER] = "deny"
     breaker: Annotated[Breaker | None, Tighter.NEITHER] = None
     retention: Retention = Retention()
     require: Require = Require()
+
+    @field_validator("limits")
+    @classmethod
+    def _servers_spelt_right(
+        cls, limits: dict[str, SharedLimit], info: ValidationInfo
+    ) -> dict[str, SharedLimit]:
+        """A decorator may still declare a server's tools, so only a likely slip fails."""
+        servers = {name.partition("__")[0] for name in info.data.get("tools", ()) if "__" in name}
+        for limit in limits.values():
+            if limit.server and (meant := slip_of(limit.server, servers)):
+                raise ValueError(f"Unknown server `{limit.server}`.", f"Write `{meant}`.")
+        return limits
 
 
 class Document(Settings):
