@@ -27,14 +27,6 @@ def _seconds(text: str) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-State = Annotated[
-    str | None,
-    typer.Option(
-        metavar="FOLDER|URL",
-        help="A folder or a postgresql:// URL. Default: CHECKREIN_STATE, else the user's.",
-    ),
-]
-UnusedSpec = Annotated[str | None, typer.Option("--spec", hidden=True)]  # so that scripts can always pass it
 Run = Annotated[str | None, typer.Option("--run", metavar="ID", help="Only this run's records.")]
 Tenant = Annotated[str | None, typer.Option("--tenant", metavar="NAME", help="Only this tenant's records.")]
 Since = Annotated[
@@ -48,13 +40,13 @@ app = typer.Typer(no_args_is_help=True, help="Read, verify or export the audit l
 
 @app.command("list")
 def list_records(
-    state: State = None,
+    state: options.State = None,
     run: Run = None,
     tenant: Tenant = None,
     since: Since = None,
     until: Until = None,
     limit: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only the newest N.")] = None,
-    spec: UnusedSpec = None,
+    spec: options.UnusedSpec = None,
     as_json: options.Json = False,
 ) -> None:
     """Print the records, oldest first."""
@@ -68,12 +60,12 @@ def list_records(
 
 @app.command()
 def export(
-    state: State = None,
+    state: options.State = None,
     run: Run = None,
     tenant: Tenant = None,
     since: Since = None,
     until: Until = None,
-    spec: UnusedSpec = None,
+    spec: options.UnusedSpec = None,
 ) -> None:
     """Print the records as JSON Lines, then verify the chain."""
     with _opened(state) as store:
@@ -83,7 +75,7 @@ def export(
 
 
 @app.command()
-def checkpoint(state: State = None, spec: UnusedSpec = None) -> None:
+def checkpoint(state: options.State = None, spec: options.UnusedSpec = None) -> None:
     """Verify the chain and print a signed statement of where it ends. Keep that somewhere else."""
     with _opened(state) as store:
         say(store.audit.checkpoint())
@@ -91,7 +83,7 @@ def checkpoint(state: State = None, spec: UnusedSpec = None) -> None:
 
 @app.command()
 def verify(
-    state: State = None,
+    state: options.State = None,
     checkpoint: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also show whether the log was cut since this one.")
     ] = None,
@@ -99,7 +91,7 @@ def verify(
     tenant: Tenant = None,
     since: Since = None,
     until: Until = None,
-    spec: UnusedSpec = None,
+    spec: options.UnusedSpec = None,
     as_json: options.Json = False,
 ) -> None:
     """Check that no record was edited, moved or removed. All are checked; filters count those that match."""

@@ -47,7 +47,7 @@ class AuditTable:
 
     def append(self, body: bytes) -> None:
         if not (self._session.writes_alone and self._insert_if_next(body)):
-            self._session.transaction(lambda _: self._insert_if_next(body) or self._insert_last(body))
+            self._session.transaction(lambda _: self._insert_last(body))
 
     def forget_head(self) -> None:
         self._head = None
@@ -93,6 +93,8 @@ class AuditTable:
         return bool(added)
 
     def _insert_last(self, body: bytes) -> None:
+        if self._insert_if_next(body):
+            return
         seq, mac = link = next_link(self._session.keys.audit_chain, self._stored_head(), body)
         self._session.change(_INSERT, seq=seq, body=body, mac=mac)
         self._head = link

@@ -29,8 +29,8 @@ class Session:
         self.committing = False
         with ExitStack() as on_failure:
             self.connection = on_failure.enter_context(backend.connect(create=create))
-            self._driver: Any = self.connection.connection.driver_connection
-            self._cursor, self._dialect = self._driver.cursor(), self.connection.dialect
+            driver: Any = self.connection.connection.driver_connection
+            self._cursor, self._dialect = driver.cursor(), self.connection.dialect
             self.audit = AuditTable(self)
             revision = self._revision()
             if revision is None and not create:
