@@ -1,0 +1,50 @@
+"""A copy of each release's store opens, and all that it holds still counts."""
+
+import re
+import shutil
+from decimal import Decimal
+
+import pytest
+
+from tests.durability.make_store import MASTER_KEY, OWNER, STORES, open_guard
+from tests.durability.shop import attempt, effect, effects
+
+each_store = pytest.mark.parametrize("kept", sorted(STORES.iterdir()), ids=lambda folder: folder.name)
+
+
+@each_store
+def test_it_opens_whole(kept, tmp_path, monkeypatch):
+    monkeypatch.setenv("CHECKREIN_MASTER_KEY", MASTER_KEY)
+    checkpoint = (kept / "checkpoint.txt").read_text()
+    with open_guard(shutil.copytree(kept, tmp_path / "state")) as guard:
+        audit = guard.store.audit
+        assert audit.verify(checkpoint) == 7
+        assert [record.get("verdict") or record["outcome"] for record in audit.records(run="orders")] == [
+            *["allow", "ok"] * 2,
+            "ask",
+        ]
+        assert guard.secrets.get("greeting") == "good morning"
+        assert attempt(guard.run("Read.", tenant="closed"), "read", {}) == "switch.stopped"
+
+        run = guard.run(**OWNER)
+        assert run.last == 5
+        assert run.check("send", {"to": "ana@example.org"}).verdict == "allow"
+        assert run.check("send", {"to": "eve@stranger.example"}).verdict == "ask"
+
+        assert run.call("pay", {"order": 1}, effect) == {"receipt": "R-1"}
+        assert [balance.used for balance in guard.budgets.balances()] == [Decimal(2)]
+        assert [attempt(run, "pay", {"order": order}) for order in (3, 4)] == ["ran", "budget.money"]
+
+        (request,) = guard.approvals.pending()
+        guard.approvals.approve(request.id, by="bo")
+        assert [attempt(run, "refund", request.args) for _ in range(2)] == ["ran", "approval.required"]
+        assert effects() == [{"order": 3}, {"order": 2}]
+        assert audit.verify(checkpoint) == 17
+
+
+@each_store
+def test_it_holds_no_key_and_no_path(kept):
+    assert sorted(file.name for file in kept.iterdir()) == ["checkpoint.txt", "checkrein.db"]
+    content = (kept / "checkrein.db").read_bytes()
+    assert MASTER_KEY.encode() not in content
+    assert re.findall(rb"/[a-z]{3,}/[a-z]+", content) == []
