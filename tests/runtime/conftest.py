@@ -4,6 +4,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 from checkrein import Guard
+from checkrein.spec.load import load_spec
+from checkrein.store import Store
 
 TOOLS = {
     "read": {"effect": "read"},
@@ -63,3 +65,27 @@ def trail():
 @pytest.fixture
 def codes():
     return lambda decision: [reason.code for reason in decision.objections]
+
+
+class Clock:
+    now = 1_900_000_000.0
+
+    def __call__(self):
+        return self.now
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def process(state, clock):
+    """Each guard that this makes stands for another process on one store."""
+    with ExitStack() as stack:
+
+        def process(**spec):
+            guard = Guard(load_spec({"tools": TOOLS, **spec}), Store(state), clock=clock)
+            return stack.enter_context(closing(guard))
+
+        yield process

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from checkrein import ApprovalRequired, Denied
+from checkrein import ApprovalRequired, Denied, StoreError
 from checkrein.core.values import MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH, MAX_RESULT_BYTES
 from checkrein.store import database
 
@@ -156,10 +156,11 @@ def test_a_locked_store_does_not_use_up_an_approval(guard, trail, locked):
     run = guard.run()
     with pytest.raises(ApprovalRequired) as asked:
         run.begin("refund", {})
-    with locked():
+    with locked(), pytest.raises(StoreError, match="locked"):
         guard.approvals.approve(asked.value.approval_id, by="kim")
-        with pytest.raises(Denied, match="locked"):
-            run.begin("refund", {})
+    guard.approvals.approve(asked.value.approval_id, by="kim")
+    with locked(), pytest.raises(Denied, match="locked"):
+        run.begin("refund", {})
     run.begin("refund", {})
     assert trail(guard) == ["ask", "approved", "deny", "allow"]
 

@@ -120,3 +120,12 @@ def test_visible(text, shown):
 
 def test_a_real_escape_and_its_spelling_look_different():
     assert (quoted("\u200b"), quoted(r"\u200b")) == (r'"\u200b"', r'"\\u200b"')
+
+
+def test_where_a_second_person_is_needed_the_login_name_answers(monkeypatch):
+    monkeypatch.setenv("LOGNAME", "ana")
+    program = PROGRAM.replace('agent="mailer"', "second_person=True").replace("answer.remember", "answer.by")
+    monkeypatch.setitem(globals(), "PROGRAM", program.replace("remember=", "by="))
+    terminal = Terminal("send")
+    terminal.answer(b"y\n")
+    assert terminal.finish() == ["send approved=True by=ana"]

@@ -79,6 +79,8 @@ class Answer:
             raise UsageError("`approved` and `remember` are True or False.")
         if not isinstance(self.by, str | None):
             raise UsageError("`by` is the approver's name, as a string.")
+        if not isinstance(self.note, str):
+            raise UsageError("`note` is a string.")
 
     @classmethod
     def approve(cls, *, by: str | None = None, roles: Collection[str] = (), remember: bool = False) -> Self:

@@ -1,8 +1,7 @@
 """Takes one call to a permit, by way of the approver if it asks."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from checkrein.core.approval import Answer, ApprovalRequest, Approver
@@ -12,7 +11,7 @@ from checkrein.runtime.approvals import Unqualified, Waiting
 from checkrein.runtime.permit import Permit
 from checkrein.runtime.pipeline import Attempt, Pipeline
 from checkrein.runtime.reasons import failure
-from checkrein.runtime.waiting import call_async, call_blocking
+from checkrein.runtime.waiting import call_async, call_blocking, finish_in_thread
 
 # An approver that keeps editing, or a run that keeps giving new reasons, ends in a pending approval.
 _MOST_QUESTIONS = 8
@@ -28,18 +27,30 @@ class Admission:
     _questions: int = 0
 
     def wait(self) -> Permit:
-        while isinstance(step := self._advance(), ApprovalRequest):
-            with self._asking(step) as approver:
-                self.answer = call_blocking(approver, step)
+        while not isinstance(step := self._advance(), Permit):
+            approver, request = step
+            try:
+                self.answer = call_blocking(approver, request)
+            except Exception as error:  # noqa: BLE001 - it becomes the answer, which denies
+                self.answer = error
+            except BaseException:  # interrupted: nobody is left to use the approval
+                self._withdraw(request)
+                raise
         return step
 
     async def await_permit(self) -> Permit:
-        while isinstance(step := await asyncio.to_thread(self._advance), ApprovalRequest):
-            with self._asking(step) as approver:
-                self.answer = await call_async(approver, step)
+        while not isinstance(step := await asyncio.to_thread(self._advance), Permit):
+            approver, request = step
+            try:
+                self.answer = await call_async(approver, request)
+            except Exception as error:  # noqa: BLE001 - as above
+                self.answer = error
+            except BaseException:
+                await finish_in_thread(self._withdraw, request)
+                raise
         return step
 
-    def _advance(self) -> Permit | ApprovalRequest:
+    def _advance(self) -> Permit | tuple[Approver, ApprovalRequest]:
         """The permit, or the next question for the approver. Raises Denied or ApprovalRequired."""
         step = self._resume(self._waiting) if self._waiting else self._admit()
         if not isinstance(step, Waiting):
@@ -47,19 +58,7 @@ class Admission:
         self._waiting, self._questions = step, self._questions + 1
         if self.approver is None or self._questions > _MOST_QUESTIONS:
             raise ApprovalRequired(step.request.decision, step.request.id)
-        return step.request
-
-    @contextmanager
-    def _asking(self, request: ApprovalRequest) -> Iterator[Approver]:
-        """Whatever the approver raises becomes its answer, which denies."""
-        if self.approver is not None:
-            try:
-                yield self.approver
-            except Exception as error:  # noqa: BLE001
-                self.answer = error
-            except BaseException:  # cancelled or interrupted: nobody is left to use the approval
-                self._withdraw(request)
-                raise
+        return self.approver, step.request
 
     def _admit(self) -> Permit | Waiting:
         attempt = self.attempt

@@ -90,7 +90,7 @@ class Approvals:
             if answer.approved:
                 _qualify(request, answer)
             _table().answer(session, row, encoded)
-            self._store.audit.append(answer_record(request, answer))
+            self._store.audit.append(answer_record(request, Answer.decode(encoded)))
 
         self._store.write(work)
 
@@ -111,8 +111,9 @@ class Approvals:
         An approval or an edit is followed even if the call no longer asks. A rejection is not.
         """
         table, asks = _table(), decision.verdict is Verdict.ASK
-        bound = [history.caller.tenant, history.id, call.agent, tool.digest, call.args]
-        key = session.keys.hash(orjson.dumps(bound, option=orjson.OPT_SORT_KEYS))
+        caller, args = history.caller, _canonical(call.args)
+        bound = [caller.tenant, caller.principal, history.id, call.agent, tool.digest]
+        key = session.keys.hash(orjson.dumps(bound) + args)
         if row := table.by_call(session, key, self._clock()):
             request, answer = ApprovalRequest.decode(row.request), row.answer and Answer.decode(row.answer)
             if row.call != key:
@@ -122,7 +123,7 @@ class Approvals:
             if answer and not answer.approved and asks:
                 return Answered(request, answer)
             table.remove(session, row.id)
-            if answer and answer.approved and answer.args not in (None, call.args):
+            if answer and answer.approved and answer.args is not None and _canonical(answer.args) != args:
                 return Edited(answer.args, original or key)
             if answer and answer.approved and request.covers(decision):
                 return Answered(request, answer)
@@ -167,6 +168,11 @@ class Approvals:
         if row is None or row.answer is not None:
             raise UsageError("No approval with this id is waiting: it is unknown, answered or expired.")
         return row
+
+
+def _canonical(args: Mapping[str, Any]) -> bytes:
+    """Unlike `==`, this tells `1` from `true`."""
+    return orjson.dumps(args, option=orjson.OPT_SORT_KEYS)
 
 
 def _qualify(request: ApprovalRequest, answer: Answer) -> None:

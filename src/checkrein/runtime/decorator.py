@@ -1,5 +1,6 @@
 """`@guard.tool`: turns a Python call into a call of the current run."""
 
+import asyncio
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,8 +9,8 @@ from typing import Any
 
 from checkrein.core.errors import UsageError
 from checkrein.core.values import Unreadable
+from checkrein.runtime.handling import CURRENT, Frame
 from checkrein.runtime.pipeline import Pipeline
-from checkrein.runtime.run import CURRENT, Frame
 from checkrein.runtime.signature import ToolSignature
 
 
@@ -28,11 +29,13 @@ class Declared:
         def guarded(*args: Any, **kwargs: Any) -> Any:
             if frame := self._frame():
                 return frame.run.call(name, *self._translate(args, kwargs), agent=frame.agent)
+            self._outside_run()
             return function(*args, **kwargs)
 
         async def guarded_async(*args: Any, **kwargs: Any) -> Any:
             if frame := self._frame():
                 return await frame.run.acall(name, *self._translate(args, kwargs), agent=frame.agent)
+            await asyncio.to_thread(self._outside_run)
             return await function(*args, **kwargs)
 
         def unguard(handler: Any, pipeline: Pipeline, tool: str) -> Any:
@@ -47,16 +50,17 @@ class Declared:
         return wrapper
 
     def _frame(self) -> Frame | None:
-        """The current run of this tool's guard. Only in observe mode may there be none."""
+        """The current run of this tool's guard."""
         frame = CURRENT.get()
         while frame and frame.run.pipeline is not self.pipeline:
             frame = frame.outer
-        if frame:
-            return frame
+        return frame
+
+    def _outside_run(self) -> None:
+        """Only observe mode lets the call go on."""
         denial = self.pipeline.outside_run(self.name)
         if self.pipeline.enforce:
             raise denial
-        return None
 
     def _translate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Callable[..., Any]]:
         try:

@@ -13,11 +13,13 @@ import orjson
 
 from checkrein.core.caller import Caller
 from checkrein.core.errors import StoreError, UsageError
+from checkrein.core.graph import PRIVATE, UNTRUSTED, Labels
 from checkrein.core.values import snapshot
 from checkrein.runtime.entry import Entry, message
+from checkrein.runtime.handling import CURRENT
 from checkrein.runtime.history import History, Setting
 from checkrein.runtime.pipeline import Pipeline
-from checkrein.runtime.run import CURRENT, Run
+from checkrein.runtime.run import Run
 from checkrein.spec.models import Settings
 
 # Stored runs whose history is kept at hand, so that opening one again reads only what is new.
@@ -50,8 +52,7 @@ class Opener:
         )
         history = self._history(id, caller, facts, above)
         history.public |= above.is_public(agent)
-        labels = above.graph.labels if event is None or above.lost else above.graph.events[event - 1].labels
-        return history, [Entry("inherit", labels=labels)]
+        return history, [Entry("inherit", labels=_inherited(parent, event))]
 
     def begin(
         self,
@@ -72,7 +73,7 @@ class Opener:
                 entries.append(replace(message("user", prompt, agent), relayed=len(history.runs) > 1))
             entries += [message("context", item, agent) for item in context]
             try:
-                if entries:
+                if entries or (history.stored and not history.stored.exists):  # opening it makes it ours
                     recorder.add(history, *entries)
             except StoreError:
                 if history.stored:  # every call is denied until these are in the store
@@ -96,6 +97,16 @@ class Opener:
             if len(self._cached) > _CACHED_RUNS:
                 self._cached.popitem(last=False)
         return history
+
+
+def _inherited(parent: Run, event: int | None) -> Labels:
+    """The labels of the call that starts a child, or else of all that its parent has read, in any process."""
+    above = parent.history
+    if event is not None and not above.lost:
+        return above.graph.events[event - 1].labels
+    with above.lock:
+        unreachable = parent.pipeline.catch_up(above)
+        return above.graph.labels.union((UNTRUSTED, PRIVATE) if unreachable else ())
 
 
 def _calling_run() -> tuple[Run | None, str | None, int | None]:

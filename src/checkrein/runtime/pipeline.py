@@ -222,8 +222,9 @@ class Pipeline:
     ) -> Answered | Waiting | Edited | Denied | None:
         """The approval step. It lets the call go on by giving an approval or None, and records anything else."""
         history, tool = attempt.history, self.tools.describe(call.tool)
-        if decision.verdict is Verdict.ASK and call.agent in self._unattended:
-            entries.append(refusal_entry(call, decision, tool.origins(call, history)))
+        acting_for = (call.agent, history.caller.agent, *history.caller.delegators)
+        if decision.verdict is Verdict.ASK and not self._unattended.isdisjoint(acting_for):
+            entries.append(refusal_entry(call, decision, history))
             decision = Decision.of([UNATTENDED, *decision.reasons])
         if decision.verdict is Verdict.DENY:
             self.journal.decision(history, call, decision, wait=True)

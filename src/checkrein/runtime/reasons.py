@@ -47,13 +47,14 @@ def failure(error: Exception) -> Reason:
     )
 
 
-def withheld(fault: Exception | None) -> Denied:
+def withheld(fault: Exception | None, *, failed: bool) -> Denied:
     if isinstance(fault, StoreError):
         cause = f"could not be stored. {str(fault).rstrip('.')}"
     else:
         cause = str(fault) if isinstance(fault, Unreadable) else f"could not be read ({type(fault).__name__})"
+    what = "failed, and its error" if failed else "succeeded, but its result"
     return Denied.because(
         "result.withheld",
-        f"The call succeeded, but its result is withheld: it {cause}.",
+        f"The call {what} is withheld: it {cause}.",
         suggestion="Do not repeat a side effect. For a read, ask for less at a time.",
     )

@@ -58,11 +58,8 @@ class Recorder:
 
         It is told whether other processes have changed the history since the last `sync`.
         """
-        stored, entries, length = (
-            history.stored,
-            list[Entry](),
-            history.stored.length if history.stored else 0,
-        )
+        stored, entries = history.stored, list[Entry]()
+        length = stored.length if stored else 0
 
         def whole(session: "Session") -> T:
             entries.clear()
@@ -73,7 +70,7 @@ class Recorder:
             now = self._clock()
             for entry in entries:
                 entry.time = now
-            if stored and entries:
+            if stored:
                 stored.save(session, entries)
             return result
 
@@ -84,18 +81,25 @@ class Recorder:
             history.apply(entry)
         return result
 
-    def end(self, history: History) -> None:
-        """Close the run, and keep of it only what the spec says to."""
+    def end(self, history: History) -> list[Entry]:
+        """Close the run, keep of it only what the spec says to, and return its refusals."""
 
-        def work(session: "Session") -> None:
-            from checkrein.store import retention, runs
+        def work(session: "Session") -> list[Entry]:
+            from checkrein.store import retention
 
-            runs.end(session, history.id, self._clock())
+            if history.stored:
+                history.stored.refresh(session)
+                history.stored.save(session, ())
             retention.finish_run(session, self._retention, history.id, self._clock())
+            return history.refusals
 
         history.closed = True
-        if history.stored or history.asked:
-            self._store.write(work)
+        try:
+            return self._store.write(work) if history.stored or history.asked else history.refusals
+        except StoreError:
+            if self._enforce:
+                raise
+            return history.refusals
 
     def _detach(self, history: History) -> None:
         if stored := history.stored:

@@ -53,8 +53,9 @@ def release(
             fault = problem
     if not recorded:
         pipeline.journal.outcome(history, call, admitted.id, outcome(), error, wait=False)
-    if outcome() == "withheld":
-        raise withheld(fault)
+    # An error's text is content too: no other process would know that the model had read it.
+    if outcome() == "withheld" or (outcome() == "error" and isinstance(fault, StoreError)):
+        raise withheld(fault, failed=failed) from None
 
 
 def _commit(pipeline: Pipeline, history: History, entry: Entry, work: "Work[None]") -> bool:

@@ -1,14 +1,8 @@
 """A run: one task or conversation, and the calls made in it."""
 
-import asyncio
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from contextvars import ContextVar
-from functools import partial
-from types import CoroutineType
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, Unpack
-
-import orjson
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from checkrein.core.approval import Approver, Origin
 from checkrein.core.call import Call
@@ -17,14 +11,12 @@ from checkrein.core.errors import UsageError
 from checkrein.core.graph import UNTRUSTED, Inputs
 from checkrein.runtime.admission import Admission
 from checkrein.runtime.entry import Entry, message
-from checkrein.runtime.execution import aexecute, execute
+from checkrein.runtime.handling import CURRENT, Frame, ahandle, handle
 from checkrein.runtime.history import History
 from checkrein.runtime.permit import Permit
 from checkrein.runtime.pipeline import Attempt, Pipeline
 from checkrein.runtime.release import ending
 from checkrein.runtime.unattended import Refusal
-from checkrein.runtime.waiting import call_async
-from checkrein.spec.models import Manifest
 
 if TYPE_CHECKING:
     from checkrein.controls.hold import Cost, Hold
@@ -34,22 +26,6 @@ log = logging.getLogger("checkrein")
 
 Arguments = Mapping[str, Any] | str | bytes
 Ids = Iterable[int] | None
-
-
-class Frame(NamedTuple):
-    """The run that code is in, and the call if it is in a tool's handler."""
-
-    run: "Run"
-    permit: Permit | None
-    outer: "Frame | None"
-
-    @property
-    def agent(self) -> str | None:
-        """A tool that a handler calls acts for the same agent."""
-        return self.permit.agent if self.permit else None
-
-
-CURRENT: ContextVar[Frame | None] = ContextVar("checkrein_run", default=None)
 
 
 class Run:
@@ -97,11 +73,8 @@ class Run:
 
     def close(self) -> list[Refusal]:
         """End the run, and return its `refusals`. Later calls in it are denied, in every process."""
-        history = self.history
-        with history.lock:
-            self.pipeline.recorder.sync(history)
-            refusals = self.refusals
-            self.pipeline.recorder.end(history)
+        with self.history.lock:
+            refusals = [Refusal(**entry.content) for entry in self.pipeline.recorder.end(self.history)]
         for refusal in refusals:
             log.warning(
                 "Run %s went without `%s` for lack of approval: %s",
@@ -218,25 +191,7 @@ class Run:
     ) -> Any:
         """Run `handler(**args)` through the whole pipeline, and return the released result."""
         permit = self._admission(tool, args, inputs, agent, takes_replay=True).wait()
-        if replay := permit.admitted.replay:
-            return permit.finish(replay[0])
-        token = CURRENT.set(Frame(self, permit, CURRENT.get()))
-        try:
-            handler = self._unguarded(handler, tool)
-            result = (
-                execute(*self._execution(permit, handler))
-                if self._controlled(permit)
-                else handler(**permit.args)
-            )
-            if type(result) is CoroutineType:
-                result.close()
-                raise UsageError("The handler is async; use `await run.acall(...)`.")
-        except BaseException as error:
-            permit.fail(error)
-            raise
-        finally:
-            CURRENT.reset(token)
-        return permit.finish(result)
+        return handle(self, permit, handler)
 
     async def acall(
         self,
@@ -248,21 +203,7 @@ class Run:
         agent: str | None = None,
     ) -> Any:
         permit = await self._admission(tool, args, inputs, agent, takes_replay=True).await_permit()
-        if replay := permit.admitted.replay:
-            return await asyncio.to_thread(permit.finish, replay[0])
-        token = CURRENT.set(Frame(self, permit, CURRENT.get()))
-        try:
-            handler = self._unguarded(handler, tool)
-            if self._controlled(permit):
-                result = await aexecute(*self._execution(permit, handler))
-            else:
-                result = await call_async(handler, **permit.args)
-        except BaseException as error:
-            await asyncio.shield(asyncio.to_thread(permit.fail, error))
-            raise
-        finally:
-            CURRENT.reset(token)
-        return await asyncio.shield(asyncio.to_thread(permit.finish, result))
+        return await ahandle(self, permit, handler)
 
     def _by_policy(self, kind: str, row: tuple[str, ...], inputs: Ids, agent: str | None) -> Decision:
         with self.history.lock:
@@ -279,27 +220,6 @@ class Run:
     ) -> Admission:
         attempt = Attempt(self.history, tool, args, _listed(inputs), agent or self._agent, takes_replay)
         return Admission(self.pipeline, attempt, self._approver)
-
-    def _controlled(self, permit: Permit) -> bool:
-        return permit.admitted.tool.needs_execute and self.pipeline.enforce
-
-    def _execution(
-        self, permit: Permit, handler: Callable[..., Any]
-    ) -> tuple[Manifest, Callable[..., Any], Callable[[], Any], Callable[[], bool]]:
-        call, tenant = permit.admitted.call, self.history.caller.tenant
-
-        def may_retry() -> bool:
-            return (
-                not self.history.closed
-                and self.pipeline.controls.stopped(call.tool, call.agent, tenant) is None
-            )
-
-        return permit.admitted.tool.manifest, handler, partial(orjson.loads, call.encoded), may_retry
-
-    def _unguarded(self, handler: Callable[..., Any], tool: str) -> Callable[..., Any]:
-        """A decorated tool given as its own handler must not pass the pipeline twice."""
-        unguard = getattr(handler, "__checkrein_unguard__", None)
-        return unguard(handler, self.pipeline, tool) if unguard else handler
 
     def _inputs(self, ids: Ids) -> Inputs:
         return None if ids is None else self.history.graph.resolve(ids)

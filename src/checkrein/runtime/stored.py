@@ -19,7 +19,7 @@ class StoredRun:
     def __init__(self, history: History, settings: Retention) -> None:
         self._history, self._settings = history, settings
         self._has_quotas = retention.has_quotas(settings)
-        self._exists = False
+        self.exists = False
         self.length = 0
         self.unsaved: list[Entry] = []
 
@@ -27,7 +27,7 @@ class StoredRun:
         """Apply what others have added, and say whether there was any."""
         history = self._history
         row = runs.find(session, history.id)
-        existed, self._exists = self._exists, row is not None
+        existed, self.exists = self.exists, row is not None
         if row is None:
             if existed:
                 self._lose("[]", self.length + 1)
@@ -46,13 +46,15 @@ class StoredRun:
         return True
 
     def save(self, session: Session, entries: Sequence[Entry]) -> None:
-        """Add entries, in a transaction that began with `refresh`."""
+        """Add entries, and the run itself if it is new, in a transaction that began with `refresh`."""
+        if self.exists and not entries:
+            return
         history, now = self._history, self._history.setting.clock()
         tenant, length = history.caller.tenant, self.length
         labels = orjson.dumps(
             sorted(history.graph.labels.union(*(entry.labels for entry in entries)))
         ).decode()
-        if not self._exists:
+        if not self.exists:
             runs.create(
                 session,
                 runs.RunRow(
@@ -80,6 +82,9 @@ class StoredRun:
             except Exception:  # noqa: BLE001 - a history that cannot be rebuilt is a lost one
                 self._lose(row.labels, row.length)
                 return
+        # Another process knew of more than these entries hold, so some were rolled back or cut off.
+        if not self._history.graph.labels.issuperset(orjson.loads(row.labels)):
+            self._lose(row.labels, row.length)
 
     def _lose(self, labels: str, length: int) -> None:
         self._history.lose(frozenset(orjson.loads(labels)))

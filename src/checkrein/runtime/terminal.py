@@ -1,5 +1,6 @@
 """Asking a person at a terminal, and showing them an agent's text as text."""
 
+import getpass
 import json
 import re
 import sys
@@ -44,7 +45,8 @@ def terminal_approver(request: ApprovalRequest) -> Answer:
     with _one_at_a_time:
         _discard_typeahead()
         print("", *map(visible, describe_request(request)), sep="\n", file=screen)
-        return _ask(screen)
+        # Where it matters who answers, a fixed name would let the principal approve their own call.
+        return _ask(screen, getpass.getuser() if request.second_person else _APPROVER)
 
 
 def _is_terminal(stream: TextIO | None) -> bool:
@@ -73,17 +75,17 @@ def describe_request(request: ApprovalRequest) -> Iterator[str]:
     yield from (f"  {reason.message} [{reason.code}]" for reason in request.reasons)
 
 
-def _ask(screen: TextIO) -> Answer:
+def _ask(screen: TextIO, by: str) -> Answer:
     while True:
         print(_QUESTION, end="", file=screen, flush=True)
         line = sys.stdin.readline()
         if not line.endswith("\n"):
             print(file=screen)
-            return Answer.reject(by=_APPROVER)
+            return Answer.reject(by=by)
         match line.strip().lower():
             case "y" | "yes":
-                return Answer.approve(by=_APPROVER)
+                return Answer.approve(by=by)
             case "r" | "remember":
-                return Answer.approve(by=_APPROVER, remember=True)
+                return Answer.approve(by=by, remember=True)
             case "" | "n" | "no":
-                return Answer.reject(by=_APPROVER)
+                return Answer.reject(by=by)

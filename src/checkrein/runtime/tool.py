@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 from checkrein.controls.step import Controls
 from checkrein.core.approval import Origin
@@ -17,17 +17,17 @@ from checkrein.runtime.arguments import SchemaStep
 from checkrein.runtime.execution import needs_execute
 from checkrein.runtime.history import History
 from checkrein.runtime.reasons import HISTORY_LOST
+from checkrein.runtime.required import requirements
 from checkrein.runtime.scope import Scope, unusable
 from checkrein.spec.digest import definition_digest
 from checkrein.spec.load import Spec
-from checkrein.spec.models import ByArgument, Manifest, Risk
+from checkrein.spec.models import ByArgument, Manifest
 
 if TYPE_CHECKING:
     from checkrein.policy.engine import Policy
 
 Step = Callable[[Call, History], Sequence[Reason]]
 
-_RISKS = (*get_args(Risk), "never")
 _LABELS = {
     (trusted, private): frozenset([UNTRUSTED] * (not trusted) + [PRIVATE] * private)
     for trusted in (False, True)
@@ -87,21 +87,13 @@ class Tool:
         return self.rules.trust(call, history.memory) if self.rules and self.rules.trusting else None
 
     def _needs_person(self) -> Iterator[Reason]:
-        manifest, approvals = self.manifest, self._spec.settings.approvals
-        risk = manifest.effective_risk
-        if manifest.approval == "always":
-            why, path = "its manifest says so", ("tools", self.name, "approval")
-        elif manifest.effect in approvals.effects:
-            why, path = f"its effect is {manifest.effect}", ("approvals", "effects", "")
-        elif manifest.data_class in approvals.data_classes:
-            why, path = f"its data class is {manifest.data_class}", ("approvals", "data_classes", "")
-        elif _RISKS.index(risk) >= _RISKS.index(approvals.from_risk):
-            why, path = f"its risk is {risk}", ("approvals", "from_risk", "")
-        else:
+        first = next(requirements(self.name, self.manifest, self._spec.settings.approvals), None)
+        if first is None:
             return
+        path = (*first.path, "") if first.path[0] == "approvals" else first.path
         yield Reason.ask(
             "approval.required",
-            f"`{self.name}` always needs approval, because {why}.",
+            f"`{self.name}` always needs approval, because {first.why}.",
             suggestion="Approve this call.",
             location=self._spec.locate(*path),
         )

@@ -6,16 +6,19 @@ from typing import Any
 
 import orjson
 
-from checkrein.core.approval import Origin
 from checkrein.core.call import Call
 from checkrein.core.decision import Decision, Reason
 from checkrein.runtime.entry import Entry
+from checkrein.runtime.history import History
+from checkrein.runtime.required import requirements
 
 UNATTENDED = Reason.deny(
     "approval.unattended",
     "This call needs approval, and nobody is there to give it. Go on without it.",
     suggestion="`run.close()` returns what would allow it.",
 )
+
+_UNTRACED = ("flow.untraced_target", "flow.untraced_mention", "flow.unnamed_destruction")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,16 +31,28 @@ class Refusal:
     steps: list[str]
 
 
-def refusal_entry(call: Call, decision: Decision, origins: tuple[Origin, ...]) -> Entry:
+def refusal_entry(call: Call, decision: Decision, history: History) -> Entry:
+    tools = history.setting.tools
+    tool, settings = tools.describe(call.tool), tools.spec.settings
     spec: dict[str, Any] = {}
     steps = []
     for reason in decision.objections:
-        if reason.code in ("flow.untraced_target", "flow.untraced_mention", "flow.unnamed_destruction"):
-            for origin in origins:
-                if reason.argument in (origin.argument, None) and origin.level not in ("user", "run"):
-                    spec.setdefault("trusted", {}).setdefault(origin.kind, []).append(
-                        glob.escape(origin.value)
-                    )
+        if reason.code in _UNTRACED:
+            for origin in tool.origins(call, history):
+                lacking = (
+                    origin.level not in ("user", "run") if reason.code == _UNTRACED[2] else not origin.traces
+                )
+                if lacking and reason.argument in (origin.argument, None):
+                    # A list replaces the earlier one, so the entry repeats what is trusted already.
+                    trusted = spec.setdefault("trusted", {})
+                    known = trusted.get(origin.kind, settings.trusted.get(origin.kind, []))
+                    trusted[origin.kind] = list(dict.fromkeys([*known, glob.escape(origin.value)]))
+        elif reason.code == "approval.required":
+            for _, path, waiver in requirements(call.tool, tool.manifest, settings.approvals):
+                if path[0] == "tools":
+                    spec["tools"] = {call.tool: {"effect": tool.manifest.effect, path[-1]: waiver}}
+                else:
+                    spec.setdefault("approvals", {})[path[-1]] = waiver
         elif reason.code == "flow.no_intent":
             steps.append(f"Ask for it in the prompt, or in `agents.{call.agent}.task`. {reason.message}")
         else:

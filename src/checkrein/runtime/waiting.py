@@ -25,5 +25,10 @@ async def call_async(callback: Callable[..., Any], /, *args: Any, **kwargs: Any)
     return await result if inspect.isawaitable(result) else result
 
 
+async def finish_in_thread(work: Callable[..., Any], /, *args: Any) -> Any:
+    """Blocking work that is done even if its caller is cancelled."""
+    return await asyncio.shield(asyncio.to_thread(work, *args))
+
+
 async def _awaited(result: Awaitable[Any]) -> Any:
     return await result
