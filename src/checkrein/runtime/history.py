@@ -57,6 +57,7 @@ class History:
         self.id, self.caller, self.setting, self.policy = id, caller, setting, setting.policy
         self._facts = facts
         self.runs: tuple[str, ...] = (id, *parent.runs) if parent else (id,)
+        self.outermost: History | None = None  # the run at the top of its parents
         self.lock: threading.RLock = parent.lock if parent and shares else threading.RLock()
         self.stored: StoredRun | None = None
         self.started = setting.clock()
@@ -81,7 +82,8 @@ class History:
         return self.public or agent in self.setting.public_agents
 
     def claim(self, agent: str | None) -> Claim:
-        return Claim(self.runs, self.started, self.turn, agent, self.caller.tenant, self.caller.principal)
+        top = self.outermost or self
+        return Claim(self.runs, top.started, top.turn, agent, self.caller.tenant, self.caller.principal)
 
     def apply(self, entry: Entry, call: Call | None = None) -> None:
         """`call` saves rebuilding it from an entry of that type."""

@@ -51,6 +51,7 @@ class Opener:
             principal=caller.principal or above.caller.principal,
         )
         history = self._history(id, caller, facts, above)
+        history.outermost = above.outermost or above
         history.public |= above.is_public(agent)
         return history, [Entry("inherit", labels=_inherited(parent, event))]
 
