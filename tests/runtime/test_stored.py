@@ -117,9 +117,9 @@ def test_closing_ends_the_run_everywhere(process, handler, prompt):
 
 def test_a_run_over_its_quota_can_be_closed(process):
     guard = process(retention={"quota_bytes": 1000})
-    guard.run(PROMPT, id="r")
-    run = guard.run("x" * 2000, id="r")
-    assert run.check("read", {}).verdict == "deny"
+    run = guard.run(PROMPT, id="r")
+    with pytest.raises(StoreError, match="quota"):
+        guard.run("x" * 2000, id="r")
     run.close()
     assert guard.store.read(lambda session: runs.find(session, "r")).size == 0
 
@@ -140,10 +140,12 @@ def test_a_stored_child_of_a_handler_keeps_its_taint(process):
     assert process().run(id="child").check("send", EVE).verdict == "ask"
 
 
-def test_calls_are_denied_until_what_opened_the_run_is_stored(process, handler, codes):
+def test_nothing_enters_a_run_while_its_store_fails(process, handler, codes):
     guard = process()
+    run = guard.run(PROMPT, id="r", context="A page.")
     with failing(guard):
-        run = guard.run(PROMPT, id="r", context="A page.")
+        with pytest.raises(StoreError):
+            guard.run(id="r", context="Another page.")
         with pytest.raises(Denied) as denied:
             run.call("read", {}, handler)
         with pytest.raises(StoreError):

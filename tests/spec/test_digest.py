@@ -7,6 +7,14 @@ from checkrein.spec.load import load_spec
 from checkrein.spec.models import Manifest
 
 CHANGES = {
+    "approver_role": "finance",
+    "timeout": 1,
+    "retries": 1,
+    "idempotent": True,
+    "idempotency": True,
+    "limits": {"calls": 1},
+    "cost": 1,
+    "breaker": {},
     "effect": "write",
     "description": "Other.",
     "schema": {},

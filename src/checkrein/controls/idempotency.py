@@ -84,7 +84,7 @@ class Keys:
             idempotency.remove(session, earlier)
         process = f"{os.getpid()}@{socket.gethostname()}"
         row = KeyRow(
-            key, "running", secrets.token_hex(8), process, now + self._running_seconds, claim.runs[0], None
+            key, "running", secrets.token_hex(8), process, now + self._running_seconds, claim.owner, None
         )
         idempotency.create(session, row)
         return Taken(row, earlier is not None and earlier.state != "done")

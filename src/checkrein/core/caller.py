@@ -18,3 +18,5 @@ class Caller:
     def __post_init__(self) -> None:
         if not all(isinstance(name, str | None) for name in (self.agent, self.tenant, self.principal)):
             raise UsageError("`agent`, `tenant` and `principal` are strings.")
+        if any(len(name or "") > 256 for name in (self.agent, self.tenant, self.principal)):
+            raise UsageError("`agent`, `tenant` and `principal` have at most 256 characters.")

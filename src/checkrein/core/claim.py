@@ -13,3 +13,4 @@ class Claim:
     agent: str | None
     tenant: str | None
     principal: str | None
+    owner: str  # the run whose deletion erases what this one stores

@@ -136,7 +136,7 @@ class Approvals:
                 request.id,
                 key,
                 original,
-                history.id,
+                history.owner,
                 request.tenant,
                 request.expires,
                 orjson.dumps(request),

@@ -57,6 +57,9 @@ class History:
         self.id, self.caller, self.setting, self.policy = id, caller, setting, setting.policy
         self._facts = facts
         self.runs: tuple[str, ...] = (id, *parent.runs) if parent else (id,)
+        # The run whose deletion erases what this one leaves in the store: a child with no id has no row.
+        self.owner: str = parent.owner if parent and shares else id
+        self.unreported: dict[str, Any] | None = None  # a decision for telemetry, once it is committed
         self.outermost: History | None = None  # the run at the top of its parents
         self.lock: threading.RLock = parent.lock if parent and shares else threading.RLock()
         self.stored: StoredRun | None = None
@@ -83,7 +86,9 @@ class History:
 
     def claim(self, agent: str | None) -> Claim:
         top = self.outermost or self
-        return Claim(self.runs, top.started, top.turn, agent, self.caller.tenant, self.caller.principal)
+        return Claim(
+            self.runs, top.started, top.turn, agent, self.caller.tenant, self.caller.principal, self.owner
+        )
 
     def apply(self, entry: Entry, call: Call | None = None) -> None:
         """`call` saves rebuilding it from an entry of that type."""

@@ -43,7 +43,16 @@ class Journal:
             if value is not None:
                 entry[key] = value
         (self._audit.append if wait else self._audit.append_eventually)(entry, content=call.encoded or None)
-        emit(entry)
+        if wait and history:
+            history.unreported = entry
+        else:
+            emit(entry)
+
+    def report(self, history: History) -> None:
+        """Tell telemetry of a decision, now that its transaction has committed."""
+        if entry := history.unreported:
+            history.unreported = None
+            emit(entry)
 
     def outcome(
         self,

@@ -73,12 +73,9 @@ class Opener:
             if prompt := prompt or (listed and not history.graph.events and listed.task):
                 entries.append(replace(message("user", prompt, agent), relayed=len(history.runs) > 1))
             entries += [message("context", item, agent) for item in context]
-            try:
-                if entries or (history.stored and not history.stored.exists):  # opening it makes it ours
-                    recorder.add(history, *entries)
-            except StoreError:
-                if history.stored:  # every call is denied until these are in the store
-                    history.stored.unsaved += entries
+            # A failure reaches the application, which would otherwise show the model what no replica knows of.
+            if entries or (history.stored and not history.stored.exists):  # opening it makes it ours
+                recorder.add(history, *entries)
 
     def _history(
         self, id: str | None, caller: Caller, facts: Mapping[str, Any], parent: History | None

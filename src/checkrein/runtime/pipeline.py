@@ -125,10 +125,12 @@ class Pipeline:
             try:
                 step = self._admit(attempt, call, unreachable or decision)
             except Exception as error:  # noqa: BLE001 - whatever fails, the call is denied
+                history.unreported = None
                 if self.enforce:
                     step = self.refusal(history, call, Decision.of([failure(error)]))
                 else:
                     step = self._start(history, call, decision)
+            self.journal.report(history)
             if isinstance(step, Edited):
                 attempt.args, attempt.original = step
                 return self.admit(attempt)
