@@ -7,6 +7,10 @@ from checkrein.spec.load import load_spec
 from checkrein.spec.models import Manifest
 
 CHANGES = {
+    "restores": {},
+    "clean": {"to": "html"},
+    "category": "web",
+    "clean_result": "html",
     "approver_role": "finance",
     "timeout": 1,
     "retries": 1,

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
+from checkrein.spec.content import Cleaning, Content, ToolCategory
 from checkrein.spec.controls import (
     Breaker,
     Budget,
@@ -69,9 +70,13 @@ class Manifest(Section):
     egress: Annotated[bool | list[Text] | None, Tighter.NEITHER] = None
     publishes: Annotated[bool, Tighter.HIGHER] = False
     follows: Annotated[list[Text], Tighter.FEWER] = []
+    restores: Annotated[dict[Text, list[Text]] | None, Tighter.FEWER] = None
+    clean: Annotated[dict[Text, Cleaning], Tighter.MORE] = {}
 
     trusted: Annotated[bool | ByArgument, Tighter.LOWER] = False
     private: Annotated[bool | ByArgument, Tighter.HIGHER] = True
+    category: Annotated[ToolCategory | None, Tighter.NEITHER] = None
+    clean_result: Annotated[Literal["html", "markdown"] | None, Tighter.NEITHER] = None
     shared: Annotated[bool, Tighter.NEITHER] = False
     records: Annotated[Text | None, Tighter.NEITHER] = None
     returns: Annotated[dict[Text, Returned], Tighter.FEWER] = {}
@@ -199,6 +204,7 @@ class Settings(Section):
     intents: Annotated[dict[Text, list[Text]], Tighter.FEWER] = {}
     trusted: Annotated[dict[Text, list[Text]], Tighter.FEWER] = {}
     flow: Flow = Flow()
+    content: Content = Content()
     policy: PolicySettings = PolicySettings()
     approvals: Approvals = Approvals()
     idempotency: IdempotentTools = IdempotentTools()

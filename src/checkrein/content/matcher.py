@@ -1,0 +1,77 @@
+"""Many patterns in one linear pass, with Hyperscan."""
+
+import hashlib
+import os
+import tempfile
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from platformdirs import user_cache_path
+
+
+class Pattern(NamedTuple):
+    """Matched against bytes. Tracking where a match starts can cost several times the scan."""
+
+    regex: str
+    caseless: bool = False
+    track_start: bool = False
+
+
+class Matcher:
+    """Compiles on first use. The result is cached on disk, since compiling takes a thousand times a load."""
+
+    def __init__(self, patterns: Sequence[Pattern]) -> None:
+        self._patterns = patterns
+        self._local = threading.local()
+
+    def scan(self, data: bytes) -> list[tuple[int, int, int]]:
+        """Every match as the pattern's index, its start (0 unless tracked) and its end, in bytes.
+
+        A pattern that can end in several places matches once for each.
+        """
+        found: list[tuple[int, int, int]] = []
+        try:
+            scratch = self._local.scratch
+        except AttributeError:
+            import hyperscan
+
+            scratch = self._local.scratch = hyperscan.Scratch(self._database)
+        self._database.scan(data, _collect, 0, found, scratch)
+        return found
+
+    @cached_property
+    def _database(self) -> Any:
+        import hyperscan
+
+        name = hashlib.sha256(repr((hyperscan.__version__, *self._patterns)).encode()).hexdigest()
+        file = user_cache_path("checkrein") / f"{name[:32]}.patterns"
+        with suppress(OSError, hyperscan.error):
+            return hyperscan.loadb(file.read_bytes(), hyperscan.HS_MODE_BLOCK)
+        database = hyperscan.Database(mode=hyperscan.HS_MODE_BLOCK)
+        database.compile(
+            expressions=[pattern.regex.encode() for pattern in self._patterns],
+            ids=list(range(len(self._patterns))),
+            flags=[
+                hyperscan.HS_FLAG_CASELESS * pattern.caseless
+                | hyperscan.HS_FLAG_SOM_LEFTMOST * pattern.track_start
+                for pattern in self._patterns
+            ],
+        )
+        with suppress(OSError):  # without a cache, each process compiles
+            _save(file, hyperscan.dumpb(database))
+        return database
+
+
+def _collect(index: int, start: int, end: int, flags: int, found: list[tuple[int, int, int]]) -> None:
+    found.append((index, start, end))
+
+
+def _save(file: Path, data: bytes) -> None:
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as draft:
+        draft.write(data)
+    os.replace(draft.name, file)

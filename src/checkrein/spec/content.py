@@ -1,0 +1,103 @@
+"""What is done about injected instructions, personal data and secrets in text."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from checkrein.core.finding import Sensitivity
+from checkrein.core.secret_formats import SECRET_FORMATS
+from checkrein.spec.section import Section, Text, Tighter
+from checkrein.spec.spelling import suggest
+
+PII_KINDS = ("email", "phone", "ssn", "card", "iban", "ip", "dob", "address", "person")
+SECRET_KINDS = (*SECRET_FORMATS, "connection_string", "authorization", "password", "vault")
+
+Direction = Literal["prompt", "result", "reply", "memory", "log"]
+Treatment = Literal["allow", "tokenize", "facts", "mask", "drop", "block"]
+ToolCategory = Literal["web", "shell", "filesystem", "git", "code", "data", "text", "utility"]
+Cleaning = Literal["html", "markdown", "url", "filename", "shell"]
+
+
+def _known_kind(kind: str) -> str:
+    if kind not in (*PII_KINDS, *SECRET_KINDS):
+        raise ValueError(f"Nothing detects the kind `{kind}`.", suggest(kind, (*PII_KINDS, *SECRET_KINDS)))
+    return kind
+
+
+def _linear_pattern(pattern: str) -> str:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        matches_nothing = re2.compile(pattern, options).search("")
+    except re2.error:
+        raise ValueError(
+            "This pattern is invalid.",
+            "Check its syntax. Patterns cannot use look-around or back-references.",
+        ) from None
+    if matches_nothing:
+        raise ValueError("This pattern matches empty text.", "Make it match at least one character.")
+    return pattern
+
+
+Kind = Annotated[str, AfterValidator(_known_kind)]
+Pattern = Annotated[Text, AfterValidator(_linear_pattern)]
+
+
+class Injection(Section):
+    """Without `sensitivity`, a tool's `category` sets it. `model` is a hub name or a folder."""
+
+    enabled: Annotated[bool, Tighter.HIGHER] = True
+    action: Annotated[Literal["log", "warn", "redact", "block"], Tighter.HIGHER] = "warn"
+    sensitivity: Annotated[Sensitivity | None, Tighter.HIGHER] = None
+    patterns: Annotated[list[Pattern], Tighter.MORE] = []
+    allow_patterns: Annotated[list[Pattern], Tighter.FEWER] = []
+    replacement: Annotated[Text, Tighter.NEITHER] = "[Withheld: this looked like an injected instruction.]"
+    quarantine_seconds: Annotated[int | None, Field(ge=1, le=366 * 86400), Tighter.LOWER] = None
+    model: Annotated[Text | None, Tighter.NEITHER] = None
+
+
+class Handling(Section):
+    """`kinds` wins over `action`."""
+
+    action: Annotated[Treatment | None, Tighter.HIGHER] = None
+    kinds: Annotated[dict[Kind, Treatment], Tighter.NEITHER] = {}
+
+
+class Sensitive(Handling):
+    """What `directions` says wins over the rest."""
+
+    directions: Annotated[dict[Direction, Handling], Tighter.NEITHER] = {}
+
+
+class Pii(Sensitive):
+    """`names_model` is the hub name or folder of a model that finds people's names."""
+
+    action: Annotated[Treatment, Tighter.HIGHER] = "allow"
+    names_model: Annotated[Text | None, Tighter.NEITHER] = None
+
+
+class Secrets(Sensitive):
+    action: Annotated[Treatment, Tighter.HIGHER] = "mask"
+
+
+class Access(Section):
+    """Globs of the models and tenants that may see something. Unset is all."""
+
+    models: Annotated[list[Text] | None, Tighter.FEWER] = None
+    tenants: Annotated[list[Text] | None, Tighter.FEWER] = None
+
+
+class Content(Section):
+    """The keys of `access` are `pii`, `secret` and data classes. `remember_mcp` has globs of `server__tool`."""
+
+    injection: Injection = Injection()
+    pii: Pii = Pii()
+    secrets: Secrets = Secrets()
+    wrap: Annotated[Literal["none", "prefix", "fence", "xml"], Tighter.NEITHER] = "xml"
+    normalise: Annotated[bool, Tighter.HIGHER] = False
+    restore_in_reply: Annotated[bool, Tighter.LOWER] = False
+    max_result_bytes: Annotated[int, Field(ge=1024, le=256 * 2**20), Tighter.LOWER] = 16 * 2**20
+    access: Annotated[dict[Text, Access], Tighter.MORE] = {}
+    remember_mcp: Annotated[list[Text], Tighter.FEWER] = []
