@@ -10,7 +10,7 @@ from sqlalchemy import Column, Double, Table, Text, bindparam, select
 
 from checkrein.core.errors import StoreError
 from checkrein.spec.retention import DAY, Retention
-from checkrein.store import Store, controls_upkeep, runs
+from checkrein.store import Store, controls_upkeep, quarantine, runs
 from checkrein.store.approvals import approvals
 from checkrein.store.database import let_others_write
 from checkrein.store.run_pages import PAGE_ROWS, run_pages
@@ -51,7 +51,13 @@ class Pruning:
         self._store, self._settings, self._clock = store, settings, clock
         self._me = secrets.token_hex(8)
         self.removed = Counter(
-            idle_runs=0, ended_runs=0, run_labels=0, approvals=0, counters_and_keys=0, audit_records=0
+            idle_runs=0,
+            ended_runs=0,
+            run_labels=0,
+            approvals=0,
+            quarantined=0,
+            counters_and_keys=0,
+            audit_records=0,
         )
 
     def due(self, session: Session) -> float:
@@ -85,6 +91,9 @@ class Pruning:
         yield from self._prune_runs(now)
         while dropped := self._write(lambda session: session.change(_DROP_APPROVALS, now=now)):
             self.removed["approvals"] += dropped
+            yield
+        while dropped := self._write(lambda session: quarantine.prune(session, now)):
+            self.removed["quarantined"] += dropped
             yield
         self.removed["counters_and_keys"] += self._write(lambda session: controls_upkeep.prune(session, now))
         if self._settings.audit_days:

@@ -4,7 +4,7 @@ from sqlalchemy import BigInteger, Column, Index, Table, Text, bindparam, func, 
 
 from checkrein.core.errors import UsageError
 from checkrein.spec.retention import Retention
-from checkrein.store import Store, runs
+from checkrein.store import Store, quarantine, runs
 from checkrein.store.approvals import approvals
 from checkrein.store.controls_upkeep import erase_run
 from checkrein.store.idempotency import idempotency_keys
@@ -79,9 +79,9 @@ def delete_run(store: Store, run_id: str, *, by: str) -> None:
 
     def erase(session: Session) -> None:
         row = runs.find(session, run_id)
-        # A run in memory has no row, but may have left approvals or results.
-        had_approvals = session.change(_DROP_APPROVALS, run=run_id)
-        if not (row or had_approvals or session.rows(_KEYS, run=run_id)):
+        # A run in memory has no row, but may have left approvals, results or quarantined text.
+        dropped = session.change(_DROP_APPROVALS, run=run_id) + quarantine.erase_run(session, run_id)
+        if not (row or dropped or session.rows(_KEYS, run=run_id)):
             raise UsageError("Nothing is stored for a run with this id. `checkrein runs list` shows the ids.")
         runs.erase(session, run_id)
         erase_run(session, run_id)
