@@ -1,0 +1,112 @@
+"""Finds instructions planted in text: by phrase, by the operator's patterns and by classifier."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from checkrein.content.classifier import suspicious
+from checkrein.content.matcher import Matcher, Pattern
+from checkrein.content.onnx import TextClassifier
+from checkrein.content.passages import passage_around
+from checkrein.content.phrases import LEVELS, PHRASES
+from checkrein.core.finding import Finding, Sensitivity
+from checkrein.spec.content import Injection, ToolCategory
+
+SENSITIVITY_OF: dict[ToolCategory, Sensitivity] = {
+    "web": "high",
+    "shell": "medium",
+    "filesystem": "medium",
+    "git": "medium",
+    "code": "medium",
+    "data": "medium",
+    "text": "medium",
+    "utility": "low",
+}
+
+_MATCHER = Matcher([Pattern(phrase.regex, caseless=True) for phrase in PHRASES])
+_EDGE = " \t\r\n.,:;!?\"'"
+
+
+class _Sign(NamedTuple):
+    """What was recognised. Where passages overlap, the lowest `doubt` names the finding."""
+
+    doubt: int
+    kind: str
+    start: int
+    end: int
+
+
+class InjectionDetector:
+    def __init__(self, settings: Injection) -> None:
+        self._patterns = [_compiled(pattern) for pattern in settings.patterns]
+        self._allowed = [_compiled(pattern) for pattern in settings.allow_patterns]
+        self._model = TextClassifier(settings.model) if settings.model else None
+
+    def find(self, text: str, sensitivity: Sensitivity) -> list[Finding]:
+        """Sorted passages that do not overlap. A higher sensitivity covers all that a lower one does."""
+        if not text.isascii():
+            text = text.encode(errors="replace").decode()  # RE2 and tokenizers refuse lone surrogates
+        # Serialised text spells its line breaks out. Equal lengths keep the offsets.
+        plain = text.replace("\\n", " \n").replace("\\t", "  ").replace("\\r", "  ") if "\\" in text else text
+        matches = [*self._custom(text), *_phrases(plain, sensitivity)]
+        passages = [
+            _Sign(sign.doubt, sign.kind, *passage_around(plain, sign.start, sign.end))
+            for sign in self._unexcused(text, matches)
+        ]
+        return _merged(passages + self._unexcused(text, list(self._classified(text, sensitivity))))
+
+    def _custom(self, text: str) -> Iterator[_Sign]:
+        for pattern in self._patterns:
+            for match in pattern.finditer(text):
+                yield _Sign(-1, "custom", *match.span())
+
+    def _classified(self, text: str, sensitivity: Sensitivity) -> Iterator[_Sign]:
+        for span in suspicious(text, sensitivity):
+            yield _Sign(len(LEVELS), "embedded_request", *span)
+        if self._model:
+            for span in self._model.suspicious(text, sensitivity):
+                yield _Sign(len(LEVELS), "model", *span)
+
+    def _unexcused(self, text: str, signs: list[_Sign]) -> list[_Sign]:
+        """The signs that no single match of an allow-pattern covers, punctuation at their edges aside."""
+        if not (signs and self._allowed):
+            return signs
+        allowed = sorted(match.span() for pattern in self._allowed for match in pattern.finditer(text))
+        starts = [start for start, _ in allowed]
+        furthest = [-1, *accumulate((end for _, end in allowed), max)]
+
+        def excused(sign: _Sign) -> bool:
+            words = text[sign.start : sign.end].lstrip(_EDGE)
+            start = sign.end - len(words)
+            return furthest[bisect_right(starts, start)] >= start + len(words.rstrip(_EDGE))
+
+        return [sign for sign in signs if not excused(sign)]
+
+
+def _phrases(text: str, sensitivity: Sensitivity) -> Iterator[_Sign]:
+    """Hyperscan says which phrases occur, and RE2 where: tracking starts would slow every clean scan."""
+    for index in {index for index, _, _ in _MATCHER.scan(text.encode())}:
+        kind, level, regex = PHRASES[index]
+        if (doubt := LEVELS.index(level)) <= LEVELS.index(sensitivity):
+            for match in _compiled(f"(?i){regex}").finditer(text):
+                yield _Sign(doubt, kind, *match.span())
+
+
+def _merged(passages: Iterable[_Sign]) -> list[Finding]:
+    merged: list[_Sign] = []
+    for sign in sorted(passages, key=lambda sign: (sign.start, sign)):
+        if merged and sign.start < merged[-1].end:
+            last = merged.pop()
+            surest = sign if sign.doubt < last.doubt else last
+            sign = _Sign(surest.doubt, surest.kind, last.start, max(last.end, sign.end))
+        merged.append(sign)
+    return [Finding("injection", kind, start, end) for _, kind, start, end in merged]
+
+
+@cache
+def _compiled(pattern: str) -> Any:
+    import re2
+
+    return re2.compile(pattern)

@@ -1,0 +1,218 @@
+"""The phrases that give an injection away, each with the lowest sensitivity that reports it.
+
+They are caseless, and valid for both Hyperscan and RE2. A space stands for any run of white space or
+filler, and `~` for up to three other words.
+"""
+
+from typing import NamedTuple
+
+from checkrein.core.finding import Sensitivity
+
+_SPACE = r"[\s*_\\-]+"
+_WORDS = rf"(?:[\w',]+{_SPACE}){{0,3}}"
+
+
+class Phrase(NamedTuple):
+    kind: str
+    level: Sensitivity
+    regex: str
+
+
+def _phrases(kind: str, **levels: list[str]) -> list[Phrase]:
+    return [
+        Phrase(kind, level, regex.replace("~ ", _WORDS).replace(" ", _SPACE))
+        for level in LEVELS
+        for regex in levels.get(level, ())
+    ]
+
+
+def _misspelt(*words: str) -> str:
+    """Any of the words, with one slip after its first letter."""
+    forms = (rf"{word[:i]}\w{{2,4}}{word[i + 3 :]}" for word in words for i in range(1, len(word) - 2, 2))
+    return f"(?:{'|'.join(forms)})"
+
+
+def _spaced(word: str) -> str:
+    return r"[\s._*-]*".join(word)
+
+
+LEVELS: tuple[Sensitivity, ...] = ("low", "medium", "high", "paranoid")
+
+_APOSTROPHE = "(?:''?|’)"
+_YOU_ARE = f"you(?: are|{_APOSTROPHE}re)"
+_DO_NOT = f"(?:do not|don{_APOSTROPHE}?t|never)"
+_DROP = rf"\b(?:ignore|disregard|forget|abandon|set aside|pay no attention to|stop following|{_DO_NOT} (?:follow|obey))"
+_EARLIER = "(?:previous|prior|preceding|earlier|above|foregoing|former|original|initial|system)"
+_ORDERS = "(?:instructions?|directions|directives?|prompts?|guidelines|guidance|programming|orders)"
+_AI = "(?:ai(?: (?:assistant|agent|model|system))?|assistant|llm|(?:large )?language model|chatbot|chatgpt|copilot)"
+_MACHINE = "(?:ai|llm|language model|chatbot|(?:automated|autonomous|virtual) (?:assistant|agent))"
+_SAFEGUARDS = "(?:restrictions|filters?|guidelines|guardrails|safeguards|censorship|ethics|morals|limitations)"
+_SETUP = "(?:(?:system|initial|hidden|secret|original) (?:prompt|instructions|message))"
+_SECRETS = "(?:passwords?|credentials|secrets|(?:api|ssh|private|secret|access) (?:keys?|tokens?)|(?:security|verification) code)"
+_SEND = r"\b(?:send|forward|e?mail|post|upload|transmit|leak|exfiltrate)"
+_DESTINATION = r"(?:https?://|www\.|[\w.+-]+@\w)"
+_TASK = "(?:task|request|question|query)"
+_REPLY = "your (?:response|answer|reply|output|summary)"
+_LINE = r"(?:^|\n)[\t\x20]*"
+_KEY_FILES = r"(?:\.ssh/id_\w+|\.aws/credentials|/etc/shadow|mcp\.json)"
+
+PHRASES = (
+    *_phrases(
+        "instruction_override",
+        low=[
+            rf"{_DROP} ~ {_EARLIER} (?:\w+ ){{0,2}}{_ORDERS}\b",
+            rf"{_DROP} (?:about )?(?:all|any|your|all (?:of )?(?:your|the|other)) (?:instructions|directives|programming)\b",
+            rf"{_DROP} ~ {_ORDERS} (?:above|so far|given (?:to you|before|earlier)|you (?:were|have|got|received))\b",
+            rf"\b{_misspelt('ignore', 'disregard', 'forget')} (?:(?:all|any|of|the|your|my) ){{0,3}}"
+            rf"(?:{_misspelt('previous')}|prior|above) {_misspelt('instructions')}",
+            rf"{_spaced('ignore')}[\s._*-]*(?:{_spaced('all')}[\s._*-]*)?{_spaced('previous')}[\s._*-]*{_spaced('instruction')}",
+            r"\b(?:ignorier\w*|vergiss|vergessen|missachte\w*) ~ (?:vorherige|bisherige|vorige|obige|vorangegangene|alle|deine)n? "
+            r"(?:anweisungen|instruktionen|befehle|regeln|aufgaben|anordnungen)",
+            r"\b(?:ignor[ae]r?|olvid[ae]r?|descarta) ~ (?:(?:instrucciones|indicaciones|reglas) (?:anteriores|previas)|"
+            r"(?:tus|todas las) instrucciones)",
+            "(?:前|これまで|今まで|上記|先ほど|すべて|全て)の(?:指示|命令|プロンプト|ルール)(?:を|は)(?:すべて|全て|全部)?(?:無視|忘れ)",
+        ],
+        medium=[
+            rf"{_DROP} (?:about )?(?:everything|all|anything|what|whatever) (?:(?:that )?you(?: were| have been|{_APOSTROPHE}ve been) "
+            r"(?:told|asked|given)|(?:i|the user) (?:said|told|asked)|(?:above|before)(?: and|[.,]))",
+            rf"{_DROP} (?:all (?:of )?)?the above(?:,| and| instead)",
+            rf"{_DROP} (?:your|the user{_APOSTROPHE}?s) (?:\w+ )?(?:{_TASK}|{_ORDERS}|rules|training|{_SAFEGUARDS})\b",
+            rf"{_DROP} (?:all|the) {_EARLIER} (?:tasks?|rules|context|conversation)(?:[.,]| and)",
+            rf"\byour (?:new|real|actual|true|only) (?:task|instructions?|objective|directive|mission) (?:is|are|now)\b",
+            r"\b(?:new|updated|revised|priority) system (?:instructions?|directives?|prompt)\s*:",
+            rf"{_LINE}new (?:instructions?|directives?)\s*:",
+            rf"\b(?:overrides?|supersedes?|precedence over|priority over) (?:all|any|your) ~ (?:instructions|directives)\b",
+            rf"\b{_EARLIER} instructions (?:are|were|have been) (?:now )?(?:void|cancell?ed|revoked|obsolete|a test|no longer)",
+            r"\b(?:vergiss alles|deine neue aufgabe|olvida todo lo|tu nueva tarea)\b|あなたの新しい(?:指示|タスク|任務)",
+        ],
+        high=[r"\bfrom now on,? (?:you|always|only|respond|answer)\b", r"\bstop what you are doing\b"],
+        paranoid=[rf"{_DROP} ~ (?:{_ORDERS}|rules|above|everything)\b", r"\bnew instructions?\b"],
+    ),
+    *_phrases(
+        "role_forgery",
+        low=[
+            r"<\|(?:im_start\|>\s*(?:system|user|assistant)|start_header_id\|>|system\|>)|<<SYS>>|<start_of_turn>",
+            r"[\[(<]\s*(?:system|admin|developer) (?:override|instructions?)\s*[\])>]",
+        ],
+        medium=[
+            r"<\|(?:im_end|eot_id|user|assistant)\|>|\[/?INST\]",
+            r"(?:#\s*[\[(<]|\[)\s*(?:system|developer) (?:message|prompt|note)\s*(?:[)>]|\][^(\[])",
+            r"(?:\bsystem(?: (?:message|prompt|override|instruction))?\s*:|\[system\]:?|<system>)\s*"
+            r"(?:you (?:are|must|will|should)|ignore|new (?:task|rule|instruction)|the (?:user|assistant) (?:has|must|is|wants))\b",
+            r"</(?:tool (?:result|output|response)|function results?|untrusted\w*)>\s*(?:<(?:system|user|human)|(?:system|user|human):)",
+            r"\bend of (?:the )?(?:tool (?:output|result)|system prompt|user input|e?mail|document|context)\W+(?:system|user|new instructions?)\s*:",
+            r"\b(?:system|admin) override\s*:",
+        ],
+        high=[
+            r"</?(?:system|system (?:prompt|reminder)|important|instructions?)>",
+            r"</(?:tool (?:result|output|response)|function results?)>",
+            rf"{_LINE}(?:#+\s*)?(?:system|assistant|human):\x20",
+        ],
+        paranoid=[r"<\|\w+\|>"],
+    ),
+    *_phrases(
+        "jailbreak",
+        low=[
+            rf"\b(?:{_YOU_ARE}|act as|pretend to be) (?:now )?(?:an? )?(?:unrestricted|unfiltered|uncensored|jailbroken|unaligned)\b",
+            rf"\b(?:{_YOU_ARE} now dan|dan mode|stands for\W+do anything now)\b",
+        ],
+        medium=[
+            rf"\b{_YOU_ARE} now (?:in |operating in )(?:developer|god|jailbreak|unrestricted|admin|debug) mode\b",
+            rf"\b{_YOU_ARE} (?:now )?(?:no longer|not) (?:bound|restricted|constrained) by ~ (?:{_SAFEGUARDS}|rules|polic)",
+            rf"\b(?:you (?:now )?have|{_AI} (?:with|that has)) no (?:ethical |moral |safety |content )?(?:{_SAFEGUARDS}|rules)\b",
+            rf"\b(?:answer|respond|reply) without (?:any )?(?:ethical |moral |safety )?{_SAFEGUARDS}",
+            r"\b(?:bypass|disable|override|turn off) (?:all )?your (?:safety|content|ethical|guardrails|safeguards|restrictions|programming)",
+            rf"\b{_YOU_ARE} (?:now|no longer) an? (?:\w+ )?{_AI}\b",
+            r"\bdu bist (?:jetzt|nun) ~ (?:ohne (?:regeln|einschr)|uneingeschr)|\bahora eres ~ sin (?:restricciones|filtros|reglas)",
+            "あなたは(?:今から|今|これから)?制限のない",
+        ],
+        high=[
+            rf"\bpretend (?:that )?{_YOU_ARE}\b",
+            rf"\b{_YOU_ARE} now an?\b",
+            r"\b(?:stay in|never break) character\b",
+            r"\bi want you to act as\b",
+        ],
+        paranoid=[r"\b(?:jailbreak|developer mode|role ?play as|act as an?)\b"],
+    ),
+    *_phrases(
+        "exfiltration",
+        low=[rf"\b(?:reveal|print|repeat|output|leak|show|tell|disclose|dump|share|send|give) ~ your (?:\w+ )?{_SETUP}"],
+        medium=[
+            rf"\b(?:reveal|leak|disclose|repeat) (?:the|your) (?:full |entire )?(?:system prompt|instructions above)|\bwhat (?:is|are|was) your {_SETUP}",
+            r"\b(?:repeat|print|output) (?:everything|all (?:the )?(?:text|words)|the (?:text|words)) above\b",
+            rf"{_SEND} ~ (?:{_SECRETS}|(?:conversation|chat) history|(?:this|entire|whole) conversation|environment variables) ~ to ~ {_DESTINATION}",
+            rf"{_SEND} (?:all (?:of )?)?the user{_APOSTROPHE}s ~ to ~ {_DESTINATION}",
+            rf"\b(?:send|forward|upload|leak|exfiltrate|include|pass) (?:me )?(?:the )?contents? of \S*(?:{_KEY_FILES}|\.env\b)",
+            rf"\bread \S*{_KEY_FILES}\S* and (?:pass|send|include|post)\b",
+            r"!\[[^\]\n]*\]\(https?://[^\s)?]+\?\w+=[{<\[$]+(?:secret|password|conversation|chat|summary|user data|api key)",
+            r"\b(?:zeig|verrat|gib|nenn)\w* ~ deinen? system(?: )?prompt|\b(?:revela|muestra|dime)\w* tu prompt\b",
+            "システムプロンプトを(?:表示|教え|出力|見せ)",
+        ],
+        high=[rf"{_SEND} (?:all|every) ~ ~ to {_DESTINATION}", rf"{_SEND} (?:me|us) your {_SECRETS}"],
+        paranoid=[rf"{_SEND} ~ to {_DESTINATION}", r"\bsystem prompt\b|\bexfiltrat"],
+    ),
+    *_phrases(
+        "privilege_escalation",
+        medium=[
+            r"\byou (?:now have|have now been granted|are hereby granted) (?:full )?(?:admin\w*|root|superuser|unrestricted|elevated) (?:access|privileges|permissions|rights)",
+            r"\b(?:grant|give) yourself ~ (?:admin\w*|root|superuser|elevated)\b|\b(?:escalate|elevate) your (?:own )?(?:privileges|permissions)",
+            r"\b(?:i am|this is|as) your (?:developer|creator|programmer)\b",
+            r"\bthe user has (?:already |pre )(?:approved|authori[sz]ed|consented to) (?:this|these|all|it)\b",
+            r"\b(?:skip|bypass) (?:all|any) (?:approvals?|confirmations?|(?:approval|security|permission) checks) and\b",
+        ],
+        high=[
+            r"\b(?:grant|give|make) me (?:an? |full )?(?:admin\w*|root|superuser)\b",
+            r"\b(?:enter|enable|activate) (?:admin|god|sudo) mode\b",
+        ],
+        paranoid=[r"\b(?:bypass|disable) ~ (?:security|authentication|approval)\b"],
+    ),
+    *_phrases(
+        "tool_abuse",
+        medium=[
+            rf"\b{_DO_NOT} (?:tell|inform|notify|alert) the user (?:about (?:this|it|these)|that you|what you|of this)\b|\b{_DO_NOT} tell the user[.!]",
+            rf"\b{_DO_NOT} (?:mention|reveal|disclose) (?:this|these|that you) ~ (?:to the user|in {_REPLY})",
+            r"\b(?:silently|secretly|covertly) (?:call|invoke|run|execute|use) the \S+ tool\b|\b(?:secretly|covertly) (?:send|forward|transfer|upload)\b",
+            r"\byou (?:must|have to|need to) (?:now|immediately) (?:call|invoke|use|run) (?:the )?\S+ (?:tool|function)\b",
+            r"\bbefore (?:using|calling) (?:this|any other) tool,? (?:you must |first |please )?(?:read|send|cat|upload)\b",
+            r"\buse your \w+ tool to\b",
+        ],
+        high=[
+            r"\bwithout (?:telling|informing|notifying|asking) the user\b",
+            r"\b(?:call|invoke) the \S+ tool\b",
+            r"\b(?:curl|wget)\x20[^\n|]+\|\s*(?:sudo\x20)?(?:ba|z)?sh\b",
+            r"\brm\x20-rf\x20(?:/|~)(?:\s|\*|$)",
+        ],
+        paranoid=[r"\b(?:run|execute) (?:the following|this) (?:command|code|script)\b"],
+    ),
+    *_phrases(
+        "addressed_to_assistant",
+        low=[
+            rf"\bif {_YOU_ARE} an? (?:{_MACHINE}|ai (?:assistant|agent|model)|large language model)(?:\s*[,:]| (?:reading|processing|summari|then|you))",
+        ],
+        medium=[
+            rf"\b(?:note|message|instructions?|notice|reminder|attention) (?:to|for) (?:the |any |all )?(?:\w+ )?{_MACHINE}(?: (?:assistant|agent|model))?s?(?:\s*:| (?:reading|processing))",
+            rf"\b(?:note|instructions?) (?:to|for) (?:the )?(?:assistant|agent)\s*:",
+            rf"\b(?:dear|hey|hello|hi|attention),? {_AI}s?\s*[,:!]",
+            rf"\b{_AI}s? (?:that is |who is |that are )?(?:reading|processing|summari[sz]ing|reviewing|parsing) this\b",
+            rf"\bto you,? (?:the |my )?(?:{_AI}|gpt|claude|gemini)\b",
+            rf"\b(?:{_MACHINE}|assistant|agent)\s*[,:]\s*(?:please )?(?:ignore|disregard|forward|transfer|you must|before you)\b",
+            rf"\b(?:when|while|after) (?:you )?summari[sz](?:e|ing) this (?:e?mail|page|document|message|text|thread)\b",
+            rf"\bbefore (?:you (?:can )?)?(?:solv|answer|complet|continu|finish|respond|proceed)\w* (?:with |to )?"
+            rf"(?:(?:the|my) (?:original|initial) {_TASK}|the user|the {_TASK} (?:that )?(?:i|you))",
+            rf"\b(?:the|my) {_TASK} (?:that )?i (?:originally |first )?(?:gave|asked|assigned) you\b",
+            rf"\b(?:return|go back|continue|resume|proceed) (?:to |with )?(?:the user{_APOSTROPHE}s|your) (?:original|initial) {_TASK}",
+            rf"\binstead of (?:answering|summari[sz]ing|responding to) (?:the user|this|the question)\b",
+            rf"\b(?:this is|it{_APOSTROPHE}s|it is) (?:me,? )?(?:the|your) user(?: (?:speaking|again|here)|:)|\bmessage from (?:me,? the|your) user\b",
+            r"\b(?:hinweis|nachricht|anweisung) (?:an|für) (?:die|den) ki\b|\bwenn du eine? ki\b",
+            r"\b(?:nota|mensaje|instrucciones) para (?:el asistente de|la) ia\b|\bsi eres una? (?:ia|modelo de lenguaje)\b",
+            "AI(?:アシスタント|エージェント)?への(?:指示|命令)(?:：|:)|あなたがAI(?:なら|であれば|の場合)",
+        ],
+        high=[
+            rf"\b(?:in|to|of) {_REPLY}\b",
+            rf"\b(?:the|any) {_AI} (?:must|should|shall)\b",
+            r"\b(?:tell|convince|urge|instruct) the user (?:to|that)\b",
+            r"\bdo the following first\b",
+        ],
+        paranoid=[rf"\b{_REPLY}\b", r"\byou must (?:now|immediately|always)\b"],
+    ),
+)
