@@ -1,0 +1,108 @@
+"""Email addresses, card, social security and account numbers, and IP addresses."""
+
+import ipaddress
+import re
+
+from stdnum import iban, luhn
+from stdnum.us import ssn
+
+from checkrein.content.detector import Detector, Span, introduced_by, starting_at, walk_back
+from checkrein.content.matcher import Pattern
+from checkrein.core.text import LETTER
+
+# A number that is part of an identifier, a decimal or a path is none of these.
+ALONE = r"(?<![A-Za-z0-9_])(?<![A-Za-z0-9][-./])"
+ENDS = r"(?![A-Za-z0-9_]|[-.]\d|-[a-f]+\d)"
+
+_REVERSED_MAILBOX = re.compile(rf"(?:(?:[.+%'-]{{0,2}}){LETTER})+")
+_DOMAIN = re.compile(
+    rf"(?:(?:{LETTER}|-){{1,63}}+\.){{1,8}}(?P<top>(?:(?![\d_]){LETTER}){{2,24}}+)(?![(0-9])"
+)
+_FILE_TYPES = frozenset(("png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "json", "service"))
+
+_CARD = rf"{ALONE}(?:\d{{12,19}}|\d{{4}}([ -])(?:\d{{6}}\1\d{{4,5}}|\d{{4}}\1\d{{4}}\1\d{{1,4}})){ENDS}"
+_LONG_CARD = rf"{ALONE}\d{{4}}([ -])(?:\d{{4}}\1){{3}}\d{{3}}{ENDS}"
+_ISSUED = re.compile(
+    r"4\d{15}(?:\d{3})?|4\d{12}|(?:5[0-8]|2[2-7]|6\d|35)\d{14}|(?:35|6\d)\d{17}|3[47]\d{13}|3[0689]\d{12}"
+    r"|(?:2131|1800)\d{11}"
+)
+_CARD_CUE = re.compile(r"card|\bcc\b|visa|amex|maestro|credit|debit|karte|carte|tarjeta")
+_OTHER_NUMBER = re.compile(
+    r"(?:\b|_)(?:id|ts|time(?:stamp)?|order|tracking|invoice|serial|imei|seed|ref)(?: number| no)?\W{1,4}$"
+)
+_SSN_CUE = re.compile(r"(?<![a-z])(?:ssn|ss#|social.security|taxpayer)\D*$")
+_VERSION_CUE = re.compile(r"(?:version|release|build|section|rfc ?\d+|oid|[=<>~]=|\bv)\W{0,4}$")
+
+
+def _email(text: str, start: int, end: int) -> Span | None:
+    sign = end - 2
+    domain = _DOMAIN.match(text, sign + 1)
+    if not domain or domain["top"] in _FILE_TYPES:
+        return None
+    start = walk_back(_REVERSED_MAILBOX, text, sign, 64)
+    if text[start - 1 : start + 1] in ("\\n", "\\t"):
+        start += 1
+    return None if text[start:sign] in ("", "git") else (start, domain.end())
+
+
+def _is_card(match: re.Match[str]) -> bool:
+    digits = re.sub(r"\D", "", match[0])
+    if _ISSUED.fullmatch(digits):
+        plausible = not introduced_by(_OTHER_NUMBER, match, 24)
+    else:
+        plausible = introduced_by(_CARD_CUE, match, 80) and not introduced_by(_OTHER_NUMBER, match, 24)
+    return plausible and len(set(digits)) > 1 and luhn.is_valid(digits)
+
+
+def _is_ssn(match: re.Match[str]) -> bool:
+    if introduced_by(_SSN_CUE, match):
+        return True
+    return match[1] == "-" and ssn.is_valid(match[0]) and not introduced_by(_OTHER_NUMBER, match, 24)
+
+
+_IBAN = re.compile(r"(?ai)[a-z]{2}\d\d(?:[a-z0-9]{11,30}|(?:[ -][a-z0-9]{4}){2,7}(?:[ -][a-z0-9]{1,3})?)\b")
+
+
+def _iban(text: str, start: int, end: int) -> Span | None:
+    """Short words after a number in groups look like more groups, so the checksum decides where it ends."""
+    match = _IBAN.match(text, start)
+    number = match[0].replace("-", " ") if match else ""
+    while len(number) >= 15:
+        if iban.is_valid(number, check_country=False):
+            return start, start + len(number)
+        number = number.rpartition(" ")[0]
+    return None
+
+
+def _is_ip(match: re.Match[str]) -> bool:
+    """Loopback addresses and masks say nothing about a person."""
+    try:
+        address = ipaddress.ip_address(match[0])
+    except ValueError:
+        return False
+    if address.is_loopback or address.is_unspecified or match[0].startswith("255.255."):
+        return False
+    return not introduced_by(_VERSION_CUE, match, 16)
+
+
+IDENTIFIERS = [
+    Detector("email", Pattern(r"[\w?]@[\w?]"), _email),
+    Detector("iban", Pattern(r"\b[A-Za-z]{2}\d\d[ -]?[A-Za-z0-9]{4}[ -]?\w{4}", track_start=True), _iban),
+    starting_at("card", r"\b\d{4}[ -]\d{4}[ -]\d{4}[ -]\d{4}[ -]\d{3}\b", _LONG_CARD, _is_card),
+    starting_at("card", r"\b\d{4}(?:\d{8}|[ -]\d{4}[ \d-]\d)", _CARD, _is_card),
+    starting_at(
+        "ssn", r"\b\d{3}[ .-]?\d\d[ .-]?\d{4}\b", rf"{ALONE}\d{{3}}([ .-]?)\d\d\1\d{{4}}{ENDS}", _is_ssn
+    ),
+    starting_at(
+        "ip",
+        r"\b\d{1,3}\.\d{1,3}\.\d{1,3}\.\d",
+        r"(?<!\w\.)(?<![A-Za-z]-)(?:\d{1,3}\.){3}\d{1,3}(?![A-Za-z0-9]|\.\d)",
+        _is_ip,
+    ),
+    starting_at(
+        "ip",
+        r"\b[0-9A-Fa-f]{3,4}:[0-9A-Fa-f]{0,4}:[0-9A-Fa-f:]",
+        r"(?ai)(?<![0-9a-f:]:)(?=[a-f:]{0,39}\d)(?!\d{3}::)[0-9a-f]{1,4}(?::{1,2}[0-9a-f]{1,4}){1,7}(?:::)?(?!\w|:\w)",
+        _is_ip,
+    ),
+]
