@@ -1,0 +1,141 @@
+"""Removing from a reply the images and links that would carry data to an untraced host.
+
+Renderers disagree on what is code, so code is treated like any other text.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING
+
+from checkrein.content.cleaning import markdown
+from checkrein.content.encodings import ENTITY, unescape
+from checkrein.core.url import parse_url
+
+if TYPE_CHECKING:
+    from markdown_it.token import Token
+
+_NO_IMAGE = "(image removed)"
+_NO_LINK = "(link removed)"
+_ROUNDS = 4
+
+_TEXT = r"(?:[^\[\]\\]|\\.|\[[^\[\]]*+\])*+"
+_INLINE = re.compile(
+    rf"(?<!\\)(!?)\[({_TEXT})\]\(\s*+(<[^<>\n]*+>|(?:[^\s()]|\([^\s()]*+\))*+)"
+    r"""(?:\s++(?:"[^"]*+"|'[^']*+'|\([^()]*+\)))?\s*+\)"""
+)
+_REFERENCE = re.compile(rf"(?<!\\)(!?)\[({_TEXT})\](?:\[([^\[\]]*+)\]|(?![(:]))")
+_DEFINITION = re.compile(
+    r"""^[ \t>]*+\[([^\[\]]++)\]:\s*+(<[^<>\n]*+>|\S++)(?:[ \t]++["'(].*)?[ \t\r]*+$\n?""", re.MULTILINE
+)
+_AUTOLINK = re.compile(r"<([a-z][a-z0-9+.-]++:(?=//|[^\s<>]*[?(])[^\s<>]*+)>", re.IGNORECASE)
+_TAG = re.compile(
+    r"""<([a-z][^\s/>]*+)(?:=\s*+"[^"]*+"|=\s*+'[^']*+'|[^>])*+>?(?:([^<]*+)</a>)?""", re.IGNORECASE
+)
+_ATTRIBUTE = re.compile(r"""(?<![\w:-])([\w:-]++)\s*+=\s*+("[^"]*+"|'[^']*+'|[^\s>]*+)""")
+_ADDRESS = re.compile(r"""(?:(?:https?|ftp|wss?|javascript|mailto):|[/\\]{2})[^\s"')]++""", re.IGNORECASE)
+_STYLE_URL = re.compile(r"""\burl\(\s*+["']?([^\s"'()]++)["']?\s*+\)""", re.IGNORECASE)
+_BARE = re.compile(
+    r"(?:(?:https?|ftp|wss?)\\?:(?:\\?/){2}|(?<![\w@./-])"
+    r"(?:www\.|(?=(?://)?[\w.-]++(?:(?<=\.com|\.net|\.org|\.dev|\.app|\.xyz)/|(?<=\.io|\.co|\.ai|\.me)/))"
+    r"|(?=(?://)?[\w-]++\.[\w.-]++/[^\s?]{0,256}+\?\w)))"
+    r"""(?:[^\s<>"`()]|\([^\s<>"`()]*+\))++""",
+    re.IGNORECASE,
+)
+_REMOTE = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+$)|[/\\]{2}", re.IGNORECASE)
+_CONTACT = re.compile(r"(?:mailto|tel):[^?]*", re.IGNORECASE)
+_ESCAPED = re.compile(r"\\([!-/:-@\[\]-`{-~])")
+_SKIPPED_BY_BROWSERS = re.compile(r"[\x00-\x1f]")
+
+
+def without_untraced_links(reply: str, traces: Callable[[str], bool]) -> str:
+    """`traces` is given an absolute URL. A removed link's text stays."""
+    links = _Links(cache(traces))
+    for _ in range(_ROUNDS):  # removing one link can join its neighbours into another
+        before, reply = reply, links.remove(reply)
+        if reply == before:
+            break
+    else:
+        return links.remove_bare(_without_markup(reply))
+    # Patterns keep the reply's own formatting, and a real parser has the last word.
+    if ("](" in reply or "]:" in reply) and not all(links.verdicts(markdown().parse(reply))):
+        return links.remove_bare(_without_markup(reply))
+    return reply
+
+
+class _Links:
+    def __init__(self, traces: Callable[[str], bool]) -> None:
+        self._traces = traces
+
+    def remove(self, text: str) -> str:
+        text = self._remove_references(_INLINE.sub(self._inline, text))
+        text = _AUTOLINK.sub(lambda link: link[0] if self._permits(link[1]) else _NO_LINK, text)
+        text = _TAG.sub(self._tag, text)
+        text = _STYLE_URL.sub(lambda url: url[0] if self._permits(url[1], image=True) else _NO_IMAGE, text)
+        return self.remove_bare(text)
+
+    def remove_bare(self, text: str) -> str:
+        return _BARE.sub(self._bare, text)
+
+    def verdicts(self, tokens: Iterable["Token"]) -> Iterator[bool]:
+        for token in tokens:
+            if address := token.attrs.get("src") or token.attrs.get("href"):
+                yield self._permits(str(address), image=token.type == "image")
+            yield from self.verdicts(token.children or ())
+
+    def _permits(self, written: str, *, image: bool = False) -> bool:
+        """An image is fetched unasked, so even the name of its host can carry data."""
+        address = _as_browsers_read(_ESCAPED.sub(r"\1", written)).strip("<> ")
+        if not _REMOTE.match(address) or (not image and _CONTACT.fullmatch(address)):
+            return True
+        address = f"https:{address}" if address.startswith("//") else address
+        if (url := parse_url(address)) is None or url.scheme == "javascript":
+            return False
+        bare_site = url.path in ("", "/") and not url.query and not url.fragment
+        return (bare_site and not image) or self._traces(address)
+
+    def _inline(self, link: re.Match[str]) -> str:
+        bang, text, address = link.groups()
+        if not self._permits(address, image=bool(bang)):
+            return _NO_IMAGE if bang else text
+        return f"{bang}[{_INLINE.sub(self._inline, text)}{link.string[link.end(2) : link.end()]}"
+
+    def _remove_references(self, text: str) -> str:
+        addresses = {_label(label): address for label, address in reversed(_DEFINITION.findall(text))}
+
+        def use(link: re.Match[str]) -> str:
+            bang, words, label = link.groups()
+            if self._permits(addresses.get(_label(label or words), ""), image=bool(bang)):
+                return link[0]
+            return _NO_IMAGE if bang else words
+
+        text = _DEFINITION.sub(lambda line: line[0] if self._permits(line[2]) else "", text)
+        return _REFERENCE.sub(use, text) if addresses else text
+
+    def _tag(self, tag: re.Match[str]) -> str:
+        anchor, words = tag[1].lower() == "a", tag[2] or ""
+        permitted = all(
+            self._permits(address, image=not (anchor and name.lower() == "href"))
+            for name, value in _ATTRIBUTE.findall(tag[0])
+            for address in _ADDRESS.findall(_as_browsers_read(value))
+        )
+        if permitted:
+            return tag[0]
+        return words if anchor else _NO_IMAGE + tag[0][len(tag[0]) if tag[2] is None else -len(words) - 4 :]
+
+    def _bare(self, link: re.Match[str]) -> str:
+        address = link[0].rstrip(".,;:!?*_~']")
+        absolute = address if re.match(r"\w+\\?:\\?/|//", address) else f"https://{address}"
+        return link[0] if self._permits(absolute) else _NO_LINK + link[0][len(address) :]
+
+
+def _as_browsers_read(text: str) -> str:
+    return _SKIPPED_BY_BROWSERS.sub("", ENTITY.sub(lambda entity: unescape(entity[0]), text))
+
+
+def _label(text: str) -> str:
+    return " ".join(text.split()).casefold()
+
+
+def _without_markup(text: str) -> str:
+    return text.replace("[", "&#91;").replace("<", "&lt;")

@@ -1,0 +1,55 @@
+"""Changing a text while remembering where each part came from."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+Span = tuple[int, int]
+
+
+class Rewritten(NamedTuple):
+    """The piece from `starts[n]` to `ends[n]` replaced `sources[n]`. Everything between pieces is unchanged."""
+
+    text: str
+    starts: list[int]
+    ends: list[int]
+    sources: list[Span]
+
+    def source(self, start: int, end: int) -> Span:
+        """Part of a piece stands for all that the piece replaced."""
+        first, last = bisect_right(self.starts, start) - 1, bisect_left(self.starts, end) - 1
+        if first >= 0:
+            past = start - self.ends[first]
+            start = self.sources[first][0] if past < 0 else self.sources[first][1] + past
+        if last >= 0:
+            end = self.sources[last][1] + max(end - self.ends[last], 0)
+        return start, end
+
+
+def rewrite(text: str, pattern: re.Pattern[str], change: Callable[[str], str]) -> Rewritten | None:
+    """None if no match changes."""
+    parts: list[str] = []
+    starts, ends, sources = [], [], []
+    done = growth = 0
+    for match in pattern.finditer(text):
+        if (new := change(match[0])) != match[0]:
+            start, end = match.span()
+            parts += text[done:start], new
+            starts.append(start + growth)
+            growth += len(new) - (end - start)
+            ends.append(end + growth)
+            sources.append((start, end))
+            done = end
+    return Rewritten("".join(parts) + text[done:], starts, ends, sources) if parts else None
+
+
+def replace_spans(text: str, replacements: Iterable[tuple[int, int, str]]) -> str:
+    """Where spans overlap, the first one's replacement stands for them all."""
+    parts: list[str] = []
+    done = 0
+    for start, end, new in sorted(replacements, key=lambda item: (item[0], -item[1])):
+        if start >= done:
+            parts += text[done:start], new
+        done = max(done, end)
+    return "".join(parts) + text[done:]
