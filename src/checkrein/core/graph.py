@@ -15,6 +15,7 @@ from checkrein.core.errors import UsageError
 Labels = frozenset[str]
 UNTRUSTED = "untrusted"
 PRIVATE = "private"
+INJECTION = "injection"
 CLEAN: Labels = frozenset()
 TRUNK = 0
 

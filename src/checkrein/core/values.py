@@ -74,9 +74,9 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def snapshot(value: object) -> Any:
+def snapshot(value: object, limit: int = MAX_RESULT_BYTES) -> Any:
     """What a result or a message says, as a JSON value that later changes to it cannot reach."""
-    if type(value) is str and len(value) <= MAX_RESULT_BYTES // 4:
+    if type(value) is str and len(value) <= limit // 4:
         return well_formed(value)
     if type(value) not in (dict, list) and isinstance(value, Iterator | AsyncIterator | Awaitable):
         raise Unreadable("is a stream or an awaitable, which cannot be read in advance")
@@ -84,8 +84,8 @@ def snapshot(value: object) -> Any:
         encoded = orjson.dumps(value, default=_fields)
     except orjson.JSONEncodeError:
         encoded = orjson.dumps(_encodable(value, 1))
-    if len(encoded) > MAX_RESULT_BYTES:
-        raise Unreadable(f"is larger than {MAX_RESULT_BYTES >> 20} MB")
+    if len(encoded) > limit:
+        raise Unreadable(f"is larger than {limit / 2**20:.3g} MB")
     return orjson.loads(encoded)
 
 

@@ -8,11 +8,17 @@ from checkrein.spec.languages import languages
 _FENCE = re.compile(r"`{3,}|~{3,}|\"{3}")
 
 
-def own_words(message: str) -> tuple[str, bool]:
-    """What the user wrote in `message`, and whether it holds anything else."""
-    own: list[str] = []
-    fence, borrowed = "", False
+def own_words(message: str) -> tuple[str, str]:
+    """What the user wrote in `message`, and the lines that hold anything else."""
     lines = message.splitlines()
+    own = _own_lines(lines)
+    kept = set(own)
+    return "\n".join(own), "\n".join(line for line in lines if line not in kept)
+
+
+def _own_lines(lines: list[str]) -> list[str]:
+    own: list[str] = []
+    fence = ""
     for index, line in enumerate(lines):
         stripped = line.strip()
         if fence:
@@ -20,18 +26,16 @@ def own_words(message: str) -> tuple[str, bool]:
                 fence = ""
         elif (start := _forward_start(lines, index)) is not None:
             # A forwarded message has no end mark that its author could not write too.
-            return "\n".join([*own, line[:start]]), True
+            return [*own, line[:start]]
         elif stripped.startswith((">", "＞")):
-            borrowed = True
             own.append("")
         elif opening := _FENCE.search(line):
-            borrowed = True
             _, closed, after = line[opening.end() :].rpartition(opening[0])
             own.append(f"{line[: opening.start()]}\n\n{after if closed else ''}")
             fence = "" if closed else opening[0]
         else:
             own.append(line)
-    return "\n".join(own), borrowed
+    return own
 
 
 def _forward_start(lines: list[str], index: int) -> int | None:

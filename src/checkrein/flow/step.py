@@ -90,6 +90,12 @@ class FlowStep:
         tracer = Tracer(call, self._manifest, known, self._patterns, public, self._named_records)
         return min(tracer.source(target).trust for target in targets).name.lower()
 
+    def link_traces(self, call: Call, known: Provenance, public: bool, url: str) -> bool:
+        """Whether a link may be shown to the user."""
+        target = Target("", "url", url, canonical("url", url))
+        tracer = Tracer(call, self._manifest, known, self._patterns, public, self._named_records)
+        return tracer.traces(target)
+
     def values(self, call: Call) -> list[Target]:
         """The call's targets, then the links and addresses in its text."""
         in_text = mentioned(self._manifest, call.args) if self._sends else ()

@@ -44,6 +44,7 @@ class Memory:
     caller: Caller = field(default_factory=Caller)
     clock: Callable[[], float] = time.time
     origin: Callable[[Call, object], str | None] = lambda call, value: None
+    mask: Callable[[Any], Any] = lambda value: value
     by_name: dict[tuple[str, str | None], list[Event]] = field(default_factory=lambda: defaultdict(list))
     tallies: dict[Any, Any] = field(default_factory=dict)
     # Why this no longer reflects the run, after which every decision denies.

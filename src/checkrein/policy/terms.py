@@ -109,7 +109,7 @@ class Terms:
         return lambda frame: compare(left(frame), right(frame), unknown)
 
     def _custom(self, name: str, parts: list[Getter], unknown: Unknown, read: Callable[[Any], Any]) -> Getter:
-        function = self._customs.callable(name)
+        function, guesses = self._customs.callable(name), self._customs.is_probabilistic(name)
 
         def call(frame: Frame) -> Any:
             values = [part(frame) for part in parts]
@@ -118,6 +118,8 @@ class Terms:
             copies = orjson.loads(
                 orjson.dumps(values, default=_as_json, option=orjson.OPT_PASSTHROUGH_DATACLASS)
             )
+            if guesses:  # it may well be a model on somebody else's machine
+                copies = frame.memory.mask(copies)
             try:
                 result = call_within(frame.deadline - time.monotonic(), function, copies)
             except TimeoutError:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import get_args
 
 from checkrein.core.errors import Problem
-from checkrein.core.graph import PRIVATE, UNTRUSTED
+from checkrein.core.graph import INJECTION, PRIVATE, UNTRUSTED
 from checkrein.policy.syntax import HEADS, Node, Rule
 from checkrein.policy.vocabulary import ORIGIN_LEVELS
 from checkrein.spec.models import Effect, Risk
@@ -20,7 +20,7 @@ def impossible_values(rule: Rule) -> Iterator[Problem]:
             if text not in choices:
                 yield rule.problem(f"`{text}` can never stand here.", suggest(text, choices), node)
         label = node.args[-1].value if node.kind == "atom" and node.name == "label" else None
-        if type(label) is str and (meant := slip_of(label, (UNTRUSTED, PRIVATE))):
+        if type(label) is str and (meant := slip_of(label, (UNTRUSTED, PRIVATE, INJECTION))):
             yield rule.problem(f"Unknown label `{label}`.", f"Did you mean `{meant}`?", node)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import orjson
 
 from checkrein.core.errors import UsageError
-from checkrein.core.values import Unreadable, snapshot
+from checkrein.core.values import Unreadable, snapshot, strings
 
 ROLES = ("user", "assistant", "system", "context")
 
@@ -19,7 +19,18 @@ class Entry:
     A `relayed` user message was written by an agent. `call` is the event that a result or an error ends.
     """
 
-    type: Literal["message", "call", "result", "error", "vouch", "inherit", "remember", "refusal"]
+    type: Literal[
+        "message",
+        "call",
+        "result",
+        "error",
+        "vouch",
+        "inherit",
+        "remember",
+        "placeholder",
+        "cleared",
+        "refusal",
+    ]
     name: str = ""
     agent: str | None = None
     labels: Collection[str] = ()
@@ -52,3 +63,16 @@ def message(role: str, content: Any, agent: str | None, metadata: Mapping[str, A
         )
     except Unreadable as fault:
         raise UsageError(f"The message {fault}.") from None
+
+
+def text_of(content: Any) -> tuple[str, list[str]]:
+    """A message's own text, and the strings of anything else that it carries."""
+    texts, attached = [], []
+    for block in content if type(content) is list else [content]:
+        if type(block) is str:
+            texts.append(block)
+        elif type(block) is dict and block.get("type") in ("text", "input_text", "output_text"):
+            texts += strings(block.get("text"))
+        elif block is not None:
+            attached += strings(block) or [""]
+    return "\n\n".join(texts), attached

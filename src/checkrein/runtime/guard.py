@@ -3,16 +3,19 @@
 import inspect
 import logging
 import time
-from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Mapping
 from os import PathLike
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
 
+from checkrein.content.boundary import Boundary
+from checkrein.content.scanner import Scanner
+from checkrein.content.wrapping import instruction
 from checkrein.controls.step import Controls
 from checkrein.core.approval import Approver
 from checkrein.core.caller import Caller
 from checkrein.core.errors import SpecError
+from checkrein.core.finding import Category, Finding, Sensitivity
 from checkrein.policy.custom import Custom, Customs
 from checkrein.runtime.approvals import Approvals
 from checkrein.runtime.decorator import Declared
@@ -27,10 +30,10 @@ from checkrein.runtime.tool import Tool, Tools
 from checkrein.runtime.upkeep import Upkeep
 from checkrein.spec.load import Spec, load_spec
 from checkrein.store import Store
+from checkrein.store.vault import Vault
 
 if TYPE_CHECKING:
     from checkrein.policy.engine import Policy
-    from checkrein.store.vault import Vault
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,7 +57,9 @@ class Guard:
         controls = Controls(spec, store, clock)
         self.budgets, self.switches = controls.budgets, controls.switches
         self.approvals = Approvals(store, clock, settings.approvals)
-        self._tools = Tools(spec, self.policy, controls)
+        self.secrets = Vault(store)
+        self._boundary = Boundary(settings.content, Scanner(settings.content, self.secrets.known_values))
+        self._tools = Tools(spec, self.policy, controls, self._boundary)
         self.tools: Mapping[str, Tool] = MappingProxyType(self._tools)
         self._pipeline = Pipeline(
             self._tools,
@@ -64,11 +69,14 @@ class Guard:
             controls,
             frozenset(name for name, agent in agents if agent.unattended),
             Upkeep(spec, store, clock),
+            self.secrets.known_values,
             enforce=enforce,
         )
         public = frozenset(name for name, agent in agents if agent.users == "public")
         self._opener = Opener(
-            self._pipeline, Setting(self._tools, self.policy, settings.intents, public, clock), settings
+            self._pipeline,
+            Setting(self._tools, self.policy, settings.intents, public, clock, self.mask),
+            settings,
         )
         self._declared_by: dict[str, str] = {}
         self._names_checked = False
@@ -141,11 +149,20 @@ class Guard:
         self._opener.begin(history, entries, prompt, _several(context) if context else [], vouched)
         return Run(self._pipeline, history, approver)
 
-    @cached_property
-    def secrets(self) -> "Vault":
-        from checkrein.store.vault import Vault
+    def scan(
+        self, text: str, only: Collection[Category] | None = None, *, sensitivity: Sensitivity | None = None
+    ) -> list[Finding]:
+        """The personal data, secrets and injected instructions in `text`, or in `only` those categories."""
+        return self._boundary.scanner.scan(text, only, sensitivity=sensitivity)
 
-        return Vault(self.store)
+    def mask(self, value: Any) -> Any:
+        """`value` as a log may hold it. Outside a run, a mask names only the kind."""
+        return self._boundary.process(value, self._boundary.plan("log"), None).value
+
+    @property
+    def instruction(self) -> str:
+        """For the system prompt: tells the model how `run.render` marks untrusted text."""
+        return instruction(self.spec.settings.content.wrap)
 
     def explain(self) -> str:
         """The posture in force, and where each setting came from."""

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from checkrein.content.placeholders import Hidden, Placeholders
 from checkrein.core.call import Call
 from checkrein.core.caller import Caller
 from checkrein.core.claim import Claim
-from checkrein.core.graph import CLEAN, PRIVATE, UNTRUSTED, Event, Inputs, Labels, RunGraph
-from checkrein.core.values import strings
+from checkrein.core.graph import CLEAN, INJECTION, PRIVATE, UNTRUSTED, Event, Inputs, Labels, RunGraph
 from checkrein.flow.passages import own_words
 from checkrein.flow.provenance import Provenance
-from checkrein.runtime.entry import Entry
+from checkrein.runtime.entry import Entry, text_of
 
 if TYPE_CHECKING:
     from checkrein.policy.engine import Policy
@@ -34,6 +34,7 @@ class Setting:
     intents: Mapping[str, list[str]]
     public_agents: frozenset[str]
     clock: Callable[[], float]
+    mask: Callable[[Any], Any]  # for what a model-backed predicate is shown
 
 
 class History:
@@ -43,6 +44,8 @@ class History:
     """
 
     memory: "Memory"  # set if there is a policy
+    provenance: Provenance
+    suspect: int
 
     def __init__(
         self,
@@ -70,6 +73,7 @@ class History:
         self.closed = False
         self.lost = False
         self.refusals: list[Entry] = []
+        self.placeholders: Placeholders = parent.placeholders if parent and shares else Placeholders()
         self._begin(CLEAN, parent.provenance if parent and shares else None)
 
     def __repr__(self) -> str:
@@ -78,7 +82,7 @@ class History:
     def lose(self, labels: Labels) -> None:
         """Start again, knowing only that anything may have been read."""
         self.lost = True
-        self.refusals = []
+        self.refusals, self.placeholders = [], Placeholders()
         self._begin(labels | self.graph.labels | {UNTRUSTED, PRIVATE}, None)
 
     def is_public(self, agent: str | None) -> bool:
@@ -104,15 +108,22 @@ class History:
             self.provenance.vouch(entry.name, entry.content)
         elif entry.type == "inherit":
             self.graph.inherit(frozenset(entry.labels))
+            self.suspect = self.suspect or int(INJECTION in entry.labels)
         elif entry.type == "remember":
             self.provenance.remember(
                 entry.name, self.setting.tools.describe(entry.name).flow.values(self._call(entry))
             )
+        elif entry.type == "placeholder":
+            self.placeholders.learn(Hidden(**entry.content))
+        elif entry.type == "cleared":
+            self.suspect = 0
         else:
             self.refusals.append(entry)
 
     def _begin(self, labels: Labels, provenance: Provenance | None) -> None:
         self.graph = RunGraph(labels)
+        self.flagged: set[int] = set()  # the events in which an injection was detected
+        self.suspect = int(INJECTION in labels)  # the newest, until a person approves a side effect after it
         self.provenance = provenance or Provenance(self.setting.intents)
         self._running: dict[int, Call] = {}
         if self.caller.principal:
@@ -121,6 +132,7 @@ class History:
             self.memory = self.policy.start(
                 self.graph, self.caller, self._facts, self.setting.clock, self._origin
             )
+            self.memory.mask = self.setting.mask
 
     def _origin(self, call: Call, value: object) -> str | None:
         flow = self.setting.tools.describe(call.tool).flow
@@ -150,14 +162,12 @@ class History:
         self.provenance.read_result(manifest, call, entry.content, labels, failed=failed)
 
     def _add_message(self, entry: Entry) -> None:
-        text, attached = _text_of(entry.content) if entry.name in ("user", "assistant") else ("", [])
-        own, borrowed = own_words(text) if entry.name == "user" else ("", False)
-        foreign = entry.name == "context" or (entry.name == "user" and (borrowed or bool(attached)))
+        text, attached = text_of(entry.content) if entry.name in ("user", "assistant") else ("", [])
+        own, borrowed = own_words(text) if entry.name == "user" else ("", "")
+        foreign = entry.name == "context" or (entry.name == "user" and bool(borrowed or attached))
         self._append(entry, self._inputs(entry), (TAINTED if foreign else CLEAN).union(entry.labels))
         if foreign:
-            self.provenance.read_context(
-                entry.content if entry.name == "context" else [text.replace(own, ""), attached]
-            )
+            self.provenance.read_context(entry.content if entry.name == "context" else [borrowed, attached])
         if entry.name == "assistant":
             self.provenance.hear_assistant(text)
         elif entry.name == "user" and not entry.relayed:
@@ -180,19 +190,9 @@ class History:
         )
         event.time = entry.time
         self.graph.append(event, inputs)
+        if INJECTION in labels:
+            self.flagged.add(event.id)
+            self.suspect = event.id
         if self.policy:
             self.policy.follow(self.memory, event)
         return event
-
-
-def _text_of(content: Any) -> tuple[str, list[str]]:
-    """A message's own text, and the strings of anything else that it carries."""
-    texts, attached = [], []
-    for block in content if type(content) is list else [content]:
-        if type(block) is str:
-            texts.append(block)
-        elif type(block) is dict and block.get("type") in ("text", "input_text", "output_text"):
-            texts += strings(block.get("text"))
-        elif block is not None:
-            attached += strings(block) or [""]
-    return "\n\n".join(texts), attached

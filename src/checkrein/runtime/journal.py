@@ -1,11 +1,13 @@
 """What the pipeline writes to the audit log. Nothing here holds content."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from checkrein.core.approval import Answer, ApprovalRequest
 from checkrein.core.call import Call
 from checkrein.core.decision import Decision
+from checkrein.core.finding import Finding
 from checkrein.runtime.history import History
 from checkrein.runtime.telemetry import emit
 from checkrein.spec.load import Spec
@@ -13,6 +15,7 @@ from checkrein.store import Store
 
 # An unknown tool's name comes from the model, so it is kept only if it looks like one.
 _NAME = re.compile(r"[\w.:/-]{1,64}", re.ASCII)
+_MOST_FINDINGS = 20
 
 
 class Journal:
@@ -61,6 +64,8 @@ class Journal:
         begun: int,
         outcome: str,
         error: BaseException | None,
+        findings: Sequence[Finding],
+        quarantine: str | None,
         *,
         wait: bool,
     ) -> None:
@@ -69,6 +74,10 @@ class Journal:
         entry["outcome"] = outcome
         if error is not None:
             entry["error"] = type(error).__name__
+        if findings:
+            entry["findings"] = [finding._asdict() for finding in findings[:_MOST_FINDINGS]]
+            entry["finding_count"] = len(findings)
+            entry["quarantine"] = quarantine
         (self._audit.append if wait else self._audit.append_eventually)(entry)
 
 

@@ -20,6 +20,7 @@ from checkrein.runtime.handling import CURRENT
 from checkrein.runtime.history import History, Setting
 from checkrein.runtime.pipeline import Pipeline
 from checkrein.runtime.run import Run
+from checkrein.runtime.screening import screen_message
 from checkrein.spec.models import Settings
 
 # Stored runs whose history is kept at hand, so that opening one again reads only what is new.
@@ -73,6 +74,9 @@ class Opener:
             if prompt := prompt or (listed and not history.graph.events and listed.task):
                 entries.append(replace(message("user", prompt, agent), relayed=len(history.runs) > 1))
             entries += [message("context", item, agent) for item in context]
+            for entry in entries:
+                if entry.type == "message":
+                    screen_message(self._pipeline.boundary, history, entry)
             # A failure reaches the application, which would otherwise show the model what no replica knows of.
             if entries or (history.stored and not history.stored.exists):  # opening it makes it ours
                 recorder.add(history, *entries)

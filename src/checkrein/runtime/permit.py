@@ -1,7 +1,7 @@
 """The second half of a call, for frameworks that run the tool themselves."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import orjson
 
@@ -10,7 +10,7 @@ from checkrein.core.errors import UsageError
 from checkrein.core.values import Unreadable
 from checkrein.runtime.history import History
 from checkrein.runtime.pipeline import Admitted, Pipeline
-from checkrein.runtime.release import release
+from checkrein.runtime.release import Release
 
 T = TypeVar("T")
 
@@ -49,16 +49,15 @@ class Permit:
 
     def finish(self, result: T) -> T:
         """Record the result and return what may be released of it."""
-        self._settle(result, None)
-        return result
+        return cast(T, self._settle(result, None))
 
     def fail(self, error: BaseException | str) -> None:
         """Record that the tool failed. What the error says counts as read."""
         self._settle(None, error if isinstance(error, BaseException) else Exception(error))
 
-    def _settle(self, result: object, error: BaseException | None) -> None:
+    def _settle(self, result: object, error: BaseException | None) -> Any:
         try:
             self._open.pop()
         except IndexError:
             raise UsageError("This permit has already been finished or failed.") from None
-        release(self._pipeline, self._history, self.admitted, result, error)
+        return Release(self._pipeline, self._history, self.admitted, result, error).run()

@@ -1,6 +1,6 @@
 """The one path that every tool call takes. Entry points translate to it and decide nothing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from checkrein.runtime.history import History
 from checkrein.runtime.journal import Journal
 from checkrein.runtime.reasons import DUPLICATE, NO_RUN, REJECTED, RUN_CLOSED, UNKNOWN_TOOL, failure
 from checkrein.runtime.recorder import Recorder
+from checkrein.runtime.screening import DETECTED, barred
 from checkrein.runtime.tool import Tool, Tools
 from checkrein.runtime.unattended import UNATTENDED, refusal_entry
 from checkrein.runtime.upkeep import Upkeep
@@ -63,11 +64,12 @@ class Pipeline:
         controls: Controls,
         unattended: frozenset[str],
         upkeep: Upkeep,
+        vault_values: Callable[[], Sequence[str]],
         *,
         enforce: bool,
     ) -> None:
         self.tools, self.recorder, self.approvals, self.controls = tools, recorder, approvals, controls
-        self.enforce = enforce
+        self.enforce, self.boundary, self.vault_values = enforce, tools.boundary, vault_values
         self.journal, self._unattended, self.upkeep = journal, unattended, upkeep
 
     def decide(
@@ -97,13 +99,19 @@ class Pipeline:
         self, history: History, kind: str, row: tuple[str, ...], inputs: Inputs, agent: str | None
     ) -> Decision:
         """Decide an HTTP request or a prompt. The caller holds the run's lock."""
-        if history.closed or history.policy is None:
-            return Decision.of([RUN_CLOSED] if history.closed else [])
+        if history.closed:
+            return Decision.of([RUN_CLOSED])
         call = Call("", {}, b"", agent, inputs, history.graph.labels_of(inputs))
         try:
-            return Decision.of(history.policy.rules_for(kind, row).check(call, history.memory))
+            reasons = list(barred(self.tools.spec, call.labels, "model", row[0])) if kind == "prompt" else []
+            if history.policy:
+                reasons += history.policy.rules_for(kind, row).check(call, history.memory)
+            return Decision.of(reasons)
         except Exception as error:  # noqa: BLE001 - whatever fails, the action is denied
             return Decision.of([failure(error)])
+
+    def is_unattended(self, history: History, agent: str | None) -> bool:
+        return not self._unattended.isdisjoint((agent, history.caller.agent, *history.caller.delegators))
 
     def catch_up(self, history: History) -> Decision | None:
         """Read what is new in a stored run. If that fails, the denial."""
@@ -215,6 +223,8 @@ class Pipeline:
             history, call, decision, wait=True, begun=admitted.id, approval=approval, approver=approver
         )
         entries.append(Entry("call", call.tool, call.agent, args=call.args, inputs=attempt.inputs))
+        if answered and any(reason.code == DETECTED for reason in decision.reasons):
+            entries.append(Entry("cleared"))
         if answered and answered.answer.remember:
             entries.append(Entry("remember", call.tool, call.agent, args=call.args))
         return admitted
@@ -224,8 +234,7 @@ class Pipeline:
     ) -> Answered | Waiting | Edited | Denied | None:
         """The approval step. It lets the call go on by giving an approval or None, and records anything else."""
         history, tool = attempt.history, self.tools.describe(call.tool)
-        acting_for = (call.agent, history.caller.agent, *history.caller.delegators)
-        if decision.verdict is Verdict.ASK and not self._unattended.isdisjoint(acting_for):
+        if decision.verdict is Verdict.ASK and self.is_unattended(history, call.agent):
             entries.append(refusal_entry(call, decision, history))
             decision = Decision.of([UNATTENDED, *decision.reasons])
         if decision.verdict is Verdict.DENY:

@@ -48,6 +48,8 @@ def failure(error: Exception) -> Reason:
 
 
 def withheld(fault: Exception | None, *, failed: bool) -> Denied:
+    if isinstance(fault, Denied):
+        return Denied(fault.decision, "The call itself succeeded.")
     if isinstance(fault, StoreError):
         cause = f"could not be stored. {str(fault).rstrip('.')}"
     else:

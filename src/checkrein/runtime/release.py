@@ -1,89 +1,159 @@
-"""The pipeline's last step: learn from what a call returned, settle what it reserved, and record the outcome."""
+"""The pipeline's last step: bound, scan and learn from what a call returned, settle it, and record the outcome."""
 
-from typing import TYPE_CHECKING, Literal
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
 
-from checkrein.core.call import Call
-from checkrein.core.errors import StoreError, ToolTimeout
+import orjson
+
+from checkrein.content.boundary import Processed
+from checkrein.content.placeholders import Minter
+from checkrein.core.decision import Decision
+from checkrein.core.errors import Denied, StoreError, ToolTimeout
+from checkrein.core.graph import UNTRUSTED
 from checkrein.core.values import snapshot
 from checkrein.runtime.entry import Entry
 from checkrein.runtime.history import History
 from checkrein.runtime.pipeline import Admitted, Pipeline
 from checkrein.runtime.reasons import withheld
-from checkrein.runtime.recorder import Work
-from checkrein.runtime.tool import Tool, result_labels
+from checkrein.runtime.screening import barred, labels_for, minted
+from checkrein.runtime.tool import result_labels
 
 if TYPE_CHECKING:
     from checkrein.store.session import Session
 
 # A withheld result has had its effect, and there is nothing to replay.
-_SETTLED: dict[str, Literal["ok", "error"]] = {"ok": "ok", "error": "error"}
+_SETTLED: dict[str, Literal["ok", "error", "uncertain"]] = {"ok": "ok", "error": "error"}
 
 
-def release(
-    pipeline: Pipeline, history: History, admitted: Admitted, result: object, error: BaseException | None
-) -> None:
-    """Raises Denied to withhold the result."""
-    call, failed, recorded = admitted.call, error is not None, False
-    entry, fault = ending(admitted.tool, call, admitted.id, error if failed else result, failed=failed)
+@dataclass(slots=True)
+class Release:
+    """One call's ending. A `fault` withholds the result."""
 
-    def outcome() -> str:
-        if failed:
-            return (
-                "error"
-                if isinstance(error, Exception) and not isinstance(error, ToolTimeout)
-                else "uncertain"
-            )
-        return "withheld" if fault and pipeline.enforce else "replayed" if admitted.replay else "ok"
+    pipeline: Pipeline
+    history: History
+    admitted: Admitted
+    result: object = field(repr=False)
+    error: BaseException | None = field(repr=False)
+    fault: Exception | None = None
+    done: Processed | None = None
 
-    def in_store(session: "Session", entries: list[Entry], changed: bool) -> None:
-        if admitted.reservation is not None and (controls := admitted.tool.controls):
-            controls.settle(
-                session, admitted.reservation, _SETTLED.get(outcome(), "uncertain"), entry.content
-            )
-        pipeline.journal.outcome(history, call, admitted.id, outcome(), error, wait=True)
-        entries.append(entry)
+    def run(self) -> Any:
+        """What may be released of the result. Raises Denied to withhold it."""
+        history, recorded = self.history, False
+        with history.lock:
+            entries = self.entries(released=self.pipeline.enforce and self.error is None)
+            try:
+                if history.stored or self.admitted.reservation is not None or self._quarantines():
+                    recorded = self._commit(entries)
+                if not recorded:
+                    self.pipeline.recorder.add(history, *entries)
+            except Exception as problem:  # noqa: BLE001 - a result that cannot be learnt from, or kept, is withheld
+                self.fault = problem
+        outcome = self._outcome() if recorded else self._record(wait=False)
+        # An error's text is content too: no other process would know that the model had read it.
+        if outcome == "withheld" or (outcome == "error" and isinstance(self.fault, StoreError)):
+            raise withheld(self.fault, failed=self.error is not None) from None
+        return self.done.value if self.done and self.pipeline.enforce else self.result
 
-    with history.lock:
+    def entries(self, *, released: bool) -> list[Entry]:
+        """The entry that ends the call, with what was really said, then any for new placeholders."""
+        pipeline, history, (call, tool) = (
+            self.pipeline,
+            self.history,
+            (self.admitted.call, self.admitted.tool),
+        )
+        said, labels = (
+            self.result if self.error is None else self.error,
+            result_labels(tool.manifest, call.args),
+        )
+        labels = labels | {f"mcp:{call.tool}"} if "__" in str(call.tool) else labels
+        entry = Entry(
+            "result" if self.error is None else "error", call.tool, call.agent, labels, call=self.admitted.id
+        )
+        reads = released and tool.manifest.effect == "read"
+        minter = Minter(history.placeholders, tool.prepare.source(call.args) if reads else None)
         try:
-            if history.stored or admitted.reservation is not None:
-                recorded = _commit(pipeline, history, entry, in_store)
-            if not recorded:
-                pipeline.recorder.add(history, entry)
-        except Exception as problem:  # noqa: BLE001 - a result that cannot be learnt from, or kept, is withheld
-            fault = problem
-    if not recorded:
-        pipeline.journal.outcome(history, call, admitted.id, outcome(), error, wait=False)
-    # An error's text is content too: no other process would know that the model had read it.
-    if outcome() == "withheld" or (outcome() == "error" and isinstance(fault, StoreError)):
-        raise withheld(fault, failed=failed) from None
+            entry.content = snapshot(said, pipeline.boundary.settings.max_result_bytes)
+            plan = tool.plans[UNTRUSTED in labels, pipeline.is_unattended(history, call.agent)]
+            self.done = done = pipeline.boundary.process(
+                said, plan, minter if released else None, entry.content
+            )
+            if done.findings:
+                entry.labels = labels | labels_for(done, plan, released=released)
+                done.unless_blocked()
+                if reasons := list(
+                    barred(pipeline.tools.spec, done.exposed, "tenant", history.caller.tenant)
+                ):
+                    raise Denied(Decision.of(reasons))
+        except Exception as fault:  # noqa: BLE001 - a result that cannot be read or scanned is withheld
+            self.fault = fault
+            return [entry]
+        return [entry, *minted(minter)] if minter.fresh else [entry]
 
+    def _outcome(self) -> str:
+        if self.error is not None:
+            certain = isinstance(self.error, Exception) and not isinstance(self.error, ToolTimeout)
+            return "error" if certain else "uncertain"
+        return (
+            "withheld"
+            if self.fault and self.pipeline.enforce
+            else "replayed"
+            if self.admitted.replay
+            else "ok"
+        )
 
-def _commit(pipeline: Pipeline, history: History, entry: Entry, work: "Work[None]") -> bool:
-    """If the store fails, a reservation stays uncertain. A stored run must not go on without the entry."""
-    try:
-        pipeline.recorder.commit(history, work)
-    except StoreError:
-        if history.stored and pipeline.enforce:
-            history.stored.unsaved.append(entry)
-            raise
-        history.stored = None
-        return False
-    return True
+    def _record(self, *, wait: bool, quarantine: str | None = None) -> str:
+        outcome, findings = self._outcome(), self.done.findings if self.done else ()
+        self.pipeline.journal.outcome(
+            self.history,
+            self.admitted.call,
+            self.admitted.id,
+            outcome,
+            self.error,
+            findings,
+            quarantine,
+            wait=wait,
+        )
+        return outcome
 
+    def _quarantines(self) -> bool:
+        return bool(
+            self.done and self.done.injected and self.pipeline.boundary.settings.injection.quarantine_seconds
+        )
 
-def ending(
-    tool: Tool, call: Call, begun: int, result: object, *, failed: bool
-) -> tuple[Entry, Exception | None]:
-    """The entry that ends a call, and why its content is missing, if it is."""
-    entry = Entry(
-        "error" if failed else "result",
-        call.tool,
-        call.agent,
-        result_labels(tool.manifest, call.args),
-        call=begun,
-    )
-    try:
-        entry.content = snapshot(result)
-    except Exception as fault:  # noqa: BLE001 - a result that cannot be read is withheld
-        return entry, fault
-    return entry, None
+    def _commit(self, entries: list[Entry]) -> bool:
+        """If the store fails, a reservation stays uncertain. A stored run must not go on without the entries."""
+        history, admitted = self.history, self.admitted
+
+        def work(session: "Session", staged: list[Entry], changed: bool) -> None:
+            if admitted.reservation is not None and (controls := admitted.tool.controls):
+                settled = _SETTLED.get(self._outcome(), "uncertain")
+                controls.settle(session, admitted.reservation, settled, entries[0].content)
+            self._record(
+                wait=True, quarantine=self._quarantine(session, entries[0]) if self._quarantines() else None
+            )
+            staged += entries
+
+        try:
+            self.pipeline.recorder.commit(history, work)
+        except StoreError:
+            if history.stored and self.pipeline.enforce:
+                history.stored.unsaved.append(entries[0])
+                raise
+            history.stored = None
+            return False
+        return True
+
+    def _quarantine(self, session: "Session", entry: Entry) -> str:
+        from checkrein.store import quarantine
+
+        history = self.history
+        return quarantine.put(
+            session,
+            run=history.owner,
+            tenant=history.caller.tenant,
+            tool=entry.name,
+            content=orjson.dumps(entry.content),
+            now=history.setting.clock(),
+            seconds=self.pipeline.boundary.settings.injection.quarantine_seconds or 0,
+        )

@@ -14,8 +14,10 @@ from checkrein.runtime.entry import Entry, message
 from checkrein.runtime.handling import CURRENT, Frame, ahandle, handle
 from checkrein.runtime.history import History
 from checkrein.runtime.permit import Permit
-from checkrein.runtime.pipeline import Attempt, Pipeline
-from checkrein.runtime.release import ending
+from checkrein.runtime.pipeline import Admitted, Attempt, Pipeline
+from checkrein.runtime.release import Release
+from checkrein.runtime.run_content import RunContent
+from checkrein.runtime.screening import screen_message
 from checkrein.runtime.unattended import Refusal
 
 if TYPE_CHECKING:
@@ -28,7 +30,7 @@ Arguments = Mapping[str, Any] | str | bytes
 Ids = Iterable[int] | None
 
 
-class Run:
+class Run(RunContent):
     """As a context manager, the run of decorated tools. Leaving the block does not end it; `close` does.
 
     `inputs` narrows which events a call or message follows, and `agent` says whose it is.
@@ -105,6 +107,7 @@ class Run:
             by_agent = agent is not None or inputs is not None
             labels = history.graph.labels_of(self._inputs(entry.inputs))
             entry.relayed = len(history.runs) > 1 or (by_agent and UNTRUSTED in labels)
+            screen_message(self.pipeline.boundary, history, entry)
             self.pipeline.recorder.add(history, entry)
             return len(history.graph.events)
 
@@ -159,13 +162,27 @@ class Run:
         """Add a call that already happened elsewhere, and return its result's id. Nothing is audited."""
         history = self.history
         with history.lock:
-            call, _ = self._decide(tool, args, inputs, agent)
+            call, decision = self._decide(tool, args, inputs, agent)
             ids = None if call.inputs is None else [event.id for event in call.inputs]
             started = Entry("call", str(tool), call.agent, args=call.args, inputs=ids)
             self.pipeline.recorder.add(history, started)
-            described, begun = self.pipeline.tools.describe(tool), len(history.graph.events)
-            self.pipeline.recorder.add(history, ending(described, call, begun, result, failed=failed)[0])
+            admitted = Admitted(call, self.pipeline.tools.describe(tool), decision, len(history.graph.events))
+            error = (result if isinstance(result, BaseException) else Exception(result)) if failed else None
+            ending = Release(self.pipeline, history, admitted, result, error).entries(released=False)
+            self.pipeline.recorder.add(history, *ending)
             return len(history.graph.events)
+
+    def remember(self, content: Any, **options: Any) -> dict[str, Any]:
+        """An entry for the application's long-term memory, which keeps its labels. See `memory.remember`."""
+        from checkrein.runtime.memory import remember
+
+        return remember(self, content, **options)
+
+    def recall(self, entries: Any, **options: Any) -> list[Any]:
+        """Bring such entries into this run, and return their content. See `memory.recall`."""
+        from checkrein.runtime.memory import recall
+
+        return recall(self, entries, **options)
 
     def reserve(self, *, model: str | None = None, **cost: "Unpack[Cost]") -> "Hold":
         """Hold part of the run's budgets for work that is not a tool call. See `Budgets.reserve`."""

@@ -5,6 +5,8 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from checkrein.content.boundary import Boundary
+from checkrein.content.prepare import Prepare
 from checkrein.controls.step import Controls
 from checkrein.core.approval import Origin
 from checkrein.core.call import Call
@@ -19,6 +21,7 @@ from checkrein.runtime.history import History
 from checkrein.runtime.reasons import HISTORY_LOST
 from checkrein.runtime.required import requirements
 from checkrein.runtime.scope import Scope, unusable
+from checkrein.runtime.screening import after_detection, barred, result_plan
 from checkrein.spec.digest import definition_digest
 from checkrein.spec.load import Spec
 from checkrein.spec.models import ByArgument, Manifest
@@ -47,6 +50,14 @@ class Tool:
         self.rules = policy.rules_for("call", (name,), _policy_view(name, manifest)) if policy else None
         self.controls = tools.controls.for_tool(name, manifest)
         self.needs_execute = needs_execute(manifest)
+        self.prepare = Prepare(name, manifest)
+        self.plans = {
+            (untrusted, unattended): result_plan(
+                tools.boundary, manifest, untrusted=untrusted, unattended=unattended
+            )
+            for untrusted in (False, True)
+            for unattended in (False, True)
+        }
         self._spec = spec
         self.gates = tuple(self._gates())
         self.checks = tuple(self._checks())
@@ -65,12 +76,18 @@ class Tool:
             yield scope.tenant
         if spec.settings.agents:
             yield scope.agent
+        if manifest.data_class in spec.settings.content.access:
+            labels = [manifest.data_class]
+            yield lambda call, history: list(barred(spec, labels, "tenant", history.caller.tenant))
+        yield lambda call, history: self.prepare.apply(call, history.placeholders)
         if manifest.args_schema:
             yield SchemaStep(manifest.args_schema, spec.locate("tools", name, "schema")).check
 
     def _checks(self) -> Iterator[Step]:
         if self.flow.applies:
             yield self._check_flow
+        if self.manifest.effect != "read" and self.manifest.effective_risk != "low":
+            yield after_detection
         if rules := self.rules:
             yield lambda call, history: rules.check(call, history.memory)
             if rules.objects_by_history:
@@ -102,8 +119,8 @@ class Tool:
 class Tools(dict[str, Tool]):
     """A guard's tools by name."""
 
-    def __init__(self, spec: Spec, policy: "Policy | None", controls: Controls) -> None:
-        self.spec, self.policy, self.controls = spec, policy, controls
+    def __init__(self, spec: Spec, policy: "Policy | None", controls: Controls, boundary: Boundary) -> None:
+        self.spec, self.policy, self.controls, self.boundary = spec, policy, controls, boundary
         self.patterns = TrustedPatterns(spec.settings.trusted)
         for name, manifest in spec.settings.tools.items():
             self.add(name, manifest)

@@ -9,6 +9,7 @@ from checkrein.store.audit import AuditLog
 from checkrein.store.backend import WrongKey, backend_for
 from checkrein.store.chain import BrokenChain
 from checkrein.store.database import Database
+from checkrein.store.folder import DATABASE_FILE
 
 if TYPE_CHECKING:
     from checkrein.store.session import Session
@@ -30,6 +31,11 @@ class Store:
         self.audit = AuditLog(self._database, create=create)
         if self.backend.shared:
             self._check_key()
+
+    def exists(self) -> bool:
+        """False only for a folder that is known to hold no store."""
+        folder = getattr(self.backend, "folder", None)
+        return folder is None or (folder / DATABASE_FILE).exists()
 
     def read(self, work: "Callable[[Session], T]") -> T:
         """Each statement of `work` sees what is committed at that moment."""

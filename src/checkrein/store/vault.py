@@ -1,8 +1,9 @@
 """Named secrets, encrypted in the store. Every change is audited, and no value is ever in a record or an error."""
 
+import time
 from typing import TYPE_CHECKING
 
-from checkrein.core.errors import UsageError
+from checkrein.core.errors import StoreError, UsageError
 from checkrein.spec.secrets import NAME_RULE, is_secret_name
 from checkrein.store import Store
 from checkrein.store.wal import empty_wal
@@ -10,6 +11,7 @@ from checkrein.store.wal import empty_wal
 if TYPE_CHECKING:
     from checkrein.store.session import Session
 
+_NONE: list[str] = []
 MAX_SECRET_BYTES = 64 * 1024
 
 
@@ -18,6 +20,8 @@ class Vault:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._known: list[str] | None = None
+        self._stale_at = 0.0
 
     def set(self, name: str, value: str, *, by: str | None = None) -> None:
         """Add a secret, or replace it."""
@@ -31,6 +35,7 @@ class Vault:
             self._record("set", by, secret=name)
 
         self._store.write(work)
+        self._stale_at = 0.0
 
     def get(self, name: str) -> str:
         from checkrein.store import vault_table
@@ -64,6 +69,22 @@ class Vault:
         from checkrein.store import vault_table
 
         return [value.decode() for _, value in sorted(self._store.read(vault_table.read).items())]
+
+    def known_values(self) -> list[str]:
+        """`values` as of a second ago at most, and the same list until they change. It creates no store.
+
+        While the store is unreachable, the last values read are used.
+        """
+        if self._known is None or time.monotonic() >= self._stale_at:
+            try:
+                values = self.values() if self._store.exists() else []
+            except StoreError:
+                if self._known is None:
+                    raise
+                values = self._known
+            self._known = self._known if values == self._known else values
+            self._stale_at = time.monotonic() + 1
+        return self._known or _NONE
 
     def rotate(self, *, by: str | None = None) -> int:
         """Encrypt every secret under a new data key and destroy the old one, or do nothing. Returns its version."""

@@ -5,3 +5,6 @@ flow:
   publishing: report
   secrets: report
 unpriced_models: report
+content:
+  injection: {action: log}
+  secrets: {action: allow}

@@ -10,3 +10,6 @@ idempotency:
 require:
   digests: true
   users: true
+content:
+  injection: {action: block}
+  pii: {action: tokenize}

@@ -1,0 +1,61 @@
+"""Scans a JSON value in one pass, and says in which scalar each finding lies."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+from checkrein.content.fields import kind_of_field
+from checkrein.content.scanner import Scanner
+from checkrein.content.shapes import scalars
+from checkrein.core.finding import Category, Finding, Sensitivity
+
+Place = tuple[str, Any]  # a scalar, after the nearest key above it
+
+# A short value is read after its key, which says what it is.
+_LONGEST_LABELLED = 80
+_MEDIA_KEYS = frozenset(("data", "blob", "url", "image_url", "file_data", "b64_json"))
+_MEDIA = re.compile(
+    r"data:(?:image|audio|video|application/pdf)[\w/.+-]*;base64,|iVBORw0KGg|/9j/|R0lGOD|UklGR|JVBERi0|SUQz|T2dnUw"
+)
+_BASE64 = re.compile(r"[A-Za-z0-9+/=\r\n]*")
+
+
+def findings_in(
+    scanner: Scanner, data: Any, only: Collection[Category], sensitivity: Sensitivity | None
+) -> dict[Place, list[Finding]]:
+    """Positions count characters of the scalar, as text."""
+    if type(data) is str:
+        found = scanner.scan(data, only, sensitivity=sensitivity)
+        return {("", data): found} if found else {}
+    places = [place for place in dict.fromkeys(scalars(data)) if place[1] != "" and not _is_media(*place)]
+    texts = [str(value) for _, value in places]
+    parts, starts, position = [], [], 0
+    for (key, _), text in zip(places, texts, strict=True):
+        label = f"{key[:_LONGEST_LABELLED]}: " if key and len(text) <= _LONGEST_LABELLED else ""
+        parts.append(label + text)
+        starts.append(position + len(label))
+        position += len(label) + len(text) + 2
+    by_place: dict[Place, list[Finding]] = defaultdict(list)
+    for category, kind, start, end in scanner.scan("\n\n".join(parts), only, sensitivity=sensitivity):
+        for index in range(max(bisect_right(starts, start) - 1, 0), bisect_right(starts, end - 1)):
+            first, last = max(start - starts[index], 0), min(end - starts[index], len(texts[index]))
+            if first < last:
+                by_place[places[index]].append(Finding(category, kind, first, last))
+    for place, text in zip(places, texts, strict=True):
+        if place[0] and (named := kind_of_field(place[0])) and named[0] in only:
+            others = [finding for finding in by_place[place] if finding.category != named[0]]
+            exact = [
+                finding
+                for finding in by_place[place]
+                if finding[2:] == (0, len(text)) and finding not in others
+            ]
+            by_place[place] = (exact or [Finding(named[0], named[1], 0, len(text))]) + others
+    return by_place
+
+
+def _is_media(key: str, value: Any) -> bool:
+    """An image, a recording or a PDF in base64, which is bounded and labelled but never decoded."""
+    start = _MEDIA.match(value) if key in _MEDIA_KEYS and type(value) is str else None
+    return start is not None and _BASE64.fullmatch(value, start.end()) is not None

@@ -1,0 +1,63 @@
+"""What stands in for a hidden value within one run."""
+
+import re
+import secrets
+from dataclasses import dataclass, field
+from typing import Any
+
+# The random part cannot be guessed, and means nothing in another run.
+PLACEHOLDER = re.compile(r"\[[A-Z][A-Z0-9_]{1,30}_[0-9a-f]{12}\]")
+LONGEST_PLACEHOLDER = 46
+
+# The read that returned a value from a file: its server, its path, its arguments, and whether the file is JSON.
+Source = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Hidden:
+    """Only a `tokenized` value may go into a tool's arguments. Any value may go back to one of its `sources`."""
+
+    name: str
+    category: str
+    kind: str
+    value: Any = field(repr=False)
+    tokenized: bool
+    sources: list[Source] = field(default_factory=list, repr=False)
+
+
+class Placeholders:
+    """`spoilt` has the files that were released with parts gone for good."""
+
+    def __init__(self) -> None:
+        self.by_name: dict[str, Hidden] = {}
+        self.by_value: dict[tuple[str, Any], Hidden] = {}
+        self.spoilt: list[Source] = []
+
+    def learn(self, hidden: Hidden) -> None:
+        if not hidden.name:
+            self.spoilt += hidden.sources
+            return
+        known = self.by_name.setdefault(hidden.name, hidden)
+        self.by_value.setdefault((hidden.kind, hidden.value), known)
+        known.tokenized |= hidden.tokenized
+        known.sources += [source for source in hidden.sources if source not in known.sources]
+
+
+class Minter:
+    """Names values during one pass. The run learns of them, from `fresh`, only once they are safely kept."""
+
+    def __init__(self, known: Placeholders, source: Source | None = None) -> None:
+        self._known, self.sources = known, [source] if source else []
+        self.fresh: dict[tuple[str, Any], Hidden] = {}
+
+    def name(self, category: str, kind: str, value: Any, *, tokenized: bool) -> str:
+        known = self.fresh.get((kind, value)) or self._known.by_value.get((kind, value))
+        if known and known.tokenized >= tokenized and all(source in known.sources for source in self.sources):
+            return known.name
+        name = known.name if known else f"[{kind.upper()}_{secrets.token_hex(6)}]"
+        self.fresh[kind, value] = Hidden(name, category, kind, value, tokenized, list(self.sources))
+        return name
+
+    def spoil(self) -> None:
+        if self.sources and self.sources[0] not in self._known.spoilt:
+            self.fresh["", None] = Hidden("", "", "", None, False, self.sources)
