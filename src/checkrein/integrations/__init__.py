@@ -1,0 +1,1 @@
+"""Adapters to other libraries. They translate, and decide nothing."""
