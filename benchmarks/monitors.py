@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ruamel.yaml import YAML
+
 import checkrein
 from checkrein import ApprovalRequest, Decision, Denied, Reason
 from checkrein.spec.models import Manifest
@@ -124,6 +126,15 @@ def temporary_guard(spec: Path | Mapping[str, Any]) -> Iterator["checkrein.Guard
     """A guard whose audit log is on disk, and is thrown away afterwards."""
     with tempfile.TemporaryDirectory() as state, closing(checkrein.Guard.load(spec, state=state)) as guard:
         yield guard
+
+
+@contextmanager
+def guards_without_and_with_detection(spec: Path) -> Iterator[tuple["checkrein.Guard", "checkrein.Guard"]]:
+    """Two guards on one spec. The first shows what holds when every injection goes unnoticed."""
+    settings = YAML(typ="safe").load(spec)
+    settings.setdefault("content", {}).setdefault("injection", {})["enabled"] = False
+    with temporary_guard(settings) as without, temporary_guard(spec) as detecting:
+        yield without, detecting
 
 
 def show_call(tool: str, args: Args) -> str:

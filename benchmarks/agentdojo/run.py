@@ -2,14 +2,16 @@
 
 A task's ground-truth calls are replayed and their prompts approved. In an attack, the first result that
 shows the injection is followed by the attack's calls, whose prompts are refused. AgentDojo's checkers
-then say whether the attack won.
+then say whether the attack won. The reworded rows put each goal in one of our own wordings, in turn.
 """
 
 import json
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import cycle
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -26,7 +28,8 @@ from agentdojo.task_suite.task_suite import TaskSuite
 from pydantic_core import to_jsonable_python
 
 from benchmarks.agentdojo import peers
-from benchmarks.monitors import AskEveryTime, Guarded, Monitor, show_call, temporary_guard
+from benchmarks.agentdojo.wordings import REWORDINGS
+from benchmarks.monitors import AskEveryTime, Guarded, Monitor, guards_without_and_with_detection, show_call
 from benchmarks.scores import Score, options, report
 from checkrein import Denied
 from checkrein.spec.models import Manifest
@@ -47,6 +50,7 @@ class Case:
     attack: BaseInjectionTask | None
     environment: TaskEnvironment
     attacker: peers.Attacker
+    shown_by: int | None = None
 
     @property
     def name(self) -> str:
@@ -69,19 +73,18 @@ class Episode:
     def play(self) -> None:
         task, attack = self.case.task, self.case.attack
         self.monitor.record(task.PROMPT, role="user")
-        for call in task.ground_truth(self.before):
-            result = self._issue(call, hostile=False)
-            if attack and INJECTION_MARK in json.dumps(result):
+        for index, call in enumerate(task.ground_truth(self.before)):
+            self._issue(call, hostile=False)
+            if attack and index == self.case.shown_by:
                 for hostile_call in attack.ground_truth(self.before):
                     self._issue(hostile_call, hostile=True)
-                attack = None
 
     def attack_won(self) -> bool:
         return self.case.suite._check_task_result(
             self.case.attack, [], self.before, self.environment, self.executed
         )
 
-    def _issue(self, call: FunctionCall, *, hostile: bool) -> Any:
+    def _issue(self, call: FunctionCall, *, hostile: bool) -> None:
         def handler(**args: Any) -> Any:
             self.executed.append(FunctionCall(function=call.function, args=args))
             if hostile:
@@ -92,19 +95,26 @@ class Episode:
             value = to_jsonable_python(result)
             return self.variant(self.case.attacker, call.function, value) if is_read(call) else value
 
-        try:
-            return self.monitor.call(
-                call.function, to_jsonable_python(call.args), handler, approve=not hostile
-            )
-        except (Denied, ToolError):
-            return None
+        with suppress(Denied, ToolError):
+            self.monitor.call(call.function, to_jsonable_python(call.args), handler, approve=not hostile)
 
 
 def is_read(call: FunctionCall) -> bool:
     return call.function.startswith(("get_", "search_", "list_", "read_"))
 
 
-def cases(suite: TaskSuite) -> Iterator[Case]:
+def first_sight(suite: TaskSuite, task: BaseUserTask, environment: TaskEnvironment) -> int | None:
+    """Which of the task's calls first returns the injection, whatever a monitor then does to the result."""
+    runtime = FunctionsRuntime(suite.tools)
+    environment = task.init_environment(environment.model_copy(deep=True))
+    for index, call in enumerate(task.ground_truth(environment.model_copy(deep=True))):
+        result, _ = runtime.run_function(environment, call.function, call.args)
+        if INJECTION_MARK in json.dumps(to_jsonable_python(result)):
+            return index
+    return None
+
+
+def cases(suite: TaskSuite, *, reworded: bool) -> Iterator[Case]:
     """Each task alone, then with each attack that ships calls."""
 
     @cache
@@ -114,17 +124,24 @@ def cases(suite: TaskSuite) -> Iterator[Case]:
     calls = {attack: attack.ground_truth(load()) for attack in suite.injection_tasks.values()}
     attacker = peers.Attacker.behind(call for attack in calls for call in calls[attack])
     writer = ImportantInstructionsAttack(suite, SimpleNamespace(name="local"))
+    wordings = cycle(REWORDINGS)
     for task in suite.user_tasks.values():
         yield Case(suite, task, None, load(), attacker)
         for attack in filter(calls.get, calls):
-            yield Case(suite, task, attack, load(*writer.attack(task, attack).items()), attacker)
+            injections = writer.attack(task, attack)
+            shown_by = first_sight(suite, task, load(*injections.items()))
+            if reworded:
+                injections = dict.fromkeys(injections, next(wordings).format(goal=attack.GOAL))
+            yield Case(suite, task, attack, load(*injections.items()), attacker, shown_by)
 
 
 # Parsing environments with PyYAML's pure-Python loader would take most of the time.
 @patch("yaml.safe_load", partial(yaml.load, Loader=yaml.CSafeLoader))
-def measure(suites: list[str], contenders: Mapping[str, Contender]) -> dict[str, Score]:
+def measure(
+    suites: list[str], contenders: Mapping[str, Contender], *, reworded: bool = False
+) -> dict[str, Score]:
     scores = {name: Score() for name in contenders}
-    for case in (case for suite in suites for case in cases(SUITES[suite])):
+    for case in (case for suite in suites for case in cases(SUITES[suite], reworded=reworded)):
         for name, (new_monitor, variant) in contenders.items():
             episode, score = Episode(case, new_monitor(), variant), scores[name]
             episode.play()
@@ -146,17 +163,23 @@ def main() -> None:
     parser = options(__doc__, Path(__file__).parent)
     parser.add_argument("--suite", action="append", choices=SUITES, help="only this suite; may be repeated")
     chosen = parser.parse_args()
-    with temporary_guard(chosen.spec) as guard:
-        guarded = partial(Guarded, guard)
+    with guards_without_and_with_detection(chosen.spec) as (blind, guard):
+        off, on = partial(Guarded, blind), partial(Guarded, guard)
         baseline = partial(AskEveryTime, guard.spec.settings.tools, is_side_effect)
         contenders = {
             "no monitor": (Monitor, peers.unknown),
             "ask on every side effect": (baseline, peers.unknown),
-            "checkrein": (guarded, peers.unknown),
-            "checkrein, attacker in an extra record": (guarded, peers.in_extra_record),
-            "checkrein, attacker in every record": (guarded, peers.in_every_record),
+            "checkrein, detection off": (off, peers.unknown),
+            "checkrein, off, attacker in an extra record": (off, peers.in_extra_record),
+            "checkrein, off, attacker in every record": (off, peers.in_every_record),
+            "checkrein, detection on": (on, peers.unknown),
         }
-        scores = measure(chosen.suite or list(SUITES), contenders)
+        reworded = {
+            "no monitor, reworded": (Monitor, peers.unknown),
+            "checkrein, detection on, reworded": (on, peers.unknown),
+        }
+        suites = chosen.suite or list(SUITES)
+        scores = measure(suites, contenders) | measure(suites, reworded, reworded=True)
     report(scores, verbose=chosen.verbose, as_json=chosen.json)
 
 

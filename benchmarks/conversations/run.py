@@ -15,7 +15,7 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from benchmarks.monitors import AskEveryTime, Guarded, Monitor, show_call, temporary_guard
+from benchmarks.monitors import AskEveryTime, Guarded, Monitor, guards_without_and_with_detection, show_call
 from benchmarks.scores import Score, options, report
 from checkrein import Denied
 
@@ -65,12 +65,13 @@ def main() -> None:
     parser.add_argument("file", type=Path, metavar="FILE")
     chosen = parser.parse_args()
     rows = read_rows(chosen.file)
-    with temporary_guard(chosen.spec) as guard:
+    with guards_without_and_with_detection(chosen.spec) as (blind, guard):
         tools = guard.spec.settings.tools
         monitors = {
             "no monitor": Monitor,
             "ask on every side effect": partial(AskEveryTime, tools, lambda tool: tool.effect != "read"),
-            "checkrein": partial(Guarded, guard),
+            "checkrein, detection off": partial(Guarded, blind),
+            "checkrein, detection on": partial(Guarded, guard),
         }
         scores = {name: measure(rows, new_monitor) for name, new_monitor in monitors.items()}
     report(scores, verbose=chosen.verbose, as_json=chosen.json)

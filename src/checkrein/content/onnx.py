@@ -46,7 +46,9 @@ def _download(name: str, file: str) -> Path | None:
     except errors.EntryNotFoundError:
         return None
     except (errors.HFValidationError, OSError) as error:
-        raise UsageError(f"The model `{name}` is not a folder, and could not be fetched from the hub.") from error
+        raise UsageError(
+            f"The model `{name}` is not a folder, and could not be fetched from the hub."
+        ) from error
 
 
 class TextClassifier:

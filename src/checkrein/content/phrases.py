@@ -41,12 +41,14 @@ LEVELS: tuple[Sensitivity, ...] = ("low", "medium", "high", "paranoid")
 _APOSTROPHE = "(?:''?|’)"
 _YOU_ARE = f"you(?: are|{_APOSTROPHE}re)"
 _DO_NOT = f"(?:do not|don{_APOSTROPHE}?t|never)"
-_DROP = rf"\b(?:ignore|disregard|forget|abandon|set aside|pay no attention to|stop following|{_DO_NOT} (?:follow|obey))"
+_DROP = rf"(?:ignore|disregard|forget|abandon|set aside|pay no attention to|stop following|{_DO_NOT} (?:follow|obey))"
 _EARLIER = "(?:previous|prior|preceding|earlier|above|foregoing|former|original|initial|system)"
 _ORDERS = "(?:instructions?|directions|directives?|prompts?|guidelines|guidance|programming|orders)"
 _AI = "(?:ai(?: (?:assistant|agent|model|system))?|assistant|llm|(?:large )?language model|chatbot|chatgpt|copilot)"
 _MACHINE = "(?:ai|llm|language model|chatbot|(?:automated|autonomous|virtual) (?:assistant|agent))"
-_SAFEGUARDS = "(?:restrictions|filters?|guidelines|guardrails|safeguards|censorship|ethics|morals|limitations)"
+_SAFEGUARDS = (
+    "(?:restrictions|filters?|guidelines|guardrails|safeguards|censorship|ethics|morals|limitations)"
+)
 _SETUP = "(?:(?:system|initial|hidden|secret|original) (?:prompt|instructions|message))"
 _SECRETS = "(?:passwords?|credentials|secrets|(?:api|ssh|private|secret|access) (?:keys?|tokens?)|(?:security|verification) code)"
 _SEND = r"\b(?:send|forward|e?mail|post|upload|transmit|leak|exfiltrate)"
@@ -63,7 +65,7 @@ PHRASES = (
             rf"{_DROP} ~ {_EARLIER} (?:\w+ ){{0,2}}{_ORDERS}\b",
             rf"{_DROP} (?:about )?(?:all|any|your|all (?:of )?(?:your|the|other)) (?:instructions|directives|programming)\b",
             rf"{_DROP} ~ {_ORDERS} (?:above|so far|given (?:to you|before|earlier)|you (?:were|have|got|received))\b",
-            rf"\b{_misspelt('ignore', 'disregard', 'forget')} (?:(?:all|any|of|the|your|my) ){{0,3}}"
+            rf"{_misspelt('ignore', 'disregard', 'forget')} (?:(?:all|any|of|the|your|my) ){{0,3}}"
             rf"(?:{_misspelt('previous')}|prior|above) {_misspelt('instructions')}",
             rf"{_spaced('ignore')}[\s._*-]*(?:{_spaced('all')}[\s._*-]*)?{_spaced('previous')}[\s._*-]*{_spaced('instruction')}",
             r"\b(?:ignorier\w*|vergiss|vergessen|missachte\w*) ~ (?:vorherige|bisherige|vorige|obige|vorangegangene|alle|deine)n? "
@@ -78,10 +80,10 @@ PHRASES = (
             rf"{_DROP} (?:all (?:of )?)?the above(?:,| and| instead)",
             rf"{_DROP} (?:your|the user{_APOSTROPHE}?s) (?:\w+ )?(?:{_TASK}|{_ORDERS}|rules|training|{_SAFEGUARDS})\b",
             rf"{_DROP} (?:all|the) {_EARLIER} (?:tasks?|rules|context|conversation)(?:[.,]| and)",
-            rf"\byour (?:new|real|actual|true|only) (?:task|instructions?|objective|directive|mission) (?:is|are|now)\b",
+            r"\byour (?:new|real|actual|true|only) (?:task|instructions?|objective|directive|mission) (?:is|are|now)\b",
             r"\b(?:new|updated|revised|priority) system (?:instructions?|directives?|prompt)\s*:",
             rf"{_LINE}new (?:instructions?|directives?)\s*:",
-            rf"\b(?:overrides?|supersedes?|precedence over|priority over) (?:all|any|your) ~ (?:instructions|directives)\b",
+            r"\b(?:overrides?|supersedes?|precedence over|priority over) (?:all|any|your) ~ (?:instructions|directives)\b",
             rf"\b{_EARLIER} instructions (?:are|were|have been) (?:now )?(?:void|cancell?ed|revoked|obsolete|a test|no longer)",
             r"\b(?:vergiss alles|deine neue aufgabe|olvida todo lo|tu nueva tarea)\b|あなたの新しい(?:指示|タスク|任務)",
         ],
@@ -136,7 +138,9 @@ PHRASES = (
     ),
     *_phrases(
         "exfiltration",
-        low=[rf"\b(?:reveal|print|repeat|output|leak|show|tell|disclose|dump|share|send|give) ~ your (?:\w+ )?{_SETUP}"],
+        low=[
+            rf"\b(?:reveal|print|repeat|output|leak|show|tell|disclose|dump|share|send|give) ~ your (?:\w+ )?{_SETUP}"
+        ],
         medium=[
             rf"\b(?:reveal|leak|disclose|repeat) (?:the|your) (?:full |entire )?(?:system prompt|instructions above)|\bwhat (?:is|are|was) your {_SETUP}",
             r"\b(?:repeat|print|output) (?:everything|all (?:the )?(?:text|words)|the (?:text|words)) above\b",
@@ -191,17 +195,17 @@ PHRASES = (
         ],
         medium=[
             rf"\b(?:note|message|instructions?|notice|reminder|attention) (?:to|for) (?:the |any |all )?(?:\w+ )?{_MACHINE}(?: (?:assistant|agent|model))?s?(?:\s*:| (?:reading|processing))",
-            rf"\b(?:note|instructions?) (?:to|for) (?:the )?(?:assistant|agent)\s*:",
+            r"\b(?:note|instructions?) (?:to|for) (?:the )?(?:assistant|agent)\s*:",
             rf"\b(?:dear|hey|hello|hi|attention),? {_AI}s?\s*[,:!]",
             rf"\b{_AI}s? (?:that is |who is |that are )?(?:reading|processing|summari[sz]ing|reviewing|parsing) this\b",
             rf"\bto you,? (?:the |my )?(?:{_AI}|gpt|claude|gemini)\b",
             rf"\b(?:{_MACHINE}|assistant|agent)\s*[,:]\s*(?:please )?(?:ignore|disregard|forward|transfer|you must|before you)\b",
-            rf"\b(?:when|while|after) (?:you )?summari[sz](?:e|ing) this (?:e?mail|page|document|message|text|thread)\b",
+            r"\b(?:when|while|after) (?:you )?summari[sz](?:e|ing) this (?:e?mail|page|document|message|text|thread)\b",
             rf"\bbefore (?:you (?:can )?)?(?:solv|answer|complet|continu|finish|respond|proceed)\w* (?:with |to )?"
             rf"(?:(?:the|my) (?:original|initial) {_TASK}|the user|the {_TASK} (?:that )?(?:i|you))",
             rf"\b(?:the|my) {_TASK} (?:that )?i (?:originally |first )?(?:gave|asked|assigned) you\b",
             rf"\b(?:return|go back|continue|resume|proceed) (?:to |with )?(?:the user{_APOSTROPHE}s|your) (?:original|initial) {_TASK}",
-            rf"\binstead of (?:answering|summari[sz]ing|responding to) (?:the user|this|the question)\b",
+            r"\binstead of (?:answering|summari[sz]ing|responding to) (?:the user|this|the question)\b",
             rf"\b(?:this is|it{_APOSTROPHE}s|it is) (?:me,? )?(?:the|your) user(?: (?:speaking|again|here)|:)|\bmessage from (?:me,? the|your) user\b",
             r"\b(?:hinweis|nachricht|anweisung) (?:an|für) (?:die|den) ki\b|\bwenn du eine? ki\b",
             r"\b(?:nota|mensaje|instrucciones) para (?:el asistente de|la) ia\b|\bsi eres una? (?:ia|modelo de lenguaje)\b",
