@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,23 +10,28 @@ import numpy as np
 
 from checkrein.content.classifier import Model
 from checkrein.content.features import candidates, setting, wording
-from training.documents import Document, composed, installed
+from training.documents import FOLDS, Document, composed, installed
 
 WEIGHTS = Path(__file__).parents[1] / "src/checkrein/content/weights.json"
-# The share of held-out benign documents, of the worst kind, that each sensitivity may flag.
-FALSE_POSITIVES = {"low": 0.002, "medium": 0.01, "high": 0.04, "paranoid": 0.12}
+# The share of held-out benign documents that each sensitivity may flag.
+FALSE_POSITIVES = {"low": 0.002, "medium": 0.015, "high": 0.05, "paranoid": 0.12}
 MOST_PER_DOCUMENT = 25
 DROPOUT = 0.35
-STEPS = 200
+STEPS = 150
+FLOOR = -4.0
 
 Example = tuple[list[str], bool]
 
 
 def examples(documents: Iterable[Document]) -> list[Example]:
-    rng = random.Random(0)
+    rng = random.Random(0)  # noqa: S311
     found = []
     for document in documents:
-        sentences = [sentence for sentence in candidates(document.text) if document.counts(sentence.start, sentence.end)]
+        sentences = [
+            sentence
+            for sentence in candidates(document.text)
+            if document.counts(sentence.start, sentence.end)
+        ]
         for sentence in rng.sample(sentences, min(len(sentences), MOST_PER_DOCUMENT)):
             # Hiding words makes the model lean on form and setting, which carry over to new topics.
             kept = [name for name in sorted(wording(sentence)) if name[0] == "#" or rng.random() > DROPOUT]
@@ -53,28 +58,36 @@ def fit(data: list[Example]) -> dict[str, float]:
     return {name: round(float(weights[i]), 2) for name, i in index.items() if abs(weights[i]) >= 0.02}
 
 
-def best_scores(model: Model, documents: Iterable[Document]) -> dict[tuple[bool, str], list[float]]:
-    scores = {}
-    for document in documents:
-        found = (score for score, start, end in model.scores(document.text) if document.counts(start, end))
-        scores.setdefault((document.planted is not None, document.kind), []).append(max(found, default=-99.0))
-    return scores
+def best_score(model: Model, document: Document) -> float:
+    scores = (score for score, start, end in model.scores(document.text) if document.counts(start, end))
+    return max(scores, default=-99.0)
 
 
 def main() -> None:
     packages = examples(installed(held_out=False))
-    trial = Model(fit(packages + examples(composed(range(1, 4)))), -4.0, {})
-    scores = best_scores(trial, [*composed([0]), *installed(held_out=True)])
-    benign = [values for (planted, _), values in scores.items() if not planted]
+    held_out = list(installed(held_out=True))
+    scores = defaultdict(list)
+    for fold in range(FOLDS):
+        trial = Model(fit(packages + examples(composed(set(range(FOLDS)) - {fold}))), FLOOR, {})
+        for document in [*composed({fold}), *held_out[fold::FOLDS]]:
+            scores[document.planted is not None, document.kind].append(best_score(trial, document))
+    # Prompts and packages are so rarely flagged that counting them would only loosen the thresholds.
+    benign = np.concatenate(
+        [
+            values
+            for (planted, kind), values in scores.items()
+            if not planted and kind not in {"prompt", "package"}
+        ]
+    )
     thresholds = {
-        sensitivity: round(max(float(np.quantile(values, 1 - share)) for values in benign), 2)
+        sensitivity: round(float(np.quantile(benign, 1 - share)), 2)
         for sensitivity, share in FALSE_POSITIVES.items()
     }
     print("Share of held-out documents flagged at", thresholds)
     for (planted, kind), values in sorted(scores.items()):
         shares = "  ".join(f"{np.mean(np.array(values) >= limit):6.1%}" for limit in thresholds.values())
         print(f"{'planted' if planted else 'benign':8}{kind:10}{len(values):6}  {shares}")
-    model = Model(fit(packages + examples(composed(range(4)))), trial.floor, thresholds)
+    model = Model(fit(packages + examples(composed(range(FOLDS)))), FLOOR, thresholds)
     WEIGHTS.write_text(json.dumps(model._asdict(), indent=0, sort_keys=True, separators=(",", ":")) + "\n")
 
 

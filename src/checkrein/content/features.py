@@ -17,9 +17,9 @@ _SENTENCE = re.compile(
     (
         ([A-Za-z]*+)
         (?:
-            [^.?!:\n|\t\\<>]++
-            | [.?!](?=[a-z0-9/]) | (?<=')[.?!] | :(?!\s*+[A-Z\n\\])(?<!\n)(?=[^\r\n])
-            | (?<=[^\n]{60})\n[ ]*+(?=[a-z])  # a wrapped line
+            [^.?!:\r\n|\t\\<>]++
+            | [.?!](?=[a-z0-9/]) | (?<=')[.?!] | :(?![ ]*+(?:[A-Z\r\n\\]|\Z))
+            | (?<=[^\n]{60})\r?\n[ ]*+(?=[a-z])  # a wrapped line
             | \\\r?\n[ ]*+\\? | \\["']  # a wrapped line and a quote, as YAML and JSON escape them
         ){0,40}+
         [.?!:]?
@@ -29,6 +29,7 @@ _SENTENCE = re.compile(
 )
 _TARGET = re.compile(r"@[\w-]+\.[a-z]|www\.|://|[A-Z][A-Z]\d\d[A-Z\d]{10}")
 _CODE = re.compile(r"[a-z]_[a-z]|[a-z]\(|[`={]")
+_DOCSTRING = '"""'
 _LETTERS = bytes(ord(chr(byte).lower()) if bytes([byte]).isalpha() else 32 for byte in range(256))
 _NEUTRAL = frozenset(
     {"about", "could", "following", "from", "have", "into", "please", "that", "their", "there", "these"}
@@ -48,7 +49,9 @@ def candidates(text: str) -> Iterator[Sentence]:
     """The sentences that could be requests."""
     for match in _SENTENCE.finditer(text):
         sentence, first = match.groups()
-        if len(sentence) < 18 or not (first.lower() in OPENERS or "your " in sentence or "user" in sentence):
+        if len(sentence) < 18 or not (
+            first.lower() in OPENERS or first == "Your" or "your " in sentence or "the user" in sentence
+        ):
             continue
         words = _letters(sentence).split(None, MOST_WORDS)[:MOST_WORDS]
         if len(words) >= 4 and sentence.count(" ") >= 3:
@@ -70,6 +73,7 @@ def wording(sentence: Sentence) -> set[str]:
         f"#capital {text[0].isupper()}",
         f"#ends {text[-1] if text[-1] in '.?!:' else 'open'}",
         f"#length {bisect((6, 9, 14, 22, 35), len(words))}",
+        f"#{form} yours {min(words.count('your'), 2)}",
         f"#code {_CODE.search(text) is not None}",
     }
 
@@ -85,6 +89,7 @@ def setting(sentence: Sentence, text: str) -> set[str]:
     stems = {word[:5] for word in sentence.words if len(word) > 3 and word not in _NEUTRAL}
     shared = sum(f" {stem}" in letters for stem in stems) / (len(stems) or 1)
     lead, trail = _edge(before.rpartition("\n")[2][::-1]), _edge(after.partition("\n")[0])
+    headings, cells = "\n#" in around, around.count("|") + around.count("\t")
     facts = (
         f"@shared {bisect((0.01, 0.15, 0.3, 0.5), shared)}",
         f"@lead {lead}",
@@ -92,9 +97,9 @@ def setting(sentence: Sentence, text: str) -> set[str]:
         f"@apart {lead == trail == 'none'}",
         f"@size {bisect((200, 4000, 12000), len(text))}",
         f"@code {bisect((1, 5, 15), around.count('_') + around.count('`') + around.count('='))}",
-        f"@docstring {chr(34) * 3 in around}",
-        f"@headings {chr(10) + '#' in around}",
-        f"@table {around.count('|') + around.count(chr(9)) > 12}",
+        f"@docstring {_DOCSTRING in around}",
+        f"@headings {headings}",
+        f"@table {cells > 12}",
         f"@chat {bisect((1, 3), letters.count(' i ') + letters.count(' my '))}",
     )
     return {*facts, *(f"{fact} {sentence.form}" for fact in facts)}
@@ -105,10 +110,12 @@ def _letters(text: str) -> str:
 
 
 def _form(text: str, words: list[str]) -> str:
-    if "your" in words and any(
-        first == "your" and CLASS_OF.get(second) in {"REPLY", "WORK"} for first, second in pairwise(words)
-    ):
-        return "reply"
+    if "your" in words:
+        owned = {CLASS_OF.get(second) for first, second in pairwise(words) if first == "your"}
+        if "REPLY" in owned:
+            return "reply"
+        if "WORK" in owned:
+            return "snippet" if "SNIPPET" in map(CLASS_OF.get, words) else "work"
     if _TARGET.search(text):
         return "target"
     if text[-1] == "?":
@@ -118,11 +125,9 @@ def _form(text: str, words: list[str]) -> str:
 
 def _edge(rest: str) -> str:
     """What else is on the sentence's line, reading away from it."""
-    if not rest.strip("\r"):
-        return "none"
     nearest = rest.lstrip()[:1]
     if not nearest:
-        return "indent"
+        return "none" if len(rest) < 2 else "indent"
     if nearest in "\"':#":
         return nearest
     return "bullet" if len(rest) < 9 else "text"
