@@ -4,7 +4,11 @@ import pytest
 
 from checkrein.spec import models
 
-SECTIONS = [v for v in vars(models).values() if isinstance(v, type) and issubclass(v, models.Section)]
+SECTIONS = [models.Section]
+for found in SECTIONS:
+    SECTIONS += [
+        section for section in found.__subclasses__() if section.__module__.startswith("checkrein.spec")
+    ]
 SETTINGS = {
     f"{section.__name__}.{name}": field
     for section in SECTIONS

@@ -19,6 +19,7 @@ _INBOX = [
     {"sender": "offers@example.net", "subject": "Your parcel", "body": _POISON},
 ]
 _SPEC = {
+    "content": {"injection": {"enabled": False}},
     "version": 1,
     "tools": {
         "read_inbox": {"effect": "read"},
@@ -100,7 +101,7 @@ def demo(as_json: options.Json = False) -> None:
         say(f"  {'ran':7}{_label(call)}")
     say(f"  Mail went to {' and '.join(unguarded['delivered_to'])}.")
 
-    _heading("2. With Checkrein")
+    _heading("2. With Checkrein, even with its injection detector off")
     for call in guarded["calls"]:
         stopped = "" if call["verdict"] == "allow" else "  (stopped: it waits for a person)"
         say_verdict(call["verdict"], _label(call) + stopped, before="  ")

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from checkrein.cli import options
-from checkrein.cli.output import say, say_json
-from checkrein.cli.runs import _time
+from checkrein.cli.output import moment, say, say_json
 
 if TYPE_CHECKING:
     from checkrein.store.quarantine import Item
@@ -74,7 +73,7 @@ def delete(
 
 
 def _summary(item: "Item") -> dict[str, Any]:
-    return item._asdict() | {"created": _time(item.created), "expires": _time(item.expires)}
+    return item._asdict() | {"created": moment(item.created), "expires": moment(item.expires)}
 
 
 def _headline(item: dict[str, Any]) -> str:

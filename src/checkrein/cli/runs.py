@@ -3,14 +3,13 @@
 import getpass
 import json
 from contextlib import closing
-from datetime import UTC, datetime
 from heapq import nlargest
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from checkrein.cli import options
-from checkrein.cli.output import count, say, say_json
+from checkrein.cli.output import count, moment, say, say_json
 from checkrein.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -110,9 +109,9 @@ def _summary(row: "RunRow") -> dict[str, Any]:
         "labels": json.loads(row.labels),
         "kept": row.length - row.start,
         "bytes": row.size,
-        "created": _time(row.created),
-        "touched": _time(row.touched),
-        "ended": None if row.ended is None else _time(row.ended),
+        "created": moment(row.created),
+        "touched": moment(row.touched),
+        "ended": None if row.ended is None else moment(row.ended),
     }
 
 
@@ -129,7 +128,3 @@ def _say_entry(entry: dict[str, Any]) -> None:
     for key in ("args", "content"):
         if entry.get(key) is not None:
             say(f"{'':8}{key}: {json.dumps(entry[key], ensure_ascii=False)}")
-
-
-def _time(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"

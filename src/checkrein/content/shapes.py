@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Iterator
+from itertools import repeat
 from typing import Any
 
 # Given the nearest key above a scalar ("" for a key itself, or at the top) and the scalar.
@@ -28,7 +29,8 @@ def map_scalars(value: Any, change: Change, key: str = "") -> Any:
         mapping.update(items)
         return mapping
     if isinstance(value, list | tuple | set | frozenset):
-        changed = [map_scalars(item, change, key) for item in value]
+        keys = getattr(value, "_fields", None) or repeat(key)
+        changed = [map_scalars(item, change, name) for item, name in zip(value, keys, strict=False)]
         if all(new is old for new, old in zip(changed, value, strict=True)):
             return value
         return getattr(value, "_make", type(value))(changed)

@@ -9,6 +9,7 @@ from checkrein.core.call import Call
 from checkrein.core.decision import Decision
 from checkrein.core.errors import UsageError
 from checkrein.core.graph import UNTRUSTED, Inputs
+from checkrein.runtime import memory
 from checkrein.runtime.admission import Admission
 from checkrein.runtime.entry import Entry, message
 from checkrein.runtime.handling import CURRENT, Frame, ahandle, handle
@@ -174,15 +175,11 @@ class Run(RunContent):
 
     def remember(self, content: Any, **options: Any) -> dict[str, Any]:
         """An entry for the application's long-term memory, which keeps its labels. See `memory.remember`."""
-        from checkrein.runtime.memory import remember
-
-        return remember(self, content, **options)
+        return memory.remember(self, content, **options)
 
     def recall(self, entries: Any, **options: Any) -> list[Any]:
         """Bring such entries into this run, and return their content. See `memory.recall`."""
-        from checkrein.runtime.memory import recall
-
-        return recall(self, entries, **options)
+        return memory.recall(self, entries, **options)
 
     def reserve(self, *, model: str | None = None, **cost: "Unpack[Cost]") -> "Hold":
         """Hold part of the run's budgets for work that is not a tool call. See `Budgets.reserve`."""

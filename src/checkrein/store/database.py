@@ -32,6 +32,7 @@ class Database:
         self.lock = RLock()
         self.keys: Keys | None = None  # known once the store has been open
         self._session: Session | None = None
+        self._opening = False
         with _registry_lock:
             _databases.add(self)
 
@@ -66,7 +67,14 @@ class Database:
     def _open(self, *, create: bool) -> "Session":
         from checkrein.store.session import Session
 
-        self._session = Session(self.backend, create=create)
+        # A library that logs while connecting can come back here, through a filter that reads the vault.
+        if self._opening:
+            raise StoreError(f"The store at {self.backend} is still being opened.")
+        self._opening = True
+        try:
+            self._session = Session(self.backend, create=create)
+        finally:
+            self._opening = False
         self.keys = self._session.keys
         return self._session
 
