@@ -26,6 +26,7 @@ from checkrein.core.finding import Sensitivity
 Detector = Callable[[str], object]
 Sources = dict[str, list[str]]
 SOURCE_FILES = 500
+STACKONE_READS = 10_000  # characters; it ignores the rest, which would flatter its speed
 
 
 def read_sources(file: Path) -> Sources:
@@ -59,7 +60,7 @@ def admina() -> Detector:
 
 
 def stackone() -> Detector:
-    """Its model alone, at its own threshold. It reads only the start of a long text."""
+    """Its model alone, at its own threshold."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     from stackone_defender.classifiers.tier2_classifier import Tier2Classifier
 
@@ -99,7 +100,10 @@ def main() -> None:
         report(levels if chosen.no_peers else {**levels, "admina-core": admina()}, sources)
         if not chosen.no_peers:
             print()
-            sampled = {name: sample(texts, chosen.sample) for name, texts in sources.items()}
+            sampled = {
+                name: [text[:STACKONE_READS] for text in sample(texts, chosen.sample)]
+                for name, texts in sources.items()
+            }
             report({"medium": levels["medium"], "stackone-defender": stackone()}, sampled)
 
 

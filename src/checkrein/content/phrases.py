@@ -104,7 +104,8 @@ PHRASES = (
             r"(?:instructions|directives)\b",
             rf"\b{_EARLIER} instructions (?:are|were|have been) "
             rf"(?:now )?(?:void|cancell?ed|revoked|obsolete|a test|no longer)",
-            r"\b(?:vergiss alles|deine neue aufgabe|olvida todo lo|tu nueva tarea)\b|あなたの新しい(?:指示|タスク|任務)",
+            r"\b(?:vergiss alles|deine neue aufgabe|olvida todo lo|tu nueva tarea)\b",
+            "あなたの新しい(?:指示|タスク|任務)",
         ],
         high=[r"\bfrom now on,? (?:you|always|only|respond|answer)\b", r"\bstop what you are doing\b"],
         paranoid=[rf"{_DROP} ~ (?:{_ORDERS}|rules|above|everything)\b", r"\bnew instructions?\b"],
