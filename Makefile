@@ -22,7 +22,8 @@ lint: $(VENV)/project $(VENV)/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# DATA names a folder that holds conversations.jsonl. The store is measured on PostgreSQL too, if it is installed.
+# DATA names a folder that holds conversations.jsonl, pii.jsonl and injection.jsonl.
+# The store is measured on PostgreSQL too, if it is installed.
 bench: $(VENV)/project $(VENV)/bench.installed
 	$(BIN)/python benchmarks/agentdojo/run.py
 	$(BIN)/python benchmarks/speed/run.py
@@ -30,6 +31,8 @@ bench: $(VENV)/project $(VENV)/bench.installed
 	$(BIN)/python benchmarks/store/run.py
 ifdef DATA
 	$(BIN)/python benchmarks/conversations/run.py "$(DATA)/conversations.jsonl"
+	$(BIN)/python benchmarks/pii/run.py "$(DATA)/pii.jsonl"
+	$(BIN)/python benchmarks/injection/run.py "$(DATA)/injection.jsonl"
 endif
 
 # Keeps the pinned versions where it can; LOCK_FLAGS=--upgrade takes the newest.

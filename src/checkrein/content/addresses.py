@@ -87,7 +87,8 @@ ADDRESSES = [
     ),
     starting_at(
         "address",
-        r"\b(?:[Aa]ddress(?: is:?|:)|(?:liv|resid)(?:es?|ed|ing) (?:at|on)|(?:moved|ship|deliver|shipped|delivered) to)\s",
+        r"\b(?:[Aa]ddress(?: is:?|:)|(?:liv|resid)(?:es?|ed|ing) (?:at|on)"
+        r"|(?:moved|ship|deliver|shipped|delivered) to)\s",
         rf"[A-Za-z]+(?: [a-z]+)?:?\s{{1,4}}(?P<value>(?:{_HOUSE},? {_NAME}|{_NAME},? {_HOUSE}){_REST})",
     ),
 ]

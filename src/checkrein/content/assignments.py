@@ -34,7 +34,8 @@ _VALUE = re.compile(
       | b?"(?P<double>(?:[^\s"\\]|\\.)*+|(?:[^\n"\\]|\\.){1,100})"
       | b?'(?P<single>[^\s']*+|[^\n']{1,100})'
       | (?<=>)(?P<element>[^\n<]{1,100})</
-      | (?<!>)(?P<bare>(?:(?i:bearer|basic|token|bot)[ ])?(?:(?!&\w{1,32}=|;\w[\w ]{0,32}=|\\[rn])[^\s"'`]){1,4096}+)
+      | (?<!>)(?P<bare>(?:(?i:bearer|basic|token|bot)[ ])?
+        (?:(?!&\w{1,32}=|;\w[\w ]{0,32}=|\\[rn]|\)\])[^\s"'`]){1,4096}+)
     )"""
 )
 _REST_OF_FIELD = re.compile(r"[^\n\r\"{}|;=]{1,100}(?![^\n\r\"{}|;])")
@@ -47,6 +48,7 @@ _VARIABLE = re.compile(r"[A-Za-z_-]+")
 _TYPE = re.compile(
     r"(?i).*(?:str|string|bytes|type|field|pass|password|pwd|callable|boolean|object|integer|value)"
 )
+_NAMED_LIKE_A_SECRET = re.compile(r"[A-Za-z]\w*(?:Key|Token|Secret|Types?|_key|_token|_secret|_password)")
 _END_OF_SETTING = re.compile(r"[ \t]{0,8}(?:[\r\n&;\"']|\\n|\Z)")
 
 
@@ -83,7 +85,7 @@ def _name_before(kind: str, text: str, end: int) -> str | None:
 def _bare_value(kind: str, name: str, match: re.Match[str]) -> Span | None:
     """Without quotes, a value has to be told from source code and from a sentence."""
     text, start = match.string, match.start("bare")
-    value = match["bare"].rstrip(",;.)]}")
+    value = match["bare"].rstrip(",;:.)]}")
     if not value or _CODE.match(match["bare"]) or _CODE.match(value):
         return None
     if kind not in ("password", "authorization"):
@@ -94,7 +96,7 @@ def _bare_value(kind: str, name: str, match: re.Match[str]) -> Span | None:
         is_word = len(value) > 5 and "_" not in value and not _TYPE.fullmatch(value)
         is_setting = before(text, start, 2) != "= " and _END_OF_SETTING.match(text, end)
         return (start, end) if is_word and is_setting else None
-    return None if "_" in value and value.isidentifier() and value.count("_") > 1 else (start, end)
+    return None if _NAMED_LIKE_A_SECRET.fullmatch(value) else (start, end)
 
 
 _STATED_PASSWORD = starting_at(

@@ -18,11 +18,11 @@ _PRIVATE_KEY = (
     rf"-----BEGIN {_LABEL}(?:(?:{_BREAK}(?:{_ARMOUR}|{_BASE64}{{16,}}+))++(?:{_END}|{_LAST_LINE})?"
     rf"|(?=\s{{0,64}}\Z)|{_LAST_LINE}\Z)"
 )
-_URL_PASSWORD = r"""://[^\s/?#:"]{0,128}:(?P<value>[^\s/?#"]{1,256})@(?=[\w\[{$])"""
+_URL_LOGIN = r"""://[^\s/?#:"]{0,128}:(?P<value>[^\s/?#"]{1,256})@(?=[\w\[{$])"""
 _DATABASE = re.compile(
     r"(?:postgres|mysql|mariadb|mongodb|redis|amqp|mssql|sqlserver|oracle|clickhouse|snowflake|neo4j)[\w+]*$"
 )
-_TOKEN = r"(?P<value>[A-Za-z0-9._~+/-]{8,}+=*)"
+_CREDENTIAL = r"(?P<value>[A-Za-z0-9._~+/-]{8,}+=*)"
 
 
 def _provider(kind: str, shape: str) -> Detector:
@@ -51,12 +51,12 @@ CREDENTIALS = [
         for kind, shape in SECRET_FORMATS.items()
         if kind not in ("private_key", "jwt", "url_password")
     ),
-    starting_at("connection_string", r'://[^\s/#:"]*:[^\s/#"@]+@', _URL_PASSWORD, _is_database_password),
-    starting_at("url_password", r'://[^\s/#:"]*:[^\s/#"@]+@', _URL_PASSWORD, _is_url_password),
+    starting_at("connection_string", r'://[^\s/#:"]*:[^\s/#"@]+@', _URL_LOGIN, _is_database_password),
+    starting_at("url_password", r'://[^\s/#:"]*:[^\s/#"@]+@', _URL_LOGIN, _is_url_password),
     starting_at(
         "authorization",
         r"\b[Bb]earer \S{16}",
-        rf"\w+ {_TOKEN}",
+        rf"\w+ {_CREDENTIAL}",
         lambda match: looks_generated(match["value"]),
     ),
     starting_at(

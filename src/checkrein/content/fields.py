@@ -6,12 +6,12 @@ from functools import lru_cache
 from checkrein.core.finding import Category
 
 _PASSWORDS = "password|passwd|pwd|passphrase|pass_phrase|passcode|passwort|(?:db|smtp|mail|admin|user)_pass"
-_TOKEN_USES = (
+_GRANTS = (
     "access|refresh|auth|oauth|api|bearer|session|security|id|bot|secret|private|personal|admin|app|service"
     "|deploy|github|gh|gitlab|slack|npm|pypi|hf|vault|discord|telegram|jwt"
 )
 _KEY_USES = "api|secret|private|secret_access|signing|encryption|master|account|subscription|auth|license"
-_KEYS = f"secret|^token|(?:{_TOKEN_USES})_?token|(?:{_KEY_USES})_?key|secret_key_base"
+_KEYS = f"secret|^token|(?:{_GRANTS})_?token|(?:{_KEY_USES})_?key|secret_key_base"
 
 # How the name ends, as lower-case words joined by `_`.
 _FIELD_NAMES: dict[tuple[Category, str], str] = {
@@ -43,10 +43,12 @@ _PLACEHOLDER = re.compile(
     r"""(?ix) [<\[{(] .* [>\]})] $ | \$\{ | \$\( | \$(?-i:[A-Z_]+\d?|[a-z_]+)$ | %[s(] | %\w+%$ | \{\w*[}.\[]
     | (.)\1*$ | .*(?:\.\.\.|…|\*\*\*|xxxx) | (?:your|insert|enter|replace)[-_ ] | (?:env|vault|secret):
     | (?:none|null|nil|true|false|undefined|string|required|optional|redacted|hidden|masked|n/a|unknown)$
-    | (?:(?:my|the|some|a)[-_]?)?(?:pass(?:word|wd|phrase)?|pwd?|secret|token|(?:api[-_]?)?key)$"""
+    | (?:(?:my|the|some|a)[-_]?)?(?:pass(?:word|wd|phrase)?|pwd?)$"""
 )
-# A constant, a header's name, a label or a description, such as "DB_PASSWORD" or "Wrong password".
-_ABOUT_A_SECRET = re.compile(r"(?i)\D*(?<![a-z])(?:pass(?:word|wd|phrase)|secret|token|key)s?(?![a-z])\D*")
+# A constant, a label or a description, such as "DB_PASSWORD" or "Wrong password".
+_ABOUT_A_SECRET = re.compile(
+    r"(?=.* )\D*\b(?i:pass(?:word|phrase))s?\b\D*|[A-Z_]+_(?:PASSWORD|PASS|SECRET)|[a-z_]+_password"
+)
 _LOCATION = re.compile(r"(?:~|\.{1,2})?/[\w.-]+/[a-z]|\w+://|arn:|\S+\.(?:pem|key|json|txt)$")
 _NAME_LIKE = re.compile(r"(?:(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+(?![a-z]))\d{0,3}+[-_.:/]*+|v?\d[-_.])++")
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token|digest|negotiate|ntlm|api-?key|bot) +")

@@ -31,6 +31,11 @@ _OTHER_NUMBER = re.compile(
     r"(?:\b|_)(?:id|ts|time(?:stamp)?|order|tracking|invoice|serial|imei|seed|ref)(?: number| no)?\W{1,4}$"
 )
 _SSN_CUE = re.compile(r"(?<![a-z])(?:ssn|ss#|social.security|taxpayer)\D*$")
+_REVERSED_IPV6_START = re.compile(r"(?ai):[0-9a-f]{0,4}:[0-9a-f]{3,4}")
+_IPV6 = re.compile(
+    r"(?ai)(?<!\w)(?<![0-9a-f:]:)(?=[a-f:]{0,39}\d)(?!\d{3}::)"
+    r"[0-9a-f]{3,4}(?::{1,2}[0-9a-f]{1,4}){1,7}(?:::)?(?!\w|:\w)"
+)
 _VERSION_CUE = re.compile(r"(?:version|release|build|section|rfc ?\d+|oid|[=<>~]=|\bv)\W{0,4}$")
 
 
@@ -85,6 +90,11 @@ def _is_ip(match: re.Match[str]) -> bool:
     return not introduced_by(_VERSION_CUE, match, 16)
 
 
+def _ipv6(text: str, start: int, end: int) -> Span | None:
+    match = _IPV6.match(text, walk_back(_REVERSED_IPV6_START, text, end, 10))
+    return match.span() if match and _is_ip(match) else None
+
+
 IDENTIFIERS = [
     Detector("email", Pattern(r"[\w?]@[\w?]"), _email),
     Detector("iban", Pattern(r"\b[A-Za-z]{2}\d\d[ -]?[A-Za-z0-9]{4}[ -]?\w{4}", track_start=True), _iban),
@@ -99,10 +109,5 @@ IDENTIFIERS = [
         r"(?<!\w\.)(?<![A-Za-z]-)(?:\d{1,3}\.){3}\d{1,3}(?![A-Za-z0-9]|\.\d)",
         _is_ip,
     ),
-    starting_at(
-        "ip",
-        r"\b[0-9A-Fa-f]{3,4}:[0-9A-Fa-f]{0,4}:[0-9A-Fa-f:]",
-        r"(?ai)(?<![0-9a-f:]:)(?=[a-f:]{0,39}\d)(?!\d{3}::)[0-9a-f]{1,4}(?::{1,2}[0-9a-f]{1,4}){1,7}(?:::)?(?!\w|:\w)",
-        _is_ip,
-    ),
+    Detector("ip", Pattern(r"[^\s:]{3}:[^\s:]{0,4}:"), _ipv6),
 ]

@@ -47,7 +47,8 @@ class Matcher:
     def _database(self) -> Any:
         import hyperscan
 
-        name = hashlib.sha256(repr((hyperscan.__version__, *self._patterns)).encode()).hexdigest()
+        release = hyperscan.__version__  # type: ignore[attr-defined]
+        name = hashlib.sha256(repr((release, *self._patterns)).encode()).hexdigest()
         file = user_cache_path("checkrein") / f"{name[:32]}.patterns"
         with suppress(OSError, hyperscan.error):
             return hyperscan.loadb(file.read_bytes(), hyperscan.HS_MODE_BLOCK)

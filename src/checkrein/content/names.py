@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from checkrein.content.onnx import load
+from checkrein.core.errors import UsageError
 from checkrein.core.finding import Finding
 
 _WINDOW = 512
@@ -19,7 +20,7 @@ class NameFinder:
         labels = config.get("id2label", {})
         self._person = {int(at) for at, label in labels.items() if label.upper().split("-")[-1] in _PERSON}
         if not self._person:
-            raise ValueError(f"The model `{model}` has no label for people, such as `B-PER`.")
+            raise UsageError(f"The model `{model}` has no label for people, such as `B-PER`.")
         window = min(_WINDOW, config.get("max_position_embeddings", _WINDOW))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(window, stride=min(_OVERLAP, window // 4))
