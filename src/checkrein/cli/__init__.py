@@ -15,8 +15,10 @@ from checkrein.cli import (
     demo,
     init,
     policy,
+    quarantine,
     replay,
     runs,
+    scan,
     secrets,
     store,
     switch,
@@ -31,6 +33,7 @@ app.command()(demo.demo)
 app.command()(init.init)
 app.command()(check.check)
 app.command()(replay.replay)
+app.command()(scan.scan)
 app.add_typer(policy.app, name="policy")
 app.add_typer(audit.app, name="audit")
 app.add_typer(approvals.app, name="approvals")
@@ -38,6 +41,7 @@ app.add_typer(runs.app, name="runs")
 app.add_typer(budgets.app, name="budgets")
 app.add_typer(switch.app, name="switch")
 app.add_typer(secrets.app, name="secrets")
+app.add_typer(quarantine.app, name="quarantine")
 app.add_typer(store.app, name="store")
 
 

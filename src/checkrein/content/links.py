@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _NO_IMAGE = "(image removed)"
 _NO_LINK = "(link removed)"
 _ROUNDS = 4
+_CLOSING = ".,;:!?*_~'\"`)]|"
 
 _TEXT = r"(?:[^\[\]\\]|\\.|\[[^\[\]]*+\])*+"
 _INLINE = re.compile(
@@ -39,7 +40,8 @@ _BARE = re.compile(
     r"(?:(?:https?|ftp|wss?)\\?:(?:\\?/){2}|(?<![\w@./-])"
     r"(?:www\.|(?=(?://)?[\w.-]++(?:(?<=\.com|\.net|\.org|\.dev|\.app|\.xyz)/|(?<=\.io|\.co|\.ai|\.me)/))"
     r"|(?=(?://)?[\w-]++\.[\w.-]++/[^\s?]{0,256}+\?\w)))"
-    r"""(?:[^\s<>"`()]|\([^\s<>"`()]*+\))++""",
+    # Once a path has begun, some renderers take everything up to the next space.
+    r"""(?=[^\s<>"`()\[\]])(?:[^\s<>/]{0,256}@)?(?://)?[^\s<>"`()\]/?#\\]*+(?:[/?#\\][^\s<>]*+)?""",
     re.IGNORECASE,
 )
 _REMOTE = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+$)|[/\\]{2}", re.IGNORECASE)
@@ -124,8 +126,12 @@ class _Links:
         return words if anchor else _NO_IMAGE + tag[0][len(tag[0]) if tag[2] is None else -len(words) - 4 :]
 
     def _bare(self, link: re.Match[str]) -> str:
-        address = link[0].rstrip(".,;:!?*_~']")
-        absolute = address if re.match(r"\w+\\?:\\?/|//", address) else f"https://{address}"
+        address = link[0].rstrip(_CLOSING)
+        if link[0].startswith(")", len(address)) and address.count("(") > address.count(")"):
+            address += ")"
+        shown, _, target = address.partition("](")
+        written = shown if shown == target else address
+        absolute = written if re.match(r"\w+\\?:\\?/|//", written) else f"https://{written}"
         return link[0] if self._permits(absolute) else _NO_LINK + link[0][len(address) :]
 
 

@@ -47,7 +47,7 @@ class Scanner:
                 reach = 0 if category == "injection" else _LABEL_REACH
                 if start <= view.odd[1] + reach and end >= view.odd[0] - reach:
                     found.append(Finding(category, kind, start, end))
-        return _merged(found)
+        return merged(found)
 
     def _find(
         self, text: str, wanted: frozenset[Category], level: Sensitivity, vault: Sequence[str]
@@ -94,18 +94,18 @@ def _vault_findings(text: str, values: Iterable[str]) -> Iterator[Finding]:
             start = text.find(value, end)
 
 
-def _merged(findings: list[Finding]) -> list[Finding]:
+def merged(findings: list[Finding]) -> list[Finding]:
     """Overlapping values become one, which is a secret if either was. Injections merge within a kind."""
-    merged: list[Finding] = []
+    kept: list[Finding] = []
     latest: dict[str, int] = {}
     for finding in sorted(findings, key=lambda finding: (finding.start, -finding.end)):
         group = finding.kind if finding.category == "injection" else ""
         index = latest.get(group)
-        if index is None or merged[index].end <= finding.start:
-            latest[group] = len(merged)
-            merged.append(finding)
+        if index is None or kept[index].end <= finding.start:
+            latest[group] = len(kept)
+            kept.append(finding)
         else:
-            earlier = merged[index]
+            earlier = kept[index]
             named = finding if (earlier.category, finding.category) == ("pii", "secret") else earlier
-            merged[index] = Finding(named.category, named.kind, earlier.start, max(earlier.end, finding.end))
-    return merged
+            kept[index] = Finding(named.category, named.kind, earlier.start, max(earlier.end, finding.end))
+    return kept
