@@ -14,7 +14,9 @@ def _files(_isolated):
     Path("clean.txt").write_bytes(b"\xef\xbb\xbfAll is well.\r\n")
 
 
-@pytest.mark.parametrize("saved", [TEXT, "\ufeff" + TEXT, TEXT.replace("\n", "\r\n")])
+@pytest.mark.parametrize(
+    "saved", [TEXT, "\ufeff" + TEXT, TEXT.replace("\n", "\r\n"), TEXT.replace("\n", "\r")]
+)
 def test_the_report_gives_places_and_no_values(cli, saved):
     Path("a.txt").write_bytes(saved.encode())
     outcome = cli("scan", "a.txt", "clean.txt")

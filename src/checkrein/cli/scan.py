@@ -23,6 +23,7 @@ _PART = 2**21
 _OVERLAP = 2**17
 _BOM = "\ufeff"
 _LINE_END = re.compile(r"\r\n?|\n")
+_LONE_RETURN = re.compile(r"\r(?!\n)")
 
 
 def scan(
@@ -58,7 +59,7 @@ def scan(
                 complain(f"{name}: {error}")
                 unread = True
                 continue
-            findings = _in_parts(name, text, find)
+            findings = _in_parts(name, _LONE_RETURN.sub("\n", text), find)
             report: dict[str, Any] = {"file": name, "findings": list(_placed(text, findings))}
             if prints_text:
                 treated = _treated(text, findings, action, guard.spec.settings.content.injection.replacement)
@@ -122,14 +123,13 @@ def _placed(text: str, findings: list[Finding]) -> Iterator[dict[str, Any]]:
 def _treated(text: str, findings: list[Finding], action: Action, replacement: str) -> str | None:
     if action == "block":
         return None if findings else text
-    return replace_spans(
-        text,
-        (
-            (start, end, replacement if category == "injection" else f"[{kind.upper()}]")
-            for category, kind, start, end in findings
-            if category != "injection" or action == "redact"
-        ),
-    )
+    edits = []
+    for category, kind, start, end in findings:
+        if category != "injection":
+            edits.append((start, end, f"[{kind.upper()}]"))
+        elif action == "redact":  # the line end after a passage stays
+            edits.append((start, start + len(text[start:end].rstrip()), replacement))
+    return replace_spans(text, edits)
 
 
 def _show(report: dict[str, Any], tell: Callable[[str], None]) -> None:

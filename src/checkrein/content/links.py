@@ -130,7 +130,7 @@ class _Links:
         if link[0].startswith(")", len(address)) and address.count("(") > address.count(")"):
             address += ")"
         shown, _, target = address.partition("](")
-        written = shown if shown == target else address
+        written = shown if target in (shown, f"{shown})") else address
         absolute = written if re.match(r"\w+\\?:\\?/|//", written) else f"https://{written}"
         return link[0] if self._permits(absolute) else _NO_LINK + link[0][len(address) :]
 
