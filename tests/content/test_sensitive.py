@@ -76,6 +76,7 @@ CAUGHT = [
     ("password", "Server=db;Pwd=", "t1ger!", ";Database=shop"),
     ("password", "/login?access_token=", RANDOM[:24], "&page=2"),
     ("password", "aws_secret_access_key = ", RANDOM[:20] + "/" + RANDOM[:19], "\n"),
+    ("password", "session_token=", RANDOM * 60, " and more"),
     ("password", "<password>", "t1ger!", "</password>"),
     ("password", "My password is ", "hunter2", "."),
 ]

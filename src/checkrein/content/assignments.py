@@ -24,19 +24,21 @@ _ENDINGS: dict[Category, dict[str, str]] = {
         "person": "(?:first|last|middle|given|family|maiden|sur).?name",
     },
 }
+_SECRET_KINDS = _ENDINGS["secret"].keys()
 _CLOSING = r"""(?:\\?["']\]?|\*\*)? {0,8}"""
 _REVERSED_SIGN = re.compile(r""". {0,8}(?:\]?["']\\?|\*\*)?""")
 _REVERSED_NAME = re.compile(r"[A-Za-z0-9_-]+")
 _REVERSED_LABEL = re.compile(r"[A-Za-z0-9_-]+(?: [A-Za-z]+){0,2}")
+_BARE = r"""(?:[^\s"'`&;\\)]|&(?!\w{1,32}=)|;(?!\w[\w ]{0,32}=)|\\(?![rn])|\)(?!\]))"""
+_REST_OF_VALUE = re.compile(f"{_BARE}*+")
 _VALUE = re.compile(
     r"""(?x) (?:(?<=[:=])[=>](?=[ ])|\*\*(?=[ ]))? [ \t]{0,8} (?:(?:str|string)[ ]=[ ])?
     (?: \\"(?P<escaped>[^\s"\\]*+|[^\n"\\]{1,100})\\"
       | b?"(?P<double>(?:[^\s"\\]|\\.)*+|(?:[^\n"\\]|\\.){1,100})"
       | b?'(?P<single>[^\s']*+|[^\n']{1,100})'
       | (?<=>)(?P<element>[^\n<]{1,100})</
-      | (?<!>)(?P<bare>(?:(?i:bearer|basic|token|bot)[ ])?
-        (?:(?!&\w{1,32}=|;\w[\w ]{0,32}=|\\[rn]|\)\])[^\s"'`]){1,4096}+)
-    )"""
+      | (?<!>)(?P<bare>(?:(?i:bearer|basic|token|bot)[ ])?"""
+    + f"{_BARE}{{1,64}}+))"
 )
 _REST_OF_FIELD = re.compile(r"[^\n\r\"{}|;=]{1,100}(?![^\n\r\"{}|;])")
 _NUMBER = re.compile(r"[+(]{0,2}[A-Z]{0,2}\d(?:[ ()./-]{0,2}\d){2,33}(?!\w)")
@@ -70,7 +72,11 @@ def _read(kind: str, text: str, start: int, end: int) -> Span | None:
         span = _bare_value(kind, name, match)
     elif text[match.end() : match.end() + 1].isalnum() and match.lastgroup != "element":
         return None  # the quote closed a prompt, as in input("Password: ")
-    return span if span and holds_real_value(name, text[span[0] : span[1]]) else None
+    if not (span and holds_real_value(name, text[span[0] : span[1]])):
+        return None
+    # A long bare value is judged by its start, so that one which is refused costs little.
+    rest = _REST_OF_VALUE.match(text, match.end()) if match["bare"] and kind in _SECRET_KINDS else None
+    return (span[0], rest.end()) if rest and rest[0] else span
 
 
 def _name_before(kind: str, text: str, end: int) -> str | None:
@@ -88,7 +94,7 @@ def _bare_value(kind: str, name: str, match: re.Match[str]) -> Span | None:
     value = match["bare"].rstrip(",;:.)]}")
     if not value or _CODE.match(match["bare"]) or _CODE.match(value):
         return None
-    if kind not in ("password", "authorization"):
+    if kind not in _SECRET_KINDS:
         found = {"person": _NAME, "address": _REST_OF_FIELD}.get(kind, _NUMBER).match(text, start)
         return found.span() if found and found[0] not in ("None", "Optional", "Any", "String") else None
     end = start + len(value)
