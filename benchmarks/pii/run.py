@@ -104,16 +104,23 @@ def rate(work: Callable[[str], object], unit: str, size: int) -> float:
     return len(text.encode()) / 1e6 / min(timeit.repeat(partial(work, text), number=1, repeat=5))
 
 
-def speed(scan: Scan) -> None:
-    """The prose is Python's reference manual, with a line of personal data in each 10 KB."""
-    manual = " ".join(" ".join(topics.values()).encode("ascii", "ignore").decode().split())
+def with_contacts(paragraphs: list[str]) -> str:
+    """One line of ASCII, with an email address and a phone number in each 10 KB."""
+    text = " ".join(" ".join(paragraphs).encode("ascii", "ignore").decode().split())
     contact = " Write to mira.holt@example.org or call +44 20 7946 0958. "
-    prose = contact.join(manual[at : at + 10_000] for at in range(0, len(manual), 10_000))
+    return contact.join(text[at : at + 10_000] for at in range(0, len(text), 10_000))
+
+
+def speed(scan: Scan) -> None:
+    """On Python's reference manual: its running text alone, then with its tables, rules and code."""
+    manual = "\n\n".join(topics.values()).split("\n\n")
+    prose = [paragraph for paragraph in manual if paragraph[:1].isalpha() and paragraph.endswith(".")]
     table = []
-    for name, size in (("100 KB", 10**5), ("10 MB", 10**7)):
-        ours, theirs = rate(scan, prose, size), rate(fastscrub.scrub, prose, size)
-        table.append((name, f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.2f}"))
-    print_table(("Prose", "Checkrein MB/s", "fastscrub MB/s", "Ratio"), table)
+    for name, text in (("Prose", with_contacts(prose)), ("Whole manual", with_contacts(manual))):
+        for label, size in (("100 KB", 10**5), ("10 MB", 10**7)):
+            ours, theirs = rate(scan, text, size), rate(fastscrub.scrub, text, size)
+            table.append((f"{name}, {label}", f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.2f}"))
+    print_table(("Text", "Checkrein MB/s", "fastscrub MB/s", "Ratio"), table)
 
 
 def linearity(scan: Scan) -> None:
