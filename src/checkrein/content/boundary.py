@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import orjson
@@ -12,7 +12,7 @@ from checkrein.content.facts import facts_about
 from checkrein.content.normalise import released
 from checkrein.content.placeholders import PLACEHOLDER, Minter
 from checkrein.content.scanner import Scanner
-from checkrein.content.shapes import map_scalars, scalars
+from checkrein.content.shapes import map_scalars, scalars, within_json
 from checkrein.core.errors import Denied
 from checkrein.core.finding import Category, Finding, Sensitivity
 from checkrein.core.values import as_data, snapshot
@@ -96,12 +96,11 @@ class Boundary:
                 value, content = rewritten, snapshot(rewritten)
                 if minter:
                     minter.spoil()
-        data = as_data(content)
-        by_place = findings_in(self.scanner, data, plan.categories, plan.sensitivity)
+        by_place = findings_in(self.scanner, content, plan.categories, plan.sensitivity)
         done = Processed(value)
         if not by_place:
             return done
-        if minter and data is not content:
+        if minter and minter.sources and not by_place.keys() <= {*scalars(content, opened=False)}:
             minter.sources = [source | {"json": True} for source in minter.sources]
         flagged = {
             place for place, found in by_place.items() if any(f.category == "injection" for f in found)
@@ -110,6 +109,7 @@ class Boundary:
         done.injected = bool(flagged)
         replacement = self.settings.injection.replacement
         if flagged and plan.injection in ("block", "record"):
+            data = as_data(content)
             kept = _without(data, flagged, replacement) if plan.injection == "record" else None
             value = content = (
                 replacement if kept is None else kept if data is content else orjson.dumps(kept).decode()
@@ -117,6 +117,9 @@ class Boundary:
         if minter and flagged and plan.injection not in ("log", "warn"):
             minter.spoil()
         done.value = _changed(value, content, lambda key, item: _edited(edits, key, item))
+        # Bytes that are not UTF-8 have been released as text, without those that could not be read.
+        if minter and isinstance(value, bytes | bytearray) and type(done.value) is str:
+            minter.spoil()
         return done
 
     def edit(
@@ -169,23 +172,12 @@ def _edited(edits: dict[Place, Any], key: str, item: Any) -> Any:
 
 def _changed(value: Any, content: Any, change: Callable[[str, Any], Any]) -> Any:
     """`value` with its scalars changed: in its own shape if that reaches them all, else as plain JSON."""
-    data = as_data(content)
-    wanted = map_scalars(data, change)
-    if wanted is data:
+    change = partial(within_json, change)
+    wanted = map_scalars(content, change)
+    if wanted is content:
         return value
-    if data is not content:
-        return _in_json_text(content, data, wanted, change)
     shaped = map_scalars(value, change)
     return shaped if snapshot(shaped) == wanted else wanted
-
-
-def _in_json_text(text: str, data: Any, wanted: Any, change: Callable[[str, Any], Any]) -> str:
-    """Keeps the text's layout if it can, since it may be written back to a file."""
-    swaps = {item: new for key, item in scalars(data) if (new := change(key, item)) is not item}
-    if len(swaps) <= 100:
-        for old, new in swaps.items():
-            text = text.replace(orjson.dumps(old).decode(), orjson.dumps(new).decode())
-    return text if as_data(text) == wanted else orjson.dumps(wanted).decode()
 
 
 def _without(data: Any, flagged: Collection[Place], replacement: str, key: str = "") -> Any:

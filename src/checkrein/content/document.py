@@ -6,16 +6,16 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from checkrein.content.fields import kind_of_field
+from checkrein.content.fields import holds_real_value, kind_of_field
 from checkrein.content.scanner import Scanner
 from checkrein.content.shapes import scalars
 from checkrein.core.finding import Category, Finding, Sensitivity
+from checkrein.core.values import as_data
 
 Place = tuple[str, Any]  # a scalar, after the nearest key above it
 
 # A short value is read after its key, which says what it is.
 _LONGEST_LABELLED = 80
-_MEDIA_KEYS = frozenset(("data", "blob", "url", "image_url", "file_data", "b64_json"))
 _MEDIA = re.compile(
     r"data:(?:image|audio|video|application/pdf)[\w/.+-]*;base64,|iVBORw0KGg|/9j/|R0lGOD|UklGR|JVBERi0|SUQz|T2dnUw"
 )
@@ -26,10 +26,10 @@ def findings_in(
     scanner: Scanner, data: Any, only: Collection[Category], sensitivity: Sensitivity | None
 ) -> dict[Place, list[Finding]]:
     """Positions count characters of the scalar, as text."""
-    if type(data) is str:
-        found = scanner.scan(data, only, sensitivity=sensitivity)
+    if type(data) is str and as_data(data) is data:
+        found = [] if _is_media(data) else scanner.scan(data, only, sensitivity=sensitivity)
         return {("", data): found} if found else {}
-    places = [place for place in dict.fromkeys(scalars(data)) if place[1] != "" and not _is_media(*place)]
+    places = [place for place in dict.fromkeys(scalars(data)) if _is_read(*place)]
     texts = [str(value) for _, value in places]
     parts, starts, position = [], [], 0
     for (key, _), text in zip(places, texts, strict=True):
@@ -44,7 +44,12 @@ def findings_in(
             if first < last:
                 by_place[places[index]].append(Finding(category, kind, first, last))
     for place, text in zip(places, texts, strict=True):
-        if place[0] and (named := kind_of_field(place[0])) and named[0] in only:
+        if (
+            place[0]
+            and (named := kind_of_field(place[0]))
+            and named[0] in only
+            and holds_real_value(place[0], text)
+        ):
             others = [finding for finding in by_place[place] if finding.category != named[0]]
             exact = [
                 finding
@@ -55,7 +60,13 @@ def findings_in(
     return by_place
 
 
-def _is_media(key: str, value: Any) -> bool:
+def _is_read(key: str, value: Any) -> bool:
+    if type(value) is str:
+        return value != "" and (len(value) <= _LONGEST_LABELLED or not _is_media(value))
+    return type(value) is int or kind_of_field(key) is not None
+
+
+def _is_media(text: str) -> bool:
     """An image, a recording or a PDF in base64, which is bounded and labelled but never decoded."""
-    start = _MEDIA.match(value) if key in _MEDIA_KEYS and type(value) is str else None
-    return start is not None and _BASE64.fullmatch(value, start.end()) is not None
+    start = _MEDIA.match(text)
+    return start is not None and _BASE64.fullmatch(text, start.end()) is not None

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,9 @@ from checkrein.core.values import copy_arguments
 from checkrein.spec.models import Manifest
 
 _HAS_PLACEHOLDER = re.compile(PLACEHOLDER.pattern.encode()).search
+# A model may drop or escape the brackets, and what is left is still a mask.
+_BARE = re.compile(rb"_[0-9a-f]{12}")
+_STRING_OR_PLACEHOLDER = re.compile(rf'"(?:[^"\\\n]++|\\.)*+"?|{PLACEHOLDER.pattern}')
 _PATH_ARGUMENTS = ("path", "file_path", "filepath", "filename", "file")
 
 _STRAY = Reason.deny(
@@ -42,7 +45,9 @@ class Prepare:
         )
         self._paths = [name for name, kind in targets.items() if kind == "path"] or _PATH_ARGUMENTS
         # A secret goes back into a file only by a tool that could not be sending it anywhere else.
-        self._only_saves = not (manifest.egress or manifest.publishes) and {*targets.values()} <= {"path"}
+        declared = manifest.targets is not None or manifest.egress is False
+        sends = manifest.egress or manifest.publishes
+        self._only_saves = declared and not sends and {*targets.values()} <= {"path"}
 
     def source(self, args: dict[str, Any]) -> Source | None:
         """The file that a call is about, if it names exactly one."""
@@ -61,46 +66,40 @@ class Prepare:
             acts
             and known.spoilt
             and (file := self.source(call.args))
-            and any(_same(file, read) for read in known.spoilt)
+            and any(_may_be_same(file, read) for read in known.spoilt)
         ):
             return (_SPOILT,)
-        hidden = _HAS_PLACEHOLDER(call.encoded)
-        if not (hidden or manifest.clean):
-            return ()
-        args, file = dict(call.args), self.source(call.args) if acts and self._only_saves else None
-        for name, value in call.args.items():
-            args[name] = map_scalars(value, partial(self._restored, known, file, name), name)
+        if _HAS_PLACEHOLDER(call.encoded):
+            file = self.source(call.args) if acts and self._only_saves else None
+            _change(call, partial(self._restored, known, file))
+        if acts and _holds_mask(call.encoded, known):
+            return (_STRAY,)
         for path, how in manifest.clean.items():
-            if (name := path.partition(".")[0]) in args:
-                args[name] = map_scalars(args[name], partial(_cleaned, path, how), name)
-        call.args, call.encoded = copy_arguments(args)
-        return (_STRAY,) if acts and _HAS_PLACEHOLDER(call.encoded) else ()
+            _change(call, partial(_cleaned, path, how))
+        return ()
 
     def _restored(self, known: Placeholders, file: Source | None, argument: str, key: str, item: Any) -> Any:
-        def value(name: str) -> Any:
+        def value(name: str) -> tuple[Any, bool]:
+            """What goes in its place, and whether that is read from JSON text."""
             hidden = known.by_name.get(name)
-            if hidden and hidden.tokenized and self._receives(argument, key, hidden):
-                return hidden.value
-            read = (
-                next((read for read in hidden.sources if _same(file, read)), None)
-                if hidden and file
-                else None
-            )
-            if hidden is None or read is None:
-                return name
-            return (
-                orjson.dumps(str(hidden.value)).decode()[1:-1]
-                if "json" in read and item != name
-                else hidden.value
-            )
+            if hidden and file and (read := next((one for one in hidden.sources if _same(file, one)), None)):
+                return hidden.value, "json" in read
+            received = hidden and hidden.tokenized and self._receives(argument, key, hidden)
+            return hidden.value if hidden and received else name, False
+
+        def text(name: str, *, quoted: bool) -> str:
+            real, in_json = value(name)
+            return orjson.dumps(str(real)).decode()[1:-1] if in_json and quoted else str(real)
+
+        def written(found: re.Match[str]) -> str:
+            real, in_json = value(found[0][1:-1])
+            if in_json:  # a number was quoted only to hold its mask
+                return orjson.dumps(real).decode()
+            return PLACEHOLDER.sub(lambda name: text(name[0], quoted=found[0][0] == '"'), found[0])
 
         if type(item) is not str:
             return item
-        return (
-            value(item)
-            if PLACEHOLDER.fullmatch(item)
-            else PLACEHOLDER.sub(lambda found: str(value(found[0])), item)
-        )
+        return value(item)[0] if PLACEHOLDER.fullmatch(item) else _STRING_OR_PLACEHOLDER.sub(written, item)
 
     def _receives(self, argument: str, key: str, hidden: Hidden) -> bool:
         return any(
@@ -108,13 +107,31 @@ class Prepare:
         )
 
 
+def _change(call: Call, change: Callable[[str, str, Any], Any]) -> None:
+    args = {name: map_scalars(value, partial(change, name), name) for name, value in call.args.items()}
+    call.args, call.encoded = copy_arguments(args)
+
+
+def _holds_mask(encoded: bytes, known: Placeholders) -> bool:
+    endings = {f"{ending.decode()}]" for ending in _BARE.findall(encoded)}
+    return bool(endings) and (
+        _HAS_PLACEHOLDER(encoded) is not None or any(name[-14:] in endings for name in known.by_name)
+    )
+
+
 def _is_at(path: str, argument: str, key: str) -> bool:
     first, *rest = path.split(".")
-    return first == argument and rest[-1:] in ([], [key])
+    return path == argument or (first == argument and rest[-1:] in ([], ["*"], [key]))
 
 
-def _cleaned(path: str, how: Any, key: str, item: Any) -> Any:
-    return clean(item, how) if type(item) is str and _is_at(path, path.partition(".")[0], key) else item
+def _cleaned(path: str, how: Any, argument: str, key: str, item: Any) -> Any:
+    return clean(item, how) if type(item) is str and key and _is_at(path, argument, key) else item
+
+
+def _may_be_same(write: Source, read: Source) -> bool:
+    """Like `_same`, but a relative path may be the end of a longer one."""
+    short, long = sorted((write["path"], read["path"]), key=len)
+    return _same(write | {"path": read["path"]} if long.endswith(f"/{short}") else write, read)
 
 
 def _same(write: Source, read: Source) -> bool:

@@ -2,18 +2,30 @@
 
 import copy
 import dataclasses
+import json
+import re
 from collections.abc import Callable, Iterator
 from itertools import repeat
 from typing import Any
 
+import orjson
+
+from checkrein.core.values import as_data
+
 # Given the nearest key above a scalar ("" for a key itself, or at the top) and the scalar.
 Change = Callable[[str, Any], Any]
+
+_JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*+:)?|-?\d[\d.eE+-]*|[{}]')
 
 
 def map_scalars(value: Any, change: Change, key: str = "") -> Any:
     """A copy of as much of `value` as changes. Objects of other types stay as they are."""
-    if isinstance(value, str) or type(value) is int:
+    if isinstance(value, str) or type(value) in (int, float):
         return change(key, value)
+    if isinstance(value, bytes | bytearray):
+        text = value.decode(errors="surrogateescape")
+        new = change(key, text)
+        return value if new is text else type(value)(new.encode(errors="surrogateescape"))
     if isinstance(value, dict):
         items = [
             (map_scalars(name, change), map_scalars(item, change, str(name))) for name, item in value.items()
@@ -57,8 +69,32 @@ def _map_fields(value: Any, change: Change) -> Any:
     return clone
 
 
-def scalars(data: Any) -> Iterator[tuple[str, Any]]:
-    """What `map_scalars` would be asked about in a JSON value, in reading order."""
+def within_json(change: Change, key: str, text: Any) -> Any:
+    """`change`, but JSON text has its own scalars changed. The rest stays as written: it may be a file."""
+    if as_data(text) is text:
+        return change(key, text)
+    keys = [key]
+
+    def changed(found: re.Match[str]) -> str:
+        piece, colon = found[1] or found[0], found[2] or ""
+        if piece == "{":
+            keys.append("")
+        elif piece == "}":
+            keys.pop()
+        else:
+            old = orjson.loads(piece)
+            if colon:
+                keys[-1] = old
+            if (new := within_json(change, "" if colon else keys[-1], old)) is not old:
+                return orjson.dumps(new).decode() + colon
+        return found[0]
+
+    new = _JSON_TOKEN.sub(changed, text)
+    return text if new == text else new
+
+
+def scalars(data: Any, *, opened: bool = True) -> Iterator[tuple[str, Any]]:
+    """The scalars of a JSON value, in reading order. If `opened`, JSON text gives those within it."""
     pending = [("", data)]
     while pending:
         key, item = pending.pop()
@@ -67,5 +103,14 @@ def scalars(data: Any) -> Iterator[tuple[str, Any]]:
                 pending += ((name, inner), ("", name))
         elif type(item) is list:
             pending += [(key, inner) for inner in reversed(item)]
-        elif type(item) is str or type(item) is int:
+        elif opened and type(item) is str and (inner := as_data(item)) is not item:
+            pending.append((key, _with_repeated_keys(item, inner)))
+        elif type(item) in (str, int, float):
             yield key, item
+
+
+def _with_repeated_keys(text: str, data: Any) -> Any:
+    """`data`, as parsed from `text`, or an equivalent that also has the values which a repeated key hid."""
+    if text.count('"') == orjson.dumps(data).count(b'"') and "\\u0022" not in text:
+        return data
+    return json.loads(text, object_pairs_hook=lambda pairs: [{key: item} for key, item in pairs])

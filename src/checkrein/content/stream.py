@@ -10,6 +10,7 @@ from checkrein.core.finding import Finding
 # A finding depends on no text further away than this, widened to whole words.
 CONTEXT = 130
 _LAST_BREAK = re.compile(r".*[\s。、]", re.DOTALL)
+_JSON_START = re.compile(r'\s*+[\[{][\s\[{]*+(?:"|[-\d.]++\s*+,|true|false|null|$)')
 
 
 class Filter(Protocol):
@@ -72,6 +73,28 @@ class Masker:
             if start < finding.end <= end
         ]
         return self._edit(self._text[start:end], inside)
+
+
+class UnlessJson:
+    """JSON text is read as data, which takes all of it. Other text goes `through`."""
+
+    def __init__(self, through: Filter, whole: Callable[[str], str]) -> None:
+        self._through, self._whole = through, whole
+        self._held: list[str] = []
+        self._size, self._is_prose = 0, False
+
+    def feed(self, chunk: str) -> str:
+        if self._is_prose:
+            return self._through.feed(chunk)
+        self._held.append(chunk)
+        before, self._size = self._size, self._size + len(chunk)
+        if before < CONTEXT <= self._size and not _JSON_START.match(text := "".join(self._held)):
+            self._is_prose = True
+            return self._through.feed(text)
+        return ""
+
+    def flush(self) -> str:
+        return self._through.flush() if self._is_prose else self._whole("".join(self._held))
 
 
 class Restorer:

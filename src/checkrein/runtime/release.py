@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-import orjson
-
 from checkrein.content.boundary import Processed
 from checkrein.content.placeholders import Minter
 from checkrein.core.decision import Decision
@@ -15,7 +13,7 @@ from checkrein.runtime.entry import Entry
 from checkrein.runtime.history import History
 from checkrein.runtime.pipeline import Admitted, Pipeline
 from checkrein.runtime.reasons import withheld
-from checkrein.runtime.screening import barred, labels_for, minted
+from checkrein.runtime.screening import barred, labels_for, minted, quarantine_seconds, quarantined
 from checkrein.runtime.tool import result_labels
 
 if TYPE_CHECKING:
@@ -43,7 +41,11 @@ class Release:
         with history.lock:
             entries = self.entries(released=self.pipeline.enforce and self.error is None)
             try:
-                if history.stored or self.admitted.reservation is not None or self._quarantines():
+                if (
+                    history.stored
+                    or self.admitted.reservation is not None
+                    or quarantine_seconds(self.pipeline.boundary, self.done)
+                ):
                     recorded = self._commit(entries)
                 if not recorded:
                     self.pipeline.recorder.add(history, *entries)
@@ -116,11 +118,6 @@ class Release:
         )
         return outcome
 
-    def _quarantines(self) -> bool:
-        return bool(
-            self.done and self.done.injected and self.pipeline.boundary.settings.injection.quarantine_seconds
-        )
-
     def _commit(self, entries: list[Entry]) -> bool:
         """If the store fails, a reservation stays uncertain. A stored run must not go on without the entries."""
         history, admitted = self.history, self.admitted
@@ -129,9 +126,9 @@ class Release:
             if admitted.reservation is not None and (controls := admitted.tool.controls):
                 settled = _SETTLED.get(self._outcome(), "uncertain")
                 controls.settle(session, admitted.reservation, settled, entries[0].content)
-            self._record(
-                wait=True, quarantine=self._quarantine(session, entries[0]) if self._quarantines() else None
-            )
+            entry, seconds = entries[0], quarantine_seconds(self.pipeline.boundary, self.done)
+            kept = quarantined(session, history, entry.name, entry.content, seconds) if seconds else None
+            self._record(wait=True, quarantine=kept)
             staged += entries
 
         try:
@@ -143,17 +140,3 @@ class Release:
             history.stored = None
             return False
         return True
-
-    def _quarantine(self, session: "Session", entry: Entry) -> str:
-        from checkrein.store import quarantine
-
-        history = self.history
-        return quarantine.put(
-            session,
-            run=history.owner,
-            tenant=history.caller.tenant,
-            tool=entry.name,
-            content=orjson.dumps(entry.content),
-            now=history.setting.clock(),
-            seconds=self.pipeline.boundary.settings.injection.quarantine_seconds or 0,
-        )

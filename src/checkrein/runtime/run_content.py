@@ -9,7 +9,7 @@ from checkrein.content.boundary import Plan, Processed
 from checkrein.content.links import without_untraced_links
 from checkrein.content.placeholders import PLACEHOLDER, Minter
 from checkrein.content.shapes import map_scalars
-from checkrein.content.stream import Filter, Masker, Restorer, afiltered, filtered
+from checkrein.content.stream import Filter, Masker, Restorer, UnlessJson, afiltered, filtered
 from checkrein.content.wrapping import wrap
 from checkrein.core.call import Call
 from checkrein.core.errors import CheckreinError, UsageError
@@ -17,7 +17,7 @@ from checkrein.core.finding import Finding
 from checkrein.core.graph import UNTRUSTED
 from checkrein.core.values import Unreadable, snapshot
 from checkrein.runtime.history import History
-from checkrein.runtime.screening import minted
+from checkrein.runtime.screening import minted, quarantine_seconds, quarantined
 from checkrein.spec.content import Direction
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class RunContent:
         `event` is where the value came from; by default, the newest.
         """
         if isinstance(value, CheckreinError):
-            return str(value)
+            return str(self.protect(str(value), "result"))
         events, settings = self.history.graph.events, self.pipeline.boundary.settings
         source = self.history.graph.resolve([event])[0] if event else events[-1] if events else None
         untrusted = source is None or UNTRUSTED in source.labels
@@ -100,7 +100,8 @@ class RunContent:
 
     def mask_stream(self, chunks: Iterable[str] | AsyncIterable[str]) -> Iterator[str] | AsyncIterator[str]:
         """`mask` over text that arrives in pieces. No part of a value is released before it is known whole."""
-        return _through(chunks, self.masker(self.pipeline.boundary.plan("prompt", hide_all=True)))
+        masker = self.masker(self.pipeline.boundary.plan("prompt", hide_all=True))
+        return _through(chunks, UnlessJson(masker, self.mask))
 
     @overload
     def restore_stream(self, chunks: Iterable[str]) -> Iterator[str]: ...
@@ -138,6 +139,13 @@ class RunContent:
             except Unreadable as fault:
                 raise UsageError(f"The value {fault}.") from None
             self._keep(minter)
+            if seconds := quarantine_seconds(self.pipeline.boundary, done):
+                self.pipeline.recorder.commit(
+                    self.history,
+                    lambda session, *_: quarantined(
+                        session, self.history, plan.direction, snapshot(value), seconds
+                    ),
+                )
         return done
 
     def _keep(self, minter: Minter) -> None:

@@ -4,6 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, replace
 from fnmatch import fnmatchcase
 from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import orjson
 
 from checkrein.content.boundary import Boundary, Plan, Processed
 from checkrein.content.cleaning import clean
@@ -17,6 +20,11 @@ from checkrein.runtime.entry import Entry, text_of
 from checkrein.runtime.history import History
 from checkrein.spec.load import Spec
 from checkrein.spec.models import Manifest
+
+if TYPE_CHECKING:
+    from checkrein.store.session import Session
+
+DETECTED = "content.injection"
 
 
 def result_plan(boundary: Boundary, manifest: Manifest, *, untrusted: bool, unattended: bool) -> Plan:
@@ -59,6 +67,24 @@ def minted(minter: Minter) -> list[Entry]:
     return [Entry("placeholder", content=asdict(hidden)) for hidden in minter.fresh.values()]
 
 
+def quarantine_seconds(boundary: Boundary, done: Processed | None) -> int | None:
+    return boundary.settings.injection.quarantine_seconds if done and done.injected else None
+
+
+def quarantined(session: "Session", history: History, source: str, content: Any, seconds: int) -> str:
+    from checkrein.store import quarantine
+
+    return quarantine.put(
+        session,
+        run=history.owner,
+        tenant=history.caller.tenant,
+        tool=source,
+        content=orjson.dumps(content),
+        now=history.setting.clock(),
+        seconds=seconds,
+    )
+
+
 def after_detection(call: Call, history: History) -> Sequence[Reason]:
     """A detection makes side effects ask, until a person has approved one."""
     if not history.suspect or INJECTION not in call.labels:
@@ -84,6 +110,3 @@ def barred(spec: Spec, labels: Collection[str], audience: str, name: str | None)
                 suggestion=f"Hide that data, or list the {audience} under `content.access.{label}.{audience}s`.",
                 location=spec.locate("content", "access", label),
             )
-
-
-DETECTED = "content.injection"

@@ -116,6 +116,8 @@ def _unknown_arguments(manifest: Manifest) -> Iterator[Fault]:
         return
     arguments: dict[KeyPath, str] = {("targets", target): target for target in manifest.targets or ()}
     arguments |= {(key, "argument"): flag.argument for key, flag in _flags(manifest).items()}
+    arguments |= {("restores", name): name for name in manifest.restores or ()}
+    arguments |= {("clean", name): name for name in manifest.clean}
     if manifest.amount and manifest.effect != "read":
         arguments["amount",] = manifest.amount
     for path, argument in arguments.items():

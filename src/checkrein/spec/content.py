@@ -25,7 +25,7 @@ def _known_kind(kind: str) -> str:
 
 
 def _linear_pattern(pattern: str) -> str:
-    import re2  # type: ignore[import-untyped]
+    import re2
 
     options = re2.Options()
     options.log_errors = False
