@@ -24,7 +24,7 @@ def remove(reply):
         ("[a](mailto:eve@evil.example?body=42)", "a"),
         (f"[![x]({BAD})](https://good.example/a)", "[(image removed)](https://good.example/a)"),
         (f"[a][R] ![b][r] [r]\n\n[r]: {BAD}\n", "a (image removed) r\n\n"),
-        ("![r]\n\n[r]: https://42.evil.example", "(image removed)\n\n[r]: https://42.evil.example"),
+        ("![r]\n\n[r]: https://www.evil.example", "(image removed)\n\n[r]: https://www.evil.example"),
         (f'<a href="{BAD}">a</a>', "a"),
         ("<IMG alt='>' SRC=//evil.example> b", "(image removed) b"),
         ('<img src="ht\ntps:evil.example">', "(image removed)"),
@@ -36,7 +36,7 @@ def remove(reply):
         (f"Go to {BAD}.", "Go to (link removed)."),
         (f"[{BAD}]({BAD})", "(link removed)"),
         ("www.evil.example/42 or evil.example/p?d=42", "(link removed) or (link removed)"),
-        ("![a[b[c]]](https://42.evil.example)", "!&#91;a&#91;b&#91;c]]](https://42.evil.example)"),
+        ("![a[b[c]]](https://www.evil.example)", "!&#91;a&#91;b&#91;c]]](https://www.evil.example)"),
     ],
 )
 def test_what_would_carry_data_is_removed(reply, expected):

@@ -104,7 +104,7 @@ def test_plain_arguments_stay_apart_from_the_template(log, out):
         (Person(email=EMAIL), Person(email="[EMAIL]")),
         (Plain(), {"email": "[EMAIL]"}),
         (Shown(lambda: EMAIL), "[EMAIL]"),
-        (EMAIL.encode(), "[EMAIL]"),
+        (EMAIL.encode(), b"[EMAIL]"),
         (PurePosixPath("a/b.txt"), PurePosixPath("a/b.txt")),
         (Shown(lambda: 1 / 0), WITHHELD),
     ],

@@ -331,3 +331,15 @@ def test_placeholders_detections_and_vault_values_reach_another_process(state):
     again = second.run(id="r")
     assert (again.mask(MIRA), hidden[:11]) == (name, "Say [VAULT_")
     assert codes(again.check("send", {"to": name})) == ["content.injection"]
+
+
+def test_a_key_after_an_escaped_line_break_is_masked():
+    token = key()
+    assert token not in read(start(), f"log: {'first line' + chr(10) + token!r}")
+
+
+def test_a_link_cannot_carry_data_in_its_host_name():
+    run = start()
+    read(run, "A page.")
+    reply = run.reply("[a](https://docs.example.org) [b](https://4111111111111111.example.net)")
+    assert reply == "[a](https://docs.example.org) b"

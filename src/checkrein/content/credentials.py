@@ -27,7 +27,13 @@ _CREDENTIAL = r"(?P<value>[A-Za-z0-9._~+/-]{8,}+=*)"
 
 def _provider(kind: str, shape: str) -> Detector:
     """The anchor is the shortest key, so that a long one is reported once."""
-    return starting_at(kind, re.sub(r"\{(\d+),\}", r"{\1}", shape), f"(?a){shape}")
+    anchor = re.sub(r"\{(\d+),\}", r"{\1}", shape.removeprefix(r"\b"))
+    return starting_at(kind, anchor, _as_word(shape))
+
+
+def _as_word(shape: str) -> str:
+    """In a log or a repr, a key may follow the `n` of an escaped line break."""
+    return r"(?a)(?:\b|(?<=\\[nrt]))" + shape.removeprefix(r"\b")
 
 
 def _is_url_password(match: re.Match[str]) -> bool:
@@ -45,7 +51,7 @@ def _is_basic_login(match: re.Match[str]) -> bool:
 
 CREDENTIALS = [
     starting_at("private_key", f"-----BEGIN {_LABEL}", _PRIVATE_KEY),
-    starting_at("jwt", r"\beyJ[A-Za-z0-9_-]{8}", "(?a)" + SECRET_FORMATS["jwt"]),
+    starting_at("jwt", "eyJ[A-Za-z0-9_-]{8}", _as_word(SECRET_FORMATS["jwt"])),
     *(
         _provider(kind, shape)
         for kind, shape in SECRET_FORMATS.items()

@@ -39,7 +39,7 @@ def decode(run: str) -> str:
     """The text in a match of `RUN`, set apart from its surroundings. Hashes and binary data hold none."""
     if digits := _HEX_RUN.fullmatch(run):
         return _readable(bytes.fromhex(digits[1].replace(":", ""))) or run
-    if run.islower() or run.isupper():
+    if run.lower() == run or run.isupper():
         return run
     letters = run.encode().translate(_STANDARD_ALPHABET, b"\r\n=")
     for skipped in range(4):  # a prefix such as `id_` shifts the groups of four

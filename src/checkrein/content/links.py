@@ -45,6 +45,8 @@ _BARE = re.compile(
     re.IGNORECASE,
 )
 _REMOTE = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+$)|[/\\]{2}", re.IGNORECASE)
+# A domain must be registered beforehand, but any data fits in front of it. One short word passes there.
+_PLAIN_HOST = re.compile(r"(?:[a-z]{1,10}\.)?[^.]+\.(?:[a-z]{2,3}\.)?[a-z]+")
 _CONTACT = re.compile(r"(?:mailto|tel):[^?]*", re.IGNORECASE)
 _ESCAPED = re.compile(r"\\([!-/:-@\[\]-`{-~])")
 _SKIPPED_BY_BROWSERS = re.compile(r"[\x00-\x1f]")
@@ -94,7 +96,7 @@ class _Links:
         if (url := parse_url(address)) is None or url.scheme == "javascript":
             return False
         bare_site = url.path in ("", "/") and not url.query and not url.fragment
-        return (bare_site and not image) or self._traces(address)
+        return (bare_site and not image and bool(_PLAIN_HOST.fullmatch(url.host))) or self._traces(address)
 
     def _inline(self, link: re.Match[str]) -> str:
         bang, text, address = link.groups()

@@ -20,13 +20,15 @@ _OUTSIDE = f"[^{encodings.BASE64}]"
 
 # Each sign has a fixed length, so that its start is known without the cost of tracking it.
 _SIGNS = (
-    (f"{_OUTSIDE}[{encodings.BASE64}]{{{encodings.SHORTEST_RUN}}}", encodings.SHORTEST_RUN, encodings.RUN),
     (_OUTSIDE + encodings.SPACED_HEX, 23, encodings.RUN),
     ("&[#A-Za-z][A-Za-z0-9]|%[0-9a-fA-F]{2}|\\\\[xu][0-9a-fA-F]", 3, encodings.ESCAPE),
     ("<!--", 4, COMMENT),
     (f"[{_CONTROL}]", 1, characters.HIDDEN),
 )
 _LONGEST_SIGN = max(length for _, length, _ in _SIGNS)
+_READERS = (*(reader for _, _, reader in _SIGNS), encodings.RUN)
+_IN_BASE64 = bytes(re.match(_OUTSIDE, chr(code)) is None for code in range(256))
+_RUN = b"\1" * encodings.SHORTEST_RUN
 _MATCHER = Matcher([Pattern(sign) for sign, _, _ in _SIGNS])
 
 
@@ -44,16 +46,25 @@ def neighbourhoods(text: str) -> Iterator[tuple[Span, Span]]:
 
 
 def _encoded(text: str) -> Iterator[Span]:
-    read_to = [0] * len(_SIGNS)
+    read_to = [0] * len(_READERS)
     for base in range(0, len(text), _BLOCK):
         block = (text[base - 1] if base else " ") + text[base : base + _BLOCK + _LONGEST_SIGN]
-        signs = _MATCHER.scan(block.encode("ascii", "replace"))
-        for start, index in sorted((base + end - 1 - _SIGNS[index][1], index) for index, _, end in signs):
-            pattern = _SIGNS[index][2]
+        data = block.encode("ascii", "replace")
+        signs = [(end - _SIGNS[index][1], index) for index, _, end in _MATCHER.scan(data)]
+        for offset, index in sorted([*signs, *_long_runs(data)]):
+            pattern, start = _READERS[index], base + offset - 1
             if max(read_to[index], base) <= start < base + _BLOCK and (match := pattern.match(text, start)):
                 read_to[index] = match.end()
                 if pattern is not encodings.RUN or encodings.decode(match[0]) != match[0]:
                     yield match.span()
+
+
+def _long_runs(data: bytes) -> Iterator[tuple[int, int]]:
+    """Where each run of base64's alphabet starts. A plain search is several times as fast at this as a pattern."""
+    marked, end = data.translate(_IN_BASE64), 0
+    while end >= 0 and (start := marked.find(_RUN, end)) >= 0:
+        yield start, len(_SIGNS)
+        end = marked.find(0, start)
 
 
 def _odd_characters(text: str) -> Iterator[Span]:
