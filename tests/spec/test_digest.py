@@ -7,6 +7,7 @@ from checkrein.spec.load import load_spec
 from checkrein.spec.models import Manifest
 
 CHANGES = {
+    "runs_code": True,
     "restores": {},
     "clean": {"to": "html"},
     "category": "web",

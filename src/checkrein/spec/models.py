@@ -16,9 +16,13 @@ from checkrein.spec.controls import (
     SharedLimit,
     caps_something,
 )
+from checkrein.spec.files import Files
+from checkrein.spec.network import Network
 from checkrein.spec.retention import Retention
+from checkrein.spec.sandbox import Sandbox
 from checkrein.spec.schemas import missing_argument, schema_fault
 from checkrein.spec.section import Section, Text, Tighter
+from checkrein.spec.shell import Shell
 from checkrein.spec.spelling import slip_of, suggest
 
 
@@ -68,6 +72,7 @@ class Manifest(Section):
     targets: Annotated[dict[Text, Text] | None, Tighter.MORE] = None
     amount: Annotated[Text | None, Tighter.NEITHER] = None
     egress: Annotated[bool | list[Text] | None, Tighter.NEITHER] = None
+    runs_code: Annotated[bool, Tighter.HIGHER] = False
     publishes: Annotated[bool, Tighter.HIGHER] = False
     follows: Annotated[list[Text], Tighter.FEWER] = []
     restores: Annotated[dict[Text, list[Text]] | None, Tighter.FEWER] = None
@@ -141,6 +146,7 @@ class Agent(Section):
     delegates: Annotated[list[Text], Tighter.FEWER] = []
     users: Annotated[Literal["trusted", "public"] | None, Tighter.HIGHER] = None
     task: Annotated[Text | None, Tighter.NEITHER] = None
+    files: Annotated[Files | None, Tighter.NEITHER] = None
     unattended: Annotated[bool, Tighter.HIGHER] = False
 
 
@@ -205,6 +211,10 @@ class Settings(Section):
     trusted: Annotated[dict[Text, list[Text]], Tighter.FEWER] = {}
     flow: Flow = Flow()
     content: Content = Content()
+    network: Network = Network()
+    files: Files = Files()
+    shell: Shell = Shell()
+    sandbox: Sandbox = Sandbox()
     policy: PolicySettings = PolicySettings()
     approvals: Approvals = Approvals()
     idempotency: IdempotentTools = IdempotentTools()

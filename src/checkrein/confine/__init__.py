@@ -1,0 +1,1 @@
+"""Bounds on what tools can reach: the network, files, commands and code."""

@@ -1,0 +1,7 @@
+"""The bounds under `files`."""
+
+from checkrein.spec.section import Section
+
+
+class Files(Section):
+    pass

@@ -1,0 +1,7 @@
+"""The bounds under `network`."""
+
+from checkrein.spec.section import Section
+
+
+class Network(Section):
+    pass

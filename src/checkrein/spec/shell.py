@@ -1,0 +1,7 @@
+"""The bounds under `shell`."""
+
+from checkrein.spec.section import Section
+
+
+class Shell(Section):
+    pass
