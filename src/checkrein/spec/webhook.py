@@ -1,0 +1,27 @@
+"""Where a waiting approval is announced."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from checkrein.core.url import parse_url
+from checkrein.spec.secrets import SecretReference
+from checkrein.spec.section import Section, Tighter
+
+
+def _http_url(text: str) -> str:
+    url = parse_url(text)
+    if url is None or url.scheme not in ("http", "https"):
+        raise ValueError(
+            "This is not an HTTP URL, or it holds credentials.", "Write it as `https://host/path`."
+        )
+    return text
+
+
+class WebhookSettings(Section):
+    url: Annotated[str, AfterValidator(_http_url), Tighter.NEITHER]
+    secret: Annotated[SecretReference, Tighter.NEITHER]
+    timeout_seconds: Annotated[float, Field(gt=0, le=60), Tighter.NEITHER] = 10
+    retry_seconds: Annotated[
+        list[Annotated[float, Field(ge=0, le=3600)]], Field(max_length=10), Tighter.NEITHER
+    ] = [1, 5, 30]
