@@ -1,7 +1,40 @@
 """The bounds under `files`."""
 
-from checkrein.spec.section import Section
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from checkrein.spec.section import Section, Text, Tighter
+
+
+def _path(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("The path holds a NUL character.", "Remove it.")
+    return text
+
+
+def _root(text: str) -> str:
+    if "*" in text:
+        raise ValueError(
+            "A root is a folder, not a glob.", "Name the folder; it covers all that is below it."
+        )
+    return _path(text)
+
+
+def _glob(text: str) -> str:
+    if text.startswith("!") or ("{" in text and "," in text):
+        raise ValueError("Negation and braces are not supported.", "List each glob to deny on its own.")
+    return _path(text)
+
+
+Root = Annotated[Text, AfterValidator(_root)]
 
 
 class Files(Section):
-    pass
+    """Where tools may read and write. An agent's section can only narrow the spec's."""
+
+    roots: Annotated[list[Root] | None, Tighter.FEWER] = None
+    write_roots: Annotated[list[Root] | None, Tighter.FEWER] = None
+    deny: Annotated[list[Annotated[Text, AfterValidator(_glob)]], Tighter.MORE] = []
+    outside_writes: Annotated[Literal["ask", "deny"], Tighter.HIGHER] = "ask"
+    max_read_bytes: Annotated[int, Field(ge=1, le=2**40), Tighter.LOWER] = 16 * 2**20

@@ -19,6 +19,7 @@ class Layers:
 
     def __init__(self, source: str | Mapping[str, Any], profile: str | None) -> None:
         self.nodes: list[Node] = []
+        self.files: list[str] = []
         self.problems: list[Problem] = []
         self.complete = True
         self._seen: set[str] = set()
@@ -52,11 +53,12 @@ class Layers:
         elif (real := os.path.realpath(file)) in chain:
             self._fail(parent.problem(path, f"`{file}` extends itself, in a cycle.", "Remove this entry."))
         elif real in self._seen:
-            return
+            self.files.append(file)
         elif len(self._seen) == MAX_FILES:
             self._fail(parent.problem(path, f"The spec has more than {MAX_FILES} files.", "Combine some."))
         else:
             self._seen.add(real)
+            self.files.append(file)
             try:
                 layer = read_file(file, self.problems)
             except OSError as error:

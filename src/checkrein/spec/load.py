@@ -20,10 +20,15 @@ DEFAULT_FILE = "checkrein.yaml"
 
 
 class Spec:
-    """The settings in force, and where each was written."""
+    """The settings in force, and where each was written.
 
-    def __init__(self, settings: Settings, root: Node) -> None:
+    `folder` is the working folder at load, and `files` are those that the next load would read.
+    """
+
+    def __init__(self, settings: Settings, root: Node, files: Iterable[str]) -> None:
         self.settings = settings
+        self.folder = os.getcwd()
+        self.files = tuple(os.path.join(self.folder, file) for file in files)
         self._written = root
         self._root = root
         self._declared: dict[str, Manifest] = {}
@@ -36,6 +41,11 @@ class Spec:
         """The `file:line` of a value, else of its nearest ancestor that has one."""
         placed = [node for node in self._root.along(path) if node.line is not None]
         return f"{placed[-1].file}:{placed[-1].line}" if placed else None
+
+    def folder_of(self, *path: str | int) -> str:
+        """Where a relative path written at `path` starts: beside its file, or in the working folder."""
+        *_, node = self._written, *self._written.along(path)
+        return os.path.join(self.folder, os.path.dirname(node.file))
 
     def problem(self, path: KeyPath, message: str, suggestion: str) -> Problem:
         return self._root.problem(path, message, suggestion)
@@ -70,6 +80,7 @@ def load_spec(
     source: str | os.PathLike[str] | Mapping[str, Any] | None = None, *, profile: str | None = None
 ) -> Spec:
     """Load a file or a mapping. With no source, ./checkrein.yaml if there is one, else the defaults."""
+    looked_for = [DEFAULT_FILE] if source is None else []
     if source is None:
         source = DEFAULT_FILE if os.path.lexists(DEFAULT_FILE) else {}
     elif not isinstance(source, str | os.PathLike | Mapping):
@@ -85,7 +96,7 @@ def load_spec(
     data = root.plain()
     data.pop("extends", None)
     _raise_any(problems + _merged_problems(root, data))
-    return Spec(Settings.model_validate(data), root)
+    return Spec(Settings.model_validate(data), root, [*looked_for, *layers.files])
 
 
 def _shape_problems(layers: Iterable[Node]) -> list[Problem]:

@@ -1,0 +1,130 @@
+"""The `files` sections of a spec, made canonical: the spec's own, and each agent's within it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from checkrein.confine.globs import Glob, glob_for
+from checkrein.confine.places import absolute, prefixes, resolve, within
+from checkrein.core.decision import Reason, Verdict
+from checkrein.core.errors import SpecError
+from checkrein.spec.files import Files
+from checkrein.spec.load import Spec
+from checkrein.spec.nodes import KeyPath
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Roots:
+    """Real folders as `prefixes`, or None for anywhere, and the objection to a path outside them."""
+
+    folders: tuple[str, ...] | None
+    outside: Reason
+
+    def hold(self, path: str) -> bool:
+        return self.folders is None or within(path, self.folders)
+
+
+@dataclass(frozen=True, slots=True)
+class Bounds:
+    start: str
+    read: Roots
+    write: Roots
+    deny: tuple[tuple[Glob, Reason], ...]
+    max_read_bytes: int
+
+    def rooted(self) -> "Bounds":
+        """For files that are opened here: where the spec names no roots, the start is the only one."""
+        if self.read.folders is not None:
+            return self
+        here = prefixes([self.start])
+        write = here if self.write.folders is None else self.write.folders
+        read = tuple(dict.fromkeys(here + write))
+        return replace(self, read=replace(self.read, folders=read), write=replace(self.write, folders=write))
+
+
+def bounds_by_agent(spec: Spec) -> dict[str | None, Bounds]:
+    files = spec.settings.files
+    read = Reason.deny(
+        "files.outside_roots",
+        "The path is outside the folders that may be read.",
+        suggestion="Use a path inside them, or add its folder under `files.roots`.",
+    )
+    write = Reason.ask(
+        "files.outside_write",
+        "The path is outside the folders that may be written.",
+        suggestion="Use a path inside them, or add its folder under `files.roots` or `files.write_roots`.",
+    )
+    anywhere = Bounds(spec.folder, Roots(None, read), Roots(None, write), (), files.max_read_bytes)
+    shared = _narrowed(anywhere, files, spec, ("files",))
+    return {None: shared} | {
+        name: _narrowed(shared, agent.files, spec, ("agents", name, "files"))
+        for name, agent in spec.settings.agents.items()
+        if agent.files
+    }
+
+
+def _narrowed(outer: Bounds, files: Files, spec: Spec, key: KeyPath) -> Bounds:
+    read = _roots(outer.read, files.roots, spec, (*key, "roots"))
+    write = _roots(_readable(outer.write, read), files.write_roots, spec, (*key, "write_roots"))
+
+    given = files.model_fields_set
+    if files.outside_writes == "deny":
+        write = replace(write, outside=replace(write.outside, verdict=Verdict.DENY))
+    elif "outside_writes" in given and write.outside.verdict is Verdict.DENY:
+        raise _widens(spec, (*key, "outside_writes"))
+    limit = files.max_read_bytes if "max_read_bytes" in given else outer.max_read_bytes
+    if limit > outer.max_read_bytes:
+        raise _widens(spec, (*key, "max_read_bytes"))
+
+    deny = [
+        (_read(glob_for, pattern, spec, (*key, "deny", index)), _denied(spec.locate(*key, "deny", index)))
+        for index, pattern in enumerate(files.deny)
+    ]
+    start = (read.folders[0][:-1] or "/") if read.folders else outer.start
+    return Bounds(start, read, write, (*outer.deny, *deny), limit)
+
+
+def _roots(outer: Roots, written: list[str] | None, spec: Spec, key: KeyPath) -> Roots:
+    if written is None:
+        return outer
+    folders = [_read(_real, folder, spec, (*key, index)) for index, folder in enumerate(written)]
+    for index, folder in enumerate(folders):
+        if not outer.hold(folder):
+            raise _widens(spec, (*key, index))
+    return Roots(prefixes(folders), replace(outer.outside, location=spec.locate(*key)))
+
+
+def _readable(write: Roots, read: Roots) -> Roots:
+    """The part of the write roots that may be read."""
+    if read.folders is None:
+        return write
+    both = [*filter(write.hold, read.folders), *filter(read.hold, write.folders or ())]
+    location = write.outside.location or read.outside.location
+    return Roots(tuple(dict.fromkeys(both)), replace(write.outside, location=location))
+
+
+def _real(path: str, folder: str) -> str:
+    return resolve(absolute(path, folder)).real
+
+
+def _read(reader: Callable[[str, str], T], text: str, spec: Spec, key: KeyPath) -> T:
+    try:
+        return reader(text, spec.folder_of(*key))
+    except ValueError as error:
+        raise SpecError([spec.problem(key, str(error), "Check the path.")]) from None
+
+
+def _widens(spec: Spec, key: KeyPath) -> SpecError:
+    suggestion = "Write roots lie within `roots`, and an agent's `files` within the spec's."
+    return SpecError([spec.problem(key, "This reaches past the bounds that it should narrow.", suggestion)])
+
+
+def _denied(location: str | None) -> Reason:
+    return Reason.deny(
+        "files.denied",
+        "The path matches a deny glob.",
+        suggestion="Do without this file, or change `files.deny`.",
+        location=location,
+    )

@@ -1,0 +1,53 @@
+"""Deny globs. One that matches a folder matches all that is below it."""
+
+import fnmatch
+import glob
+import re
+from collections.abc import Sequence
+from itertools import groupby, takewhile
+
+from checkrein.confine.places import absolute, folded, resolve
+
+
+def names_of(path: str) -> list[str]:
+    return [name for name in folded(path).split("/") if name and name != "."]
+
+
+class Glob:
+    """Runs of name patterns, with any number of folders between one run and the next."""
+
+    def __init__(self, pattern: str) -> None:
+        names = names_of(pattern)
+        self._anchored = pattern.startswith("/") and names[:1] != ["**"]
+        self._runs = [
+            [re.compile(fnmatch.translate(name)).match for name in run]
+            for gap, run in groupby(names, lambda name: name == "**")
+            if not gap
+        ]
+
+    def matches(self, names: Sequence[str]) -> bool:
+        """Each run takes its earliest place, so no path makes this backtrack."""
+        start, anchored = 0, self._anchored
+        for first, *rest in self._runs:
+            end = len(names) - len(rest)
+            for at in range(start, min(end, 1) if anchored else end):
+                if first(names[at]) and all(match(names[at + n]) for n, match in enumerate(rest, 1)):
+                    start, anchored = at + 1 + len(rest), False
+                    break
+            else:
+                return False
+        return True
+
+
+def glob_for(pattern: str, folder: str) -> Glob:
+    """A pattern that starts at `/`, `~`, `.` or `..` names one place. Any other matches at every depth."""
+    names = pattern.split("/")
+    anchored = names[0] in ("", "~", ".", "..")
+    fixed = list(takewhile(lambda name: not re.search(r"[*?[]", name), names)) if anchored else []
+    rest = names[len(fixed) :]
+    if ".." in rest:
+        raise ValueError("`..` can only come at the start of a glob.")
+    if not anchored:
+        return Glob(pattern)
+    start = absolute("/".join([*fixed, ""]), folder)
+    return Glob("/".join([glob.escape(resolve(start).real), *rest]))

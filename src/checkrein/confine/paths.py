@@ -1,0 +1,108 @@
+"""Judges a path against the roots, the deny globs and Checkrein's own files."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from checkrein.confine.bounds import Bounds, bounds_by_agent
+from checkrein.confine.globs import names_of
+from checkrein.confine.places import Place, absolute, resolve
+from checkrein.confine.protected import Protected
+from checkrein.core.decision import Reason, Verdict
+from checkrein.spec.load import Spec
+
+Access = Literal["read", "write", "run"]
+
+INVALID = Reason.deny(
+    "files.invalid_path",
+    "The path is too long, holds a character that no path can, or its links form a loop.",
+    suggestion="Check the path.",
+)
+_PROTECTED = Reason.deny(
+    "files.protected",
+    "The path is one of Checkrein's own files, or a folder or link that one depends on.",
+    suggestion="No tool may use these. To write into such a folder, name the file.",
+)
+_ESCAPE = Reason.deny(
+    "files.link_escape",
+    "The path leads through a symbolic link to a place that may not be written.",
+    suggestion="Name the file by its real path.",
+)
+_SCRIPT = Reason.ask(
+    "files.script",
+    "A script can do anything, wherever it is kept.",
+    suggestion="Read it before you approve, or run it in the sandbox.",
+)
+
+
+class PathRules:
+    def __init__(self, spec: Spec, protected: Callable[[], Iterable[Path]]) -> None:
+        self._spec, self._others = spec, protected
+        self._bounds = bounds_by_agent(spec)
+
+    @cached_property
+    def _protected(self) -> Protected:
+        return Protected(self._spec, self._others())
+
+    def bounds(self, agent: str | None) -> Bounds:
+        return self._bounds.get(agent) or self._bounds[None]
+
+    def roots(self, agent: str | None = None) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
+        """The folders to read and to write. Where the spec names none, the working folder at load."""
+        bounds = self.bounds(agent).rooted()
+        return tuple(map(Path, bounds.read.folders or ())), tuple(map(Path, bounds.write.folders or ()))
+
+    def hidden(self) -> tuple[Path, ...]:
+        """The real paths of Checkrein's own files and folders. Some may not exist yet."""
+        return self._protected.paths
+
+    def check(
+        self, path: str, access: Access, *, agent: str | None = None, cwd: str | None = None
+    ) -> Sequence[Reason]:
+        """Objections to a path that someone else will open, and so may take in more ways than one."""
+        bounds = self.bounds(agent)
+        try:
+            spelt = absolute(path, absolute(cwd, bounds.start) if cwd else bounds.start)
+            places = [resolve(spelt)]
+            if access == "write" and places[0].links:
+                places.append(entry(spelt))
+            if ".." in spelt:
+                # Many programs drop `name/..` before they look at the disk.
+                places.append(resolve(os.path.normpath(spelt)))
+        except ValueError:
+            return (INVALID,)
+        asks = [_SCRIPT] if access == "run" else []
+        for place in places:
+            if reason := self.objection(place, access, bounds):
+                if reason.verdict is Verdict.DENY:
+                    return (reason,)
+                asks = [reason]
+        return asks
+
+    def objection(self, place: Place, access: Access, bounds: Bounds) -> Reason | None:
+        """Looks at no file, so the answer holds for whoever opens `place.real` without following links."""
+        writes = access == "write"
+        if self._protected.holds(place.real) or (writes and self._protected.depends_on(place.real)):
+            return _PROTECTED
+        if bounds.deny:
+            for names in map(names_of, (place.real, *place.aliases)):
+                for glob, reason in bounds.deny:
+                    if glob.matches(names):
+                        return reason
+        roots = bounds.write if writes else bounds.read
+        if roots.hold(place.real):
+            return None
+        # A person who is asked sees the spelling, which says nothing of where a link leads.
+        return _ESCAPE if writes and place.links else roots.outside
+
+
+def entry(spelt: str) -> Place:
+    """What removing or renaming a path acts on: a link at its end is not followed."""
+    folder, _, name = spelt.rstrip("/").rpartition("/")
+    if name in ("", ".", ".."):
+        return resolve(spelt)
+    place = resolve(folder)
+    aliases = tuple(f"{alias}/{name}" for alias in place.aliases)
+    return Place(f"{place.real.rstrip('/')}/{name}", place.links, aliases)
