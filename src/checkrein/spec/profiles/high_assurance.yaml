@@ -13,3 +13,5 @@ require:
 content:
   injection: {action: block}
   pii: {action: tokenize}
+network:
+  require_allow: true

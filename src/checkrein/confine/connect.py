@@ -1,0 +1,41 @@
+"""Resolves a host once and vets every answer, so that the caller connects to what was checked."""
+
+import socket
+from collections.abc import Callable, Sequence
+
+from checkrein.confine.urls import UrlRules
+from checkrein.core.decision import Decision
+from checkrein.core.errors import Denied
+from checkrein.core.ip import address_class, parse_address
+
+Resolver = Callable[[str, int], Sequence[str]]
+
+
+def system_resolver(host: str, port: int) -> Sequence[str]:
+    return [str(answer[4][0]) for answer in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
+
+
+def resolve(resolver: Resolver, host: str, port: int) -> list[str]:
+    """The host's addresses, unvetted. Empty if it has none, or if an answer is not an address."""
+    try:
+        answers = [host] if parse_address(host) else resolver(host, port)
+    except (OSError, UnicodeError):
+        return []
+    addresses = dict.fromkeys(map(parse_address, answers))
+    return [] if None in addresses else [str(address) for address in addresses]
+
+
+def vetted_addresses(rules: UrlRules, resolver: Resolver, host: str, port: int) -> list[str]:
+    """One refused answer denies them all."""
+    addresses = resolve(resolver, host, port)
+    if not addresses:
+        raise Denied.because("network.unresolved", "The host does not resolve.", suggestion="Check its name.")
+    name = host.removesuffix(".")
+    # An exception for loopback admits the name `localhost`, but not whatever a resolver gives for it.
+    named = rules.excepted(name, port)
+    for address in filter(None, map(parse_address, addresses)):
+        kind = address_class(address)
+        by_name = named and (name != "localhost" or kind == "loopback")
+        if kind and not by_name and not rules.excepted(str(address), port):
+            raise Denied(Decision.of([rules.not_public(kind)]))
+    return addresses

@@ -1,0 +1,109 @@
+"""What a guarded client needs from its run, and the rules for the headers that it sends."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from checkrein.confine.connect import Resolver
+from checkrein.confine.urls import UrlRules
+from checkrein.core.decision import Reason
+from checkrein.core.url import Url, parse_url
+from checkrein.spec.network import Credential, Surface
+
+BINDING_HEADER = "Checkrein-Binding"
+_CREDENTIAL_HEADERS = ("authorization", "cookie", "api-key", "apikey", "token", "secret")
+
+
+@dataclass(frozen=True)
+class Egress:
+    """Made by the runtime. `admit`, `refuse`, `secret` and `binding` may block."""
+
+    rules: UrlRules
+    resolver: Resolver
+    surface: str
+    hosts: Callable[[], Sequence[str] | None]  # the `egress` list of the running tool
+    admit: Callable[[str, str, Sequence[Reason]], None]  # adds the policy's say, records, raises Denied
+    refuse: Callable[[str, str, Reason], Exception]  # records a later refusal, and returns the error
+    secret: Callable[[str], str]
+    binding: Callable[[str, str], str]
+    enforce: bool
+
+    @property
+    def limits(self) -> Surface:
+        return self.rules.surface(self.surface)
+
+    def stop(self, method: str, href: str, reason: Reason) -> None:
+        """Record a refusal and, unless only observing, raise it."""
+        error = self.refuse(method, href, reason)
+        if self.enforce:
+            raise error
+
+
+def outgoing_headers(
+    egress: Egress, url: str, headers: Mapping[str, str], *, method: str = "GET"
+) -> dict[str, str]:
+    """The caller's headers, if they are allowed, under the vault's credentials and the run's binding."""
+    for reason in refused_headers(egress, headers):
+        egress.stop(method, url, reason)
+    parsed = parse_url(url)
+    added = added_headers(egress, method, parsed) if parsed else {}
+    return {name: value for name, value in headers.items() if name.lower() not in added} | added
+
+
+def refused_headers(egress: Egress, names: Iterable[str]) -> list[Reason]:
+    limits, rules = egress.limits, egress.rules
+    # Many servers read `_` in a header's name as `-`.
+    sent = {_folded(name) for name in names}
+    reasons = []
+    if not sent.isdisjoint(map(_folded, (BINDING_HEADER, *limits.refuse_headers))):
+        message = "The request sets a header that callers may not set."
+        key = ("surfaces", egress.surface, "refuse_headers")
+        reasons.append(rules.deny("header", message, "Leave the header out.", *key))
+    if limits.refuse_credentials:
+        vaults = {_folded(credential.header) for _, credential in rules.credentials}
+        if any(name in vaults or name.endswith(_CREDENTIAL_HEADERS) for name in sent):
+            suggestion = "Keep the secret in the vault, and name it under `network.credentials`."
+            key = ("surfaces", egress.surface, "refuse_credentials")
+            reasons.append(
+                rules.deny("credentials", "The request brings its own credentials.", suggestion, *key)
+            )
+    return reasons
+
+
+def added_headers(egress: Egress, method: str, url: Url) -> dict[str, str]:
+    """The vault's credentials for this host and the run's binding, by lower-case name."""
+    rules = egress.rules
+    added = {}
+    for hosts, credential in rules.credentials:
+        if url.hostname in hosts and _applies(credential, egress.surface, url.port_number):
+            added |= _credential_header(egress, method, url, credential)
+    if url.hostname in rules.bound_hosts:
+        added[BINDING_HEADER.lower()] = egress.binding(method, url.href)
+    return added
+
+
+def _folded(name: str) -> str:
+    return name.lower().replace("_", "-")
+
+
+def _applies(credential: Credential, surface: str, port: int) -> bool:
+    return (credential.surfaces is None or surface in credential.surfaces) and (
+        credential.ports is None or port in credential.ports
+    )
+
+
+def _credential_header(egress: Egress, method: str, url: Url, credential: Credential) -> dict[str, str]:
+    if not url.encrypted and not egress.rules.excepted(url.hostname, url.port_number):
+        message = "This host's credentials are not sent unencrypted."
+        egress.stop(method, url.href, egress.rules.deny("cleartext", message, "Use HTTPS.", "credentials"))
+        return {}
+    name = credential.header.lower()
+    usual_prefix = "Bearer " if name == "authorization" else ""
+    prefix = usual_prefix if credential.prefix is None else credential.prefix
+    value = f"{prefix}{egress.secret(credential.secret).strip()}"
+    # The HTTP library would quote an illegal value in its error.
+    if not (value.isascii() and value.isprintable() and value == value.strip()):
+        message = f"The secret `{credential.secret}` cannot be sent in a header."
+        suggestion = "Store it as one line of ASCII."
+        egress.stop(method, url.href, egress.rules.deny("secret", message, suggestion, "credentials"))
+        return {}
+    return {name: value}
