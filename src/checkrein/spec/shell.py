@@ -1,7 +1,30 @@
 """The bounds under `shell`."""
 
-from checkrein.spec.section import Section
+import shlex
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from checkrein.spec.section import Section, Text, Tighter
+
+
+def _one_command(rule: str) -> str:
+    lexer = shlex.shlex(rule, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    try:
+        words = list(lexer)
+    except ValueError:
+        raise ValueError("The rule has an open quote or ends in a backslash.", "Close the quote.") from None
+    if {"&&", "||", "|", ";", "&", ">", ">>", "<"}.intersection(words):
+        raise ValueError(
+            "A rule matches one command, without its redirects.", "Write a rule for each command of the line."
+        )
+    return rule
+
+
+Rule = Annotated[Text, AfterValidator(_one_command)]
 
 
 class Shell(Section):
-    pass
+    allow: Annotated[list[Rule], Tighter.FEWER] = []
+    deny: Annotated[list[Rule], Tighter.MORE] = []

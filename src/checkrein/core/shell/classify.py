@@ -1,0 +1,122 @@
+"""What one command does, once its wrappers are off."""
+
+import re
+from collections.abc import Sequence
+from posixpath import basename, dirname, join
+
+from checkrein.core.shell import special
+from checkrein.core.shell.options import Option, split
+from checkrein.core.shell.programs import GLOBAL_OPTIONS, INTERPRETERS, OPAQUE, OTHER, PROGRAMS, Program
+from checkrein.core.shell.uses import Uses
+from checkrein.core.shell_line import UNKNOWN, Command, Glob, Words
+
+_SYSTEM_FOLDERS = frozenset({"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"})
+_VERSIONED = re.compile(r"(python|pip)[\d.]+")
+_ASKS_ABOUT_ITSELF = (("--version",), ("-V",), ("--help",))
+
+
+def table_name(program: str) -> str:
+    versioned = _VERSIONED.fullmatch(program)
+    return versioned[1] if versioned else program
+
+
+def note_program_path(word: str, uses: Uses) -> None:
+    """A program given by its path may be any program."""
+    if "/" in word:
+        uses.context = uses.context._replace(powers=(*uses.context.powers, "/"))
+        if dirname(word) not in _SYSTEM_FOLDERS:
+            uses.add("run", word)
+            uses.effects.add("write")
+
+
+def classify(words: Words, uses: Uses) -> Command:
+    """`uses` holds what the command's redirects and wrappers have done."""
+    program = words[0].rpartition("/")[2] if words else ""
+    name, subcommand, arguments = table_name(program), None, words[1:]
+    known = OTHER
+    if words:
+        note_program_path(words[0], uses)
+        if name in GLOBAL_OPTIONS:
+            subcommand, arguments = _subcommand(name, arguments, uses)
+        known = PROGRAMS.get(f"{name} {subcommand}") or PROGRAMS.get(name, OTHER)
+        _read_arguments(name, known, arguments, uses)
+        uses.effects |= known.effects
+        if name == "git" and special.git_destroys(subcommand, arguments):
+            uses.effects.add("destroy")
+        chosen_by_glob = program != "[" and program != "[[" and Glob in (type(words[0]), type(subcommand))
+        uses.unknown |= name in OPAQUE or chosen_by_glob or UNKNOWN in "".join(words)
+    context = uses.context
+    return Command(
+        program,
+        subcommand,
+        words,
+        frozenset(uses.effects - {"read"} or uses.effects),
+        reads=uses.of("read"),
+        writes=uses.of("write"),
+        destroys=uses.of("destroy"),
+        urls=uses.of("url"),
+        unknown=uses.unknown,
+        runs=uses.of("run"),
+        mentions=uses.of("mention"),
+        arguments=arguments,
+        wrappers=context.wrappers,
+        front=context.front,
+        powers=context.powers,
+        administers="read" not in known.effects and special.administers(program, words),
+    )
+
+
+def _subcommand(name: str, arguments: Words, uses: Uses) -> tuple[str | None, Words]:
+    options, rest = split(arguments, GLOBAL_OPTIONS[name], leading=True)
+    for option in options:
+        if option.role == "folder" and option.value:
+            uses.add("read", option.value)
+            uses.context = uses.context.inside(option.value)
+        elif option.role not in ("flag", "text"):
+            uses.add(option.role or "mention", option.value)
+            uses.context = uses.context._replace(powers=(*uses.context.powers, f" {option.name}"))
+    return (rest[0] if rest else None), tuple(rest[1:])
+
+
+def _read_arguments(name: str, known: Program, arguments: Words, uses: Uses) -> None:
+    if name == "find":
+        special.read_find(arguments, uses)
+        return
+    options, operands = split(arguments, known.options, leading=name in INTERPRETERS)
+    if name in INTERPRETERS and not operands and arguments not in _ASKS_ABOUT_ITSELF:
+        uses.unknown = True  # it reads its program from its input
+    roles = _operand_roles(known, options, operands)
+    if name in ("scp", "rsync"):
+        roles = _copy_roles(operands)
+    given = [(option.role or "mention", option.value) for option in options]
+    for role, value in (*given, *zip(roles, operands, strict=False)):
+        if role == "script":
+            uses.unknown |= special.script_hides_something(name, value or "")
+        elif role not in ("text", "flag"):
+            uses.add(role, value)
+    if name in ("cp", "mv", "install", "ln") and operands:
+        _note_copies(options, operands, uses)
+
+
+def _operand_roles(known: Program, options: Sequence[Option], operands: Sequence[str]) -> list[str]:
+    given = {option.role for option in options}
+    if "code" in given or "inline" in given:
+        known = known._replace(operands=tuple(role for role in known.operands if role != "run"))
+    if "script" in given or "scripts" in given:
+        known = known._replace(operands=known.operands[1:])
+    if "into" in given:
+        known = known._replace(operands=known.operands[:1])
+    roles = known.operand_roles(len(operands))
+    return ["write" if role == "read" else role for role in roles] if "edits" in given else roles
+
+
+def _copy_roles(operands: Sequence[str]) -> list[str]:
+    local = ["read"] * (len(operands) - 1) + ["write"]
+    return ["remote" if ":" in word.partition("/")[0] else role for word, role in zip(operands, local, strict=False)]
+
+
+def _note_copies(options: Sequence[Option], operands: list[str], uses: Uses) -> None:
+    """If the target is a folder, the file that changes is the one of the same name inside it."""
+    folder = next((option.value for option in options if option.role == "into"), None) or operands.pop()
+    for source in operands:
+        uses.add("mention", join(folder, basename(source)))

@@ -1,0 +1,60 @@
+"""Telling options from operands, as getopt does."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+FLAG_ROLES = frozenset({"flag", "edits", "writes", "destroys", "hides", "inline"})
+
+
+class Option(NamedTuple):
+    name: str
+    role: str | None  # None for an option that the table does not list
+    value: str | None
+
+
+def roles(**names: str) -> dict[str, str]:
+    """Each option's role, from a space-separated list of options for each role."""
+    return {name: role for role, listed in names.items() for name in listed.split()}
+
+
+def split(
+    words: Sequence[str], known: Mapping[str, str], *, leading: bool = False
+) -> tuple[list[Option], list[str]]:
+    """Options and operands. With `leading`, the first operand ends the options."""
+    options: list[Option] = []
+    operands: list[str] = []
+    rest = iter(words)
+    for word in rest:
+        if word == "--":
+            operands += rest
+        elif word[:1] != "-" or word == "-":
+            operands.append(word)
+            if leading:
+                operands += rest
+        else:
+            *flags, last = [_long(word, known)] if word[1] == "-" or word in known else _short(word, known)
+            if last.value is None and last.role and last.role not in FLAG_ROLES:
+                last = Option(last.name, last.role, next(rest, None))
+            options += (*flags, last)
+    return options, operands
+
+
+def _long(word: str, known: Mapping[str, str]) -> Option:
+    name, equals, value = word.partition("=")
+    role = known.get(name)
+    if role is None:
+        # Programs accept abbreviations. A harmless role is never guessed, since it may swallow an operand.
+        for full, candidate in known.items():
+            if full.startswith(name) and candidate not in ("text", "flag", "script"):
+                role = candidate
+    return Option(name, role, value if equals else None)
+
+
+def _short(word: str, known: Mapping[str, str]) -> list[Option]:
+    options = []
+    for end, letter in enumerate(word[1:], 2):
+        role = known.get("-" + letter)
+        if role and role not in FLAG_ROLES:
+            return [*options, Option("-" + letter, role, word[end:] or None)]
+        options.append(Option("-" + letter, role, None))
+    return options

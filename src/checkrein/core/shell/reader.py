@@ -1,0 +1,249 @@
+"""The walk over a line's syntax that finds every command in it."""
+
+import re
+from collections.abc import Sequence
+
+from tree_sitter import Node
+
+from checkrein.core.shell.classify import classify
+from checkrein.core.shell.context import Context, Folders, either
+from checkrein.core.shell.special import commands_of_find
+from checkrein.core.shell.syntax import Source, lines_in_backticks
+from checkrein.core.shell.uses import Uses
+from checkrein.core.shell.words import PLAIN, value_of
+from checkrein.core.shell.wrappers import unwrap
+from checkrein.core.shell_line import MAX_DEPTH, MAX_LENGTH, MAX_WORDS, UNKNOWN, Command, ShellLine, Words
+
+# Where the shell may be after a statement has succeeded, and after it has failed.
+Outcome = tuple[Folders, Folders]
+
+_SIMPLE = frozenset({"command", "declaration_command", "unset_command", "variable_assignment", "variable_assignments"})
+_LOOPS = frozenset({"for_statement", "while_statement"})
+_BLOCKS = _LOOPS | {
+    "program", "subshell", "compound_statement", "pipeline", "negated_command", "do_group", "if_statement",
+    "elif_clause", "else_clause", "case_statement", "case_item",
+}  # fmt: skip
+_WORDS = frozenset({"word", "number", "string", "raw_string", "concatenation", "extglob_pattern"})
+_REDIRECTS = frozenset({"file_redirect", "heredoc_redirect", "herestring_redirect"})
+_DECLARES = frozenset({"export", "declare", "local", "readonly", "typeset", "unset"})
+_KEYWORDS = frozenset({"!", "{", "}", "if", "then", "else", "elif", "while", "until", "do", "done", "fi"})
+_DESCRIPTOR = re.compile(r"\d+-?|-")
+_PLAIN_TEST = re.compile(r"""\[\[?(?: +(?:[\w./=!~-]+|"[\w./ -]*"|'[\w./ -]*'))* +\]\]?""")
+
+
+class _TooLargeError(Exception):
+    pass
+
+
+def read(line: str) -> ShellLine:
+    if len(line) > MAX_LENGTH:
+        return ShellLine((), unknown=True, too_large=True)
+    reader = _Reader(Source(line))
+    try:
+        reader.everything(Context())
+    except _TooLargeError:
+        return ShellLine(tuple(reader.commands), unknown=True, too_large=True)
+    return ShellLine(tuple(reader.commands), reader.unknown)
+
+
+class _Reader:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.commands: list[Command] = []
+        self.unknown = False
+        self._depth = 0
+        self._words = 0
+
+    def line(self, line: str, context: Context) -> None:
+        outer, self.source = self.source, Source(line)
+        self.everything(context)
+        self.source = outer
+
+    def everything(self, context: Context) -> None:
+        self._statement(self.source.root, context)
+        self.unknown |= self.source.doubtful
+
+    def _spend(self, words: int) -> None:
+        self._words += words
+        if self._words > MAX_WORDS or self._depth > MAX_DEPTH:
+            raise _TooLargeError
+
+    def _statement(self, node: Node, context: Context, redirects: Sequence[Node] = ()) -> Outcome:
+        self._depth += 1
+        self._spend(0)
+        kind = node.type
+        if kind in _SIMPLE:
+            outcome = self._simple(node, context, redirects)
+        elif kind == "list":
+            outcome = self._list(node, context, redirects)
+        elif kind == "redirected_statement" and (body := node.child_by_field_name("body")):
+            own = [child for child in node.named_children if child != body]
+            outcome = self._statement(body, context, [*own, *redirects])
+        elif kind == "redirected_statement" or kind in _REDIRECTS:
+            outcome = self._command([], [*node.named_children] if kind not in _REDIRECTS else [node], context)
+        elif kind == "test_command" and _PLAIN_TEST.fullmatch(text := self.source.text(node)):
+            words = [word.strip("\"'") for word in text.split()[:-1]]
+            outcome = self._command(words, redirects, context)
+        else:
+            outcome = self._block(node, context, redirects)
+        self._depth -= 1
+        return outcome
+
+    def _list(self, node: Node, context: Context, redirects: Sequence[Node]) -> Outcome:
+        """A chain of `&&` and `||`. The tree hangs the last command's redirects on the whole chain."""
+        links = []
+        while node.type == "list":
+            node, operator, *_, right = node.children
+            links.append((operator.type, right, redirects))
+            redirects = ()
+        passed, failed = self._statement(node, context)
+        for joint, right, own in reversed(links):
+            start = passed if joint == "&&" else failed
+            then = self._statement(right, _at(context, start), own)
+            passed = then[0] if joint == "&&" else either(passed, then[0])
+            failed = either(failed, then[1]) if joint == "&&" else then[1]
+        return passed, failed
+
+    def _block(self, node: Node, context: Context, redirects: Sequence[Node]) -> Outcome:
+        kind, folders = node.type, context.folders
+        # Functions, arithmetic and any syntax not listed here are searched for commands, but not understood.
+        self.unknown |= kind not in _BLOCKS or (kind == "compound_statement" and node.children[0].type == "((")
+        parts = [child for child in node.named_children if child.type != "comment"]
+        if redirects and kind not in ("pipeline", "negated_command"):
+            self._command([], redirects, context)
+            redirects = ()
+        for part in parts:
+            if part.type in _WORDS:
+                self._values([part], context)
+            elif part.type == "variable_name":
+                self._start((), Uses(context.assigning(f"{self.source.text(part)}=")))
+            else:
+                outcome = self._statement(part, _at(context, folders), redirects if part is parts[-1] else ())
+                folders = either(folders, either(*outcome))
+        self.unknown |= kind in _LOOPS and folders != context.folders
+        return (context.folders, context.folders) if kind == "subshell" else (folders, folders)
+
+    def _simple(self, node: Node, context: Context, redirects: Sequence[Node]) -> Outcome:
+        text = self.source.text(node)
+        if PLAIN.fullmatch(text) and "~" not in text:
+            words = text.split()
+        else:
+            parts = [node] if node.type == "variable_assignment" else node.children
+            words = self._values([part for part in parts if part.type not in _REDIRECTS], context)
+            redirects = [*(part for part in parts if part.type in _REDIRECTS), *redirects]
+        if words and "=" in words[0]:
+            # Only the tree knows an assignment from a quoted word that looks like one.
+            assignments = [part.type for part in (node, *node.children)].count("variable_assignment")
+            for assignment in words[:assignments]:
+                context = context.assigning(assignment)
+            words = words[assignments:]
+            self.unknown |= bool(words) and "=" in words[0]
+        return self._command(words, redirects, context)
+
+    def _values(self, nodes: Sequence[Node], context: Context) -> list[str]:
+        values = []
+        for written, parts in self.source.words(nodes):
+            self._spend(1)
+            values.append(value_of(written))
+            if UNKNOWN in values[-1]:
+                self._substitutions(written, parts, context)
+        return values
+
+    def _substitutions(self, written: str, nodes: Sequence[Node], context: Context) -> None:
+        self.unknown = True
+        for line in lines_in_backticks(written):
+            self.line(line, context)
+        pending = list(nodes)
+        while pending:
+            node = pending.pop()
+            if node.type.endswith("_substitution") and node.children[0].type != "`":
+                self._statement(node, context)
+            elif node.type != "command_substitution":
+                pending += reversed(node.named_children)
+
+    def _command(self, words: list[str], redirects: Sequence[Node], context: Context) -> Outcome:
+        uses = Uses(context)
+        following: list[Node] = []
+        for redirect in redirects:
+            words += self._redirect(redirect, uses, following)
+        passed = self._start(tuple(words), uses)
+        for statement in following:
+            passed = either(passed, either(*self._statement(statement, _at(context, either(passed, context.folders)))))
+        return passed, either(passed, context.folders) if following else context.folders
+
+    def _redirect(self, node: Node, uses: Uses, following: list[Node]) -> list[str]:
+        """Note a redirect, and return the command's arguments that the tree puts inside it."""
+        if node.type == "heredoc_redirect":
+            return self._here_document(node, uses, following)
+        operator = next((child.type for child in node.children if not child.is_named), "")
+        targets = [child for child in node.named_children if child.type != "file_descriptor"]
+        values = self._values(targets, uses.context)
+        if operator.endswith("&-") or not values:
+            return values
+        if operator != "<<<" and not (operator.endswith("&") and _DESCRIPTOR.fullmatch(values[0])):
+            uses.add("read" if operator == "<" else "write", "./-" if values[0] == "-" else values[0])
+        return values[1:]
+
+    def _here_document(self, node: Node, uses: Uses, following: list[Node]) -> list[str]:
+        body = self.source.expanding_text(node)
+        arguments = node.children_by_field_name("argument")
+        words = self._values(arguments, uses.context)
+        for child in node.named_children:
+            if child.type in _REDIRECTS:
+                words += self._redirect(child, uses, following)
+            elif child.type == "heredoc_body" and ("$" in body or "`" in body or "\\\n" in body):
+                self._substitutions(body, [child], uses.context)
+            elif not child.type.startswith(("heredoc_", "file_descriptor")) and child not in arguments:
+                following.append(child)
+        return words
+
+    def _start(self, words: Words, uses: Uses) -> Folders:
+        """Record what the words start, and return where the shell is once that has succeeded."""
+        self._spend(len(words) + 1)
+        folders = uses.context.folders
+        while (words := _without_keywords(words, uses)) and (inner := unwrap(words, uses)):
+            self._spend(len(words))
+            if isinstance(inner, str):
+                self._record(classify((), uses))
+                self.line(inner, uses.context)
+                return folders
+            words = inner
+        program = words[0] if words else ""
+        if program in _DECLARES:
+            _declare(words, uses)
+        context = uses.context
+        self._record(command := classify(words, uses))
+        if command.program == "find":
+            for started in commands_of_find(words):
+                self._depth += 1
+                self._start(started, Uses(context._replace(unknown=True)))
+                self._depth -= 1
+        if program in ("cd", "pushd"):
+            operands = [word for word in words[1:] if word not in ("--", "-L")] or ["~"]
+            moved = context.inside(operands[0] if len(operands) == 1 else UNKNOWN).folders
+            return either(folders, moved) if context.wrappers else moved
+        return folders
+
+    def _record(self, command: Command) -> None:
+        self.unknown |= command.unknown
+        if command.words or command.effects or command.powers or command.reads:
+            self.commands.append(command)
+
+
+def _at(context: Context, folders: Folders) -> Context:
+    return context if folders is context.folders else context._replace(folders=folders)
+
+
+def _without_keywords(words: Words, uses: Uses) -> Words:
+    """After `time`, the tree takes the keywords of a block for words."""
+    while words and words[0] in _KEYWORDS:
+        words, uses.unknown = words[1:], True
+    return words
+
+
+def _declare(words: Words, uses: Uses) -> None:
+    for word in words[1:]:
+        if word[:1] in ("-", "+"):
+            uses.unknown = True  # options make references, arrays and arithmetic
+        else:
+            uses.context = uses.context.assigning(word)._replace(front=uses.context.front)
