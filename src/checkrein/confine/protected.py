@@ -20,7 +20,7 @@ class Protected:
             os.path.join(spec.folder_of("policy", "files", index), name)
             for index, name in enumerate(spec.settings.policy.files)
         ]
-        own = [*spec.files, *policies, *others, user_cache_path("checkrein")]
+        own: list[str | Path] = [*spec.files, *policies, *others, user_cache_path("checkrein")]
         places = [resolve(os.path.join(spec.folder, path)) for path in own]
         self.paths = tuple(dict.fromkeys(Path(place.real) for place in places))
         self._prefixes = prefixes(folded(str(path)) for path in self.paths)
