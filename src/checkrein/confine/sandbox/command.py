@@ -1,0 +1,91 @@
+"""Commands under bubblewrap. There is no path from here to a command that runs on the host."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from checkrein.confine.paths import PathRules
+from checkrein.confine.sandbox.mounts import SCRATCH, Mounts
+from checkrein.confine.sandbox.output import Output
+from checkrein.confine.sandbox.processes import process_limit
+from checkrein.confine.sandbox.supervisor import supervise
+from checkrein.confine.sandbox.view import View
+from checkrein.core.errors import Denied, UsageError
+from checkrein.spec.sandbox import CommandLimits, Sandbox
+
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+# The kernel's limit on one argument.
+MAX_WORD_BYTES = 2**17 - 1
+
+_ENVIRONMENT = {"PATH": SYSTEM_PATH, "HOME": SCRATCH, "LANG": "C.UTF-8"}
+_ISOLATION = (
+    *("--unshare-all", "--unshare-user", "--disable-userns"),
+    *("--cap-drop", "ALL"),
+    *("--hostname", "sandbox"),
+    *("--new-session", "--die-with-parent"),
+)
+
+
+def run_command(
+    argv: Sequence[str] | str,
+    settings: Sandbox,
+    paths: PathRules,
+    *,
+    agent: str | None,
+    stdin: str | bytes | None = None,
+) -> Output:
+    """Runs a list of words as it is, and a line with bash."""
+    words = ["bash", "-c", "--", argv] if isinstance(argv, str) else list(argv)
+    _check_words(words)
+    limits = settings.command
+    bwrap, prlimit = _program("bwrap"), _program("prlimit")
+    with ExitStack() as held:
+        mounts = Mounts(View(paths, agent), held, scratch_bytes=limits.file_mb * 2**20)
+        # Bubblewrap keeps one process outside the sandbox and one inside.
+        launcher = held.enter_context(process_limit(limits.processes + 2))
+        return supervise(
+            [*launcher, bwrap],
+            options=[*_ISOLATION, *_environment(limits), *mounts.options],
+            command=[prlimit, *_resource_limits(limits), "--", *words],
+            descriptors=mounts.descriptors,
+            stdin=stdin.encode() if isinstance(stdin, str) else stdin or b"",
+            limits=limits,
+        )
+
+
+def _check_words(words: Sequence[str]) -> None:
+    if not words:
+        raise UsageError("The command is empty.")
+    if any("\0" in word for word in words):
+        raise UsageError("The command holds a NUL character.")
+    if sum(len(os.fsencode(word)) for word in words) > MAX_WORD_BYTES:
+        raise UsageError(f"The command is longer than {MAX_WORD_BYTES} bytes. Pass data on standard input.")
+
+
+def _program(name: str) -> str:
+    """Not from PATH, which may name a folder that commands can write to."""
+    if path := shutil.which(name, path=SYSTEM_PATH):
+        return path
+    raise Denied.because(
+        "sandbox.unavailable",
+        f"The command cannot be run, because `{name}` is not installed.",
+        suggestion="Commands need Linux and bubblewrap: apt-get install bubblewrap util-linux",
+    )
+
+
+def _environment(limits: CommandLimits) -> list[str]:
+    chosen = _ENVIRONMENT | {name: os.environ[name] for name in limits.env if name in os.environ}
+    return [word for name, value in chosen.items() for word in ("--setenv", name, value)]
+
+
+def _resource_limits(limits: CommandLimits) -> list[str]:
+    return [
+        # SIGXCPU at the first, which says why; SIGKILL at the second, which cannot be caught.
+        f"--cpu={limits.cpu_seconds}:{limits.cpu_seconds + 1}",
+        f"--as={limits.memory_mb * 2**20}",
+        f"--nproc={limits.processes + 1}",
+        f"--nofile={limits.descriptors}",
+        f"--fsize={limits.file_mb * 2**20}",
+        "--core=0",
+    ]

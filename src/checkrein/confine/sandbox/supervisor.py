@@ -1,0 +1,104 @@
+"""Starts bubblewrap, watches the clock and the output, and returns only once every process has ended."""
+
+import json
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from checkrein.confine.sandbox.output import Capture, Output, Stop, Stopped
+from checkrein.core.errors import Denied
+from checkrein.spec.sandbox import CommandLimits
+
+# 128 plus Linux's SIGXCPU and SIGXFSZ.
+_LIMIT_EXITS: dict[int, Stop] = {152: "cpu", 153: "file_size"}
+
+
+def supervise(
+    bwrap: Sequence[str],
+    *,
+    options: Sequence[str],
+    command: Sequence[str],
+    descriptors: Sequence[int],
+    stdin: bytes,
+    limits: CommandLimits,
+) -> Output:
+    capture = Capture(limits.output_bytes)
+    status_read, status_write = os.pipe()
+    with (
+        open(status_read, "rb") as status,
+        open(status_write, "wb") as status_sink,
+        _in_memory(stdin) as source,
+        # On the command line, the environment's values would show in the process list.
+        _in_memory(b"".join(os.fsencode(option) + b"\0" for option in options)) as settings,
+        subprocess.Popen(  # noqa: S603
+            [*bwrap, "--args", str(settings), "--json-status-fd", str(status_write), "--", *command],
+            stdin=source,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            pass_fds=[settings, status_write, *descriptors],
+            env={},
+        ) as process,
+    ):
+        status_sink.close()
+        try:
+            with _ending_sandbox(status):
+                _watch(process, capture, time.monotonic() + limits.seconds)
+        except Stopped as stop:
+            return capture.output(128 + signal.SIGKILL, stop.limit)
+        # Bubblewrap reports an exit code only if it set the sandbox up.
+        if b'"exit-code"' not in status.read():
+            raise Denied.because(
+                "sandbox.unavailable",
+                "The command cannot be run, because bubblewrap could not make a sandbox.",
+                suggestion="It needs version 0.10 or later, and a host or container that allows user "
+                "namespaces. To see the cause, run: bwrap --unshare-all --ro-bind / / --proc /proc true",
+            )
+    return capture.output(process.returncode, _LIMIT_EXITS.get(process.returncode))
+
+
+@contextmanager
+def _in_memory(data: bytes) -> Iterator[int]:
+    with open(os.memfd_create("checkrein"), "w+b") as file:
+        file.write(data)
+        file.seek(0)
+        yield file.fileno()
+
+
+@contextmanager
+def _ending_sandbox(status: IO[bytes]) -> Iterator[None]:
+    """The kernel ends all of a sandbox's processes before it reports the end of the first."""
+    first = None
+    if line := status.readline():
+        with suppress(ProcessLookupError):
+            first = os.pidfd_open(json.loads(line)["child-pid"])
+    try:
+        yield
+    finally:
+        if first is not None:
+            with suppress(ProcessLookupError):
+                signal.pidfd_send_signal(first, signal.SIGKILL)
+            with selectors.DefaultSelector() as ended:
+                ended.register(first, selectors.EVENT_READ)
+                ended.select()
+            os.close(first)
+
+
+def _watch(process: subprocess.Popen[bytes], capture: Capture, deadline: float) -> None:
+    """Bubblewrap holds both pipes open, so they close only when the command has ended."""
+    with selectors.DefaultSelector() as pipes:
+        for stream in ("stdout", "stderr"):
+            pipes.register(getattr(process, stream), selectors.EVENT_READ, stream)
+        while pipes.get_map():
+            if (left := deadline - time.monotonic()) <= 0:
+                raise Stopped("time")
+            for pipe, _ in pipes.select(left):
+                if data := os.read(pipe.fd, 2**16):
+                    capture.add(pipe.data, data)
+                else:
+                    pipes.unregister(pipe.fileobj)
+            capture.stop_if_overflowed()
