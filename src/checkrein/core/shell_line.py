@@ -44,7 +44,6 @@ class Command:
     wrappers: tuple[Words, ...] = field(default=(), repr=False)  # each with all that follows it
     front: Words = field(default=(), repr=False)  # wrappers and variables that change what runs
     powers: Words = field(default=(), repr=False)  # text that an allow rule must spell out
-    administers: bool = False  # one of Checkrein's own administrative commands
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,11 +51,13 @@ class ShellLine:
     """Every command in a line. `unknown` is set if any of them is, or if the line does not parse.
 
     `too_large` says that the line is past a limit, and was not read to its end.
+    `administers` says that it runs one of Checkrein's own administrative commands.
     """
 
     commands: tuple[Command, ...]
     unknown: bool
     too_large: bool = False
+    administers: bool = False
 
     @property
     def effects(self) -> frozenset[Effect]:

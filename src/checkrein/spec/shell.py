@@ -10,11 +10,13 @@ from checkrein.spec.section import Section, Text, Tighter
 
 def _one_command(rule: str) -> str:
     lexer = shlex.shlex(rule, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
+    lexer.whitespace_split, lexer.commenters = True, ""
     try:
         words = list(lexer)
     except ValueError:
         raise ValueError("The rule has an open quote or ends in a backslash.", "Close the quote.") from None
+    if not words or not words[0]:
+        raise ValueError("The rule names no program.", "Start it with one, as in `git status *`.")
     if {"&&", "||", "|", ";", "&", ">", ">>", "<"}.intersection(words):
         raise ValueError(
             "A rule matches one command, without its redirects.", "Write a rule for each command of the line."

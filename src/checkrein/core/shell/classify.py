@@ -33,7 +33,6 @@ def classify(words: Words, uses: Uses) -> Command:
     """`uses` holds what the command's redirects and wrappers have done."""
     program = words[0].rpartition("/")[2] if words else ""
     name, subcommand, arguments = table_name(program), None, words[1:]
-    known = OTHER
     if words:
         note_program_path(words[0], uses)
         if name in GLOBAL_OPTIONS:
@@ -62,7 +61,6 @@ def classify(words: Words, uses: Uses) -> Command:
         wrappers=context.wrappers,
         front=context.front,
         powers=context.powers,
-        administers="read" not in known.effects and special.administers(program, words),
     )
 
 
@@ -88,14 +86,14 @@ def _read_arguments(name: str, known: Program, arguments: Words, uses: Uses) -> 
     roles = _operand_roles(known, options, operands)
     if name in ("scp", "rsync"):
         roles = _copy_roles(operands)
+    elif name in ("cp", "mv", "install", "ln") and operands:
+        operands = _note_target(options, operands, uses)
     given = [(option.role or "mention", option.value) for option in options]
     for role, value in (*given, *zip(roles, operands, strict=False)):
         if role == "script":
             uses.unknown |= special.script_hides_something(name, value or "")
         elif role not in ("text", "flag"):
             uses.add(role, value)
-    if name in ("cp", "mv", "install", "ln") and operands:
-        _note_copies(options, operands, uses)
 
 
 def _operand_roles(known: Program, options: Sequence[Option], operands: Sequence[str]) -> list[str]:
@@ -112,11 +110,21 @@ def _operand_roles(known: Program, options: Sequence[Option], operands: Sequence
 
 def _copy_roles(operands: Sequence[str]) -> list[str]:
     local = ["read"] * (len(operands) - 1) + ["write"]
-    return ["remote" if ":" in word.partition("/")[0] else role for word, role in zip(operands, local, strict=False)]
+    return [
+        "remote" if ":" in word.partition("/")[0] else role
+        for word, role in zip(operands, local, strict=False)
+    ]
 
 
-def _note_copies(options: Sequence[Option], operands: list[str], uses: Uses) -> None:
-    """If the target is a folder, the file that changes is the one of the same name inside it."""
-    folder = next((option.value for option in options if option.role == "into"), None) or operands.pop()
-    for source in operands:
-        uses.add("mention", join(folder, basename(source)))
+def _note_target(options: Sequence[Option], operands: list[str], uses: Uses) -> list[str]:
+    """Note what a copy changes, and return its sources. In a folder, that is the file of the same name."""
+    into = next((option.value for option in options if option.role == "into"), None)
+    target, sources = (into, operands) if into else (operands[-1], operands[:-1])
+    replaced = isinstance(target, Glob) or any(option.role == "writes" for option in options)
+    is_folder = bool(sources) and not replaced and bool(into or basename(target) in ("", ".", "..", "~"))
+    if not is_folder:
+        uses.add("write", target)
+    for source in sources:
+        inside = type(source)(join(target, basename(source.rstrip("/"))))
+        uses.add("write" if is_folder else "mention", inside)
+    return sources

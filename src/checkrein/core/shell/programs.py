@@ -35,7 +35,9 @@ class Program(NamedTuple):
 
 
 def _program(effects: str, operands: str = "mention*", **options: str) -> Program:
-    return Program(cast(frozenset[Effect], frozenset(effects.split())), (*operands.split(),), roles(**options))
+    return Program(
+        cast(frozenset[Effect], frozenset(effects.split())), (*operands.split(),), roles(**options)
+    )
 
 
 def _table(rows: Mapping[str, Program], prefix: str = "") -> dict[str, Program]:
@@ -44,7 +46,19 @@ def _table(rows: Mapping[str, Program], prefix: str = "") -> dict[str, Program]:
 
 OTHER = _program("write")
 SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash"})
-INTERPRETERS = SHELLS | {"python", "node", "ruby", "perl", "php", "lua", "Rscript", "fish", "pwsh", "source", "."}
+INTERPRETERS = SHELLS | {
+    "python",
+    "node",
+    "ruby",
+    "perl",
+    "php",
+    "lua",
+    "Rscript",
+    "fish",
+    "pwsh",
+    "source",
+    ".",
+}
 # They run text as code, or change what later commands mean.
 OPAQUE = frozenset(
     "eval alias trap hash enable shopt let read mapfile readarray getopts popd coproc bind fc compgen "  # noqa: SIM905
@@ -52,7 +66,7 @@ OPAQUE = frozenset(
 )
 
 _SEARCH = {"script": "-e --regexp", "scripts": "-f --file"}
-_COPY = {"into": "-t --target-directory", "text": "-S --suffix"}
+_COPY = {"into": "-t --target-directory", "text": "-S --suffix", "writes": "-T --no-target-directory"}
 _FETCHES = _program("write network")
 _READS = _program("read")
 
@@ -88,7 +102,7 @@ PROGRAMS = _table({
     "ln": _program("write", "write*", **_COPY),
     "mv": _program("write", "move* write", **_COPY),
     "gzip gunzip bzip2 xz": _program("write", "write*"),
-    "tar": _program("write", mention="-f --file", write="-C --directory", destroys="--remove-files",
+    "tar": _program("write", mention="-f --file -C --directory", destroys="--remove-files",
                     code="-I -F --use-compress-program --to-command --checkpoint-action --rsh-command"),
     "rm rmdir unlink": _program("destroy", "destroy*"),
     "shred truncate": _program("destroy", "destroy*", text="-n -s --size"),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tree_sitter import Node
 
+from checkrein.core.shell.administration import administers
 from checkrein.core.shell.classify import classify
 from checkrein.core.shell.context import Context, Folders, either
 from checkrein.core.shell.special import commands_of_find
@@ -17,7 +18,9 @@ from checkrein.core.shell_line import MAX_DEPTH, MAX_LENGTH, MAX_WORDS, UNKNOWN,
 # Where the shell may be after a statement has succeeded, and after it has failed.
 Outcome = tuple[Folders, Folders]
 
-_SIMPLE = frozenset({"command", "declaration_command", "unset_command", "variable_assignment", "variable_assignments"})
+_SIMPLE = frozenset(
+    {"command", "declaration_command", "unset_command", "variable_assignment", "variable_assignments"}
+)
 _LOOPS = frozenset({"for_statement", "while_statement"})
 _BLOCKS = _LOOPS | {
     "program", "subshell", "compound_statement", "pipeline", "negated_command", "do_group", "if_statement",
@@ -43,7 +46,8 @@ def read(line: str) -> ShellLine:
         reader.everything(Context())
     except _TooLargeError:
         return ShellLine(tuple(reader.commands), unknown=True, too_large=True)
-    return ShellLine(tuple(reader.commands), reader.unknown)
+    commands, unknown = tuple(reader.commands), reader.unknown
+    return ShellLine(commands, unknown, administers=administers(line, commands, unknown=unknown))
 
 
 class _Reader:
@@ -107,7 +111,9 @@ class _Reader:
     def _block(self, node: Node, context: Context, redirects: Sequence[Node]) -> Outcome:
         kind, folders = node.type, context.folders
         # Functions, arithmetic and any syntax not listed here are searched for commands, but not understood.
-        self.unknown |= kind not in _BLOCKS or (kind == "compound_statement" and node.children[0].type == "((")
+        self.unknown |= kind not in _BLOCKS or (
+            kind == "compound_statement" and node.children[0].type == "(("
+        )
         parts = [child for child in node.named_children if child.type != "comment"]
         if redirects and kind not in ("pipeline", "negated_command"):
             self._command([], redirects, context)
@@ -168,7 +174,9 @@ class _Reader:
             words += self._redirect(redirect, uses, following)
         passed = self._start(tuple(words), uses)
         for statement in following:
-            passed = either(passed, either(*self._statement(statement, _at(context, either(passed, context.folders)))))
+            passed = either(
+                passed, either(*self._statement(statement, _at(context, either(passed, context.folders))))
+            )
         return passed, either(passed, context.folders) if following else context.folders
 
     def _redirect(self, node: Node, uses: Uses, following: list[Node]) -> list[str]:
@@ -204,8 +212,9 @@ class _Reader:
         while (words := _without_keywords(words, uses)) and (inner := unwrap(words, uses)):
             self._spend(len(words))
             if isinstance(inner, str):
-                self._record(classify((), uses))
                 self.line(inner, uses.context)
+                uses.context = uses.context._replace(front=(), powers=())
+                self._record(classify((), uses))
                 return folders
             words = inner
         program = words[0] if words else ""

@@ -17,11 +17,6 @@ _PLAIN_SED = re.compile(
 _ACTIVE_AWK = re.compile(r"system|getline|ARGV|@|(?<!\|)\|(?!\|)|\A(?>.*?print).*>", re.S)
 _FIND_RUNS = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
 _FIND_WRITES = frozenset({"-fprint", "-fprint0", "-fprintf", "-fls"})
-_CHECKREIN = re.compile(r"(?:.*/|-\w*m)?checkrein(?:[./@=<>~\[].*)?", re.I | re.S)
-_HARMLESS = frozenset({"check", "demo", "policy", "replay", "scan"})
-_ADMINISTRATIVE = frozenset(
-    {"approvals", "audit", "budgets", "init", "quarantine", "runs", "secrets", "store", "switch"}
-)
 
 
 def script_hides_something(program: str, script: str) -> bool:
@@ -49,8 +44,6 @@ def read_find(arguments: Words, uses: Uses) -> None:
         uses.add("read", start)
     if "-delete" in arguments:
         uses.add("destroys", None)
-        for start in starts:
-            uses.add("write", start)
     for word, following in zip(arguments, (*arguments[1:], None), strict=False):
         if word in _FIND_WRITES:
             uses.add("write", following)
@@ -65,17 +58,3 @@ def commands_of_find(arguments: Words) -> list[Words]:
         for word in rest
         if word in _FIND_RUNS
     ]
-
-
-def administers(program: str, words: Words) -> bool:
-    """Whether the words start one of Checkrein's administrative commands, directly or through any launcher."""
-    if "checkrein" not in " ".join(words).lower():
-        return False
-    operands = [word for word in words if word[:1] != "-" or _CHECKREIN.fullmatch(word)]
-    if _CHECKREIN.fullmatch(program):
-        # Whatever is not known to be harmless, so that a new subcommand starts out denied.
-        return not _HARMLESS.issuperset(operands[1:2])
-    return any(
-        (_CHECKREIN.fullmatch(word) and following in _ADMINISTRATIVE) or re.search(r"(import|from) checkrein\.cli", word)
-        for word, following in zip(operands, (*operands[1:], ""), strict=False)
-    )

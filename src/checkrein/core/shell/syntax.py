@@ -11,7 +11,9 @@ _BASH = Language(tree_sitter_bash.language())
 _threads = threading.local()
 
 # The grammar takes these for spaces where Bash takes them for part of a word.
-_MISREAD = re.compile(r"[\x00-\x08\x0b-\x1f\x85\u1680\u2000-\u200a\u2028\u2029\u205f\u3000\ufeff]|(?<![\w.])\\[ \t]|\\\s#")
+_MISREAD = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x85\u1680\u2000-\u200a\u2028\u2029\u205f\u3000\ufeff]|(?<![\w.])\\[ \t]|\\\s#"
+)
 # The grammar joins a line that starts with a backslash to the line before, unless a space comes first.
 _LEADING_BACKSLASH = re.compile(r"(?<!\\)\n(?=\\)")
 _DELIMITER = re.compile(r"""(['"]?)([\w.-]+)\1|\\(\w+)""")

@@ -50,8 +50,8 @@ class Uses:
             self._place(value)
         elif role == "upload" and (upload := _UPLOAD.match(value)):
             self._path("read", upload[1])
-        elif role in ("scripts", "into"):
-            self._path("read" if role == "scripts" else "write", value)
+        elif role == "scripts":
+            self._path("read", value)
 
     def _note(self, role: str, values: list[str]) -> None:
         if role in _EFFECTS:

@@ -17,7 +17,9 @@ class Wrapper(NamedTuple):
     kind: str = "plain"  # `elevates`, `launches` and `downloads` stay in front for allow rules
 
 
-_ELEVATES = Wrapper(roles(text="-u --user -g --group -p", flag="-n -H -k -S", folder="-D --chdir"), 0, "elevates")
+_ELEVATES = Wrapper(
+    roles(text="-u --user -g --group -p", flag="-n -H -k -S", folder="-D --chdir"), 0, "elevates"
+)
 _LAUNCHER = roles(
     text="--with --from --spec -p --python --package --extra --group --project -n --name",
     flag="-m --module -q --quiet -y --yes --frozen --locked --no-sync --no-project --isolated --all-extras",
@@ -73,7 +75,9 @@ def unwrap(words: Words, uses: Uses) -> Words | str | None:
     context = uses.context
     uses.unknown |= UNKNOWN in "".join(words)
     uses.context = context._replace(
-        wrappers=(*context.wrappers, (program, *words[1:])), front=(*context.front, *front), unknown=uses.unknown
+        wrappers=(*context.wrappers, (program, *words[1:])),
+        front=(*context.front, *front),
+        unknown=uses.unknown,
     )
     return inner
 

@@ -1,0 +1,112 @@
+"""Judges each command of a shell line, with the paths and URLs that it names."""
+
+from collections.abc import Iterator, Sequence
+
+from checkrein.confine.command_patterns import Allowed, DenyRule
+from checkrein.confine.expansion import Expansion
+from checkrein.confine.paths import INVALID, Access, PathRules
+from checkrein.confine.urls import UrlRules
+from checkrein.core.decision import Reason
+from checkrein.core.shell_line import MAX_DEPTH, MAX_LENGTH, MAX_WORDS, Command, Glob, ShellLine
+from checkrein.spec.load import Spec
+
+_TOO_LARGE = Reason.deny(
+    "shell.too_large",
+    f"The line is past a limit: {MAX_LENGTH:,} characters, {MAX_WORDS:,} words or {MAX_DEPTH} levels of nesting.",
+    suggestion="Split it into shorter lines.",
+)
+_ADMINISTERS = Reason.deny(
+    "shell.administrative",
+    "The line runs one of Checkrein's administrative commands.",
+    suggestion="Only a person may run these, in their own terminal.",
+)
+_UNKNOWN = Reason.ask(
+    "shell.unknown",
+    "What the line does cannot be known without running it.",
+    suggestion="Approve it, or write it without variables, substitutions and inline programs.",
+)
+# A word that may not be a path at all is held only to these.
+_ALWAYS = frozenset({"files.denied", "files.protected"})
+
+
+class ShellRules:
+    def __init__(self, spec: Spec, paths: PathRules, urls: UrlRules) -> None:
+        self._paths, self._urls = paths, urls
+        shell = spec.settings.shell
+        self._allowed = Allowed(shell.allow)
+        self._denied = [
+            (DenyRule(rule), _denied(spec.locate("shell", "deny", index)))
+            for index, rule in enumerate(shell.deny)
+        ]
+        location = spec.locate("shell", "allow")
+        self._unlisted = Reason.ask(
+            "shell.not_allowed",
+            "A command in the line matches no allow rule.",
+            suggestion="Approve it, or add a rule under `shell.allow`.",
+            location=location,
+        )
+        self._altered = Reason.ask(
+            "shell.altered",
+            "A command runs as another user, by its path, or with a variable or option that changes what runs.",
+            suggestion="Approve it, or spell that part out in a rule under `shell.allow`.",
+            location=location,
+        )
+
+    def check(
+        self, line: ShellLine, *, agent: str | None = None, hosts: Sequence[str] | None = None
+    ) -> Sequence[Reason]:
+        if line.too_large:
+            return (_TOO_LARGE,)
+        reasons = [_ADMINISTERS] if line.administers else []
+        if line.unknown:
+            reasons.append(_UNKNOWN)
+        expansion = Expansion(self._paths.bounds(agent).start)
+        for command in line.commands:
+            reasons += self._by_rules(command)
+            reasons += self._by_paths(command, agent, expansion)
+            for url in command.urls:
+                reasons += self._urls.check(url, hosts=hosts)
+        return list(dict.fromkeys(reasons)) if reasons else reasons
+
+    def _by_rules(self, command: Command) -> Sequence[Reason]:
+        for rule, reason in self._denied:
+            if rule.matches(command):
+                return (reason,)
+        only_opens_input = not command.words and not command.powers and not command.effects
+        if only_opens_input or self._allowed.cover(command):
+            return ()
+        return (self._altered if command.powers else self._unlisted,)
+
+    def _by_paths(self, command: Command, agent: str | None, expansion: Expansion) -> Iterator[Reason]:
+        for path in command.reads:
+            yield from self._path(path, "read", agent, expansion)
+        for path in command.writes + command.destroys:
+            yield from self._path(path, "write", agent, expansion)
+        for path in command.runs:
+            yield from self._path(path, "run", agent, expansion)
+        for path in command.mentions:
+            reasons = self._path(path, "read", agent, expansion)
+            yield from (reason for reason in reasons if reason.code in _ALWAYS or reason is _UNKNOWN)
+
+    def _path(self, path: str, access: Access, agent: str | None, expansion: Expansion) -> Sequence[Reason]:
+        reasons = self._paths.check(path, access, agent=agent)
+        if not isinstance(path, Glob) or INVALID in reasons:
+            return reasons
+        matches = expansion.matches(path)
+        if matches is None:
+            return [*reasons, _UNKNOWN]
+        reasons = list(reasons)
+        for match in matches:
+            reasons += self._paths.check(match, access, agent=agent)
+            if match.rpartition("/")[2][:1] == "-":  # the program may take it for an option
+                reasons.append(_UNKNOWN)
+        return reasons
+
+
+def _denied(location: str | None) -> Reason:
+    return Reason.deny(
+        "shell.denied",
+        "A command in the line matches a deny rule.",
+        suggestion="Do without it, or change `shell.deny`.",
+        location=location,
+    )
