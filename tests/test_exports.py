@@ -16,6 +16,7 @@ PUBLIC = {
         "UsageError",
         "Denied",
         "ApprovalRequired",
+        "current_run",
         "explain",
     ),
 }

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     )
     from checkrein.policy.custom import Probabilistic
     from checkrein.runtime.guard import Guard
+    from checkrein.runtime.handling import current_run
     from checkrein.runtime.permit import Permit
     from checkrein.runtime.run import Run
     from checkrein.runtime.terminal import terminal_approver
@@ -40,6 +41,7 @@ __all__ = [
     "ToolTimeout",
     "UsageError",
     "Verdict",
+    "current_run",
     "explain",
     "terminal_approver",
 ]
@@ -60,6 +62,7 @@ _HOMES = {
     ),
     "policy.custom": ("Probabilistic",),
     "runtime.guard": ("Guard",),
+    "runtime.handling": ("current_run",),
     "runtime.permit": ("Permit",),
     "runtime.run": ("Run",),
     "runtime.terminal": ("terminal_approver",),

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from checkrein.core.graph import Inputs, Labels
+from checkrein.core.shell_line import ShellLine
 
 
 @dataclass(slots=True)
@@ -16,3 +17,4 @@ class Call:
     agent: str | None
     inputs: Inputs
     labels: Labels
+    lines: dict[str, ShellLine] | None = field(default=None, repr=False)  # its commands, once parsed

@@ -9,6 +9,7 @@ from checkrein.core.graph import PRIVATE
 from checkrein.core.values import leaves, strings
 from checkrein.flow.corpus import wording
 from checkrein.flow.kinds import as_text
+from checkrein.flow.lines import destroyed
 from checkrein.flow.provenance import amounts, payees
 from checkrein.flow.targets import Target, mentioned
 from checkrein.flow.tracing import Tracer
@@ -41,7 +42,7 @@ def undeclared_targets(tracer: Tracer, targets: list[Target]) -> Iterator[Object
 
 def untraced_targets(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
     """Object to each target that an outsider could have supplied, or that is not the user's to destroy."""
-    if not targets and tracer.manifest.targets and tracer.manifest.effect == "destroy":
+    if not (targets or tracer.call.lines) and tracer.manifest.targets and tracer.manifest.effect == "destroy":
         yield Objection(
             "flow.unnamed_destruction",
             "The call destroys, and leaves out every argument that says what.",
@@ -58,7 +59,9 @@ def untraced_targets(tracer: Tracer, targets: list[Target]) -> Iterator[Objectio
                 "targets",
                 target.argument,
             )
-        elif trust < Trust.RUN and tracer.manifest.effect == "destroy":
+        elif trust < Trust.RUN and (
+            tracer.manifest.effect == "destroy" or target.text in destroyed(tracer.call.lines or {})
+        ):
             yield Objection(
                 "flow.unnamed_destruction",
                 "{argument} would be destroyed, yet the user did not name it and this run did not create it.",

@@ -6,9 +6,11 @@ from checkrein.core.approval import Origin
 from checkrein.core.call import Call
 from checkrein.core.decision import Reason, Verdict
 from checkrein.core.graph import UNTRUSTED
+from checkrein.core.shell_line import ShellLine
 from checkrein.flow import checks
 from checkrein.flow.checks import Objection
 from checkrein.flow.kinds import as_text, canonical, split
+from checkrein.flow.lines import may_reach_network, only_reads, targets_within
 from checkrein.flow.provenance import Provenance
 from checkrein.flow.targets import Target, declared_targets, handed_urls, mentioned
 from checkrein.flow.tracing import Tracer
@@ -54,6 +56,8 @@ class FlowStep:
 
     def check(self, call: Call, known: Provenance, public: bool, by_policy: ByPolicy) -> list[Reason]:
         due = self._after_untrusted if public or UNTRUSTED in call.labels else []
+        if call.lines:
+            due = self._for_lines(call.lines, due)
         if known.holds_secrets:
             due = due + self._holding_secrets
         if not due:
@@ -62,6 +66,8 @@ class FlowStep:
         if not self._always and not any(target.kind == "url" for target in targets):
             return []
         tracer = Tracer(call, self._manifest, known, self._patterns, public, self._named_records, by_policy)
+        if call.lines:
+            targets = [inner for target in targets for inner in _unpacked(tracer, call.lines, target)]
         found = {}
         for check, verdict in due:
             for objection in check(tracer, targets):
@@ -101,6 +107,21 @@ class FlowStep:
         in_text = mentioned(self._manifest, call.args) if self._sends else ()
         return list(dict.fromkeys([*self._targets(call), *in_text]))
 
+    def _for_lines(
+        self, lines: dict[str, ShellLine], due: list[tuple[Check, Verdict]]
+    ) -> list[tuple[Check, Verdict]]:
+        """What a shell line does is known more exactly than its tool's manifest can say."""
+        if only_reads(lines):
+            kept = [checks.untraced_targets]
+        else:
+            local = [checks.untraced_targets, checks.missing_intent, checks.private_publishing]
+            kept = (
+                [*local, checks.untraced_mentions, checks.private_egress]
+                if may_reach_network(lines)
+                else local
+            )
+        return [(check, verdict) for check, verdict in due if check in kept]
+
     def _targets(self, call: Call) -> list[Target]:
         targets = declared_targets(self._manifest, call.args)
         if self._may_fetch and (b"." in call.encoded or b"://" in call.encoded):
@@ -116,3 +137,10 @@ class FlowStep:
             location = self._spec.locate("tools", self._name, key)
             self._reasons[objection] = Reason(verdict, code, message, suggestion, location, argument)
         return self._reasons[objection]
+
+
+def _unpacked(tracer: Tracer, lines: dict[str, ShellLine], target: Target) -> Iterator[Target]:
+    if target.kind == "command" and not tracer.traces(target):
+        yield from targets_within(target, lines[target.text])
+    else:
+        yield target

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from jsonschema_rs import ValidationError
 
 from checkrein.core.address import canonical_address, mailboxes
+from checkrein.core.shell import parse_line
+from checkrein.core.shell_line import ShellLine
 from checkrein.core.url import parse_url
 from checkrein.spec.schemas import compile_schema
 
@@ -88,6 +90,11 @@ def _calendar(part: Callable[[datetime], int]) -> Builtin:
     )
 
 
+def _shell(part: Callable[[ShellLine], list[str]]) -> Builtin:
+    """Unknown for a line that cannot be known without running it."""
+    return _of(_TEXT, lambda text: None if (line := parse_line(text)).unknown else part(line))
+
+
 _TEXT, _NUMBER = (str,), (int, float)
 
 TESTS = {name: _text_test(name) for name in TEXT_TESTS}
@@ -96,6 +103,11 @@ FUNCTIONS = {
     "length": _of((str, list, dict), len),
     "domain": _of(_TEXT, _domain),
     "host": _of(_TEXT, _host),
+    "programs": _shell(lambda line: [command.program for command in line.commands]),
+    "commands": _shell(
+        lambda line: [" ".join(filter(None, (one.program, one.subcommand))) for one in line.commands]
+    ),
+    "effects": _shell(lambda line: sorted(line.effects)),
     "abs": _of(_NUMBER, abs),
     "mod": Builtin(2, _mod),
     "timestamp": _of(_TEXT, _timestamp),

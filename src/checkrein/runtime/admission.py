@@ -68,7 +68,7 @@ class Admission:
         )
 
     def _resume(self, waiting: Waiting) -> Permit | Waiting:
-        history, (call, request) = self.attempt.history, waiting
+        history, call, request = self.attempt.history, waiting.call, waiting.request
         answer = Answer(approved=self.answer) if isinstance(self.answer, bool) else self.answer
         try:
             if not isinstance(answer, Answer):

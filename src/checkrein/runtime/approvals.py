@@ -33,6 +33,7 @@ class Waiting(NamedTuple):
 
     call: Call
     request: ApprovalRequest
+    new: bool = False
 
 
 class Answered(NamedTuple):
@@ -143,7 +144,7 @@ class Approvals:
                 None,
             ),
         )
-        return Waiting(call, request)
+        return Waiting(call, request, new=True)
 
     def _request(self, history: History, tool: Tool, call: Call, decision: Decision) -> ApprovalRequest:
         return ApprovalRequest(

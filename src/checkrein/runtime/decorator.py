@@ -9,7 +9,7 @@ from typing import Any
 
 from checkrein.core.errors import UsageError
 from checkrein.core.values import Unreadable
-from checkrein.runtime.handling import CURRENT, Frame
+from checkrein.runtime.handling import CURRENT, SANDBOXED, Frame
 from checkrein.runtime.pipeline import Pipeline
 from checkrein.runtime.signature import ToolSignature
 
@@ -78,6 +78,8 @@ class Declared:
         def handler(**checked: Any) -> Any:
             args, kwargs = bind(checked)
             return self.function(*args, **kwargs)
+
+        setattr(handler, SANDBOXED, getattr(self.function, SANDBOXED, False))
 
         async def async_handler(**checked: Any) -> Any:
             return await handler(**checked)

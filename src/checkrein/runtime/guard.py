@@ -8,6 +8,7 @@ from os import PathLike
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
 
+from checkrein.confine.connect import Resolver, system_resolver
 from checkrein.content.boundary import Boundary
 from checkrein.content.scanner import Scanner
 from checkrein.content.wrapping import instruction
@@ -18,11 +19,13 @@ from checkrein.core.errors import SpecError
 from checkrein.core.finding import Category, Finding, Sensitivity
 from checkrein.policy.custom import Custom, Customs
 from checkrein.runtime.approvals import Approvals
+from checkrein.runtime.bounds import Bounds
 from checkrein.runtime.decorator import Declared
 from checkrein.runtime.history import Setting
 from checkrein.runtime.journal import Journal
 from checkrein.runtime.opening import Opener
 from checkrein.runtime.pipeline import Pipeline
+from checkrein.runtime.reach import egress
 from checkrein.runtime.recorder import Recorder
 from checkrein.runtime.run import Run
 from checkrein.runtime.signature import ToolSignature
@@ -48,6 +51,7 @@ class Guard:
         *,
         clock: Callable[[], float] = time.time,
         customs: Customs | None = None,
+        resolver: Resolver = system_resolver,
     ) -> None:
         self.spec = spec
         self.store = store
@@ -59,7 +63,7 @@ class Guard:
         self.approvals = Approvals(store, clock, settings.approvals)
         self.secrets = Vault(store)
         self._boundary = Boundary(settings.content, Scanner(settings.content, self.secrets.known_values))
-        self._tools = Tools(spec, self.policy, controls, self._boundary)
+        self._tools = Tools(spec, self.policy, controls, self._boundary, Bounds(spec, store, resolver))
         self.tools: Mapping[str, Tool] = MappingProxyType(self._tools)
         self._pipeline = Pipeline(
             self._tools,
@@ -72,6 +76,12 @@ class Guard:
             self.secrets.known_values,
             enforce=enforce,
         )
+        self._webhook = None
+        if settings.approvals.webhook:
+            from checkrein.runtime.webhook import Webhook
+
+            self._webhook = Webhook(settings.approvals.webhook, egress(self._pipeline, None, "tools"))
+            self._pipeline.announce = self._webhook.announce
         public = frozenset(name for name, agent in agents if agent.users == "public")
         self._opener = Opener(
             self._pipeline,
@@ -92,19 +102,23 @@ class Guard:
         profile: str | None = None,
         predicates: Mapping[str, Custom] | None = None,
         functions: Mapping[str, Custom] | None = None,
+        resolver: Resolver = system_resolver,
     ) -> Self:
         """Load a spec from a path or a mapping; else ./checkrein.yaml if there is one; else the defaults.
 
-        `predicates` and `functions` are the application's own, which the policy may call.
+        `predicates` and `functions` are the application's own, which the policy may call. `resolver(host, port)`
+        gives the addresses of a name.
         """
         customs = Customs(dict(predicates or {}), dict(functions or {}))
-        return cls(load_spec(source, profile=profile), Store(state), customs=customs)
+        return cls(load_spec(source, profile=profile), Store(state), customs=customs, resolver=resolver)
 
     def __repr__(self) -> str:
         return f"<Guard {self.spec.settings.profile}, {self.spec.settings.mode}, {len(self._tools)} tools>"
 
     def close(self) -> None:
         """Write any waiting records and release the store."""
+        if self._webhook:
+            self._webhook.close()
         self._pipeline.upkeep.close()
         self.store.close()
 

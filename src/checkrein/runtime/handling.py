@@ -34,6 +34,15 @@ class Frame(NamedTuple):
 
 
 CURRENT: ContextVar[Frame | None] = ContextVar("checkrein_run", default=None)
+# The attribute that marks a handler made by `sandboxed`.
+SANDBOXED = "__checkrein_sandboxed__"
+
+
+def current_run() -> "Run":
+    """The run that this code is in, for a tool that needs its files, its clients or its sandbox."""
+    if (frame := CURRENT.get()) is None:
+        raise UsageError("There is no current run.")
+    return frame.run
 
 
 def handle(run: "Run", permit: Permit, handler: Handler) -> Any:

@@ -1,7 +1,7 @@
 """What the pipeline writes to the audit log. Nothing here holds content."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from checkrein.core.approval import Answer, ApprovalRequest
@@ -34,9 +34,11 @@ class Journal:
         begun: int | None = None,
         approval: str | None = None,
         approver: str | None = None,
+        more: Mapping[str, str] | None = None,
     ) -> None:
         """With `wait`, commit the record or raise StoreError. Otherwise it is written when it can be."""
         entry = _entry("decision", history, call)
+        entry.update(more or ())
         entry["verdict"] = decision.verdict
         entry["reasons"] = decision.reasons
         entry["enforced"] = self._enforced

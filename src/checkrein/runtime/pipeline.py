@@ -16,7 +16,15 @@ from checkrein.runtime.approvals import Answered, Approvals, Edited, Waiting
 from checkrein.runtime.entry import Entry
 from checkrein.runtime.history import History
 from checkrein.runtime.journal import Journal
-from checkrein.runtime.reasons import DUPLICATE, NO_RUN, REJECTED, RUN_CLOSED, UNKNOWN_TOOL, failure
+from checkrein.runtime.reasons import (
+    DUPLICATE,
+    NO_RUN,
+    REJECTED,
+    RUN_CLOSED,
+    UNKNOWN_TOOL,
+    UNSANDBOXED,
+    failure,
+)
 from checkrein.runtime.recorder import Recorder
 from checkrein.runtime.screening import DETECTED, barred
 from checkrein.runtime.tool import Tool, Tools
@@ -39,6 +47,7 @@ class Attempt:
     inputs: Ids
     agent: str | None
     takes_replay: bool = False
+    sandboxed: bool = False
     original: str | None = None  # stands for the arguments that an approver edited into these
 
 
@@ -70,6 +79,7 @@ class Pipeline:
     ) -> None:
         self.tools, self.recorder, self.approvals, self.controls = tools, recorder, approvals, controls
         self.enforce, self.boundary, self.vault_values = enforce, tools.boundary, vault_values
+        self.announce: Callable[[ApprovalRequest], None] = lambda request: None
         self.journal, self._unattended, self.upkeep = journal, unattended, upkeep
 
     def decide(
@@ -139,6 +149,8 @@ class Pipeline:
                 else:
                     step = self._start(history, call, decision)
             self.journal.report(history)
+            if isinstance(step, Waiting) and step.new:
+                self.announce(step.request)
             if isinstance(step, Edited):
                 attempt.args, attempt.original = step
                 return self.admit(attempt)
@@ -169,6 +181,12 @@ class Pipeline:
             stop := self.controls.stopped(call.tool, call.agent, history.caller.tenant)
         ):
             decision = Decision.of([stop])
+        if (
+            decision.verdict is not Verdict.DENY
+            and self.tools.describe(call.tool).manifest.runs_code
+            and not attempt.sandboxed
+        ):
+            decision = Decision.of([UNSANDBOXED])
         if self.enforce and decision.verdict is Verdict.DENY:
             return self.refusal(history, call, decision)
         settled = not self.enforce or (decision.verdict is Verdict.ALLOW and not history.asked)

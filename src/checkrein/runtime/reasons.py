@@ -21,6 +21,16 @@ HISTORY_LOST = Reason.ask(
     "A policy rule for this tool looks at the run's history, part of which is lost.",
     suggestion="Approve it after checking what the run has done, or start a new run.",
 )
+CANNOT_WAIT = Reason.deny(
+    "approval.cannot_wait",
+    "This would need approval, and only a tool call can wait for that.",
+    suggestion="Make it a target of a tool call, or allow it in the spec.",
+)
+UNSANDBOXED = Reason.deny(
+    "sandbox.required",
+    "This tool runs code, and its handler is not sandboxed.",
+    suggestion="Write the handler with `checkrein.tools.sandboxed`, and pass it to `run.call`.",
+)
 DUPLICATE = Reason.deny(
     "idempotency.duplicate",
     "This call has already run.",

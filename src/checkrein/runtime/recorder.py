@@ -22,7 +22,7 @@ class Recorder:
     def __init__(
         self, store: Store, retention: Retention, clock: Callable[[], float], *, enforce: bool
     ) -> None:
-        self._store, self._retention, self._clock, self._enforce = store, retention, clock, enforce
+        self._store, self._retention, self.clock, self._enforce = store, retention, clock, enforce
 
     def sync(self, history: History) -> None:
         """Catch up with what other processes have added."""
@@ -50,7 +50,7 @@ class Recorder:
                     raise
                 self._detach(history)
         for entry in entries:
-            entry.time = self._clock()
+            entry.time = self.clock()
             history.apply(entry)
 
     def commit(self, history: History, work: Work[T]) -> T:
@@ -67,7 +67,7 @@ class Recorder:
             result = work(session, entries, changed)
             if stored and history.closed:
                 entries.clear()  # nothing is kept of a run that has ended
-            now = self._clock()
+            now = self.clock()
             for entry in entries:
                 entry.time = now
             if stored:
@@ -90,7 +90,7 @@ class Recorder:
             if history.stored:
                 history.stored.refresh(session)
                 history.stored.save(session, ())
-            retention.finish_run(session, self._retention, history.id, self._clock())
+            retention.finish_run(session, self._retention, history.id, self.clock())
             return history.refusals
 
         history.closed = True

@@ -9,6 +9,7 @@ from checkrein.core.decision import Decision
 from checkrein.core.errors import Denied, StoreError, ToolTimeout
 from checkrein.core.graph import UNTRUSTED
 from checkrein.core.values import snapshot
+from checkrein.flow.lines import may_reach_network
 from checkrein.runtime.entry import Entry
 from checkrein.runtime.history import History
 from checkrein.runtime.pipeline import Admitted, Pipeline
@@ -68,6 +69,8 @@ class Release:
             self.result if self.error is None else self.error,
             result_labels(tool.manifest, call.args),
         )
+        if call.lines and may_reach_network(call.lines):
+            labels |= {UNTRUSTED}
         labels = labels | {f"mcp:{call.tool}"} if "__" in str(call.tool) else labels
         entry = Entry(
             "result" if self.error is None else "error", call.tool, call.agent, labels, call=self.admitted.id

@@ -12,10 +12,11 @@ from checkrein.core.graph import UNTRUSTED, Inputs
 from checkrein.runtime import memory
 from checkrein.runtime.admission import Admission
 from checkrein.runtime.entry import Entry, message
-from checkrein.runtime.handling import CURRENT, Frame, ahandle, handle
+from checkrein.runtime.handling import CURRENT, SANDBOXED, Frame, ahandle, handle
 from checkrein.runtime.history import History
 from checkrein.runtime.permit import Permit
 from checkrein.runtime.pipeline import Admitted, Attempt, Pipeline
+from checkrein.runtime.reach import RunReach
 from checkrein.runtime.release import Release
 from checkrein.runtime.run_content import RunContent
 from checkrein.runtime.screening import screen_message
@@ -31,7 +32,7 @@ Arguments = Mapping[str, Any] | str | bytes
 Ids = Iterable[int] | None
 
 
-class Run(RunContent):
+class Run(RunContent, RunReach):
     """As a context manager, the run of decorated tools. Leaving the block does not end it; `close` does.
 
     `inputs` narrows which events a call or message follows, and `agent` says whose it is.
@@ -187,12 +188,12 @@ class Run(RunContent):
 
     def begin(self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None) -> Permit:
         """Admit a call that the caller then runs. Raises Denied or ApprovalRequired."""
-        return self._admission(tool, args, inputs, agent, takes_replay=False).wait()
+        return self._admission(tool, args, inputs, agent, handler=None).wait()
 
     async def abegin(
         self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None
     ) -> Permit:
-        return await self._admission(tool, args, inputs, agent, takes_replay=False).await_permit()
+        return await self._admission(tool, args, inputs, agent, handler=None).await_permit()
 
     def call(
         self,
@@ -204,7 +205,7 @@ class Run(RunContent):
         agent: str | None = None,
     ) -> Any:
         """Run `handler(**args)` through the whole pipeline, and return the released result."""
-        permit = self._admission(tool, args, inputs, agent, takes_replay=True).wait()
+        permit = self._admission(tool, args, inputs, agent, handler=handler).wait()
         return handle(self, permit, handler)
 
     async def acall(
@@ -216,7 +217,7 @@ class Run(RunContent):
         inputs: Ids = None,
         agent: str | None = None,
     ) -> Any:
-        permit = await self._admission(tool, args, inputs, agent, takes_replay=True).await_permit()
+        permit = await self._admission(tool, args, inputs, agent, handler=handler).await_permit()
         return await ahandle(self, permit, handler)
 
     def _by_policy(self, kind: str, row: tuple[str, ...], inputs: Ids, agent: str | None) -> Decision:
@@ -230,9 +231,23 @@ class Run(RunContent):
         return self.pipeline.decide(self.history, tool, args, _listed(inputs), agent or self._agent)
 
     def _admission(
-        self, tool: str, args: Arguments, inputs: Ids, agent: str | None, *, takes_replay: bool
+        self,
+        tool: str,
+        args: Arguments,
+        inputs: Ids,
+        agent: str | None,
+        *,
+        handler: Callable[..., Any] | None,
     ) -> Admission:
-        attempt = Attempt(self.history, tool, args, _listed(inputs), agent or self._agent, takes_replay)
+        attempt = Attempt(
+            self.history,
+            tool,
+            args,
+            _listed(inputs),
+            agent or self._agent,
+            handler is not None,
+            getattr(handler, SANDBOXED, False),
+        )
         return Admission(self.pipeline, attempt, self._approver)
 
     def _inputs(self, ids: Ids) -> Inputs:

@@ -16,6 +16,7 @@ from checkrein.core.values import leaves, select
 from checkrein.flow.step import ByPolicy, FlowStep
 from checkrein.flow.trust import TrustedPatterns
 from checkrein.runtime.arguments import SchemaStep
+from checkrein.runtime.bounds import Bounds, ConfineStep
 from checkrein.runtime.execution import needs_execute
 from checkrein.runtime.history import History
 from checkrein.runtime.reasons import HISTORY_LOST
@@ -50,6 +51,7 @@ class Tool:
         self.rules = policy.rules_for("call", (name,), _policy_view(name, manifest)) if policy else None
         self.controls = tools.controls.for_tool(name, manifest)
         self.needs_execute = needs_execute(manifest)
+        self.confine = ConfineStep(manifest, tools.bounds)
         self.prepare = Prepare(name, manifest)
         self.plans = {
             (untrusted, unattended): result_plan(
@@ -84,6 +86,8 @@ class Tool:
             yield SchemaStep(manifest.args_schema, spec.locate("tools", name, "schema")).check
 
     def _checks(self) -> Iterator[Step]:
+        if self.confine.applies:
+            yield self.confine.check
         if self.flow.applies:
             yield self._check_flow
         if self.manifest.effect != "read" and self.manifest.effective_risk != "low":
@@ -119,8 +123,11 @@ class Tool:
 class Tools(dict[str, Tool]):
     """A guard's tools by name."""
 
-    def __init__(self, spec: Spec, policy: "Policy | None", controls: Controls, boundary: Boundary) -> None:
+    def __init__(
+        self, spec: Spec, policy: "Policy | None", controls: Controls, boundary: Boundary, bounds: Bounds
+    ) -> None:
         self.spec, self.policy, self.controls, self.boundary = spec, policy, controls, boundary
+        self.bounds = bounds
         self.patterns = TrustedPatterns(spec.settings.trusted)
         for name, manifest in spec.settings.tools.items():
             self.add(name, manifest)

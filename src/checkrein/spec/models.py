@@ -24,6 +24,7 @@ from checkrein.spec.schemas import missing_argument, schema_fault
 from checkrein.spec.section import Section, Text, Tighter
 from checkrein.spec.shell import Shell
 from checkrein.spec.spelling import slip_of, suggest
+from checkrein.spec.webhook import WebhookSettings
 
 
 def _well_formed(digest: str) -> str:
@@ -168,6 +169,7 @@ class Approvals(Section):
     effects: Annotated[list[Effect], Tighter.MORE] = []
     data_classes: Annotated[list[Text], Tighter.MORE] = []
     role: Annotated[Text | None, Tighter.NEITHER] = None
+    webhook: Annotated[WebhookSettings | None, Tighter.NEITHER] = None
     second_person: Annotated[bool, Tighter.HIGHER] = False
     expire_seconds: Annotated[int, Field(ge=1, le=30 * 24 * 3600), Tighter.LOWER] = 3600
 

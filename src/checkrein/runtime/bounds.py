@@ -1,0 +1,62 @@
+"""The pipeline's confine step: holds a call's URLs, paths and commands to the spec's bounds."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from checkrein.confine.commands import ShellRules
+from checkrein.confine.connect import Resolver
+from checkrein.confine.paths import PathRules
+from checkrein.confine.urls import UrlRules
+from checkrein.core.call import Call
+from checkrein.core.decision import Reason
+from checkrein.core.shell import parse_line
+from checkrein.core.values import strings
+from checkrein.flow.targets import declared_targets
+from checkrein.runtime.history import History
+from checkrein.spec.load import Spec
+from checkrein.spec.models import Manifest
+from checkrein.store import Store
+
+_CONFINED = frozenset(("url", "path", "command"))
+
+
+class Bounds:
+    """One guard's rules, which its steps and its guarded primitives share."""
+
+    def __init__(self, spec: Spec, store: Store, resolver: Resolver) -> None:
+        self.spec, self.store, self.resolver = spec, store, resolver
+        folder: Path | None = getattr(store.backend, "folder", None)
+        self.paths = PathRules(spec, lambda: [folder] if folder else [])
+        self.urls = UrlRules(spec)
+
+    @cached_property
+    def shell(self) -> ShellRules:
+        return ShellRules(self.spec, self.paths, self.urls)
+
+
+class ConfineStep:
+    def __init__(self, manifest: Manifest, bounds: Bounds) -> None:
+        self._manifest, self._bounds = manifest, bounds
+        self.hosts = manifest.egress if isinstance(manifest.egress, list) else None
+        self._declares = not _CONFINED.isdisjoint((manifest.targets or {}).values())
+        self._may_fetch = manifest.effect == "read" and manifest.egress is not False
+        self.applies = self._declares or self._may_fetch
+
+    def check(self, call: Call, history: History) -> Sequence[Reason]:
+        """It also leaves each parsed shell line on the call, for the flow checks."""
+        bounds, reasons = self._bounds, list[Reason]()
+        for _, kind, text, _ in declared_targets(self._manifest, call.args) if self._declares else ():
+            if kind == "url":
+                reasons += bounds.urls.check(text, hosts=self.hosts)
+            elif kind == "path":
+                access = "read" if self._manifest.effect == "read" else "write"
+                reasons += bounds.paths.check(text, access, agent=call.agent)  # type: ignore[arg-type]
+            elif kind == "command":
+                call.lines = {**(call.lines or {}), text: (line := parse_line(text))}
+                reasons += bounds.shell.check(line, agent=call.agent, hosts=self.hosts)
+        if self._may_fetch and b"://" in call.encoded:
+            for text in map(str.strip, strings(call.args)):
+                if text[:8].lower().startswith(("http://", "https://")) and " " not in text:
+                    reasons += bounds.urls.check(text, hosts=self.hosts)
+        return list(dict.fromkeys(reasons)) if reasons else reasons

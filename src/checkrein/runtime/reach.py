@@ -1,0 +1,235 @@
+"""The guarded primitives of a run: HTTP and WebSocket clients, files and the sandbox."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import copy_context
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+from checkrein.confine.egress import Egress
+from checkrein.core.call import Call
+from checkrein.core.decision import Decision, Reason, Verdict
+from checkrein.core.errors import Denied, StoreError
+from checkrein.core.graph import CLEAN
+from checkrein.core.url import without_credentials
+from checkrein.flow.targets import declared_targets
+from checkrein.runtime.binding import sign
+from checkrein.runtime.handling import CURRENT
+from checkrein.runtime.history import History
+from checkrein.runtime.permit import Permit
+from checkrein.runtime.pipeline import Pipeline
+from checkrein.runtime.reasons import CANNOT_WAIT, RUN_CLOSED, failure
+from checkrein.store.vault import Vault
+
+if TYPE_CHECKING:
+    import httpx2
+
+    from checkrein.confine.files import Files
+    from checkrein.confine.sandbox import Output
+    from checkrein.runtime.run import Run
+
+Tools = Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]]
+
+
+class RunReach:
+    pipeline: Pipeline
+    history: History
+
+    def http_client(self, surface: str = "tools", **options: Any) -> "httpx2.Client":
+        """A client held to the network rules of `model`, `mcp`, `voice` or `tools`. Provider SDKs accept it."""
+        from checkrein.confine.http import client
+
+        return client(egress(self.pipeline, self.history, surface), **options)
+
+    def async_http_client(self, surface: str = "tools", **options: Any) -> "httpx2.AsyncClient":
+        from checkrein.confine.http import async_client
+
+        return async_client(egress(self.pipeline, self.history, surface), **options)
+
+    def websocket(self, url: str, surface: str = "voice", **options: Any) -> Any:
+        from checkrein.confine.websocket import connect
+
+        return connect(egress(self.pipeline, self.history, surface), url, **options)
+
+    def async_websocket(self, url: str, surface: str = "voice", **options: Any) -> Any:
+        from checkrein.confine.websocket import aconnect
+
+        return aconnect(egress(self.pipeline, self.history, surface), url, **options)
+
+    @property
+    def files(self) -> "Files":
+        """Files within the roots of the agent that is acting."""
+        from checkrein.confine.files import Files
+
+        pipeline, history = self.pipeline, self.history
+        agent = _require_open(pipeline, history, "files")
+
+        def refuse(operation: str, reason: Reason) -> Exception:
+            return pipeline.refusal(history, _action(f"files.{operation}", agent), _without_waiting([reason]))
+
+        return Files(pipeline.tools.bounds.paths, agent, refuse, partial(_was_approved, history))
+
+    @property
+    def sandbox(self) -> "Sandbox":
+        return Sandbox(cast("Run", self))
+
+
+class Sandbox:
+    def __init__(self, run: "Run") -> None:
+        self._run, self._bounds = run, run.pipeline.tools.bounds
+
+    def python(self, code: str, *, inputs: Mapping[str, Any] | None = None, tools: Tools = ()) -> "Output":
+        """Run Python that can reach nothing but `tools`: decorated functions, or handlers by tool name."""
+        from checkrein.confine.sandbox import run_python
+
+        agent = self._admit("sandbox.python", code)
+        named = tools if isinstance(tools, Mapping) else {tool.__name__: tool for tool in tools}
+        context = copy_context()
+
+        def through_pipeline(name: str, /, **args: Any) -> Any:
+            return context.copy().run(partial(self._run.call, name, args, named[name], agent=agent))
+
+        calls = {name: partial(through_pipeline, name) for name in named}
+        return run_python(code, self._bounds.spec.settings.sandbox, inputs=dict(inputs or {}), tools=calls)
+
+    def command(self, command: Sequence[str] | str, *, stdin: Any = None) -> "Output":
+        """Run a program, or a shell line, with no network and only the agent's roots."""
+        from checkrein.confine.sandbox import run_command
+
+        agent = self._admit("sandbox.command", repr(command))
+        return run_command(
+            command, self._bounds.spec.settings.sandbox, self._bounds.paths, agent=agent, stdin=stdin
+        )
+
+    def _admit(self, name: str, program: str) -> str | None:
+        pipeline, history = self._run.pipeline, self._run.history
+        agent = _require_open(pipeline, history, name)
+        _record(pipeline, history, _action(name, agent, program), Decision(Verdict.ALLOW))
+        return agent
+
+
+def egress(pipeline: Pipeline, history: History | None, surface: str) -> Egress:
+    """What a client needs of the runtime. Without a `history`, the requests are Checkrein's own."""
+    bounds = pipeline.tools.bounds
+
+    def hosts() -> Sequence[str] | None:
+        permit = _running(history) if surface == "tools" else None
+        return permit.admitted.tool.confine.hosts if permit else None
+
+    def admit(method: str, href: str, reasons: Sequence[Reason]) -> None:
+        agent = _agent(history)
+        if history:
+            with history.lock:
+                said = pipeline.catch_up(history) or pipeline.decide_by_policy(
+                    history, "request", (method, href), None, agent
+                )
+            reasons = [*reasons, *said.reasons, *_stops(pipeline, history)]
+        _record(
+            pipeline,
+            history,
+            _action("http", agent, href),
+            _without_waiting(reasons),
+            _described(method, href),
+        )
+
+    def refuse(method: str, href: str, reason: Reason) -> Exception:
+        decision = Decision.of([reason])
+        pipeline.journal.decision(
+            history,
+            _action("http", _agent(history), href),
+            decision,
+            wait=False,
+            more=_described(method, href),
+        )
+        return Denied(decision)
+
+    def binding(method: str, href: str) -> str:
+        run, tenant = (history.id, history.caller.tenant) if history else ("", None)
+        return sign(bounds.store, run, tenant, method, href, pipeline.recorder.clock())
+
+    return Egress(
+        bounds.urls,
+        bounds.resolver,
+        surface,
+        hosts,
+        admit,
+        refuse,
+        Vault(bounds.store).get,
+        binding,
+        pipeline.enforce,
+    )
+
+
+def _record(
+    pipeline: Pipeline,
+    history: History | None,
+    action: Call,
+    decision: Decision,
+    more: dict[str, str] | None = None,
+) -> None:
+    """Raises Denied unless the action may go on. One that may is recorded first."""
+    proceeds = decision.verdict is Verdict.ALLOW
+    try:
+        pipeline.journal.decision(history, action, decision, wait=proceeds and pipeline.enforce, more=more)
+    except StoreError as error:
+        raise pipeline.refusal(history, action, Decision.of([failure(error)])) from None
+    if history:
+        pipeline.journal.report(history)
+    if pipeline.enforce and not proceeds:
+        raise Denied(decision)
+
+
+def _require_open(pipeline: Pipeline, history: History, name: str) -> str | None:
+    """The agent that is acting. Raises Denied if the run has ended or been stopped."""
+    agent = _agent(history)
+    if pipeline.enforce and (reasons := [RUN_CLOSED] if history.closed else _stops(pipeline, history)):
+        raise pipeline.refusal(history, _action(name, agent), Decision.of(reasons))
+    return agent
+
+
+def _stops(pipeline: Pipeline, history: History) -> list[Reason]:
+    permit = _running(history)
+    try:
+        stop = pipeline.controls.stopped(
+            permit.admitted.call.tool if permit else "", _agent(history), history.caller.tenant
+        )
+    except StoreError as error:
+        stop = failure(error)
+    return [stop] if stop else []
+
+
+def _without_waiting(reasons: Sequence[Reason]) -> Decision:
+    decision = Decision.of(reasons)
+    return Decision.of([CANNOT_WAIT, *reasons]) if decision.verdict is Verdict.ASK else decision
+
+
+def _was_approved(history: History, path: str) -> bool:
+    """Whether the running call names this path, and a person let it leave the roots."""
+    if (permit := _running(history)) is None:
+        return False
+    call, tool, decision = permit.admitted.call, permit.admitted.tool, permit.decision
+    asked = any(reason.code.startswith("files.") for reason in decision.objections)
+    named = any(
+        target.kind == "path" and target.text == path for target in declared_targets(tool.manifest, call.args)
+    )
+    return decision.verdict is Verdict.ALLOW and asked and named
+
+
+def _running(history: History | None) -> Permit | None:
+    """The call of this run whose handler the code is in."""
+    frame = CURRENT.get()
+    while frame and not (frame.permit and frame.run.history is history):
+        frame = frame.outer
+    return frame.permit if frame else None
+
+
+def _agent(history: History | None) -> str | None:
+    permit = _running(history)
+    return permit.agent if permit else history.caller.agent if history else None
+
+
+def _action(name: str, agent: str | None, content: str = "") -> Call:
+    return Call(name, {}, content.encode(errors="replace"), agent, None, CLEAN)
+
+
+def _described(method: str, href: str) -> dict[str, str]:
+    return {"method": method[:16], "url": without_credentials(href)}
