@@ -72,7 +72,7 @@ def refused_headers(egress: Egress, names: Iterable[str]) -> list[Reason]:
 def added_headers(egress: Egress, method: str, url: Url) -> dict[str, str]:
     """The vault's credentials for this host and the run's binding, by lower-case name."""
     rules = egress.rules
-    added = {}
+    added: dict[str, str] = {}
     for hosts, credential in rules.credentials:
         if url.hostname in hosts and _applies(credential, egress.surface, url.port_number):
             added |= _credential_header(egress, method, url, credential)

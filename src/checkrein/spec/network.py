@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from checkrein.core.url import host_pattern
 from checkrein.spec.section import Section, Text, Tighter
 
-_TOKEN = r"[A-Za-z0-9][A-Za-z0-9!#$&^_.+-]*"
+_WORD = r"[A-Za-z0-9][A-Za-z0-9!#$&^_.+-]*"
 
 
 def _host(text: str) -> str:
@@ -27,13 +27,13 @@ def _not_every_host(text: str) -> str:
 
 
 def _header(text: str) -> str:
-    if not re.fullmatch(_TOKEN, text):
+    if not re.fullmatch(_WORD, text):
         raise ValueError("This is not a header's name.", "Write the name alone, such as `X-Api-Key`.")
     return text
 
 
 def _media_type(text: str) -> str:
-    if not re.fullmatch(rf"{_TOKEN}/(?:{_TOKEN}|\*)", text):
+    if not re.fullmatch(rf"{_WORD}/(?:{_WORD}|\*)", text):
         raise ValueError("This is not a content type.", "Write one such as `application/json` or `text/*`.")
     return text
 
