@@ -28,7 +28,7 @@ class View:
     def __init__(self, rules: PathRules, agent: str | None) -> None:
         self._rules, self._bounds = rules, rules.bounds(agent).rooted()
         read, write = rules.roots(agent)
-        roots = [root for root in (*read, *write) if root.is_dir() and not self._refused(str(root))]
+        roots = [root for root in (*read, *write) if os.path.isdir(root) and not self._refused(str(root))]
         if any(map(_shows_kernel, roots)):
             raise _unfit(
                 "a root holds the kernel's own files", "Use no root in /proc or /sys, nor / or /dev."
@@ -44,7 +44,7 @@ class View:
                 replaceable.append(path)
             elif self._mode(path) is None and any(path.is_relative_to(system) for system in SYSTEM):
                 self._set(path, "hide")
-        for folder in sorted({next(filter(Path.exists, path.parents)) for path in replaceable}):
+        for folder in sorted({next(filter(os.path.exists, path.parents)) for path in replaceable}):
             self._freeze(folder)
         self._pin_parents()
 
