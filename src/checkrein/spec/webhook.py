@@ -5,13 +5,12 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from checkrein.core.url import parse_url
-from checkrein.spec.secrets import SecretReference
+from checkrein.spec.secrets import SecretName
 from checkrein.spec.section import Section, Tighter
 
 
 def _http_url(text: str) -> str:
-    url = parse_url(text)
-    if url is None or url.scheme not in ("http", "https"):
+    if not text.startswith(("https://", "http://")) or parse_url(text) is None:
         raise ValueError(
             "This is not an HTTP URL, or it holds credentials.", "Write it as `https://host/path`."
         )
@@ -20,7 +19,7 @@ def _http_url(text: str) -> str:
 
 class WebhookSettings(Section):
     url: Annotated[str, AfterValidator(_http_url), Tighter.NEITHER]
-    secret: Annotated[SecretReference, Tighter.NEITHER]
+    secret: Annotated[SecretName, Tighter.NEITHER]
     timeout_seconds: Annotated[float, Field(gt=0, le=60), Tighter.NEITHER] = 10
     retry_seconds: Annotated[
         list[Annotated[float, Field(ge=0, le=3600)]], Field(max_length=10), Tighter.NEITHER
