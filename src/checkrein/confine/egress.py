@@ -1,12 +1,12 @@
 """What a guarded client needs from its run, and the rules for the headers that it sends."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from checkrein.confine.connect import Resolver
 from checkrein.confine.urls import UrlRules
 from checkrein.core.decision import Reason
-from checkrein.core.url import Url, parse_url
+from checkrein.core.url import Url
 from checkrein.spec.network import Credential, Surface
 
 BINDING_HEADER = "Checkrein-Binding"
@@ -36,17 +36,6 @@ class Egress:
         error = self.refuse(method, href, reason)
         if self.enforce:
             raise error
-
-
-def outgoing_headers(
-    egress: Egress, url: str, headers: Mapping[str, str], *, method: str = "GET"
-) -> dict[str, str]:
-    """The caller's headers, if they are allowed, under the vault's credentials and the run's binding."""
-    for reason in refused_headers(egress, headers):
-        egress.stop(method, url, reason)
-    parsed = parse_url(url)
-    added = added_headers(egress, method, parsed) if parsed else {}
-    return {name: value for name, value in headers.items() if name.lower() not in added} | added
 
 
 def refused_headers(egress: Egress, names: Iterable[str]) -> list[Reason]:

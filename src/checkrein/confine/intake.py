@@ -34,8 +34,9 @@ class Intake:
             self._response.extensions.pop("network_stream", None)
         if self._exchange.method == "HEAD" or self._response.status_code in (204, 304):
             return []
-        length = int(headers.get("content-length", "0"))
-        encoding = headers.get("content-encoding", "").lower()
+        fields = dict(headers.items())
+        length = int(fields.get("content-length", "0"))
+        encoding = fields.get("content-encoding", "").lower()
         self.compressed = encoding in ("gzip", "x-gzip", "deflate")
         reasons = [] if self._type_allowed() else [self._wrong_type()]
         if self.compressed:
