@@ -145,5 +145,14 @@ def test_limits(line):
     assert parse_line(line).too_large
 
 
+def test_a_long_here_document_is_read_to_its_end():
+    line = parse_line("cat > a <<'E'\n" + "日本語 é (text)\n" * 3000 + "E\nrm b")
+    assert (line.unknown, [command.program for command in line.commands]) == (False, ["cat", "rm"])
+
+
+def test_a_long_broken_pipeline_is_refused():
+    assert parse_line("a|" * 40_000).too_large
+
+
 def test_repr_holds_no_arguments():
     assert "private" not in repr(parse_line("git private private > private"))

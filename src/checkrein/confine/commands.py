@@ -12,7 +12,7 @@ from checkrein.spec.load import Spec
 
 _TOO_LARGE = Reason.deny(
     "shell.too_large",
-    f"The line is past a limit: {MAX_LENGTH:,} characters, {MAX_WORDS:,} words or {MAX_DEPTH} levels of nesting.",
+    f"The line is too intricate, or over {MAX_LENGTH:,} characters, {MAX_WORDS:,} words or {MAX_DEPTH} levels.",
     suggestion="Split it into shorter lines.",
 )
 _ADMINISTERS = Reason.deny(

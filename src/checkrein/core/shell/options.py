@@ -51,7 +51,7 @@ def _long(word: str, known: Mapping[str, str]) -> Option:
 
 
 def _short(word: str, known: Mapping[str, str]) -> list[Option]:
-    options = []
+    options: list[Option] = []
     for end, letter in enumerate(word[1:], 2):
         role = known.get("-" + letter)
         if role and role not in FLAG_ROLES:

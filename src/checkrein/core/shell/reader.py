@@ -9,11 +9,11 @@ from checkrein.core.shell.administration import administers
 from checkrein.core.shell.classify import classify
 from checkrein.core.shell.context import Context, Folders, either
 from checkrein.core.shell.special import commands_of_find
-from checkrein.core.shell.syntax import Source, lines_in_backticks
+from checkrein.core.shell.syntax import Source, TooLargeError, lines_in_backticks
 from checkrein.core.shell.uses import Uses
 from checkrein.core.shell.words import PLAIN, value_of
 from checkrein.core.shell.wrappers import unwrap
-from checkrein.core.shell_line import MAX_DEPTH, MAX_LENGTH, MAX_WORDS, UNKNOWN, Command, ShellLine, Words
+from checkrein.core.shell_line import MAX_DEPTH, MAX_WORDS, UNKNOWN, Command, ShellLine, Words
 
 # Where the shell may be after a statement has succeeded, and after it has failed.
 Outcome = tuple[Folders, Folders]
@@ -34,18 +34,12 @@ _DESCRIPTOR = re.compile(r"\d+-?|-")
 _PLAIN_TEST = re.compile(r"""\[\[?(?: +(?:[\w./=!~-]+|"[\w./ -]*"|'[\w./ -]*'))* +\]\]?""")
 
 
-class _TooLargeError(Exception):
-    pass
-
-
 def read(line: str) -> ShellLine:
-    if len(line) > MAX_LENGTH:
-        return ShellLine((), unknown=True, too_large=True)
-    reader = _Reader(Source(line))
     try:
+        reader = _Reader(Source(line))
         reader.everything(Context())
-    except _TooLargeError:
-        return ShellLine(tuple(reader.commands), unknown=True, too_large=True)
+    except TooLargeError:
+        return ShellLine((), unknown=True, too_large=True)
     commands, unknown = tuple(reader.commands), reader.unknown
     return ShellLine(commands, unknown, administers=administers(line, commands, unknown=unknown))
 
@@ -70,7 +64,7 @@ class _Reader:
     def _spend(self, words: int) -> None:
         self._words += words
         if self._words > MAX_WORDS or self._depth > MAX_DEPTH:
-            raise _TooLargeError
+            raise TooLargeError
 
     def _statement(self, node: Node, context: Context, redirects: Sequence[Node] = ()) -> Outcome:
         self._depth += 1

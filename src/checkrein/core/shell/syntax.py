@@ -2,13 +2,18 @@
 
 import re
 import threading
+import time
 from collections.abc import Iterable
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
+from checkrein.core.shell_line import MAX_LENGTH, MAX_WORDS
+
 _BASH = Language(tree_sitter_bash.language())
 _threads = threading.local()
+_CHUNK = 1024
+_MAX_PARSE_SECONDS = 0.25
 
 # The grammar takes these for spaces where Bash takes them for part of a word.
 _MISREAD = re.compile(
@@ -20,17 +25,38 @@ _DELIMITER = re.compile(r"""(['"]?)([\w.-]+)\1|\\(\w+)""")
 _BACKTICKS = re.compile(r"\\.|`((?:[^`\\]|\\.)*+)`", re.S)
 
 
+class TooLargeError(Exception):
+    pass
+
+
+def _parse(text: bytes) -> Node:
+    """The parser takes quadratic time over some broken lines, so it is fed only while it keeps pace."""
+    if not hasattr(_threads, "parser"):
+        _threads.parser = Parser(_BASH)
+    parser: Parser = _threads.parser
+    if len(text) <= _CHUNK:
+        return parser.parse(text).root_node
+    deadline = time.thread_time() + _MAX_PARSE_SECONDS
+    tree = parser.parse(
+        lambda start, _: text[start : start + _CHUNK] if time.thread_time() < deadline else b""
+    )
+    if time.thread_time() >= deadline:
+        raise TooLargeError
+    return tree.root_node
+
+
 class Source:
     """A line and its tree. `doubtful` says that Bash may read it otherwise."""
 
     __slots__ = ("_bytes", "doubtful", "root")
 
     def __init__(self, line: str) -> None:
-        if not hasattr(_threads, "parser"):
-            _threads.parser = Parser(_BASH)
+        # A long pipeline that breaks off is slow after its last byte is read, where `_parse` cannot stop it.
+        if len(line) > MAX_LENGTH or line.count("|") > MAX_WORDS:
+            raise TooLargeError
         unusual = "\\" in line or not line.isprintable()
         self._bytes = (_LEADING_BACKSLASH.sub("\n ", line) if unusual else line).encode(errors="replace")
-        self.root: Node = _threads.parser.parse(self._bytes).root_node
+        self.root = _parse(self._bytes)
         self.doubtful = self.root.has_error or (unusual and bool(_MISREAD.search(line)))
 
     def text(self, node: Node) -> str:
