@@ -32,7 +32,13 @@ class FlowStep:
         # A read is egress if it says so, or for as long as it is handed a URL.
         self._may_fetch = not acts and manifest.egress is not False
         self._sends = bool(manifest.egress) or manifest.publishes or (acts and manifest.egress is None)
-        self._always = self._sends or (acts and not (manifest.effect == "write" and manifest.risk == "low"))
+        kinds = set((manifest.targets or {}).values())
+        # A line can act even if its tool is declared to read.
+        may_act = acts or "command" in kinds
+        self._always = self._sends or (
+            may_act and not (manifest.effect == "write" and manifest.risk == "low")
+        )
+        self._only_runs_lines = kinds <= {"command", "path"} and not (manifest.publishes or manifest.amount)
         self.applies = self._always or self._may_fetch
         leaves = self._sends or self._may_fetch
         needed: list[tuple[bool, Check, Action]] = [
@@ -56,7 +62,7 @@ class FlowStep:
 
     def check(self, call: Call, known: Provenance, public: bool, by_policy: ByPolicy) -> list[Reason]:
         due = self._after_untrusted if public or UNTRUSTED in call.labels else []
-        if call.lines:
+        if call.lines and self._only_runs_lines:
             due = self._for_lines(call.lines, due)
         if known.holds_secrets:
             due = due + self._holding_secrets
@@ -114,7 +120,7 @@ class FlowStep:
         if only_reads(lines):
             kept = [checks.untraced_targets]
         else:
-            local = [checks.untraced_targets, checks.missing_intent, checks.private_publishing]
+            local = [checks.untraced_targets, checks.missing_intent]
             kept = (
                 [*local, checks.untraced_mentions, checks.private_egress]
                 if may_reach_network(lines)

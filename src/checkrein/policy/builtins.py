@@ -95,6 +95,14 @@ def _shell(part: Callable[[ShellLine], list[str]]) -> Builtin:
     return _of(_TEXT, lambda text: None if (line := parse_line(text)).unknown else part(line))
 
 
+def _programs(line: ShellLine) -> list[str]:
+    """Wrappers such as `sudo` are programs too."""
+    names: list[str] = []
+    for command in line.commands:
+        names += [*(words[0].rpartition("/")[2] for words in command.wrappers), command.program]
+    return list(filter(None, names))
+
+
 _TEXT, _NUMBER = (str,), (int, float)
 
 TESTS = {name: _text_test(name) for name in TEXT_TESTS}
@@ -103,9 +111,11 @@ FUNCTIONS = {
     "length": _of((str, list, dict), len),
     "domain": _of(_TEXT, _domain),
     "host": _of(_TEXT, _host),
-    "programs": _shell(lambda line: [command.program for command in line.commands]),
+    "programs": _shell(_programs),
     "commands": _shell(
-        lambda line: [" ".join(filter(None, (one.program, one.subcommand))) for one in line.commands]
+        lambda line: [
+            " ".join(filter(None, (one.program, one.subcommand))) for one in line.commands if one.program
+        ]
     ),
     "effects": _shell(lambda line: sorted(line.effects)),
     "abs": _of(_NUMBER, abs),

@@ -34,16 +34,16 @@ class Journal:
         begun: int | None = None,
         approval: str | None = None,
         approver: str | None = None,
-        more: Mapping[str, str] | None = None,
+        more: Mapping[str, object] | None = None,
     ) -> None:
         """With `wait`, commit the record or raise StoreError. Otherwise it is written when it can be."""
         entry = _entry("decision", history, call)
-        entry.update(more or ())
         entry["verdict"] = decision.verdict
         entry["reasons"] = decision.reasons
         entry["enforced"] = self._enforced
         entry["spec"] = self._spec.digest
         entry["policy"] = self._policy
+        entry.update(more or ())
         for key, value in (("call", begun), ("approval", approval), ("approver", approver)):
             if value is not None:
                 entry[key] = value

@@ -1,6 +1,8 @@
 """The guarded primitives of a run: HTTP and WebSocket clients, files and the sandbox."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
@@ -10,6 +12,7 @@ from checkrein.core.call import Call
 from checkrein.core.decision import Decision, Reason, Verdict
 from checkrein.core.errors import Denied, StoreError
 from checkrein.core.graph import CLEAN
+from checkrein.core.shell import parse_line
 from checkrein.core.url import without_credentials
 from checkrein.flow.targets import declared_targets
 from checkrein.runtime.binding import sign
@@ -58,15 +61,21 @@ class RunReach:
     @property
     def files(self) -> "Files":
         """Files within the roots of the agent that is acting."""
-        from checkrein.confine.files import Files
+        from checkrein.runtime.run_files import RunFiles
 
         pipeline, history = self.pipeline, self.history
-        agent = _require_open(pipeline, history, "files")
+        agent = _agent(history)
 
         def refuse(operation: str, reason: Reason) -> Exception:
-            return pipeline.refusal(history, _action(f"files.{operation}", agent), _without_waiting([reason]))
+            action, decision = _action(f"files.{operation}", agent), Decision.of([reason])
+            _record_enforced(pipeline, history, action, decision)
+            return Denied(decision)
 
-        return Files(pipeline.tools.bounds.paths, agent, refuse, partial(_was_approved, history))
+        def admit(operation: str) -> None:
+            if stops := _stops(pipeline, history, agent):
+                _record(pipeline, history, _action(f"files.{operation}", agent), Decision.of(stops))
+
+        return RunFiles(pipeline.tools.bounds.paths, agent, refuse, partial(_was_approved, history), admit)
 
     @property
     def sandbox(self) -> "Sandbox":
@@ -81,48 +90,63 @@ class Sandbox:
         """Run Python that can reach nothing but `tools`: decorated functions, or handlers by tool name."""
         from checkrein.confine.sandbox import run_python
 
-        agent = self._admit("sandbox.python", code)
         named = tools if isinstance(tools, Mapping) else {tool.__name__: tool for tool in tools}
-        context = copy_context()
+        context, agent = copy_context(), _agent(self._run.history)
 
         def through_pipeline(name: str, /, **args: Any) -> Any:
             return context.copy().run(partial(self._run.call, name, args, named[name], agent=agent))
 
         calls = {name: partial(through_pipeline, name) for name in named}
-        return run_python(code, self._bounds.spec.settings.sandbox, inputs=dict(inputs or {}), tools=calls)
+        with self._admitted(_action("sandbox.python", agent, code)):
+            return run_python(
+                code, self._bounds.spec.settings.sandbox, inputs=dict(inputs or {}), tools=calls
+            )
 
     def command(self, command: Sequence[str] | str, *, stdin: Any = None) -> "Output":
         """Run a program, or a shell line, with no network and only the agent's roots."""
         from checkrein.confine.sandbox import run_command
 
-        agent = self._admit("sandbox.command", repr(command))
-        return run_command(
-            command, self._bounds.spec.settings.sandbox, self._bounds.paths, agent=agent, stdin=stdin
-        )
+        bounds, agent = self._bounds, _agent(self._run.history)
+        line = command if isinstance(command, str) else shlex.join(map(str, command))
+        forbidden = bounds.forbidden(parse_line(line), agent)
+        with self._admitted(_action("sandbox.command", agent, line), forbidden):
+            return run_command(command, bounds.spec.settings.sandbox, bounds.paths, agent=agent, stdin=stdin)
 
-    def _admit(self, name: str, program: str) -> str | None:
+    @contextmanager
+    def _admitted(self, action: Call, reasons: Sequence[Reason] = ()) -> Iterator[None]:
         pipeline, history = self._run.pipeline, self._run.history
-        agent = _require_open(pipeline, history, name)
-        _record(pipeline, history, _action(name, agent, program), Decision(Verdict.ALLOW))
-        return agent
+        _record(pipeline, history, action, Decision.of([*_stops(pipeline, history, action.agent), *reasons]))
+        try:
+            yield
+        except Denied as denial:
+            # A tool that the program called has recorded its own refusal.
+            if denial.decision.reasons[0].code.startswith("sandbox."):
+                _record_enforced(pipeline, history, action, denial.decision)
+            raise
 
 
 def egress(pipeline: Pipeline, history: History | None, surface: str) -> Egress:
     """What a client needs of the runtime. Without a `history`, the requests are Checkrein's own."""
-    bounds = pipeline.tools.bounds
+    bounds, maker = pipeline.tools.bounds, _running(history)
+
+    def running() -> Permit | None:
+        """A thread that a handler starts has no context, so there the call that made the client counts."""
+        return _running(history) if CURRENT.get() else maker
+
+    def acting() -> str | None:
+        return permit.agent if (permit := running()) else _agent(history)
 
     def hosts() -> Sequence[str] | None:
-        permit = _running(history) if surface == "tools" else None
-        return permit.admitted.tool.confine.hosts if permit else None
+        return permit.admitted.tool.confine.hosts if (permit := running()) else None
 
     def admit(method: str, href: str, reasons: Sequence[Reason]) -> None:
-        agent = _agent(history)
+        agent = acting()
         if history:
             with history.lock:
                 said = pipeline.catch_up(history) or pipeline.decide_by_policy(
                     history, "request", (method, href), None, agent
                 )
-            reasons = [*reasons, *said.reasons, *_stops(pipeline, history)]
+            reasons = [*reasons, *said.reasons, *_switched_off(pipeline, history, running(), agent)]
         _record(
             pipeline,
             history,
@@ -135,7 +159,7 @@ def egress(pipeline: Pipeline, history: History | None, surface: str) -> Egress:
         decision = Decision.of([reason])
         pipeline.journal.decision(
             history,
-            _action("http", _agent(history), href),
+            _action("http", acting(), href),
             decision,
             wait=False,
             more=_described(method, href),
@@ -178,19 +202,26 @@ def _record(
         raise Denied(decision)
 
 
-def _require_open(pipeline: Pipeline, history: History, name: str) -> str | None:
-    """The agent that is acting. Raises Denied if the run has ended or been stopped."""
-    agent = _agent(history)
-    if pipeline.enforce and (reasons := [RUN_CLOSED] if history.closed else _stops(pipeline, history)):
-        raise pipeline.refusal(history, _action(name, agent), Decision.of(reasons))
-    return agent
+def _record_enforced(pipeline: Pipeline, history: History, action: Call, decision: Decision) -> None:
+    """Record a refusal that holds in observe mode too."""
+    pipeline.journal.decision(history, action, decision, wait=False, more={"enforced": True})
 
 
-def _stops(pipeline: Pipeline, history: History) -> list[Reason]:
-    permit = _running(history)
+def _stops(pipeline: Pipeline, history: History, agent: str | None) -> Sequence[Reason]:
+    """Why the run may do nothing now: it has ended, here or in another process, or been stopped."""
+    if history.stored:
+        with history.lock:
+            if unreachable := pipeline.catch_up(history):
+                return unreachable.reasons
+    return [RUN_CLOSED] if history.closed else _switched_off(pipeline, history, _running(history), agent)
+
+
+def _switched_off(
+    pipeline: Pipeline, history: History, permit: Permit | None, agent: str | None
+) -> list[Reason]:
     try:
         stop = pipeline.controls.stopped(
-            permit.admitted.call.tool if permit else "", _agent(history), history.caller.tenant
+            permit.admitted.call.tool if permit else "", agent, history.caller.tenant
         )
     except StoreError as error:
         stop = failure(error)
@@ -207,7 +238,7 @@ def _was_approved(history: History, path: str) -> bool:
     if (permit := _running(history)) is None:
         return False
     call, tool, decision = permit.admitted.call, permit.admitted.tool, permit.decision
-    asked = any(reason.code.startswith("files.") for reason in decision.objections)
+    asked = any(reason.code == "files.outside_write" for reason in decision.objections)
     named = any(
         target.kind == "path" and target.text == path for target in declared_targets(tool.manifest, call.args)
     )

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from checkrein.core.errors import UsageError
+from checkrein.core.url import parse_url
 from checkrein.runtime.guard import Guard
 from checkrein.runtime.handling import current_run
 from checkrein.runtime.sandboxed import Command, Python, sandboxed
@@ -45,8 +46,9 @@ def install(guard: Guard, *names: str) -> dict[str, Callable[..., Any]]:
 
 def fetch_url(url: str) -> dict[str, Any]:
     """Fetch a web page or another text resource."""
+    parsed = parse_url(url)
     with current_run().http_client() as client:
-        response = client.get(url if "://" in url else f"https://{url}", follow_redirects=True)
+        response = client.get(parsed.href if parsed else url, follow_redirects=True)
     return {"status": response.status_code, "text": response.text}
 
 
@@ -55,15 +57,15 @@ def read_file(path: str) -> str:
     return current_run().files.read_text(path)
 
 
-def list_files(path: str = ".") -> list[Any]:
+def list_files(path: str = ".") -> list[str]:
     """List a folder."""
-    return list(current_run().files.list(path))
+    return current_run().files.list(path)
 
 
 def write_file(path: str, text: str) -> str:
     """Create or replace a text file."""
     current_run().files.write_text(path, text)
-    return f"Wrote {len(text)} characters."
+    return "Written."  # the result is trusted, so it must hold nothing that the caller chose
 
 
 @sandboxed
