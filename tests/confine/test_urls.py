@@ -7,6 +7,7 @@ from checkrein.spec.load import load_spec
 
 LISTED = {"allow": ["*.example.org"]}
 LAB = {"exceptions": {"lab": {"hosts": ["10.1.0.0/16", "wiki.internal", "127.0.0.1"], "ports": [443]}}}
+HOOK = {"exceptions": {"hook": {"hosts": ["10.1.0.9"], "surfaces": ["webhook"]}}}
 MODEL = {"surfaces": {"model": {"allow": ["llm.example.net"]}}}
 
 
@@ -18,6 +19,8 @@ def rules(network, **keys):
     ("network", "url", "options", "codes"),
     [
         ({}, "example.org/a", {}, ""),
+        (HOOK, "10.1.0.9", {"surface": "webhook"}, ""),
+        (HOOK, "10.1.0.9", {}, "address"),
         ({}, "http://example.org:8080", {"method": "delete"}, ""),
         ({}, "ftp://example.org", {}, "scheme"),
         ({}, "file:///etc/hosts", {}, "url"),
@@ -93,8 +96,8 @@ def test_mistakes_fail_the_load(network):
 )
 def test_every_answer_is_vetted(host, answers, code):
     if code is None:
-        assert vetted_addresses(rules(LAB), lambda *_: answers, host, 443) == answers
+        assert vetted_addresses(rules(LAB), lambda *_: answers, host, 443, "tools") == answers
     else:
         with pytest.raises(Denied) as denied:
-            vetted_addresses(rules(LAB), lambda *_: answers, host, 443)
+            vetted_addresses(rules(LAB), lambda *_: answers, host, 443, "tools")
         assert denied.value.decision.reasons[0].code == f"network.{code}"

@@ -56,7 +56,7 @@ TARGET, AMOUNT, INTENT = "untraced_target", "untraced_amount", "no_intent"
     ],
 )
 def test_only_what_is_named_traces(scene, prompt, tool, argument, named, unnamed):
-    run = scene(prompt)
+    run = scene(prompt, spec={"shell": {"allow": ["*"]}})
     assert run.objections(tool, **{argument: named}) == ""
     assert run.objections(tool, **{argument: unnamed}) == TARGET
 

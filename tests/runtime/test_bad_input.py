@@ -119,7 +119,7 @@ def test_no_shape_of_value_breaks_a_check(load, codes, mode, args, result):
         run = guard.run("Pay 5", context="A page", approver=lambda request: True)
         found = codes(run.check("pay", args))
         assert "check.failed" not in found
-        if mode == "observe" or "arguments.invalid" not in found:
+        if mode == "observe" or not any(code.startswith(("arguments.", "network.")) for code in found):
             assert run.call("pay", args, lambda **_: result) is result
 
 

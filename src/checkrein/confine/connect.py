@@ -25,17 +25,17 @@ def resolve(resolver: Resolver, host: str, port: int) -> list[str]:
     return [] if None in addresses else [str(address) for address in addresses]
 
 
-def vetted_addresses(rules: UrlRules, resolver: Resolver, host: str, port: int) -> list[str]:
+def vetted_addresses(rules: UrlRules, resolver: Resolver, host: str, port: int, surface: str) -> list[str]:
     """One refused answer denies them all."""
     addresses = resolve(resolver, host, port)
     if not addresses:
         raise Denied.because("network.unresolved", "The host does not resolve.", suggestion="Check its name.")
     name = host.removesuffix(".")
     # An exception for loopback admits the name `localhost`, but not whatever a resolver gives for it.
-    named = rules.excepted(name, port)
+    named = rules.excepted(name, port, surface)
     for address in filter(None, map(parse_address, addresses)):
         kind = address_class(address)
         by_name = named and (name != "localhost" or kind == "loopback")
-        if kind and not by_name and not rules.excepted(str(address), port):
+        if kind and not by_name and not rules.excepted(str(address), port, surface):
             raise Denied(Decision.of([rules.not_public(kind)]))
     return addresses

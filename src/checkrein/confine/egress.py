@@ -81,7 +81,7 @@ def _applies(credential: Credential, surface: str, port: int) -> bool:
 
 
 def _credential_header(egress: Egress, method: str, url: Url, credential: Credential) -> dict[str, str]:
-    if not url.encrypted and not egress.rules.excepted(url.hostname, url.port_number):
+    if not url.encrypted and not egress.rules.excepted(url.hostname, url.port_number, egress.surface):
         message = "This host's credentials are not sent unencrypted."
         egress.stop(method, url.href, egress.rules.deny("cleartext", message, "Use HTTPS.", "credentials"))
         return {}

@@ -80,7 +80,7 @@ class Exchange:
     def addresses(self, host: str, port: int) -> list[str]:
         """Where to connect. Blocks."""
         try:
-            return vetted_addresses(self.egress.rules, self.egress.resolver, host, port)
+            return vetted_addresses(self.egress.rules, self.egress.resolver, host, port, self.egress.surface)
         except Denied as denied:
             reason = denied.decision.reasons[0]
         self.stop(reason)

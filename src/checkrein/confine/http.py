@@ -15,14 +15,14 @@ MAX_REDIRECTS = 10
 
 
 def client(egress: Egress, *, verify: ssl.SSLContext | bool = True) -> httpx2.Client:
-    return httpx2.Client(transport=Transport(egress, _tls(verify)), **_options(egress))
+    return httpx2.Client(transport=Transport(egress, tls_context(verify)), **_options(egress))
 
 
 def async_client(egress: Egress, *, verify: ssl.SSLContext | bool = True) -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(transport=AsyncTransport(egress, _tls(verify)), **_options(egress))
+    return httpx2.AsyncClient(transport=AsyncTransport(egress, tls_context(verify)), **_options(egress))
 
 
-def _tls(verify: ssl.SSLContext | bool) -> ssl.SSLContext:
+def tls_context(verify: ssl.SSLContext | bool) -> ssl.SSLContext:
     if verify is not True and not (isinstance(verify, ssl.SSLContext) and verify.check_hostname):
         raise UsageError(
             "Certificates are always checked. For your own authority, pass "

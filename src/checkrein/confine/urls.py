@@ -25,7 +25,7 @@ class UrlRules:
         self.settings = network = spec.settings.network
         self._spec = spec
         self._surfaces: dict[str, Surface] = dict(network.surfaces)
-        self._exceptions = [(Hosts(entry.hosts), entry.ports) for entry in network.exceptions.values()]
+        self._exceptions = [(Hosts(entry.hosts), entry) for entry in network.exceptions.values()]
         self.credentials = [(Hosts(entry.hosts), entry) for entry in network.credentials.values()]
         self.bound_hosts = Hosts(network.bind)
         self._judged = lru_cache(maxsize=1024)(self._judge)
@@ -54,12 +54,14 @@ class UrlRules:
         listed = None if hosts is None else tuple(hosts)
         return self._judged(url.scheme, url.hostname, url.port_number, surface, method, listed)
 
-    def excepted(self, host: str, port: int) -> bool:
+    def excepted(self, host: str, port: int, surface: str) -> bool:
         """Whether an exception names this host or address."""
         spellings = (host, "127.0.0.1", "::1") if host == "localhost" else (host,)
         return any(
-            spelling in hosts and (ports is None or port in ports)
-            for hosts, ports in self._exceptions
+            spelling in hosts
+            and (entry.ports is None or port in entry.ports)
+            and (entry.surfaces is None or surface in entry.surfaces)
+            for hosts, entry in self._exceptions
             for spelling in spellings
         )
 
@@ -95,7 +97,7 @@ class UrlRules:
             reasons.append(
                 self.deny("host", message, "List the host under `network.allow`.", "require_allow")
             )
-        if (kind := host_class(host)) and not self.excepted(host, port):
+        if (kind := host_class(host)) and not self.excepted(host, port, surface):
             reasons.append(self.not_public(kind))
         return tuple(reasons)
 

@@ -15,7 +15,7 @@ import httpx2
 
 from checkrein.confine.egress import Egress
 from checkrein.confine.exchange import Exchange
-from checkrein.confine.http import _tls
+from checkrein.confine.http import tls_context
 from checkrein.core.decision import Reason
 from checkrein.core.errors import UsageError
 from checkrein.core.url import parse_url
@@ -55,7 +55,7 @@ class _Line:
     ) -> None:
         if type(max_message_bytes) is not int or max_message_bytes < 1:
             raise UsageError("`max_message_bytes` is a whole number above zero.")
-        context = _tls(verify)
+        context = tls_context(verify)
         self.exchange = exchange = Exchange(egress, _handshake(url, headers or {}))
         target = parse_url(exchange.href)
         if target is None:

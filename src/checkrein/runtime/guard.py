@@ -80,7 +80,7 @@ class Guard:
         if settings.approvals.webhook:
             from checkrein.runtime.webhook import Webhook
 
-            self._webhook = Webhook(settings.approvals.webhook, egress(self._pipeline, None, "tools"))
+            self._webhook = Webhook(settings.approvals.webhook, egress(self._pipeline, None, "webhook"))
             self._pipeline.announce = self._webhook.announce
         public = frozenset(name for name, agent in agents if agent.users == "public")
         self._opener = Opener(

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field
 
 from checkrein.spec.section import Section, Tighter
 
-Seconds = Annotated[float, Field(gt=0, le=86400, allow_inf_nan=False)]
+Seconds = Annotated[float, Field(ge=0.001, le=86400, allow_inf_nan=False)]
 Megabytes = Annotated[int, Field(ge=1, le=2**20)]
 OutputBytes = Annotated[int, Field(ge=1, le=2**30)]
 

@@ -20,7 +20,7 @@ def _http_url(text: str) -> str:
 class WebhookSettings(Section):
     url: Annotated[str, AfterValidator(_http_url), Tighter.NEITHER]
     secret: Annotated[SecretName, Tighter.NEITHER]
-    timeout_seconds: Annotated[float, Field(gt=0, le=60), Tighter.NEITHER] = 10
+    timeout_seconds: Annotated[float, Field(ge=0.001, le=60), Tighter.NEITHER] = 10
     retry_seconds: Annotated[
         list[Annotated[float, Field(ge=0, le=3600)]], Field(max_length=10), Tighter.NEITHER
     ] = [1, 5, 30]
