@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
+from checkrein.spec.answers import Answers
+from checkrein.spec.chat import Chat
 from checkrein.spec.content import Cleaning, Content, ToolCategory
 from checkrein.spec.controls import (
     Breaker,
@@ -17,6 +19,7 @@ from checkrein.spec.controls import (
     caps_something,
 )
 from checkrein.spec.files import Files
+from checkrein.spec.hooks import Hooks
 from checkrein.spec.network import Network
 from checkrein.spec.retention import Retention
 from checkrein.spec.sandbox import Sandbox
@@ -25,6 +28,7 @@ from checkrein.spec.section import Section, Text, Tighter
 from checkrein.spec.shell import Shell
 from checkrein.spec.spelling import slip_of, suggest
 from checkrein.spec.webhook import WebhookSettings
+from checkrein.spec.workflows import Workflows
 
 
 def _well_formed(digest: str) -> str:
@@ -217,6 +221,10 @@ class Settings(Section):
     files: Files = Files()
     shell: Shell = Shell()
     sandbox: Sandbox = Sandbox()
+    chat: Chat = Chat()
+    answers: Answers = Answers()
+    hooks: Hooks = Hooks()
+    workflows: Workflows = Workflows()
     policy: PolicySettings = PolicySettings()
     approvals: Approvals = Approvals()
     idempotency: IdempotentTools = IdempotentTools()
