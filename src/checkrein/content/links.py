@@ -51,6 +51,12 @@ _CONTACT = re.compile(r"(?:mailto|tel):[^?]*", re.IGNORECASE)
 _ESCAPED = re.compile(r"\\([!-/:-@\[\]-`{-~])")
 _SKIPPED_BY_BROWSERS = re.compile(r"[\x00-\x1f]")
 
+_ANGLE = r"<(?!=?\s)"
+_MARKUP = re.compile(rf"\[|{_ANGLE}|url\(", re.IGNORECASE)
+# Whole words, and clauses of scripts without spaces in which no address has begun. A line's leading
+# spaces and `>` are left out, because they go with a definition that is removed.
+_SETTLED = re.compile(r"(?:[\s>]*+(?:\S++(?=\s)|[^\s./]*[。、]))*+")
+
 
 def without_untraced_links(reply: str, traces: Callable[[str], bool]) -> str:
     """`traces` is given an absolute URL. A removed link's text stays."""
@@ -65,6 +71,42 @@ def without_untraced_links(reply: str, traces: Callable[[str], bool]) -> str:
     if ("](" in reply or "]:" in reply) and not all(links.verdicts(markdown().parse(reply))):
         return links.remove_bare(_without_markup(reply))
     return reply
+
+
+class LinkRemover:
+    """`without_untraced_links` over text that arrives in pieces.
+
+    A bare address waits for the end of its word. Markup waits for the end of the reply, with all that
+    follows it: a later definition can make a link of any brackets.
+    """
+
+    def __init__(self, traces: Callable[[str], bool]) -> None:
+        self._traces = cache(traces)
+        self._chunks: list[str] = []
+        self._settled: list[str] = []
+        self._sent = self._due = 0
+
+    def feed(self, chunk: str) -> str:
+        self._chunks.append(chunk)
+        self._due -= len(chunk)
+        if self._due > 0:
+            return ""
+        text = "".join(self._chunks)
+        markup = _MARKUP.search(text)
+        words = _SETTLED.match(text, 0, markup.start() if markup else len(text))
+        cut = words.end() if words else 0
+        self._settled.append(text[:cut])
+        self._chunks = [text[cut:]]
+        # Waiting in proportion to what is held keeps the total work linear.
+        self._due = (len(text) - cut) // 8
+        # The space keeps a final `<` as harmless as it is in the whole text.
+        released = without_untraced_links(f"{text[:cut]} ", self._traces)[:-1]
+        self._sent += len(released)
+        return released
+
+    def flush(self) -> str:
+        """What came before decides how markup is read, so the reply is read once more from its start."""
+        return without_untraced_links("".join(self._settled + self._chunks), self._traces)[self._sent :]
 
 
 class _Links:
@@ -146,4 +188,4 @@ def _label(text: str) -> str:
 
 
 def _without_markup(text: str) -> str:
-    return text.replace("[", "&#91;").replace("<", "&lt;")
+    return re.sub(_ANGLE, "&lt;", text.replace("[", "&#91;"))

@@ -5,12 +5,15 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, It
 from typing import Protocol
 
 from checkrein.content.placeholders import LONGEST_PLACEHOLDER
+from checkrein.core.errors import UsageError
 from checkrein.core.finding import Finding
 
 # A finding depends on no text further away than this, widened to whole words.
 CONTEXT = 130
 _LAST_BREAK = re.compile(r".*[\s。、]", re.DOTALL)
-_JSON_START = re.compile(r'\s*+[\[{][\s\[{]*+(?:"|[-\d.]++\s*+,|true|false|null|$)')
+_JSON_START = re.compile(
+    r'\s*+(?:$|[\[{][\s\[{]*+(?:"|true|false|null|[a-z]{1,4}$|[-+\d.eE]*+[\s\]}]*+(?:,|$)))'
+)
 
 
 class Filter(Protocol):
@@ -66,13 +69,15 @@ class Masker:
         return position
 
     def _release(self, end: int, findings: list[Finding]) -> str:
-        start, self._sent = self._sent, end
+        start = self._sent
         inside = [
             finding._replace(start=max(finding.start - start, 0), end=finding.end - start)
             for finding in findings
             if start < finding.end <= end
         ]
-        return self._edit(self._text[start:end], inside)
+        released = self._edit(self._text[start:end], inside)
+        self._sent = end  # only now, so that text which was refused is refused again
+        return released
 
 
 class UnlessJson:
@@ -114,9 +119,27 @@ class Restorer:
         return self._held
 
 
+class Chain:
+    """Each filter is fed what the one before it releases."""
+
+    def __init__(self, filters: Iterable[Filter]) -> None:
+        self._filters = tuple(filters)
+
+    def feed(self, chunk: str) -> str:
+        for through in self._filters:
+            chunk = chunk and through.feed(chunk)
+        return chunk
+
+    def flush(self) -> str:
+        rest = ""
+        for through in self._filters:
+            rest = through.feed(rest) + through.flush()
+        return rest
+
+
 def filtered(chunks: Iterable[str], through: Filter) -> Iterator[str]:
     for chunk in chunks:
-        if released := through.feed(chunk):
+        if released := through.feed(_text(chunk)):
             yield released
     if released := through.flush():
         yield released
@@ -124,7 +147,13 @@ def filtered(chunks: Iterable[str], through: Filter) -> Iterator[str]:
 
 async def afiltered(chunks: AsyncIterable[str], through: Filter) -> AsyncIterator[str]:
     async for chunk in chunks:
-        if released := through.feed(chunk):
+        if released := through.feed(_text(chunk)):
             yield released
     if released := through.flush():
         yield released
+
+
+def _text(chunk: object) -> str:
+    if not isinstance(chunk, str):
+        raise UsageError(f"Each piece of a stream must be text, not {type(chunk).__name__}.")
+    return chunk

@@ -17,6 +17,7 @@ from checkrein.core.finding import Finding
 from checkrein.core.graph import UNTRUSTED
 from checkrein.core.values import Unreadable, snapshot
 from checkrein.runtime.history import History
+from checkrein.runtime.reply_stream import reply_filter
 from checkrein.runtime.screening import minted, quarantine_seconds, quarantined
 from checkrein.spec.content import Direction
 
@@ -82,15 +83,22 @@ class RunContent:
 
     def reply(self, text: str) -> str:
         """A model's reply as the user may see it, without images and links that could carry data away."""
-        history = self.history
         text = self.protect(text, "reply")
-        with history.lock:
-            self.pipeline.recorder.sync(history)
-            if UNTRUSTED in history.graph.labels and self.pipeline.enforce:
-                text = without_untraced_links(text, self._link_traces)
+        if self.removes_links():
+            text = without_untraced_links(text, self.link_traces)
         if self.pipeline.boundary.settings.restore_in_reply:
             text = self.restore(text)
         return text
+
+    @overload
+    def reply_stream(self, chunks: Iterable[str]) -> Iterator[str]: ...
+
+    @overload
+    def reply_stream(self, chunks: AsyncIterable[str]) -> AsyncIterator[str]: ...
+
+    def reply_stream(self, chunks: Iterable[str] | AsyncIterable[str]) -> Iterator[str] | AsyncIterator[str]:
+        """`reply` over text that arrives in pieces. Raises Denied before any part of a blocked value."""
+        return _through(chunks, reply_filter(self))
 
     @overload
     def mask_stream(self, chunks: Iterable[str]) -> Iterator[str]: ...
@@ -116,8 +124,15 @@ class RunContent:
 
     def masker(self, plan: Plan) -> Masker:
         boundary, history = self.pipeline.boundary, self.history
+        position = 0
 
         def edit(text: str, findings: list[Finding]) -> str:
+            nonlocal position
+            released = treated(text, findings)
+            position += len(text)
+            return released
+
+        def treated(text: str, findings: list[Finding]) -> str:
             if not findings:
                 return text
             with history.lock:
@@ -125,6 +140,8 @@ class RunContent:
                 minter, done = Minter(history.placeholders), Processed(None)
                 done.value = boundary.edit(text, findings, plan, minter, done)
                 self._keep(minter)
+            if found := done.blocked:
+                done.blocked = found._replace(start=position + found.start, end=position + found.end)
             return str(done.unless_blocked())
 
         reach = max(map(len, self.pipeline.vault_values()), default=0)
@@ -152,11 +169,16 @@ class RunContent:
         if minter.fresh:
             self.pipeline.recorder.add(self.history, *minted(minter))
 
-    def _link_traces(self, url: str) -> bool:
-        history = self.history
-        call = Call("", {}, b"", history.caller.agent, None, history.graph.labels)
-        flow = self.pipeline.tools.describe("").flow
-        return flow.link_traces(call, history.provenance, history.is_public(call.agent), url)
+    def removes_links(self) -> bool:
+        with self.history.lock:
+            self.pipeline.recorder.sync(self.history)
+            return self.pipeline.enforce and UNTRUSTED in self.history.graph.labels
+
+    def link_traces(self, url: str) -> bool:
+        history, flow = self.history, self.pipeline.tools.describe("").flow
+        with history.lock:
+            call = Call("", {}, b"", history.caller.agent, None, history.graph.labels)
+            return flow.link_traces(call, history.provenance, history.is_public(call.agent), url)
 
 
 def _through(
