@@ -1,15 +1,20 @@
-"""Takes one call to a permit, by way of the approver if it asks."""
+"""Takes one call to a permit, by way of its hooks and judges, and of the approver if it asks."""
 
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from checkrein.core.approval import Answer, ApprovalRequest, Approver
+from checkrein.core.call import Call
 from checkrein.core.decision import Decision, Reason
 from checkrein.core.errors import ApprovalRequired, StoreError, UsageError
 from checkrein.runtime.approvals import Unqualified, Waiting
+from checkrein.runtime.deadline import off_loop
+from checkrein.runtime.hook_types import CALL_POINTS
+from checkrein.runtime.hooks import Heard, event_for
 from checkrein.runtime.permit import Permit
-from checkrein.runtime.pipeline import Attempt, Pipeline
+from checkrein.runtime.pipeline import Admitted, Attempt, Pipeline, Unheard
 from checkrein.runtime.reasons import failure
 from checkrein.runtime.waiting import call_async, call_blocking, finish_in_thread
 
@@ -26,8 +31,17 @@ class Admission:
     _waiting: Waiting | None = None
     _questions: int = 0
 
+    def check(self) -> Decision:
+        """A dry run of the steps before the judges."""
+        if self.pipeline.hooks.before_calls and self.pipeline.needs_hooks(self.attempt):
+            self._hear_hooks(dry_run=True)
+        return self.pipeline.dry_run(self.attempt)[1]
+
     def wait(self) -> Permit:
         while not isinstance(step := self._advance(), Permit):
+            if isinstance(step, Unheard):
+                self._hear(step.call)
+                continue
             approver, request = step
             try:
                 self.answer = call_blocking(approver, request)
@@ -40,6 +54,9 @@ class Admission:
 
     async def await_permit(self) -> Permit:
         while not isinstance(step := await asyncio.to_thread(self._advance), Permit):
+            if isinstance(step, Unheard):
+                await off_loop(partial(self._hear, step.call))
+                continue
             approver, request = step
             try:
                 self.answer = await call_async(approver, request)
@@ -50,9 +67,10 @@ class Admission:
                 raise
         return step
 
-    def _advance(self) -> Permit | tuple[Approver, ApprovalRequest]:
-        """The permit, or the next question for the approver. Raises Denied or ApprovalRequired."""
-        step = self._resume(self._waiting) if self._waiting else self._admit()
+    def _advance(self) -> Permit | Unheard | tuple[Approver, ApprovalRequest]:
+        """The permit, or who is to be consulted next. Raises Denied or ApprovalRequired."""
+        waiting, self._waiting = self._waiting, None
+        step = self._resume(waiting) if waiting else self._admit()
         if not isinstance(step, Waiting):
             return step
         self._waiting, self._questions = step, self._questions + 1
@@ -60,14 +78,39 @@ class Admission:
             raise ApprovalRequired(step.request.decision, step.request.id)
         return self.approver, step.request
 
-    def _admit(self) -> Permit | Waiting:
+    def _admit(self) -> Permit | Waiting | Unheard:
         attempt = self.attempt
         step = self.pipeline.admit(attempt)
         return (
-            step if isinstance(step, Waiting) else Permit(self.pipeline, attempt.history, step, attempt.args)
+            Permit(self.pipeline, attempt.history, step, attempt.args) if isinstance(step, Admitted) else step
         )
 
-    def _resume(self, waiting: Waiting) -> Permit | Waiting:
+    def _hear(self, checked: Call | None) -> None:
+        if checked is None:
+            self._hear_hooks(dry_run=False)
+        else:
+            self._consult("judge", checked, dry_run=False)
+            self.attempt.judged = checked.encoded
+
+    def _hear_hooks(self, *, dry_run: bool) -> None:
+        attempt = self.attempt
+        call, decision = self.pipeline.dry_run(attempt, manifest_only=True)
+        if decision.objections:
+            attempt.heard = Heard(list(decision.reasons))
+            return
+        rewrite = self._consult("hook", call, dry_run=dry_run).rewrite
+        if self.pipeline.enforce:  # the copy that the hooks saw, whatever its caller has done since
+            attempt.args = rewrite.value if rewrite else call.args
+
+    def _consult(self, kind: str, call: Call, *, dry_run: bool) -> Heard:
+        attempt, hooks = self.attempt, self.pipeline.hooks
+        event = event_for("pre_tool", attempt.history, call.args, call.agent, tool=call.tool, dry_run=dry_run)
+        heard, consulted = attempt.heard or Heard(), hooks.matching(kind, CALL_POINTS, call.tool)
+        hooks.hear(consulted, attempt.history, event, heard, final=attempt.rewritten)
+        attempt.heard = heard
+        return heard
+
+    def _resume(self, waiting: Waiting) -> Permit | Waiting | Unheard:
         history, call, request = self.attempt.history, waiting.call, waiting.request
         answer = Answer(approved=self.answer) if isinstance(self.answer, bool) else self.answer
         try:

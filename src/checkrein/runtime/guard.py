@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from os import PathLike
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast, overload
 
 from checkrein.confine.connect import Resolver, system_resolver
 from checkrein.content.boundary import Boundary
@@ -22,6 +22,8 @@ from checkrein.runtime.approvals import Approvals
 from checkrein.runtime.bounds import Bounds
 from checkrein.runtime.decorator import Declared
 from checkrein.runtime.history import Setting
+from checkrein.runtime.hook import Hook, globs
+from checkrein.runtime.hook_types import Point
 from checkrein.runtime.journal import Journal
 from checkrein.runtime.opening import Opener
 from checkrein.runtime.pipeline import Pipeline
@@ -136,6 +138,38 @@ class Guard:
 
         return decorate if function is None else decorate(function)
 
+    def hook(
+        self, point: Point, *, tools: str | Iterable[str] | None = None, timeout: float | None = None
+    ) -> Callable[[F], F]:
+        """Have a function, sync or async, answer each HookEvent at `point` with None, a Rewrite or an Objection.
+
+        `tools` are names or globs. If it raises, takes too long or returns anything else, that denies.
+        """
+        if not isinstance(point, str):
+            raise UsageError('Name the point, as in `@guard.hook("pre_tool")`.')
+        seconds = self.spec.settings.hooks.timeout_seconds if timeout is None else timeout
+        names = globs(tools)
+
+        def decorate(function: F) -> F:
+            self._add_hook(Hook("hook", function, point, names, seconds))
+            return function
+
+        return decorate
+
+    def judge(
+        self,
+        judge: F,
+        *,
+        on: Point = "pre_tool",
+        tools: str | Iterable[str] | None = None,
+        deadline: float | None = None,
+        action: Literal["deny", "ask"] = "deny",
+    ) -> F:
+        """Add a function or a ModelJudge that sees masked events. Its Objection leads to `action`."""
+        seconds = self.spec.settings.hooks.judge_deadline_seconds if deadline is None else deadline
+        self._add_hook(Hook("judge", judge, on, globs(tools), seconds, action))
+        return judge
+
     def run(
         self,
         prompt: Any = None,
@@ -212,11 +246,16 @@ class Guard:
         self._declared_by[name] = owner
         return Declared(name, function, signature, self._pipeline)
 
+    def _add_hook(self, hook: Hook) -> None:
+        self._pipeline.hooks.add(hook)
+        self._names_checked = False
+
     def _check_names(self) -> None:
         """Decorators add tools after the load, so the names of tools are checked at the first run."""
         if not self._names_checked:
             if self._pipeline.enforce:
                 self.spec.require_tools(self._tools)
+                self._pipeline.hooks.require_tools(self._tools)
             if self.policy:
                 self.policy.require_tools(self._tools)
             self._names_checked = True

@@ -68,7 +68,7 @@ def handle(run: "Run", permit: Permit, handler: Handler) -> Any:
 
 async def ahandle(run: "Run", permit: Permit, handler: Handler) -> Any:
     if replay := permit.admitted.replay:
-        return await finish_in_thread(permit.finish, replay[0])
+        return await permit.afinish(replay[0])
     token = CURRENT.set(Frame(run, permit, CURRENT.get()))
     try:
         handler = _unguarded(run, permit, handler)
@@ -81,7 +81,7 @@ async def ahandle(run: "Run", permit: Permit, handler: Handler) -> Any:
         raise
     finally:
         CURRENT.reset(token)
-    return await finish_in_thread(permit.finish, result)
+    return await permit.afinish(result)
 
 
 def _execution(

@@ -1,6 +1,7 @@
 """The second half of a call, for frameworks that run the tool themselves."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import orjson
@@ -8,9 +9,11 @@ import orjson
 from checkrein.core.decision import Decision
 from checkrein.core.errors import UsageError
 from checkrein.core.values import Unreadable
+from checkrein.runtime.deadline import off_loop
 from checkrein.runtime.history import History
 from checkrein.runtime.pipeline import Admitted, Pipeline
 from checkrein.runtime.release import Release
+from checkrein.runtime.waiting import finish_in_thread
 
 T = TypeVar("T")
 
@@ -50,6 +53,12 @@ class Permit:
     def finish(self, result: T) -> T:
         """Record the result and return what may be released of it."""
         return cast(T, self._settle(result, None))
+
+    async def afinish(self, result: T) -> T:
+        """`finish`, without blocking the event loop. The result is recorded even if the caller is cancelled."""
+        if self._pipeline.hooks.after_calls:
+            return await off_loop(partial(self.finish, result))
+        return cast(T, await finish_in_thread(self.finish, result))
 
     def fail(self, error: BaseException | str) -> None:
         """Record that the tool failed. What the error says counts as read."""

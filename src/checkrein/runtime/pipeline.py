@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from checkrein.controls.step import Controls
 from checkrein.core.approval import Answer, ApprovalRequest
@@ -15,6 +15,8 @@ from checkrein.core.values import copy_arguments
 from checkrein.runtime.approvals import Answered, Approvals, Edited, Waiting
 from checkrein.runtime.entry import Entry
 from checkrein.runtime.history import History
+from checkrein.runtime.hook_types import CALL_POINTS
+from checkrein.runtime.hooks import Heard, Hooks
 from checkrein.runtime.journal import Journal
 from checkrein.runtime.reasons import (
     DUPLICATE,
@@ -49,6 +51,18 @@ class Attempt:
     takes_replay: bool = False
     sandboxed: bool = False
     original: str | None = None  # stands for the arguments that an approver edited into these
+    heard: Heard | None = None  # what hooks and judges have said of these arguments
+    judged: bytes | None = None  # the final arguments, once the judges have seen them
+    rewritten: bool = False  # these arguments are from a request for approval, so hooks have had their turn
+
+    def with_heard(self, decision: Decision) -> Decision:
+        return self.heard.added_to(decision) if self.heard else decision
+
+
+class Unheard(NamedTuple):
+    """The hooks must be consulted first or, given the checked `call`, the judges. Both run outside the lock."""
+
+    call: Call | None = None
 
 
 @dataclass(slots=True)
@@ -81,9 +95,17 @@ class Pipeline:
         self.enforce, self.boundary, self.vault_values = enforce, tools.boundary, vault_values
         self.announce: Callable[[ApprovalRequest], None] = lambda request: None
         self.journal, self._unattended, self.upkeep = journal, unattended, upkeep
+        self.hooks = Hooks(tools, journal, enforce=enforce)
 
     def decide(
-        self, history: History, name: str, args: object, ids: Iterable[int] | None, agent: str | None
+        self,
+        history: History,
+        name: str,
+        args: object,
+        ids: Iterable[int] | None,
+        agent: str | None,
+        *,
+        manifest_only: bool = False,
     ) -> tuple[Call, Decision]:
         """Run the checks on a private copy of the arguments. The caller holds the run's lock."""
         graph = history.graph
@@ -94,11 +116,11 @@ class Pipeline:
             tool = self.tools.get(name)
             if tool is None or history.closed:
                 return call, Decision.of([RUN_CLOSED if history.closed else UNKNOWN_TOOL])
-            for gate in tool.gates:
+            for gate in tool.manifest_gates if manifest_only else tool.gates:
                 if reasons := gate(call, history):
                     return call, Decision.of(reasons)
             found: Sequence[Reason] = ()
-            for check in tool.checks:
+            for check in () if manifest_only else tool.checks:
                 if reasons := check(call, history):
                     found = [*found, *reasons]
             return call, Decision.of(found) if found else ALLOWED
@@ -131,9 +153,25 @@ class Pipeline:
             return Decision.of([failure(error)])
         return None
 
-    def admit(self, attempt: Attempt) -> Admitted | Waiting:
+    def dry_run(self, attempt: Attempt, *, manifest_only: bool = False) -> tuple[Call, Decision]:
+        """Decide, and neither reserve nor record."""
+        history = attempt.history
+        with history.lock:
+            unreachable = self.catch_up(history) if history.stored else None
+            ids = None if unreachable else attempt.inputs
+            call, decision = self.decide(
+                history, attempt.name, attempt.args, ids, attempt.agent, manifest_only=manifest_only
+            )
+        return call, attempt.with_heard(unreachable or decision)
+
+    def needs_hooks(self, attempt: Attempt) -> bool:
+        return attempt.heard is None and bool(self.hooks.matching("hook", CALL_POINTS, str(attempt.name)))
+
+    def admit(self, attempt: Attempt) -> Admitted | Waiting | Unheard:
         """Decide, settle any approval, reserve and commit the record, all in one step of the run. Raises Denied."""
         history = attempt.history
+        if self.hooks.before_calls and self.needs_hooks(attempt):
+            return Unheard()
         self.upkeep.nudge()
         with history.lock:
             unreachable = self.catch_up(history) if history.stored else None
@@ -141,7 +179,7 @@ class Pipeline:
                 history, attempt.name, attempt.args, None if unreachable else attempt.inputs, attempt.agent
             )
             try:
-                step = self._admit(attempt, call, unreachable or decision)
+                step = self._admit(attempt, call, attempt.with_heard(unreachable or decision))
             except Exception as error:  # noqa: BLE001 - whatever fails, the call is denied
                 history.unreported = None
                 if self.enforce:
@@ -153,8 +191,10 @@ class Pipeline:
                 self.announce(step.request)
             if isinstance(step, Edited):
                 attempt.args, attempt.original = step
+                attempt.heard = attempt.judged = None
                 return self.admit(attempt)
             if isinstance(step, Denied):
+                step.note = step.note or (attempt.heard.note if attempt.heard else "")
                 raise step
             return step
 
@@ -175,7 +215,7 @@ class Pipeline:
 
     def _admit(
         self, attempt: Attempt, call: Call, decision: Decision
-    ) -> Admitted | Waiting | Edited | Denied:
+    ) -> Admitted | Waiting | Unheard | Edited | Denied:
         history = attempt.history
         if decision.verdict is not Verdict.DENY and (
             stop := self.controls.stopped(call.tool, call.agent, history.caller.tenant)
@@ -189,6 +229,13 @@ class Pipeline:
             decision = Decision.of([UNSANDBOXED])
         if self.enforce and decision.verdict is Verdict.DENY:
             return self.refusal(history, call, decision)
+        if (
+            self.hooks.before_calls
+            and decision.verdict is not Verdict.DENY
+            and attempt.judged != call.encoded
+            and self.hooks.matching("judge", CALL_POINTS, call.tool)
+        ):
+            return Unheard(call)
         settled = not self.enforce or (decision.verdict is Verdict.ALLOW and not history.asked)
         if settled and history.stored is None and self.tools.describe(call.tool).controls is None:
             return self._start(history, call, decision)
@@ -217,6 +264,7 @@ class Pipeline:
         history, tool = attempt.history, self.tools.describe(call.tool)
         if changed:
             call, decision = self.decide(history, call.tool, call.args, attempt.inputs, call.agent)
+            decision = attempt.with_heard(decision)
         controls, replay = tool.controls if decision.verdict is not Verdict.DENY else None, None
         if controls:
             review = controls.review(session, history.claim(call.agent), call)
@@ -264,6 +312,11 @@ class Pipeline:
         if isinstance(step, Waiting):
             history.asked = True
             self.journal.decision(history, call, decision, wait=True, approval=step.request.id)
+        elif isinstance(step, Edited) and self.hooks.before_calls:
+            from checkrein.store.approvals import by_call
+
+            # A fresh edit uses its request up. One that is left was made later, for arguments already rewritten.
+            attempt.rewritten = by_call(session, step.original, history.setting.clock()) is not None
         elif isinstance(step, Answered) and not step.answer.approved:
             return self.rejection(history, call, *step, wait=True)
         return step

@@ -59,7 +59,7 @@ def failure(error: Exception) -> Reason:
 
 def withheld(fault: Exception | None, *, failed: bool) -> Denied:
     if isinstance(fault, Denied):
-        return Denied(fault.decision, "The call itself succeeded.")
+        return Denied(fault.decision, f"The call itself succeeded. {fault.note}".rstrip())
     if isinstance(fault, StoreError):
         cause = f"could not be stored. {str(fault).rstrip('.')}"
     else:

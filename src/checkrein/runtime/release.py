@@ -12,6 +12,8 @@ from checkrein.core.values import snapshot
 from checkrein.flow.lines import may_reach_network
 from checkrein.runtime.entry import Entry
 from checkrein.runtime.history import History
+from checkrein.runtime.hook_types import Rewrite
+from checkrein.runtime.hooks import event_for
 from checkrein.runtime.pipeline import Admitted, Pipeline
 from checkrein.runtime.reasons import withheld
 from checkrein.runtime.screening import barred, labels_for, minted, quarantine_seconds, quarantined
@@ -35,9 +37,24 @@ class Release:
     error: BaseException | None = field(repr=False)
     fault: Exception | None = None
     done: Processed | None = None
+    rewrite: Rewrite | None = None
 
     def run(self) -> Any:
         """What may be released of the result. Raises Denied to withhold it."""
+        try:
+            if self.pipeline.hooks.after_calls and self.error is None:
+                self._hear_hooks()
+        except Exception as fault:  # noqa: BLE001 - an objection, or a result that cannot be read, withholds it
+            self.fault = fault
+        return self._release()
+
+    def _hear_hooks(self) -> None:
+        pipeline, call = self.pipeline, self.admitted.call
+        said = snapshot(self.result, pipeline.boundary.settings.max_result_bytes)
+        event = event_for("post_tool", self.history, said, call.agent, tool=str(call.tool), args=call.args)
+        self.rewrite = pipeline.hooks.review(self.history, event, call)
+
+    def _release(self) -> Any:
         history, recorded = self.history, False
         with history.lock:
             entries = self.entries(released=self.pipeline.enforce and self.error is None)
@@ -78,11 +95,16 @@ class Release:
         reads = released and tool.manifest.effect == "read"
         minter = Minter(history.placeholders, tool.prepare.source(call.args) if reads else None)
         try:
-            entry.content = snapshot(said, pipeline.boundary.settings.max_result_bytes)
+            limit = pipeline.boundary.settings.max_result_bytes
+            entry.content = content = snapshot(said, limit)
+            if self.fault and pipeline.enforce:
+                return [entry]
+            if self.rewrite:
+                said, content = self.rewrite.value, snapshot(self.rewrite.value, limit)
+                if content != entry.content:
+                    minter.spoil()
             plan = tool.plans[UNTRUSTED in labels, pipeline.is_unattended(history, call.agent)]
-            self.done = done = pipeline.boundary.process(
-                said, plan, minter if released else None, entry.content
-            )
+            self.done = done = pipeline.boundary.process(said, plan, minter if released else None, content)
             if done.findings:
                 entry.labels = labels | labels_for(done, plan, released=released)
                 done.unless_blocked()

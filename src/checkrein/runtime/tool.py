@@ -61,7 +61,8 @@ class Tool:
             for unattended in (False, True)
         }
         self._spec = spec
-        self.gates = tuple(self._gates())
+        self.manifest_gates = tuple(self._manifest_gates())
+        self.gates = (*self.manifest_gates, *self._argument_gates())
         self.checks = tuple(self._checks())
 
     def origins(self, call: Call, history: History) -> tuple[Origin, ...]:
@@ -69,7 +70,7 @@ class Tool:
             call, history.provenance, history.is_public(call.agent), self._trust(call, history)
         )
 
-    def _gates(self) -> Iterator[Step]:
+    def _manifest_gates(self) -> Iterator[Step]:
         name, manifest, spec = self.name, self.manifest, self._spec
         if reasons := tuple(unusable(name, manifest, self.digest, spec)):
             yield _always(reasons)
@@ -81,6 +82,9 @@ class Tool:
         if manifest.data_class in spec.settings.content.access:
             labels = [manifest.data_class]
             yield lambda call, history: list(barred(spec, labels, "tenant", history.caller.tenant))
+
+    def _argument_gates(self) -> Iterator[Step]:
+        name, manifest, spec = self.name, self.manifest, self._spec
         yield lambda call, history: self.prepare.apply(call, history.placeholders)
         if manifest.args_schema:
             yield SchemaStep(manifest.args_schema, spec.locate("tools", name, "schema")).check

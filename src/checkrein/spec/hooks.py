@@ -1,7 +1,16 @@
 """How long hooks and judges may take."""
 
-from checkrein.spec.section import Section
+from typing import Annotated
+
+from pydantic import Field
+
+from checkrein.spec.section import Section, Tighter
+
+LONGEST_SECONDS = 600
 
 
 class Hooks(Section):
-    pass
+    """For a hook without its own `timeout`, and a judge without its own `deadline`."""
+
+    timeout_seconds: Annotated[float, Field(gt=0, le=LONGEST_SECONDS), Tighter.LOWER] = 5
+    judge_deadline_seconds: Annotated[float, Field(gt=0, le=LONGEST_SECONDS), Tighter.LOWER] = 30
