@@ -4,3 +4,5 @@ approvals:
   second_person: true
 require:
   tenant: true
+answers:
+  require: citations
