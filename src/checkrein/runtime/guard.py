@@ -15,7 +15,7 @@ from checkrein.content.wrapping import instruction
 from checkrein.controls.step import Controls
 from checkrein.core.approval import Approver
 from checkrein.core.caller import Caller
-from checkrein.core.errors import SpecError
+from checkrein.core.errors import SpecError, UsageError
 from checkrein.core.finding import Category, Finding, Sensitivity
 from checkrein.policy.custom import Custom, Customs
 from checkrein.runtime.approvals import Approvals
