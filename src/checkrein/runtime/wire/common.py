@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from checkrein.runtime.wire import strings
 from checkrein.runtime.wire.items import Attached, Definition, Item, Message, Result, Role, Said, WireError
 
 _ROLES: dict[str, Role] = {
@@ -11,7 +12,7 @@ _ROLES: dict[str, Role] = {
     "system": "system",
     "developer": "system",
 }
-_TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
+TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 
 
 def role_of(message: Message) -> Role:
@@ -60,6 +61,10 @@ def blocks_of(content: object) -> list[Any]:
     raise WireError("`content` must be text or a list of blocks.")
 
 
+def is_blocks(content: object) -> bool:
+    return isinstance(content, list) and all(map(type_of, content))
+
+
 def said(role: Role, content: object) -> Iterator[Item]:
     """The text of a message as one turn, after whatever was attached to it."""
     texts, attachments = _split(blocks_of(content))
@@ -72,14 +77,13 @@ def returned(
     id: str | None, content: Any, *, tool: str | None = None, failed: bool = False
 ) -> Iterator[Item]:
     """A result. Text blocks are unwrapped; data that an application saved as it was stays as it is."""
-    is_blocks = isinstance(content, list) and all(map(type_of, content))
-    texts, attachments = _split(content if is_blocks else [])
+    texts, attachments = _split(content if is_blocks(content) else [])
     yield Result(id, "\n".join(texts) if texts else content, tool, failed)
     yield from attachments
 
 
 def attached(block: object) -> Attached:
-    return Attached(type_of(block) or "untyped", "\n".join(_readable(block)))
+    return Attached(type_of(block) or "untyped", "\n".join(strings.readable(block)))
 
 
 def defined(holder: Message, schema_key: str) -> Definition:
@@ -94,23 +98,10 @@ def defined(holder: Message, schema_key: str) -> Definition:
 def _split(blocks: list[Any]) -> tuple[list[str], list[Attached]]:
     texts, attachments = [], []
     for block in blocks:
-        key = _TEXT_KEYS.get(type_of(block) or "")
+        key = TEXT_KEYS.get(type_of(block) or "")
         text = block.get(key) if key else block
         if isinstance(text, str):
             texts.append(text)
         else:
             attachments.append(attached(block))
     return texts, attachments
-
-
-def _readable(block: object) -> Iterator[str]:
-    """Every string in a block, except encoded bytes."""
-    waiting = [block]
-    while waiting:
-        match waiting.pop():
-            case str(text) if not (text.startswith("data:") and ";base64," in text[:200]):
-                yield text
-            case dict(fields) if fields.get("type") != "base64":
-                waiting.extend(reversed(fields.values()))
-            case list(values):
-                waiting.extend(reversed(values))

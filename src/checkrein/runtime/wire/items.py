@@ -1,12 +1,14 @@
 """What a message holds, whichever provider's format it came in."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from checkrein.core.errors import UsageError
 
 Message = Mapping[str, Any]
+Json = dict[str, Any]
+Finish = Literal["stop", "length", "filtered", "cut"]
 Role = Literal["user", "assistant", "system"]
 
 
@@ -59,3 +61,55 @@ class Definition:
 
 
 Item = Said | Attached | Call | Result
+Edit = Callable[[Item, Any], Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Tokens that one request was billed for, cached and reasoning tokens included."""
+
+    input_tokens: int
+    output_tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One request. `instruction` joins the cacheable prefix; `volatile` follows the conversation."""
+
+    model: str
+    messages: list[Json] = field(repr=False)
+    instruction: str = field(default="", repr=False)
+    volatile: str = field(default="", repr=False)
+    tools: Sequence[Definition] = ()
+    schema: Json | None = None
+    max_tokens: int | None = None
+    stream: bool = False
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """One answer of the model. `messages` is what to append to the conversation.
+
+    A "cut" turn ended without the provider's end marker, so its usage is unknown.
+    """
+
+    text: str = field(repr=False)
+    calls: list[Call]
+    attached: list[Attached]
+    messages: list[Json] = field(repr=False)
+    usage: Usage | None
+    finish: Finish
+
+
+class Collector(Protocol):
+    """Builds a turn from the events of a stream."""
+
+    @property
+    def usage(self) -> Usage | None:
+        """What the provider has reported so far."""
+
+    def feed(self, event: Json) -> str:
+        """Take one event, and return the reply text that it adds."""
+
+    def turn(self) -> Turn: ...
