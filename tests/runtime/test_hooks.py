@@ -82,11 +82,12 @@ def test_the_checks_see_rewritten_arguments(guard, call, handler, codes):
     assert codes(asked.value.decision) == ["flow.untraced_target"]
 
 
-def test_a_dry_run_hears_hooks_and_no_judge(guard, codes):
+def test_a_dry_run_hears_hooks_and_no_judge(guard, handler, codes, trail):
+    guard.run("go").call("read", {}, handler)
     guard.hook("pre_tool")(lambda event: Objection(ask=True) if event.dry_run else None)
     guard.judge(raises)
     assert codes(guard.run("go").check("read", {})) == ["hook.objected"]
-    assert records(guard) == []
+    assert trail(guard) == ["allow", "ok"]
 
 
 def test_a_hook_is_not_shown_an_unknown_tool(guard, handler, codes):
