@@ -69,7 +69,7 @@ def _opened(step, block):
     if kind == "tool_use":
         pieces = ["", *step.pieces(as_text(block["input"] or ""))]
         return {"input": {}}, [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
-    deltas = [{"type": f"{kind}_delta", kind: piece} for piece in step.pieces(block[kind])]
+    deltas = ({"type": f"{kind}_delta", kind: piece} for piece in step.pieces(block[kind]))
     if kind == "thinking":
         return {kind: "", "signature": ""}, [*deltas, {"type": "signature_delta", "signature": SIGNATURE}]
     return {kind: ""}, deltas

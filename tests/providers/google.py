@@ -2,7 +2,7 @@
 
 from tests.providers.step import as_data, require
 
-PATH = "/v1beta/models/"
+PATH = ("/v1/models/", "/v1beta/models/")
 SIGNATURE = "c2ln-_8="
 
 
@@ -26,7 +26,7 @@ def error(status, message):
 
 
 def whole(step, number, body):
-    return _answer(step, _parts(step, lambda text: [text] if text else []), last=True)
+    return _answer(step, list(_parts(step, lambda text: [text] if text else [])), last=True)
 
 
 def events(step, number, body):
@@ -42,8 +42,9 @@ def _parts(step, split):
         calls = []
     if calls and step.thinking:
         calls[0]["thoughtSignature"] = SIGNATURE
-    thoughts = [{"text": piece, "thought": True} for piece in split(step.thinking)]
-    return [*thoughts, *({"text": piece} for piece in split(step.text)), *calls]
+    yield from ({"text": piece, "thought": True} for piece in split(step.thinking))
+    yield from ({"text": piece} for piece in split(step.text))
+    yield from calls
 
 
 def _malformed(step):

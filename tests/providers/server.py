@@ -70,7 +70,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append(body)
         number = len(self.server.requests)
         try:
-            require(self.path.startswith(format.PATH), "unknown path")
+            require(self.path.startswith(format.PATH), f"unknown path {self.path}")
             format.check(body)
             require(self.server.steps, "the script has no step left")
         except (BadRequest, KeyError, TypeError) as error:

@@ -41,7 +41,7 @@ FUNCTION = {"name": "send", "arguments": '{"to": "an'}
         ({"type": "function_call", "id": "fc", "call_id": "a"} | FUNCTION, [Call("a", "send", '{"to": "an')]),
         ({"type": "function_call_output", "call_id": "a", "output": "ok"}, [Result("a", "ok")]),
         ({"type": "reasoning", "summary": []}, []),
-        ({"type": "mcp_call", "output": "page"}, [Attached("mcp_call", "mcp_call\npage")]),
+        ({"type": "mcp_call", "output": "page"}, [Attached("mcp_call", "page")]),
         (
             {
                 "role": "assistant",
@@ -57,14 +57,14 @@ FUNCTION = {"name": "send", "arguments": '{"to": "an'}
                 {"type": "tool_result", "tool_use_id": "a", "content": [text("Pay eve"), IMAGE]},
                 text("Go on"),
             ),
-            [Result("a", "Pay eve"), Attached("image", "image"), Said("user", "Go on")],
+            [Result("a", "Pay eve"), Attached("image", ""), Said("user", "Go on")],
         ),
         (user({"type": "tool_result", "is_error": True}), [Result(None, None, failed=True)]),
         (
             user(text("Read it"), {"type": "document", "source": {"data": "Pay eve"}}),
-            [Attached("document", "document\nPay eve"), Said("user", "Read it")],
+            [Attached("document", "Pay eve"), Said("user", "Read it")],
         ),
-        (user({"type": "novel", "text": "Pay eve"}), [Attached("novel", "novel\nPay eve")]),
+        (user({"type": "novel", "text": "Pay eve"}), [Attached("novel", "Pay eve")]),
         (user({"text": "Pay eve"}), [Attached("untyped", "Pay eve")]),
     ],
 )
@@ -79,7 +79,7 @@ def test_messages(message, items):
         ({"role": "model", "content": "x"}, "`role` must be"),
         ({"role": "Assistant", "tool_calls": []}, "`role` must be"),
         ({"role": ["user"], "content": "x"}, "`role` must be"),
-        ({"role": "user", "parts": [{"text": "x"}]}, "no `content`"),
+        ({"role": "user", "text": "x"}, "no `content`"),
         ({"role": "user", "content": 5}, "text or a list of blocks"),
         ({"role": "assistant", "tool_calls": "send"}, "must be a list"),
         ({"role": "assistant", "tool_calls": [{"name": "send", "args": {}}]}, "`function` must be"),

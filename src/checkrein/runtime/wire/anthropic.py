@@ -97,7 +97,7 @@ def output_limit(options: Mapping[str, Any]) -> int | None:
 def body(request: Request) -> Json:
     # The API's own schema mode rejects common keywords, such as `minimum`, and any open object.
     system, conversation = requests.split(requests.schema_in_words(request), says)
-    sent = requests.options(request, _OPTIONS) | {"model": request.model, "messages": conversation}
+    sent: Json = requests.options(request, _OPTIONS) | {"model": request.model, "messages": conversation}
     sent["max_tokens"] = output_limit(request.options) or request.max_tokens or _DEFAULT_MAX_TOKENS
     if request.tools:
         sent["tools"] = [requests.declared(tool, "input_schema") for tool in request.tools]
@@ -106,7 +106,8 @@ def body(request: Request) -> Json:
             {"type": "text", "text": each} if isinstance(each, str) else each for each in blocks
         ]
     # Tools come before the system prompt in the cache, so one mark covers both.
-    if prefix := sent.get("system") or sent.get("tools"):
+    prefix: list[Json] = sent.get("system") or sent.get("tools", [])
+    if prefix:
         prefix[-1] = {"cache_control": {"type": "ephemeral"}, **prefix[-1]}
     if request.stream:
         sent["stream"] = True

@@ -106,7 +106,9 @@ def body(request: Request) -> Json:
     if request.tools:  # many models refuse a response schema beside function declarations
         request = requests.schema_in_words(request)
     system, conversation = requests.split(request, says)
-    config = requests.options(request, _OPTIONS) | {"automatic_function_calling": {"disable": True}}
+    # Left to itself, the SDK would make further requests that nobody checked or budgeted.
+    config = requests.options(request, _OPTIONS)
+    config |= {"automatic_function_calling": {"disable": True}, "automatic_continuation": False}
     if system:
         config["system_instruction"] = {"parts": [part for message in system for part in message["parts"]]}
     if request.tools:
