@@ -93,7 +93,7 @@ class _Sdk:
             async for event in events:
                 yield _json(event)
         finally:
-            await (events.aclose() if self.dialect.name == "google" else events.close())
+            await (_interrupt(events) if self.dialect.name == "google" else events.close())
 
     def _require_sync(self) -> None:
         if self.is_async:
@@ -106,6 +106,18 @@ class _Sdk:
         host = urlsplit(str(settings.base_url)).hostname or ""
         if not _is_loopback(host):
             raise UsageError(f"Test mode refuses to call {host}. Use a scripted model or a loopback server.")
+
+
+async def _interrupt(events: AsyncGenerator[object, None]) -> None:
+    """Close Google's stream. Its `aclose` leaves the response open, but a cancelled read closes it."""
+
+    async def read() -> None:
+        async for _ in events:
+            pass
+
+    reading = asyncio.create_task(read())
+    asyncio.get_running_loop().call_soon(reading.cancel)
+    await asyncio.gather(reading, return_exceptions=True)
 
 
 def _json(answer: object) -> Json:
