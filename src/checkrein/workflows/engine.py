@@ -1,0 +1,159 @@
+"""Sets DBOS up beside the guard's store, and reads and writes what it keeps.
+
+Below a workflow `w`, its children have the ids `w/child-N`, and the inputs that it is given `w/input-N`.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context, copy_context
+from typing import Any
+
+import dbos._dbos
+from dbos import DBOS, DBOSConfig, SetWorkflowID, WorkflowStatus
+from sqlalchemy import create_engine
+
+from checkrein.core.errors import UsageError
+from checkrein.runtime.guard import Guard
+from checkrein.runtime.run import Run
+from checkrein.store import Store
+from checkrein.workflows.errors import Outcome
+from checkrein.workflows.sealing import Parcel, Sealer, forbid_pickle, pack, unpack
+
+Body = Callable[[Parcel], Parcel]
+
+DATABASE_FILE = "workflows.db"
+_ANSWER = "checkrein.input"
+_ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
+
+
+class Engine:
+    def __init__(self, guard: Guard, version: str, executor: str) -> None:
+        self.guard, self.settings = guard, guard.spec.settings.workflows
+        self._version, self._executor = version, executor
+        self.closing = threading.Event()
+        self.bodies: dict[str, Body] = {}  # filled while it is launched
+
+    def launch(self, bodies: Mapping[str, Body]) -> None:
+        if dbos._dbos._dbos_global_instance is not None:
+            raise UsageError("DBOS is already set up in this process, and would ignore our settings.")
+        if os.environ.get("DBOS__CLOUD") == "true":
+            raise UsageError("Unset DBOS__CLOUD: it redirects the database and turns telemetry on.")
+        forbid_pickle()
+        sealer = Sealer(self.guard.store.read(lambda session: session.keys))
+        DBOS(
+            config={
+                "name": "checkrein",
+                "application_version": self._version,
+                "executor_id": self._executor,
+                "serializer": sealer,
+                "enable_otlp": False,
+                "use_listen_notify": False,
+                "log_level": "WARNING",
+                **_database(self.guard.store),
+            }
+        )
+        self.closing = threading.Event()
+        named = {**bodies, _ANSWER: _answer}
+        self.bodies = {name: DBOS.workflow(name=name)(body) for name, body in named.items()}
+        try:
+            DBOS.launch()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if self.bodies:
+            self.closing.set()
+            DBOS.destroy(destroy_registry=True)
+            self.bodies = {}
+
+    def start(self, name: str, id: str, value: Any) -> None:
+        """If the id is taken, nothing new starts."""
+        with SetWorkflowID(id):
+            DBOS.start_workflow(self.bodies[name], pack(value, id))
+
+    def answer(self, slot: str, outcome: Outcome) -> Outcome:
+        """Offer an input. A workflow id is taken once, so the first offer stands, and is returned."""
+        Context().run(self.start, _ANSWER, slot, outcome)
+        first: Outcome = self.given(self.status(slot))
+        return first
+
+    def find(self, id: str) -> WorkflowStatus | None:
+        if not self.bodies:
+            raise UsageError("Call `launch()` first, or use `with workflows:`.")
+        return Context().run(DBOS.get_workflow_status, id)
+
+    def status(self, id: str) -> WorkflowStatus:
+        if (status := self.find(id)) is None:
+            raise UsageError("No workflow has this id. It may have been purged.")
+        return status
+
+    def given(self, status: WorkflowStatus) -> Any:
+        """What a workflow was started with."""
+        return unpack(status.input["args"][0] if isinstance(status.input, dict) else None, status.workflow_id)
+
+    def outcome(self, status: WorkflowStatus) -> Outcome | None:
+        """None until it ends."""
+        if status.status == "SUCCESS":
+            outcome: Outcome = unpack(status.output, f"{status.workflow_id}#outcome")
+            return outcome
+        return (
+            {"error": status.status, "detail": str(status.error or "")} if status.status in _ENDED else None
+        )
+
+    def open_run(self, lineage: list[dict[str, Any]], **more: Any) -> Run:
+        """`lineage` has the options of each run, from the outermost workflow's to this one's."""
+        parent = self.open_run(lineage[:-1]) if lineage[1:] else None
+        return self.guard.run(**lineage[-1], **more, parent=parent)
+
+    def note(self, id: str, key: str) -> Any:
+        parcel = Context().run(DBOS.get_event, id, key, 0)
+        return None if parcel is None else unpack(parcel, f"{id}#{key}")
+
+    def family(self, id: str) -> list[str]:
+        """The ids of a workflow and of all below it."""
+        below = DBOS.list_workflows(workflow_id_prefix=f"{id}/", load_input=False, load_output=False)
+        # SQLite's LIKE ignores case.
+        return [id, *(each.workflow_id for each in below if each.workflow_id.startswith(f"{id}/"))]
+
+    def purge(self, id: str) -> None:
+        DBOS.delete_workflows(self.family(id))
+
+    def sweep(self) -> None:
+        """Purge the workflows that ended more than `keep_seconds` ago."""
+        before = (time.time() - self.settings.keep_seconds) * 1000
+        for each in DBOS.list_workflows(status=_ENDED, load_input=False, load_output=False):
+            if "/" not in each.workflow_id and (each.completed_at or each.updated_at or 0) < before:
+                self.purge(each.workflow_id)
+
+
+def note_writer(id: str, key: str) -> Callable[[Any], None]:
+    """Made inside a step, it commits a note at once, from any thread or event loop."""
+    context = copy_context()
+
+    def write(value: Any) -> None:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(context.copy().run, DBOS.set_event, key, pack(value, f"{id}#{key}")).result()
+
+    return write
+
+
+def _answer(parcel: Parcel) -> Parcel:
+    """Its stored input is all that matters."""
+    return pack(None, parcel.place)
+
+
+def _database(store: Store) -> DBOSConfig:
+    if folder := getattr(store.backend, "folder", None):
+        (folder / DATABASE_FILE).touch(mode=0o600)
+        return {"system_database_url": f"sqlite:///{folder / DATABASE_FILE}"}
+    import psycopg
+
+    options = store.backend._options  # type: ignore[attr-defined]
+    engine = create_engine(
+        "postgresql+psycopg://", creator=lambda: psycopg.connect(**options), pool_pre_ping=True
+    )
+    return {"system_database_engine": engine, "dbos_system_schema": "checkrein_workflows"}

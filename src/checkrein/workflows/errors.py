@@ -1,0 +1,67 @@
+"""How a step or a workflow ends, as JSON. No error reaches DBOS, which would log its text."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from checkrein.core.decision import Decision, Reason, Verdict
+from checkrein.core.errors import CheckreinError, Denied, ToolTimeout, UsageError
+
+Outcome = dict[str, Any]  # has a `value`, or an `error` and its `detail`
+
+
+class InvalidData(UsageError):
+    """An input, an output or a resume payload does not fit its type."""
+
+
+class Uncertain(CheckreinError):
+    """A side effect may have happened, and is not repeated."""
+
+
+class InputTimeout(CheckreinError):
+    """Nobody gave the input in time."""
+
+
+class Failed(CheckreinError):
+    """The application's code raised an exception of class `kind`. Its text, `detail`, may hold content."""
+
+    def __init__(self, kind: str, detail: str = "") -> None:
+        super().__init__(f"Failed with {kind}.")
+        self.kind, self.detail = kind, detail
+
+
+class Stopped(BaseException):
+    """Unwinds a waiting workflow and records nothing: its process is closing, or it was cancelled."""
+
+
+_REBUILT = {kind.__name__: kind for kind in (InvalidData, Uncertain, InputTimeout, UsageError)}
+
+
+def capture(work: Callable[[], Any]) -> Outcome:
+    try:
+        return {"value": work()}
+    except Exception as error:  # noqa: BLE001 - it is stored, and `unwrap` raises it
+        return failure(error)
+
+
+def failure(error: Exception) -> Outcome:
+    if isinstance(error, Denied):
+        reasons = [asdict(reason) for reason in error.decision.reasons]
+        return {"error": "Denied", "detail": error.note, "reasons": reasons}
+    if isinstance(error, Failed):
+        return {"error": error.kind, "detail": error.detail}
+    if isinstance(error, ToolTimeout):
+        error = Uncertain(str(error))
+    return {"error": type(error).__name__, "detail": str(error), "ours": type(error) in _REBUILT.values()}
+
+
+def unwrap(outcome: Outcome) -> Any:
+    """The first execution goes through here as a replay does, so that both take the same branches."""
+    if "error" not in outcome:
+        return outcome["value"]
+    if "reasons" in outcome:
+        reasons = [Reason(**each | {"verdict": Verdict(each["verdict"])}) for each in outcome["reasons"]]
+        raise Denied(Decision.of(reasons), outcome["detail"])
+    if outcome.get("ours"):
+        raise _REBUILT[outcome["error"]](outcome["detail"])
+    raise Failed(outcome["error"], outcome["detail"])

@@ -1,0 +1,301 @@
+import base64
+import os
+import pickle
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel
+
+from checkrein import Denied, Guard, StoreError, UsageError, current_run
+from checkrein.spec.workflows import Workflows as Settings
+from checkrein.testing import ScriptedModel, call
+from checkrein.workflows import Failed, InputTimeout, InvalidData, Uncertain, Workflows
+from checkrein.workflows.contract import Shape
+
+
+class Order(BaseModel):
+    amount: int
+
+
+def build(spec=None, **settings):
+    guard = Guard.load({**(spec or {}), "workflows": {"poll_seconds": 0.02, **settings}})
+    return guard, Workflows(guard)
+
+
+def until(ready):
+    for _ in range(500):
+        if found := ready():
+            return found
+        time.sleep(0.02)
+    raise AssertionError("It never happened.")
+
+
+@pytest.mark.parametrize(
+    ("settings", "own", "value", "expected"),
+    [
+        ({}, None, {"amount": 1}, {"amount": 1}),
+        ({}, None, Order(amount=1), {"amount": 1}),
+        ({}, None, {"amount": "hush"}, "int_type at `amount`"),
+        ({}, None, {"amount": 1, "hush": 2}, "extra_forbidden at `*`"),
+        ({}, "subset", {"amount": 1, "hush": 2}, {"amount": 1}),
+        ({}, "subset", {"hush": 2}, "missing at `amount`"),
+        ({}, "off", {"hush": 2}, {"hush": 2}),
+        ({}, "off", object(), "cannot be written as JSON"),
+        ({"validation": "off"}, "strict", {}, "missing"),
+        ({"locked": True}, "off", {}, "missing"),
+        ({"max_payload_bytes": 5}, "off", "hush hush", "max_payload_bytes"),
+    ],
+)
+def test_validation(settings, own, value, expected):
+    shape = Shape("It", Order, own, Settings(**settings))
+    if isinstance(expected, dict):
+        assert shape.dump(value) == expected
+        return
+    with pytest.raises(InvalidData) as caught:
+        shape.dump(value)
+    assert expected in str(caught.value)
+    assert "hush" not in str(caught.value)
+
+
+def test_invalid_data_changes_nothing_and_views_are_masked_and_capped():
+    _, workflows = build(max_shown_entries=2, max_shown_chars=40)
+    review, ran = workflows.input("review", Order), []
+
+    @workflows.step
+    async def double(order: Order) -> int:
+        ran.append(order.amount)
+        return order.amount * 2 or "none"
+
+    @workflows.workflow
+    def flow(order: Order) -> Order:
+        for bad in ({"amount": "1"}, {"amount": 0}):
+            with pytest.raises(InvalidData):
+                double(bad)
+        with pytest.raises(InputTimeout):
+            review.wait(timeout=0)
+        for data in ("first", "ana@example.org", "a b " * 11):
+            workflows.emit("said", data)
+        return Order(amount=double(review.wait()) + order.amount)
+
+    with workflows:
+        with pytest.raises(InvalidData):
+            flow.start({}, id="w")
+        with pytest.raises(UsageError, match="No workflow"):
+            workflows.get("w")
+        handle = flow.start({"amount": 1}, id="w")
+        until(lambda: handle.events() and handle.snapshot().awaited_input)
+        with pytest.raises(InvalidData):
+            handle.resume("review", {"amount": None})
+        with pytest.raises(UsageError, match="has ended"):
+            handle.purge()
+        with pytest.raises(UsageError, match="another input"):
+            flow.start({"amount": 2}, id="w")
+        handle.resume("review", {"amount": 5})
+        with pytest.raises(UsageError):
+            handle.resume("review", {"amount": 6})
+        assert handle.result(20) == Order(amount=11)
+        assert ran == [0, 5]
+        assert [(each.number, each.kind, each.value) for each in handle.history()] == [
+            (4, "input", {"amount": 5}),
+            (5, "step", 10),
+        ]
+        address, long = (event.value for event in handle.events())
+        assert "ana@" not in address
+        assert long == "a b " * 10 + "… (4 more characters)"
+        handle.purge()
+        assert workflows._engine.family("w") == ["w"]
+        with pytest.raises(UsageError, match="run with this id has ended"):
+            flow.start({"amount": 1}, id="w")
+
+
+def test_a_wait_outlasts_approvals_and_idleness_and_repeats_no_call():
+    guard, workflows = build({"approvals": {"expire_seconds": 1}, "retention": {"idle_run_seconds": 2}})
+    done, counter = [], iter(range(99))
+
+    @guard.tool(effect="write", targets={})
+    async def book(seat: int) -> int:
+        done.append(seat)
+        return seat
+
+    @guard.tool(effect="spend", targets={}, approval="always")
+    def pay(amount: int) -> None:
+        done.append(amount)
+
+    @workflows.step
+    async def buy() -> bool:
+        pay(await book(1) + await book(1))
+        return current_run().history.lost
+
+    @workflows.step
+    async def wander() -> None:
+        pay(await book(10 + next(counter)))
+
+    @workflows.workflow
+    def flow(_: None) -> bool:
+        lost = buy()
+        with pytest.raises(Uncertain, match="other arguments"):
+            wander()
+        with pytest.raises(Denied, match="Too much"):
+            pay(99)
+        return lost
+
+    def asked(amount):
+        return until(lambda: [r.id for r in guard.approvals.pending() if r.args == {"amount": amount}])[0]
+
+    with workflows:
+        handle, seen = flow.start(None), set()
+        until(lambda: seen.update(handle.snapshot().approval_ids) or len(seen) == 4)
+        guard.approvals.approve(asked(2), by="ana")
+        guard.approvals.approve(asked(10), by="ana")
+        guard.approvals.reject(asked(99), by="ana", note="Too much.")
+        assert handle.result(20) is False
+    assert done == [1, 1, 2, 10]
+
+
+def test_children_inherit_and_pass_labels_back():
+    guard, workflows = build({"budgets": {"few": {"per": "run", "calls": 2}}}, purge_on_end=True)
+
+    @guard.tool(effect="read")
+    def fetch() -> str:
+        return "A page."
+
+    @workflows.step
+    def about() -> list:
+        history = current_run().history
+        return [history.caller.tenant, "untrusted" in history.graph.labels]
+
+    @workflows.workflow(trusted_input=True)
+    def child(_: None) -> list:
+        before = about()
+        try:
+            return [*before, fetch()]
+        except Denied:
+            return [*before, "denied"]
+
+    @workflows.workflow
+    def parent(_: None) -> list:
+        return [about(), child.child(None).result(), about(), *(child.child(None).result() for _ in "ab")]
+
+    with workflows:
+        handle = parent.start(None, tenant="acme")
+        until(lambda: handle.snapshot().state == "done")
+        assert len(handle.snapshot().children) == 3
+        assert [each.kind for each in handle.history()] == ["step", "child", "step", "child", "child"]
+        assert handle.result() == [
+            ["acme", False],
+            ["acme", False, "A page."],
+            ["acme", True],
+            ["acme", True, "A page."],
+            ["acme", True, "denied"],
+        ]
+        assert workflows._engine.find(handle.id) is None
+        assert workflows._engine.family(handle.id) == [handle.id]
+
+
+class Folder:
+    """Unpickling it makes a folder."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+def test_altered_rows_are_refused_and_nothing_listens(tmp_path):
+    _, workflows = build()
+    wait = workflows.input("go", str)
+
+    @workflows.workflow
+    def flow(text: str) -> str:
+        return text or wait.wait()
+
+    def alter(statement, *values):
+        with closing(sqlite3.connect(Path(os.environ["CHECKREIN_STATE"], "workflows.db"))) as db, db:
+            assert db.execute(statement, values).rowcount == 1
+
+    def sockets():
+        return {link for fd in Path("/proc/self/fd").glob("*") if "socket" in (link := os.path.realpath(fd))}
+
+    def tcp():
+        rows = [row for kind in Path("/proc/self/net").glob("tcp*") for row in kind.read_text().splitlines()]
+        return {link for link in sockets() for row in rows if link.endswith(f"[{row.split()[9]}]")}
+
+    before = tcp()
+    with workflows:
+        with pytest.raises(UsageError, match="already set up"):
+            build()[1].launch()
+        handle = flow.start("real", id="w")
+        assert handle.result(20) == "real"
+        assert tcp() <= before
+        pickled = base64.b64encode(pickle.dumps(Folder(tmp_path / "loaded"))).decode()
+        for tag, row in [("py_pickle", pickled), ("portable_json", '{"value": "forged"}')]:
+            alter("UPDATE workflow_status SET serialization = ?", tag)
+            alter("UPDATE workflow_output SET output = ?", row)
+            with pytest.raises(StoreError, match="altered"):
+                handle.result()
+        assert not (tmp_path / "loaded").exists()
+
+        waiting = flow.start("")
+        until(lambda: waiting.snapshot().state == "waiting")
+        waiting.cancel()
+        with pytest.raises(Failed, match="CANCELLED"):
+            waiting.result(20)
+
+
+def test_closing_leaves_a_workflow_to_the_next_launch_and_old_ones_are_purged():
+    _, workflows = build(keep_seconds=1)
+    go = workflows.input("go", str)
+
+    @workflows.workflow
+    def flow(_: None) -> str:
+        return go.wait()
+
+    with workflows:
+        handle = flow.start(None)
+        until(lambda: handle.snapshot().awaited_input)
+    with workflows:
+        handle.resume("go", "now")
+        assert handle.result(20) == "now"
+        until(lambda: workflows._engine.find(handle.id) is None)
+
+
+def test_a_chat_resumes_after_its_approvals_and_is_never_repeated():
+    guard, workflows = build()
+    paid = []
+    model = ScriptedModel(
+        [call("pay", amount=1), call("pay", amount=2)], "Paid.", call("pay", amount=3), "Ok."
+    )
+
+    @guard.tool(effect="spend", targets={}, approval="always")
+    def pay(amount: int) -> None:
+        paid.append(amount)
+
+    @workflows.step
+    def talk(text: str, more: int) -> str:
+        reply = current_run().chat(model, model="gpt-4o", messages=text, tools=[pay])
+        if more:
+            pay(more)
+        return reply.text
+
+    @workflows.workflow(trusted_input=True)
+    def flow(_: None) -> str:
+        said = talk("Pay both.", 0)
+        with pytest.raises(Uncertain, match="chat"):
+            talk("Pay the third.", 4)
+        return said
+
+    def approve_all():
+        for request in guard.approvals.pending():
+            guard.approvals.approve(request.id, by="ana")
+        return handle.snapshot().state in ("done", "failed")
+
+    with workflows:
+        handle = flow.start(None)
+        until(lambda: len(handle.snapshot().approval_ids) == 2)
+        until(approve_all)
+        assert handle.result() == "Paid."
+    assert sorted(paid) == [1, 2, 3]
