@@ -30,6 +30,7 @@ bench: $(VENV)/project $(VENV)/bench.installed
 	$(BIN)/python benchmarks/policy/run.py
 	$(BIN)/python benchmarks/store/run.py
 	$(BIN)/python benchmarks/network/run.py
+	$(BIN)/python benchmarks/chat/run.py
 ifdef DATA
 	$(BIN)/python benchmarks/conversations/run.py "$(DATA)/conversations.jsonl"
 	$(BIN)/python benchmarks/pii/run.py "$(DATA)/pii.jsonl"

@@ -6,7 +6,8 @@ import pytest
 import checkrein
 
 PUBLIC = {
-    *("Guard", "Run", "Permit", "Decision", "Reason", "Verdict"),
+    *("Guard", "Run", "Permit", "Reply", "ChatPaused", "Decision", "Reason", "Verdict"),
+    *("HookEvent", "ModelJudge", "Objection", "Rewrite"),
     *("Answer", "ApprovalRequest", "Origin", "Probabilistic", "terminal_approver"),
     *(
         "CheckreinError",

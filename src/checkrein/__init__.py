@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from checkrein.core.decision import Decision, Reason, Verdict
     from checkrein.core.errors import (
         ApprovalRequired,
+        ChatPaused,
         CheckreinError,
         Denied,
         SpecError,
@@ -17,8 +18,11 @@ if TYPE_CHECKING:
         explain,
     )
     from checkrein.policy.custom import Probabilistic
+    from checkrein.runtime.chat.reply import Reply
     from checkrein.runtime.guard import Guard
     from checkrein.runtime.handling import current_run
+    from checkrein.runtime.hook_types import HookEvent, Objection, Rewrite
+    from checkrein.runtime.model_judge import ModelJudge
     from checkrein.runtime.permit import Permit
     from checkrein.runtime.run import Run
     from checkrein.runtime.terminal import terminal_approver
@@ -27,14 +31,20 @@ __all__ = [
     "Answer",
     "ApprovalRequest",
     "ApprovalRequired",
+    "ChatPaused",
     "CheckreinError",
     "Decision",
     "Denied",
     "Guard",
+    "HookEvent",
+    "ModelJudge",
+    "Objection",
     "Origin",
     "Permit",
     "Probabilistic",
     "Reason",
+    "Reply",
+    "Rewrite",
     "Run",
     "SpecError",
     "StoreError",
@@ -52,6 +62,7 @@ _HOMES = {
     "core.decision": ("Decision", "Reason", "Verdict"),
     "core.errors": (
         "ApprovalRequired",
+        "ChatPaused",
         "CheckreinError",
         "Denied",
         "SpecError",
@@ -61,8 +72,11 @@ _HOMES = {
         "explain",
     ),
     "policy.custom": ("Probabilistic",),
+    "runtime.chat.reply": ("Reply",),
     "runtime.guard": ("Guard",),
     "runtime.handling": ("current_run",),
+    "runtime.hook_types": ("HookEvent", "Objection", "Rewrite"),
+    "runtime.model_judge": ("ModelJudge",),
     "runtime.permit": ("Permit",),
     "runtime.run": ("Run",),
     "runtime.terminal": ("terminal_approver",),

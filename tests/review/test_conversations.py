@@ -70,3 +70,20 @@ def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(json_file, "MAX_BYTES", 2**20)
     with pytest.raises(UsageError, match="larger than 1 MiB"):
         read(tmp_path, lines(MESSAGES) + " " * 2**20)
+
+
+def test_a_google_request_is_read_whole(tmp_path):
+    request = {
+        "systemInstruction": {"parts": [{"text": "Be brief."}]},
+        "contents": [
+            {"parts": [{"text": "Read it"}]},
+            {"role": "model", "parts": [{"functionCall": {"name": "read", "args": {"n": 1}}}]},
+            {"role": "user", "parts": [{"functionResponse": {"name": "read", "response": {"a": 1}}}]},
+        ],
+        "tools": [{"functionDeclarations": [{"name": "read"}, {"name": "send"}]}],
+    }
+    (path := tmp_path / "log.json").write_text(json.dumps(request))
+    [conversation] = read_conversations(path)
+    system, user, call, result = (entry.item for entry in conversation.entries)
+    assert (system.role, user.role, call.arguments, result.tool) == ("system", "user", {"n": 1}, "read")
+    assert [definition.name for definition in conversation.definitions] == ["read", "send"]

@@ -7,9 +7,10 @@ CheckreinError
 ├── ToolTimeout         the tool did not answer in time, and may still take effect
 ├── Denied              the call did not run, or its result is withheld
 └── ApprovalRequired    the call waits for a person
+    └── ChatPaused      a chat waits for one or more of them
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from checkrein.core.decision import Decision, Reason
@@ -83,6 +84,15 @@ class ApprovalRequired(CheckreinError):
 
     def __str__(self) -> str:
         return f"Approval {self.approval_id} is required: {_summary(self.decision)}"
+
+
+class ChatPaused(ApprovalRequired):
+    """Once `approval_ids` are answered, the same `chat` call in the same run goes on, in any process."""
+
+    def __init__(self, waiting: Sequence[ApprovalRequired]) -> None:
+        super().__init__(waiting[0].decision, waiting[0].approval_id)
+        self.args = (tuple(waiting),)
+        self.approval_ids = tuple(dict.fromkeys(one.approval_id for one in waiting))
 
 
 class LimitPassed(Exception):

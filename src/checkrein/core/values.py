@@ -89,6 +89,11 @@ def snapshot(value: object, limit: int = MAX_RESULT_BYTES) -> Any:
     return orjson.loads(encoded)
 
 
+def as_text(value: object) -> str:
+    """Text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else orjson.dumps(snapshot(value)).decode()
+
+
 def _fields(value: Any) -> object:
     """One step from an arbitrary object toward JSON."""
     if hasattr(value, "model_dump"):

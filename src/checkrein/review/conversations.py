@@ -13,7 +13,9 @@ from checkrein.runtime.wire.items import Definition, Item, WireError
 
 T = TypeVar("T")
 
-_EXPECTED = "Expected a message, a list of messages, or an object with `messages` (or Responses `input`)."
+_EXPECTED = (
+    "Expected a message, a list of messages, or an object with `messages` (or `input`, or `contents`)."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,11 +59,15 @@ def _gather(nodes: Iterable[Node], *, nested: bool) -> Iterator[Conversation]:
 
 def _is_message(node: Node) -> bool:
     value = node.value
-    return isinstance(value, dict) and "messages" not in value and ("role" in value or "type" in value)
+    return (
+        isinstance(value, dict)
+        and "messages" not in value
+        and not value.keys().isdisjoint(("role", "type", "parts"))
+    )
 
 
 def _from_object(node: Node) -> Conversation:
-    if "messages" not in node.value and "input" not in node.value:
+    if node.value.keys().isdisjoint(("messages", "input", "contents")):
         raise node.error(_EXPECTED)
     conversation = Conversation()
     for key in ("system", "instructions"):
@@ -69,15 +75,26 @@ def _from_object(node: Node) -> Conversation:
             prompt = node.child(key)
             items = _read(prompt, lambda content: list(common.said("system", content)))
             conversation.entries += [Entry(item, prompt) for item in items]
-    if "messages" in node.value:
-        conversation.entries += _entries(_members(node, "messages"))
+    for key in ("systemInstruction", "system_instruction"):
+        if node.value.get(key):
+            prompt = node.child(key)
+            conversation.entries += [Entry(item, prompt) for item in _read(prompt, _google_instruction)]
+    if "messages" in node.value or "contents" in node.value:
+        conversation.entries += _entries(
+            _members(node, "messages" if "messages" in node.value else "contents")
+        )
     else:
         conversation.entries += _responses_entries(node)
     for key in ("tools", "functions"):
         if node.value.get(key):
-            tools = (_read(tool, any_format.read_definition) for tool in _members(node, key))
-            conversation.definitions += filter(None, tools)
+            for tool in _members(node, key):
+                conversation.definitions += _read(tool, any_format.read_definitions)
     return conversation
+
+
+def _google_instruction(value: object) -> list[Item]:
+    content = value if isinstance(value, dict) else {"parts": [{"text": value}]}
+    return any_format.read_message(content | {"role": "system"})
 
 
 def _responses_entries(node: Node) -> list[Entry]:

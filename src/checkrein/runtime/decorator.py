@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any
@@ -12,6 +12,21 @@ from checkrein.core.values import Unreadable
 from checkrein.runtime.handling import CURRENT, SANDBOXED, Frame
 from checkrein.runtime.pipeline import Pipeline
 from checkrein.runtime.signature import ToolSignature
+
+Tools = Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]]
+_NAME = "__checkrein_name__"
+
+
+def by_name(tools: Tools) -> dict[str, Callable[..., Any]]:
+    """Handlers by tool name, from such a mapping or from functions."""
+    handlers = [*(tools.values() if isinstance(tools, Mapping) else tools)]
+    if not all(map(callable, handlers)):
+        raise UsageError(
+            "`tools` holds functions, or maps tool names to them. Definitions come from manifests."
+        )
+    if isinstance(tools, Mapping):
+        return dict(tools)
+    return {getattr(handler, _NAME, None) or handler.__name__: handler for handler in handlers}
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +62,7 @@ class Declared:
 
         wrapper = wraps(function)(guarded_async if inspect.iscoroutinefunction(function) else guarded)
         wrapper.__checkrein_unguard__ = unguard  # type: ignore[attr-defined]
+        setattr(wrapper, _NAME, name)
         return wrapper
 
     def _frame(self) -> Frame | None:

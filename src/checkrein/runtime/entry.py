@@ -30,6 +30,7 @@ class Entry:
         "placeholder",
         "cleared",
         "refusal",
+        "note",
     ]
     name: str = ""
     agent: str | None = None

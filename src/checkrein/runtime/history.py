@@ -19,6 +19,7 @@ from checkrein.runtime.entry import Entry, text_of
 if TYPE_CHECKING:
     from checkrein.policy.engine import Policy
     from checkrein.policy.frame import Memory
+    from checkrein.runtime.chat.transcript import Transcript
     from checkrein.runtime.stored import StoredRun
     from checkrein.runtime.tool import Tools
 
@@ -117,6 +118,8 @@ class History:
             self.placeholders.learn(Hidden(**entry.content))
         elif entry.type == "cleared":
             self.suspect = 0
+        elif entry.type == "note":
+            self.notes |= entry.content
         else:
             self.refusals.append(entry)
 
@@ -126,6 +129,9 @@ class History:
         self.suspect = int(INJECTION in labels)  # the newest, until a person approves a side effect after it
         self.provenance = provenance or Provenance(self.setting.intents)
         self._running: dict[int, Call] = {}
+        self.endings: dict[int, int] = {}  # the result or error of each call
+        self.notes: dict[str, Any] = {}  # the chat loop's
+        self.transcripts: dict[str, Transcript] = {}  # a cache of the last chat in each wire format
         if self.caller.principal:
             self.provenance.know_principal(self.caller.principal)
         if self.policy:
@@ -155,9 +161,8 @@ class History:
             return
         labels, failed = frozenset(entry.labels), entry.type == "error"
         # The labels go in first: if learning fails, the run is still known to have read the result.
-        self._append(
-            entry, None if call.inputs is None else (self.graph.events[entry.call - 1],), labels, call.args
-        )
+        inputs = None if call.inputs is None else (self.graph.events[entry.call - 1],)
+        self.endings[entry.call] = self._append(entry, inputs, labels, call.args).id
         manifest = self.setting.tools.describe(call.tool).manifest
         self.provenance.read_result(manifest, call, entry.content, labels, failed=failed)
 

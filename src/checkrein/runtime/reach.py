@@ -1,7 +1,7 @@
 """The guarded primitives of a run: HTTP and WebSocket clients, files and the sandbox."""
 
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
@@ -11,16 +11,17 @@ from checkrein.confine.egress import Egress
 from checkrein.core.call import Call
 from checkrein.core.decision import Decision, Reason, Verdict
 from checkrein.core.errors import Denied, StoreError
-from checkrein.core.graph import CLEAN
 from checkrein.core.shell import parse_line
 from checkrein.core.url import without_credentials
 from checkrein.flow.targets import declared_targets
+from checkrein.runtime.actions import acting_agent, action, record, running_call, without_waiting
 from checkrein.runtime.binding import sign
+from checkrein.runtime.decorator import Tools, by_name
 from checkrein.runtime.handling import CURRENT
 from checkrein.runtime.history import History
 from checkrein.runtime.permit import Permit
 from checkrein.runtime.pipeline import Pipeline
-from checkrein.runtime.reasons import CANNOT_WAIT, RUN_CLOSED, failure
+from checkrein.runtime.reasons import RUN_CLOSED, failure
 from checkrein.store.vault import Vault
 
 if TYPE_CHECKING:
@@ -29,8 +30,6 @@ if TYPE_CHECKING:
     from checkrein.confine.files import Files
     from checkrein.confine.sandbox import Output
     from checkrein.runtime.run import Run
-
-Tools = Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]]
 
 
 class RunReach:
@@ -64,16 +63,16 @@ class RunReach:
         from checkrein.runtime.run_files import RunFiles
 
         pipeline, history = self.pipeline, self.history
-        agent = _agent(history)
+        agent = acting_agent(history)
 
         def refuse(operation: str, reason: Reason) -> Exception:
-            action, decision = _action(f"files.{operation}", agent), Decision.of([reason])
-            _record_enforced(pipeline, history, action, decision)
+            decision = Decision.of([reason])
+            _record_enforced(pipeline, history, action(f"files.{operation}", agent), decision)
             return Denied(decision)
 
         def admit(operation: str) -> None:
             if stops := _stops(pipeline, history, agent):
-                _record(pipeline, history, _action(f"files.{operation}", agent), Decision.of(stops))
+                record(pipeline, history, action(f"files.{operation}", agent), Decision.of(stops))
 
         return RunFiles(pipeline.tools.bounds.paths, agent, refuse, partial(_was_approved, history), admit)
 
@@ -90,14 +89,14 @@ class Sandbox:
         """Run Python that can reach nothing but `tools`: decorated functions, or handlers by tool name."""
         from checkrein.confine.sandbox import run_python
 
-        named = tools if isinstance(tools, Mapping) else {tool.__name__: tool for tool in tools}
-        context, agent = copy_context(), _agent(self._run.history)
+        named = by_name(tools)
+        context, agent = copy_context(), acting_agent(self._run.history)
 
         def through_pipeline(name: str, /, **args: Any) -> Any:
             return context.copy().run(partial(self._run.call, name, args, named[name], agent=agent))
 
         calls = {name: partial(through_pipeline, name) for name in named}
-        with self._admitted(_action("sandbox.python", agent, code)):
+        with self._admitted(action("sandbox.python", agent, code)):
             return run_python(
                 code, self._bounds.spec.settings.sandbox, inputs=dict(inputs or {}), tools=calls
             )
@@ -106,16 +105,16 @@ class Sandbox:
         """Run a program, or a shell line, with no network and only the agent's roots."""
         from checkrein.confine.sandbox import run_command
 
-        bounds, agent = self._bounds, _agent(self._run.history)
+        bounds, agent = self._bounds, acting_agent(self._run.history)
         line = command if isinstance(command, str) else shlex.join(map(str, command))
         forbidden = bounds.forbidden(parse_line(line), agent)
-        with self._admitted(_action("sandbox.command", agent, line), forbidden):
+        with self._admitted(action("sandbox.command", agent, line), forbidden):
             return run_command(command, bounds.spec.settings.sandbox, bounds.paths, agent=agent, stdin=stdin)
 
     @contextmanager
     def _admitted(self, action: Call, reasons: Sequence[Reason] = ()) -> Iterator[None]:
         pipeline, history = self._run.pipeline, self._run.history
-        _record(pipeline, history, action, Decision.of([*_stops(pipeline, history, action.agent), *reasons]))
+        record(pipeline, history, action, Decision.of([*_stops(pipeline, history, action.agent), *reasons]))
         try:
             yield
         except Denied as denial:
@@ -127,14 +126,14 @@ class Sandbox:
 
 def egress(pipeline: Pipeline, history: History | None, surface: str) -> Egress:
     """What a client needs of the runtime. Without a `history`, the requests are Checkrein's own."""
-    bounds, maker = pipeline.tools.bounds, _running(history)
+    bounds, maker = pipeline.tools.bounds, running_call(history)
 
     def running() -> Permit | None:
         """A thread that a handler starts has no context, so there the call that made the client counts."""
-        return _running(history) if CURRENT.get() else maker
+        return running_call(history) if CURRENT.get() else maker
 
     def acting() -> str | None:
-        return permit.agent if (permit := running()) else _agent(history)
+        return permit.agent if (permit := running()) else acting_agent(history)
 
     def hosts() -> Sequence[str] | None:
         return permit.admitted.tool.confine.hosts if (permit := running()) else None
@@ -147,11 +146,11 @@ def egress(pipeline: Pipeline, history: History | None, surface: str) -> Egress:
                     history, "request", (method, href), None, agent
                 )
             reasons = [*reasons, *said.reasons, *_switched_off(pipeline, history, running(), agent)]
-        _record(
+        record(
             pipeline,
             history,
-            _action("http", agent, href),
-            _without_waiting(reasons),
+            action("http", agent, href),
+            without_waiting(reasons),
             _described(method, href),
         )
 
@@ -159,7 +158,7 @@ def egress(pipeline: Pipeline, history: History | None, surface: str) -> Egress:
         decision = Decision.of([reason])
         pipeline.journal.decision(
             history,
-            _action("http", acting(), href),
+            action("http", acting(), href),
             decision,
             wait=False,
             more=_described(method, href),
@@ -183,25 +182,6 @@ def egress(pipeline: Pipeline, history: History | None, surface: str) -> Egress:
     )
 
 
-def _record(
-    pipeline: Pipeline,
-    history: History | None,
-    action: Call,
-    decision: Decision,
-    more: dict[str, str] | None = None,
-) -> None:
-    """Raises Denied unless the action may go on. One that may is recorded first."""
-    proceeds = decision.verdict is Verdict.ALLOW
-    try:
-        pipeline.journal.decision(history, action, decision, wait=proceeds and pipeline.enforce, more=more)
-    except StoreError as error:
-        raise pipeline.refusal(history, action, Decision.of([failure(error)])) from None
-    if history:
-        pipeline.journal.report(history)
-    if pipeline.enforce and not proceeds:
-        raise Denied(decision)
-
-
 def _record_enforced(pipeline: Pipeline, history: History, action: Call, decision: Decision) -> None:
     """Record a refusal that holds in observe mode too."""
     pipeline.journal.decision(history, action, decision, wait=False, more={"enforced": True})
@@ -213,7 +193,7 @@ def _stops(pipeline: Pipeline, history: History, agent: str | None) -> Sequence[
         with history.lock:
             if unreachable := pipeline.catch_up(history):
                 return unreachable.reasons
-    return [RUN_CLOSED] if history.closed else _switched_off(pipeline, history, _running(history), agent)
+    return [RUN_CLOSED] if history.closed else _switched_off(pipeline, history, running_call(history), agent)
 
 
 def _switched_off(
@@ -228,14 +208,9 @@ def _switched_off(
     return [stop] if stop else []
 
 
-def _without_waiting(reasons: Sequence[Reason]) -> Decision:
-    decision = Decision.of(reasons)
-    return Decision.of([CANNOT_WAIT, *reasons]) if decision.verdict is Verdict.ASK else decision
-
-
 def _was_approved(history: History, path: str) -> bool:
     """Whether the running call names this path, and a person let it leave the roots."""
-    if (permit := _running(history)) is None:
+    if (permit := running_call(history)) is None:
         return False
     call, tool, decision = permit.admitted.call, permit.admitted.tool, permit.decision
     asked = any(reason.code == "files.outside_write" for reason in decision.objections)
@@ -243,23 +218,6 @@ def _was_approved(history: History, path: str) -> bool:
         target.kind == "path" and target.text == path for target in declared_targets(tool.manifest, call.args)
     )
     return decision.verdict is Verdict.ALLOW and asked and named
-
-
-def _running(history: History | None) -> Permit | None:
-    """The call of this run whose handler the code is in."""
-    frame = CURRENT.get()
-    while frame and not (frame.permit and frame.run.history is history):
-        frame = frame.outer
-    return frame.permit if frame else None
-
-
-def _agent(history: History | None) -> str | None:
-    permit = _running(history)
-    return permit.agent if permit else history.caller.agent if history else None
-
-
-def _action(name: str, agent: str | None, content: str = "") -> Call:
-    return Call(name, {}, content.encode(errors="replace"), agent, None, CLEAN)
 
 
 def _described(method: str, href: str) -> dict[str, str]:

@@ -18,6 +18,7 @@ from checkrein.runtime.permit import Permit
 from checkrein.runtime.pipeline import Admitted, Attempt, Pipeline
 from checkrein.runtime.reach import RunReach
 from checkrein.runtime.release import Release
+from checkrein.runtime.run_chat import RunChat
 from checkrein.runtime.run_content import RunContent
 from checkrein.runtime.screening import screen_message
 from checkrein.runtime.unattended import Refusal
@@ -32,7 +33,7 @@ Arguments = Mapping[str, Any] | str | bytes
 Ids = Iterable[int] | None
 
 
-class Run(RunContent, RunReach):
+class Run(RunChat, RunContent, RunReach):
     """As a context manager, the run of decorated tools. Leaving the block does not end it; `close` does.
 
     `inputs` narrows which events a call or message follows, and `agent` says whose it is.
@@ -115,11 +116,7 @@ class Run(RunContent, RunReach):
 
     def check(self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None) -> Decision:
         """What the checks say of a call now. Nothing is run, reserved or recorded."""
-        history = self.history
-        with history.lock:
-            if history.stored and (unreachable := self.pipeline.catch_up(history)):
-                return unreachable
-            return self.pipeline.decide(history, tool, args, inputs, agent or self._agent)[1]
+        return self.admission(tool, args, inputs, agent, handler=None).check()
 
     def origins(
         self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None
@@ -188,12 +185,12 @@ class Run(RunContent, RunReach):
 
     def begin(self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None) -> Permit:
         """Admit a call that the caller then runs. Raises Denied or ApprovalRequired."""
-        return self._admission(tool, args, inputs, agent, handler=None).wait()
+        return self.admission(tool, args, inputs, agent, handler=None).wait()
 
     async def abegin(
         self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None
     ) -> Permit:
-        return await self._admission(tool, args, inputs, agent, handler=None).await_permit()
+        return await self.admission(tool, args, inputs, agent, handler=None).await_permit()
 
     def call(
         self,
@@ -205,7 +202,7 @@ class Run(RunContent, RunReach):
         agent: str | None = None,
     ) -> Any:
         """Run `handler(**args)` through the whole pipeline, and return the released result."""
-        permit = self._admission(tool, args, inputs, agent, handler=handler).wait()
+        permit = self.admission(tool, args, inputs, agent, handler=handler).wait()
         return handle(self, permit, handler)
 
     async def acall(
@@ -217,7 +214,7 @@ class Run(RunContent, RunReach):
         inputs: Ids = None,
         agent: str | None = None,
     ) -> Any:
-        permit = await self._admission(tool, args, inputs, agent, handler=handler).await_permit()
+        permit = await self.admission(tool, args, inputs, agent, handler=handler).await_permit()
         return await ahandle(self, permit, handler)
 
     def _by_policy(self, kind: str, row: tuple[str, ...], inputs: Ids, agent: str | None) -> Decision:
@@ -230,7 +227,7 @@ class Run(RunContent, RunReach):
         self.pipeline.recorder.sync(self.history)
         return self.pipeline.decide(self.history, tool, args, _listed(inputs), agent or self._agent)
 
-    def _admission(
+    def admission(
         self,
         tool: str,
         args: Arguments,

@@ -3,8 +3,6 @@
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, get_args, overload
 
-import orjson
-
 from checkrein.content.boundary import Plan, Processed
 from checkrein.content.links import without_untraced_links
 from checkrein.content.placeholders import PLACEHOLDER, Minter
@@ -15,7 +13,7 @@ from checkrein.core.call import Call
 from checkrein.core.errors import CheckreinError, UsageError
 from checkrein.core.finding import Finding
 from checkrein.core.graph import UNTRUSTED
-from checkrein.core.values import Unreadable, snapshot
+from checkrein.core.values import Unreadable, as_text, snapshot
 from checkrein.runtime.history import History
 from checkrein.runtime.reply_stream import reply_filter
 from checkrein.runtime.screening import minted, quarantine_seconds, quarantined
@@ -75,18 +73,18 @@ class RunContent:
         untrusted = source is None or UNTRUSTED in source.labels
         if isinstance(value, BaseException):
             value = self.protect(f"{type(value).__name__}: {value}", "result", untrusted=untrusted)
-        text = value if isinstance(value, str) else orjson.dumps(snapshot(value)).decode()
+        text = as_text(value)
         if not (untrusted and self.pipeline.enforce):
             return text
         warning = source is not None and source.id in self.history.flagged
         return wrap(text, settings.wrap, source=source.name if source else "context", warning=warning)
 
-    def reply(self, text: str) -> str:
+    def reply(self, text: str, *, restore: bool = True) -> str:
         """A model's reply as the user may see it, without images and links that could carry data away."""
         text = self.protect(text, "reply")
         if self.removes_links():
             text = without_untraced_links(text, self.link_traces)
-        if self.pipeline.boundary.settings.restore_in_reply:
+        if restore and self.pipeline.boundary.settings.restore_in_reply:
             text = self.restore(text)
         return text
 

@@ -12,5 +12,5 @@ LONGEST_SECONDS = 600
 class Hooks(Section):
     """For a hook without its own `timeout`, and a judge without its own `deadline`."""
 
-    timeout_seconds: Annotated[float, Field(gt=0, le=LONGEST_SECONDS), Tighter.LOWER] = 5
-    judge_deadline_seconds: Annotated[float, Field(gt=0, le=LONGEST_SECONDS), Tighter.LOWER] = 30
+    timeout_seconds: Annotated[float, Field(ge=0.001, le=LONGEST_SECONDS), Tighter.LOWER] = 5
+    judge_deadline_seconds: Annotated[float, Field(ge=0.001, le=LONGEST_SECONDS), Tighter.LOWER] = 30

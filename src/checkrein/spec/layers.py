@@ -33,8 +33,8 @@ class Layers:
 
         written, self.nodes, self._seen = self.nodes, [], set()
         named = [node.value for layer in written for node in layer.along(("profile",))]
-        if named and named[-1] in get_args(Profile):
-            file = str(_PROFILES / f"{named[-1]}.yaml")
+        if (name := named[-1] if named else "production") in get_args(Profile):
+            file = str(_PROFILES / f"{name}.yaml")
             self._add_file(file, Node(None, file, None), (), ())
         self.nodes += written
 

@@ -3,6 +3,8 @@
 import atexit
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +19,18 @@ from checkrein.store.verification import Verified, verify_log
 if TYPE_CHECKING:
     from checkrein.store.keys import Keys
     from checkrein.store.session import Session
+
+_WATCHER: ContextVar[dict[int, bytes] | None] = ContextVar("checkrein_audit", default=None)
+
+
+@contextmanager
+def watching(written: dict[int, bytes]) -> Iterator[None]:
+    """Collect, by number, the records that this context writes at once."""
+    token = _WATCHER.set(written)
+    try:
+        yield
+    finally:
+        _WATCHER.reset(token)
 
 
 class AuditLog:
@@ -123,7 +137,9 @@ class AuditLog:
     def _commit(self, draft: Draft, *, wait: bool) -> None:
         def work(session: "Session") -> None:
             self.catch_up(session)
-            _write(session, draft)
+            seq = _write(session, draft)
+            if (written := _WATCHER.get()) is not None:
+                written[seq] = draft.body
 
         try:
             self._database.run(work, create=self._create, wait=wait)
@@ -157,6 +173,6 @@ class AuditLog:
             last = page[-1][0]
 
 
-def _write(session: "Session", draft: Draft) -> None:
+def _write(session: "Session", draft: Draft) -> int:
     draft.hash_content(session.keys.content_hash)
-    session.audit.append(draft.body)
+    return session.audit.append(draft.body)

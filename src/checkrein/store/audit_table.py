@@ -45,9 +45,11 @@ class AuditTable:
         self._session = session
         self._head: Link | None = None
 
-    def append(self, body: bytes) -> None:
+    def append(self, body: bytes) -> int:
+        """Returns the record's number."""
         if not (self._session.writes_alone and self._insert_if_next(body)):
             self._session.transaction(lambda _: self._insert_last(body))
+        return self._head[0] if self._head else 0
 
     def forget_head(self) -> None:
         self._head = None

@@ -39,7 +39,7 @@ class Backlog:
         for draft, _ in self._drafts:
             draft.hash_content(keyed)
 
-    def drain(self, write: Callable[[Draft], None]) -> None:
+    def drain(self, write: Callable[[Draft], object]) -> None:
         """Oldest first. If `write` raises, that record and the later ones stay."""
         while self._drafts:
             write(self._drafts[0][0])

@@ -1,3 +1,4 @@
+extends: [production.yaml]
 flow:
   trifecta: ask
   named_records: false

@@ -1,2 +1,2 @@
-# The defaults, unchanged.
-version: 1
+budgets:
+  turn: {per: turn, tokens: 5000000}

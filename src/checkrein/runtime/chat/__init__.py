@@ -1,0 +1,1 @@
+"""The model and tool loop behind `run.chat`."""

@@ -1,0 +1,101 @@
+"""One request to a model: the rules that admit it, and its cost."""
+
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from typing import TYPE_CHECKING
+
+from checkrein.controls.hold import Hold
+from checkrein.core.decision import Reason
+from checkrein.core.errors import CheckreinError
+from checkrein.runtime.actions import action, record, without_waiting
+from checkrein.runtime.chat.transcript import tokens_in
+from checkrein.runtime.chat.waits import Blocking
+from checkrein.runtime.screening import barred
+from checkrein.runtime.wire.items import Request, Turn, Usage
+from checkrein.runtime.wire.provider import Provider
+
+if TYPE_CHECKING:
+    from checkrein.runtime.run import Run
+
+_NO_TENANT = Reason.deny(
+    "model.tenant", "The spec requires a tenant.", suggestion="Pass `tenant=` to `guard.run`."
+)
+
+
+class ModelCall:
+    """`spent` is the best knowledge of the cost so far. `turn` is set once `pieces` has ended."""
+
+    turn: Turn
+
+    def __init__(
+        self, run: "Run", provider: Provider, request: Request, tokens: int, agent: str | None
+    ) -> None:
+        self._run, self._provider, self._request, self._agent = run, provider, request, agent
+        self._body = provider.dialect.body(request)
+        fixed = [request.instruction, request.volatile, request.schema, request.tools]
+        most_output = provider.dialect.output_limit(request.options) or request.max_tokens or 0
+        self.spent = Usage(tokens + tokens_in(fixed), most_output)
+
+    async def pieces(self, waits: Blocking) -> AsyncGenerator[str, None]:
+        """The reply's text as it streams, unchecked."""
+        hold, reserved, started = await waits.do(self._admit), self.spent, False
+        try:
+            if self._request.stream:
+                collector, written = self._provider.dialect.collector(), 0
+                async with aclosing(waits.stream(self._provider, self._body)) as events:
+                    async for event in events:
+                        started, text = True, collector.feed(event)
+                        # Most providers count only at the end, which a cancelled stream never reaches.
+                        written += max(tokens_in(text), 1)
+                        so_far = collector.usage or Usage(0, 0)
+                        self.spent = Usage(
+                            so_far.input_tokens or reserved.input_tokens,
+                            max(so_far.output_tokens, min(written, reserved.output_tokens)),
+                        )
+                        if text:
+                            yield text
+                self.turn = collector.turn()
+            else:
+                self.turn = self._provider.dialect.turn(await waits.send(self._provider, self._body))
+            if self.turn.finish != "cut":
+                self.spent = self.turn.usage or reserved
+        except Exception as error:
+            if not started and _was_turned_away(error):
+                self.spent = Usage(0, 0)
+            raise
+        finally:
+            await waits.do(self._settle, hold)
+
+    def _admit(self) -> Hold:
+        run, model = self._run, self._request.model
+        with run.history.lock:
+            reasons = [*run.check_prompt(model, agent=self._agent).reasons, *self._tenant_objections()]
+        record(
+            run.pipeline,
+            run.history,
+            action("model", self._agent),
+            without_waiting(reasons),
+            {"model": model},
+        )
+        has_price = self._provider.live or model in run.pipeline.tools.spec.settings.prices
+        return run.pipeline.controls.budgets.reserve(
+            run.history.claim(self._agent),
+            model=model if has_price else None,
+            input_tokens=self.spent.input_tokens,
+            output_tokens=self.spent.output_tokens,
+        )
+
+    def _tenant_objections(self) -> Iterator[Reason]:
+        spec, history = self._run.pipeline.tools.spec, self._run.history
+        if spec.settings.require.tenant and not history.caller.tenant:
+            yield _NO_TENANT
+        yield from barred(spec, history.graph.labels, "tenant", history.caller.tenant)
+
+    def _settle(self, hold: Hold) -> None:
+        hold.settle(input_tokens=self.spent.input_tokens, output_tokens=self.spent.output_tokens)
+
+
+def _was_turned_away(error: Exception) -> bool:
+    """After any other error, such as a timeout, the provider may have done the work."""
+    status = getattr(error, "status_code", None) or getattr(error, "code", None)
+    return isinstance(status, int) or isinstance(error, CheckreinError)

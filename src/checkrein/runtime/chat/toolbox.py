@@ -1,0 +1,115 @@
+"""The tools of one chat: what the model is offered, and what it is told of each call."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from checkrein.core.decision import ALLOWED, Decision
+from checkrein.core.errors import ApprovalRequired, CheckreinError, Denied, StoreError, UsageError
+from checkrein.core.values import Unreadable
+from checkrein.runtime.actions import action, record
+from checkrein.runtime.chat import spill
+from checkrein.runtime.chat.waits import Blocking
+from checkrein.runtime.decorator import Tools, by_name
+from checkrein.runtime.permit import Permit
+from checkrein.runtime.reasons import UNKNOWN_TOOL
+from checkrein.runtime.scope import Scope, unusable
+from checkrein.runtime.signature import ToolSignature
+from checkrein.runtime.wire.items import Call, Definition, Result
+
+if TYPE_CHECKING:
+    from checkrein.runtime.run import Run
+
+_INSTEAD = (
+    "Do not repeat this call as it is. Correct it, use another tool, or tell the user what you could not do."
+)
+
+
+class Toolbox:
+    def __init__(
+        self, run: "Run", tools: Tools, agent: str | None, waits: Blocking, label: Callable[[int], str]
+    ) -> None:
+        self._run, self._agent, self._waits, self._label = run, agent, waits, label
+        self._handlers: Mapping[str, Callable[..., Any]] = by_name(tools)
+        # In one order whatever the caller's, so that the provider's cache hits.
+        self._offered = [*filter(None, map(self._definition, sorted(self._handlers)))]
+
+    @property
+    def offered(self) -> list[Definition]:
+        return [*self._offered, spill.PAGING] if spill.has_spilled(self._run) else self._offered
+
+    async def answer(self, call: Call) -> Result | ApprovalRequired:
+        run, waits = self._run, self._waits
+        if call.tool not in self._handlers:
+            return await waits.do(self._answer_without_handler, call)
+        handler = self._handlers[call.tool]
+        try:
+            permit = await waits.permit(
+                run.admission(call.tool, call.arguments, None, self._agent, handler=handler)
+            )
+        except ApprovalRequired as waiting:
+            return waiting
+        except Denied as denied:
+            return await waits.do(self.refused, call, denied)
+        try:
+            value = await waits.handle(run, permit, handler)
+        except Exception as error:  # noqa: BLE001 - the model is told, and may try another way
+            return await waits.do(self._failed, call, permit, error)
+        return await waits.do(self._returned, call, permit, value)
+
+    def refused(self, call: Call, error: CheckreinError) -> Result:
+        return Result(call.id, f"{self._run.render(error)} {_INSTEAD}", call.tool, failed=True)
+
+    def refuse(self, call: Call, decision: Decision) -> Result:
+        run = self._run
+        return self.refused(call, run.pipeline.refusal(run.history, action(call.tool, self._agent), decision))
+
+    def _returned(self, call: Call, permit: Permit, value: object) -> Result:
+        event = self._event(permit)
+        shown = spill.shown(self._run, value, event)
+        return Result(call.id, f"{label}\n{shown}" if (label := self._label(event)) else shown, call.tool)
+
+    def _failed(self, call: Call, permit: Permit, error: Exception) -> Result:
+        if isinstance(error, StoreError):
+            raise error
+        if isinstance(error, CheckreinError):
+            return self.refused(call, error)
+        try:
+            text = self._run.protect(f"{type(error).__name__}: {error}", "result", untrusted=True)
+        except Denied as denied:
+            return self.refused(call, denied)
+        return Result(call.id, spill.shown(self._run, text, self._event(permit)), call.tool, failed=True)
+
+    def _event(self, permit: Permit) -> int:
+        history = self._run.history
+        return history.endings.get(permit.id) or len(history.graph.events)
+
+    def _answer_without_handler(self, call: Call) -> Result:
+        if call.tool != spill.PAGING.name:
+            return self.refuse(call, Decision.of([UNKNOWN_TOOL]))
+        try:
+            text = spill.page(self._run, call.arguments)
+        except Unreadable as fault:
+            return self.refused(call, UsageError(f"The arguments {fault}."))
+        except UsageError as error:
+            return self.refused(call, error)
+        record(self._run.pipeline, self._run.history, action(call.tool, self._agent), ALLOWED)
+        return Result(call.id, text, call.tool)
+
+    def _definition(self, name: str) -> Definition | None:
+        """None for a tool that this caller may not use."""
+        pipeline, history = self._run.pipeline, self._run.history
+        tool, spec = pipeline.tools.get(name), pipeline.tools.spec
+        if tool is None:
+            if pipeline.enforce:
+                raise UsageError(f"`{name}` has no manifest. Use `@guard.tool`, or add it under `tools`.")
+            signature = ToolSignature(self._handlers[name])
+            return Definition(name, signature.description, signature.schema)
+        manifest, scope, call = tool.manifest, Scope(name, tool.manifest, spec), action(name, self._agent)
+        barred = (
+            any(unusable(name, manifest, tool.digest, spec))
+            or (manifest.tenants is not None and scope.tenant(call, history))
+            or (spec.settings.agents and scope.agent(call, history))
+        )
+        if barred and pipeline.enforce:
+            return None
+        return Definition(name, manifest.description, manifest.args_schema or {"type": "object"})
