@@ -20,7 +20,9 @@ def reserve(run, **cost):
 
 
 def used(guard):
-    return {balance.unit: f"{balance.used:f}" for balance in guard.budgets.balances()}
+    return {
+        balance.unit: f"{balance.used:f}" for balance in guard.budgets.balances() if balance.budget != "turn"
+    }
 
 
 def test_of_two_calls_at_once_one_fits(load, attempt):
@@ -169,7 +171,7 @@ def test_the_command_shows_what_is_used(state, capsys, tmp_path):
             main(["budgets", "show", "--spec", str(spec), *more])
         return capsys.readouterr().out
 
-    assert show() == "total\n  money: 1.25 of 20  tenant=acme\n"
+    assert show() == "turn\n  Nothing is counted.\ntotal\n  money: 1.25 of 20  tenant=acme\n"
     assert json.loads(show("--json")) == [
         {"budget": "total", "unit": "money", "holder": {"tenant": "acme"}, "used": "1.25", "cap": "20"}
     ]

@@ -6,7 +6,6 @@ import pytest
 from checkrein.core.errors import SpecError, UsageError
 from checkrein.spec.layers import MAX_FILES
 from checkrein.spec.load import load_spec
-from checkrein.spec.models import Settings
 from checkrein.spec.reader import MAX_SIZE
 
 CLEAN = """\
@@ -55,7 +54,8 @@ def problems(source, **options):
 
 
 def test_the_default_source():
-    assert load_spec().settings == Settings()
+    assert load_spec().settings == load_spec({}, profile="production").settings
+    assert load_spec().settings.budgets["turn"].tokens == 5_000_000
     write("mode: observe", "checkrein.yaml")
     assert load_spec().settings.mode == "observe"
     assert load_spec({}).settings.mode == "enforce"

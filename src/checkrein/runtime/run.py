@@ -116,7 +116,11 @@ class Run(RunChat, RunContent, RunReach):
 
     def check(self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None) -> Decision:
         """What the checks say of a call now. Nothing is run, reserved or recorded."""
-        return self.admission(tool, args, inputs, agent, handler=None).check()
+        history = self.history
+        if history.stored or self.pipeline.hooks.before_calls:
+            return self.admission(tool, args, inputs, agent, handler=None).check()
+        with history.lock:
+            return self.pipeline.decide(history, tool, args, inputs, agent or self._agent)[1]
 
     def origins(
         self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None

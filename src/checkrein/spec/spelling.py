@@ -33,4 +33,4 @@ def did_you_mean(name: str, known: Collection[str]) -> str:
 def suggest(name: str, known: Collection[str], otherwise: str = "") -> str:
     """The likeliest intended name; failing that, the choices and `otherwise`."""
     listed = f"Choose from: {', '.join(sorted(known))}." if 0 < len(known) <= _MAX_LISTED else ""
-    return did_you_mean(name, known) or f"{listed} {otherwise}".strip()
+    return did_you_mean(name, known) or f"{listed} {otherwise}".strip() or "Check its spelling."
