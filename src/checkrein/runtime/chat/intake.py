@@ -1,11 +1,15 @@
 """Takes one of the application's messages through the hooks and the content boundary, and into the run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from checkrein.core.graph import UNTRUSTED
 from checkrein.flow.passages import own_words
 from checkrein.runtime.actions import running_call
 from checkrein.runtime.chat import notes, spill
+from checkrein.runtime.chat.echoes import hidden_again
+from checkrein.runtime.entry import message as message_entry
+from checkrein.runtime.screening import screen_message
 from checkrein.runtime.wire.dialect import Dialect
 from checkrein.runtime.wire.items import Attached, Call, Item, Result, Said
 
@@ -18,31 +22,34 @@ Message = dict[str, Any]
 class Intake:
     """`agent` is the one that the caller named, if any."""
 
-    def __init__(self, run: "Run", dialect: Dialect, model: str, agent: str | None) -> None:
+    def __init__(
+        self, run: "Run", dialect: Dialect, model: str, agent: str | None, label: Callable[[int], str]
+    ) -> None:
         self._run, self._dialect, self._model, self._agent = run, dialect, model, agent
         self._history, self._spec = run.history, run.pipeline.tools.spec.digest
-        self._calls: dict[str | None, Call] = {}
-        self._results: dict[str | None, int] = {}
+        self._label = label
+        self._calls: list[Call] = []
+        self._results: list[tuple[Result, int]] = []
         # In a tool's handler, a `user` message is one agent's prompt for another.
-        self._inputs = [permit.id] if (permit := running_call(run.history)) else None
+        self._permit = running_call(run.history)
 
     def take(self, message: Message, items: Sequence[Item], *, is_new_turn: bool) -> Message:
         """The message as the model may see it. One that the run has taken before is not checked again."""
-        self._calls |= {item.id: item for item in items if isinstance(item, Call)}
+        self._calls += [item for item in items if isinstance(item, Call)]
+        answered = [(item, self._call_of(item)) for item in items if isinstance(item, Result)]
         name = _seen_key(self._dialect, message)
         if (seen := self._history.notes.get(name)) and not is_new_turn:
             sent: Message = seen["sent"] or message
             if seen["spec"] == self._spec:
                 return sent
             return self._dialect.rewrite(sent, lambda _, value: self._run.protect(value))
-        self._results = {item.id: self._adopt(item) for item in items if isinstance(item, Result)}
+        self._results = [(result, self._adopt(result, call)) for result, call in answered]
         sent = self._dialect.rewrite(message, self._edit)
         for item in items:
             if isinstance(item, Attached):
                 self._run.record(item.text or item.type, role="context", agent=self._agent)
             elif isinstance(item, Said) and not self._is_recorded(item):
-                inputs = self._inputs if item.role == "user" else None
-                self._run.record(item.text, role=item.role, agent=self._agent, inputs=inputs)
+                self._record(item)
         notes.keep(self._run, {name: {"spec": self._spec, "sent": None if sent == message else sent}})
         return sent
 
@@ -58,8 +65,13 @@ class Intake:
     def _edit(self, item: Item, value: Any) -> Any:
         run = self._run
         if isinstance(item, Result):
-            event = self._results.get(item.id) or len(self._history.graph.events)
-            return spill.shown(run, run.protect(value, "result", untrusted=True), event)
+            event = self._event_of(item)
+            return spill.shown(run, run.protect(value, "result", untrusted=True), event, self._label(event))
+        sent = self._protected(item, value)
+        return hidden_again(run, sent, "prompt") if isinstance(item, Said) else sent
+
+    def _protected(self, item: Item, value: Any) -> Any:
+        run = self._run
         if not isinstance(item, Said):
             return run.protect(value, untrusted=isinstance(item, Attached))
         if item.role == "assistant":
@@ -71,9 +83,35 @@ class Intake:
         foreign = item.role == "user" and (self._history.is_public(agent) or bool(own_words(value)[1]))
         return run.protect(value, untrusted=foreign)
 
-    def _adopt(self, result: Result) -> int:
-        call = self._calls.pop(result.id, None)
-        if call is None or result.tool not in (None, call.tool):
+    def _record(self, said: Said) -> None:
+        run, history = self._run, self._history
+        if not (self._permit and said.role == "user"):
+            run.record(said.text, role=said.role, agent=self._agent)
+            return
+        # The handler may have put anything that it read into the prompt, even in a run that is still clean.
+        entry = message_entry("user", said.text, self._agent or self._permit.agent, None)
+        entry.relayed = True
+        with history.lock:
+            entry.inputs = [*range(self._permit.id, len(history.graph.events) + 1)]
+            screen_message(run.pipeline.boundary, history, entry)
+            run.pipeline.recorder.add(history, entry)
+
+    def _call_of(self, result: Result) -> Call | None:
+        """Where a format gives no ids, a tool's results come in the order of its calls."""
+        for n, call in enumerate(self._calls):
+            if call.id == result.id and result.tool in (None, call.tool):
+                return self._calls.pop(n)
+        return None
+
+    def _event_of(self, part: Result) -> int:
+        """Of results that cannot be told apart, an untrusted one."""
+        alike = [one for one in self._results if (one[0].id, one[0].tool) == (part.id, part.tool)]
+        same = [one for one in alike if one[0].content == part.content]
+        events = self._history.graph.resolve([event for _, event in same or alike])
+        return max(events, key=lambda event: UNTRUSTED in event.labels).id
+
+    def _adopt(self, result: Result, call: Call | None) -> int:
+        if call is None:
             return self._run.record(result.content, role="context", agent=self._agent)
         return self._run.adopt(
             call.tool, call.arguments, result.content, failed=result.failed, agent=self._agent

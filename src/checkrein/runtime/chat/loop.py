@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from checkrein.core.decision import Decision, Reason
-from checkrein.core.errors import ApprovalRequired, ChatPaused, Denied, UsageError
+from checkrein.core.errors import ChatPaused, Denied, UsageError
 from checkrein.runtime.actions import acting_agent
 from checkrein.runtime.answers import AnswerChecks
 from checkrein.runtime.chat import posture
@@ -22,7 +22,7 @@ from checkrein.runtime.chat.transcript import Transcript
 from checkrein.runtime.chat.waits import Blocking
 from checkrein.runtime.decorator import Tools
 from checkrein.runtime.reply_stream import reply_filter
-from checkrein.runtime.wire.items import Request, Result, Turn, Usage
+from checkrein.runtime.wire.items import Request, Turn, Usage
 from checkrein.runtime.wire.provider import provider_of
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Loop:
         self._given = [self._dialect.says("user", messages)] if isinstance(messages, str) else [*messages]
         self._agent = agent or acting_agent(run.history)
         answers, shape = AnswerChecks(run, verifier), None if schema is None else Shape(schema)
-        self._intake = Intake(run, self._dialect, model, agent)
+        self._intake = Intake(run, self._dialect, model, agent, answers.label)
         self._toolbox = Toolbox(run, tools or (), self._agent, waits, answers.label)
         self._output = Output(run, self._dialect, self._agent, answers, shape)
         # These checks need a whole reply, so none of it may be shown before they pass.
@@ -122,11 +122,10 @@ class Loop:
 
     def _open(self) -> None:
         run, dialect, given = self._run, self._dialect, self._given
-        last = dialect.plain(given[-1], leading=False)
-        self._progress = Progress(run, dialect.name, self._agent, len(given), last)
-        self._transcript = Transcript.of(
-            run, dialect, self._intake, given, resuming=bool(self._progress.rounds)
-        )
+        self._transcript = transcript = Transcript.continued_by(run, dialect, given)
+        new = transcript.read(given)
+        self._progress = Progress(run, dialect.name, self._agent, transcript.digest)
+        transcript.take(run, self._intake, new, resuming=bool(self._progress.rounds))
         if text := self._request.volatile:
             self._request = replace(self._request, volatile=self._intake.take_volatile(text))
 
@@ -170,11 +169,12 @@ class Loop:
         return round_
 
     async def _answer(self, round_: Round) -> None:
-        answers = await self._waits.each(map(self._toolbox.answer, round_.unanswered))
-        round_.results |= {answer.id: answer for answer in answers if isinstance(answer, Result)}
-        if round_ is self._progress.rounds[-1]:
-            await self._waits.do(self._progress.save)
-        if waiting := [answer for answer in answers if isinstance(answer, ApprovalRequired)]:
+        try:
+            asked = await self._waits.each(self._toolbox.answer(round_, call) for call in round_.unanswered)
+        finally:
+            if round_ is self._progress.rounds[-1]:
+                await self._waits.do(self._progress.save)
+        if waiting := [one for one in asked if one is not None]:
             raise ChatPaused(waiting)
         results = self._dialect.results([round_.results[call.id] for call in round_.calls])
         self._added += [*round_.messages, *results]

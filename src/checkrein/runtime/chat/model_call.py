@@ -1,5 +1,6 @@
 """One request to a model: the rules that admit it, and its cost."""
 
+import threading
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from typing import TYPE_CHECKING
@@ -34,12 +35,17 @@ class ModelCall:
         self._body = provider.dialect.body(request)
         fixed = [request.instruction, request.volatile, request.schema, request.tools]
         most_output = provider.dialect.output_limit(request.options) or request.max_tokens or 0
-        self.spent = Usage(tokens + tokens_in(fixed), most_output)
+        self._reserved, self.spent = Usage(tokens + tokens_in(fixed), most_output), Usage(0, 0)
+        # A task can be cancelled while its thread is still reserving.
+        self._lock, self._is_over = threading.Lock(), False
+        self._hold: Hold | None = None
 
     async def pieces(self, waits: Blocking) -> AsyncGenerator[str, None]:
         """The reply's text as it streams, unchecked."""
-        hold, reserved, started = await waits.do(self._admit), self.spent, False
+        reserved, started = self._reserved, False
         try:
+            await waits.do(self._reserve)
+            self.spent = reserved
             if self._request.stream:
                 collector, written = self._provider.dialect.collector(), 0
                 async with aclosing(waits.stream(self._provider, self._body)) as events:
@@ -56,7 +62,8 @@ class ModelCall:
                             yield text
                 self.turn = collector.turn()
             else:
-                self.turn = self._provider.dialect.turn(await waits.send(self._provider, self._body))
+                response, started = await waits.send(self._provider, self._body), True
+                self.turn = self._provider.dialect.turn(response)
             if self.turn.finish != "cut":
                 self.spent = self.turn.usage or reserved
         except Exception as error:
@@ -64,7 +71,12 @@ class ModelCall:
                 self.spent = Usage(0, 0)
             raise
         finally:
-            await waits.do(self._settle, hold)
+            await waits.do(self._settle)
+
+    def _reserve(self) -> None:
+        with self._lock:
+            if not self._is_over:
+                self._hold = self._admit()
 
     def _admit(self) -> Hold:
         run, model = self._run, self._request.model
@@ -81,8 +93,8 @@ class ModelCall:
         return run.pipeline.controls.budgets.reserve(
             run.history.claim(self._agent),
             model=model if has_price else None,
-            input_tokens=self.spent.input_tokens,
-            output_tokens=self.spent.output_tokens,
+            input_tokens=self._reserved.input_tokens,
+            output_tokens=self._reserved.output_tokens,
         )
 
     def _tenant_objections(self) -> Iterator[Reason]:
@@ -91,8 +103,11 @@ class ModelCall:
             yield _NO_TENANT
         yield from barred(spec, history.graph.labels, "tenant", history.caller.tenant)
 
-    def _settle(self, hold: Hold) -> None:
-        hold.settle(input_tokens=self.spent.input_tokens, output_tokens=self.spent.output_tokens)
+    def _settle(self) -> None:
+        with self._lock:
+            self._is_over = True
+        if self._hold is not None:
+            self._hold.settle(input_tokens=self.spent.input_tokens, output_tokens=self.spent.output_tokens)
 
 
 def _was_turned_away(error: Exception) -> bool:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from checkrein.core.errors import UsageError
 from checkrein.runtime.entry import Entry
 
 if TYPE_CHECKING:
@@ -17,5 +18,8 @@ def keep(run: "Run", notes: dict[str, Any]) -> None:
 
 
 def key(kind: str, *values: object) -> str:
-    encoded = orjson.dumps(values, option=orjson.OPT_SORT_KEYS)
+    try:
+        encoded = orjson.dumps(values, option=orjson.OPT_SORT_KEYS)
+    except orjson.JSONEncodeError as fault:
+        raise UsageError(f"A message is not JSON data: {fault}.") from None
     return f"{kind}_{hashlib.sha256(encoded).hexdigest()[:24]}"

@@ -49,7 +49,8 @@ class Output:
             is_as_written = True
         try:
             checked.shown = run.reply(text)
-            checked.kept = run.protect(run.reply(text, restore=False) if checked.shown != text else text)
+            released = run.reply(text, restore=False) if checked.shown != text else text
+            checked.kept = run.protect(released)
             checked.messages = self._messages(turn, checked.kept)
         except Denied as denied:
             raise self.refusal(denied.decision) from None
@@ -59,13 +60,16 @@ class Output:
         )
         checked.data = fits[0] if fits else None
         if text or not turn.calls:
-            run.record(text, role="assistant", agent=self.agent)
+            # The user's "yes" agrees to this, so it holds nothing that was kept from them.
+            run.record(released, role="assistant", agent=self.agent)
         return checked
 
     def refusal(self, decision: Decision) -> Denied:
         return self.run.pipeline.refusal(self.run.history, action("reply", self.agent), decision)
 
     def _messages(self, turn: Turn, kept: str) -> list[Message]:
+        if not (kept.strip() or turn.calls):
+            return []  # providers refuse an empty message, and reasoning with nothing after it
         if kept != turn.text and not turn.calls:
             return [self.dialect.plain(self.dialect.says("assistant", kept), leading=False)]
         texts = iter([kept])

@@ -9,7 +9,8 @@ from checkrein.runtime.hook_types import Point
 from checkrein.runtime.pipeline import Pipeline
 
 _PLACEHOLDERS = (
-    "A kind and a code in square brackets, as in [KIND_code], stand for a hidden value. Use it as it is written."
+    "A kind and a code in square brackets, as in [KIND_code], stand for a hidden value. "
+    "Use it as it is written."
 )
 
 

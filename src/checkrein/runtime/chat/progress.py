@@ -28,7 +28,6 @@ class Progress:
     def __init__(self, run: "Run", *identity: object) -> None:
         self._run, self._key = run, notes.key("chat", *identity)
         with run.history.lock:
-            run.pipeline.recorder.sync(run.history)
             kept = run.history.notes
             self.rounds = [_decoded(*kept[f"{self._key}/{n}"]) for n in range(kept.get(self._key, 0))]
 

@@ -7,6 +7,7 @@ from checkrein.core.errors import UsageError
 from checkrein.core.graph import UNTRUSTED
 from checkrein.core.values import as_text, copy_arguments
 from checkrein.runtime.chat import notes
+from checkrein.runtime.chat.echoes import hidden_again
 from checkrein.runtime.wire.items import Definition, Item, Result
 
 if TYPE_CHECKING:
@@ -31,12 +32,13 @@ def has_spilled(run: "Run") -> bool:
     return _ANY in run.history.notes
 
 
-def shown(run: "Run", value: Any, event: int) -> str:
-    """A released result as the model sees it."""
-    text = as_text(value)
+def shown(run: "Run", value: Any, event: int, label: str = "") -> str:
+    """A released result as the model sees it, under the `label` by which it can be cited."""
+    text, above = hidden_again(run, as_text(value), "result"), f"{label}\n" if label else ""
     if len(text) <= run.pipeline.tools.spec.settings.chat.spill_chars:
-        return run.render(text, event=event)
-    return f"{run.render(text[:_PREVIEW_CHARS], event=event)}\nThat is only its start. {_spill(run, text)}"
+        return above + run.render(text, event=event)
+    start = run.render(text[:_PREVIEW_CHARS], event=event)
+    return f"{above}{start}\nThat is only its start. {_spill(run, text)}"
 
 
 def compacted(run: "Run", item: Item, value: Any) -> Any:

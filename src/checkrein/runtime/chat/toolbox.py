@@ -8,6 +8,8 @@ from checkrein.core.errors import ApprovalRequired, CheckreinError, Denied, Stor
 from checkrein.core.values import Unreadable
 from checkrein.runtime.actions import action, record
 from checkrein.runtime.chat import spill
+from checkrein.runtime.chat.echoes import hidden_again
+from checkrein.runtime.chat.progress import Round
 from checkrein.runtime.chat.waits import Blocking
 from checkrein.runtime.decorator import Tools, by_name
 from checkrein.runtime.permit import Permit
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 _INSTEAD = (
     "Do not repeat this call as it is. Correct it, use another tool, or tell the user what you could not do."
 )
+_INTERRUPTED = "The call was interrupted, and may have taken effect. Check before repeating it."
 
 
 class Toolbox:
@@ -37,7 +40,15 @@ class Toolbox:
     def offered(self) -> list[Definition]:
         return [*self._offered, spill.PAGING] if spill.has_spilled(self._run) else self._offered
 
-    async def answer(self, call: Call) -> Result | ApprovalRequired:
+    async def answer(self, round_: Round, call: Call) -> ApprovalRequired | None:
+        """Give the call its result in the round, unless it has to wait."""
+        try:
+            round_.results[call.id] = await self._result(round_, call)
+        except ApprovalRequired as waiting:
+            return waiting
+        return None
+
+    async def _result(self, round_: Round, call: Call) -> Result:
         run, waits = self._run, self._waits
         if call.tool not in self._handlers:
             return await waits.do(self._answer_without_handler, call)
@@ -46,10 +57,12 @@ class Toolbox:
             permit = await waits.permit(
                 run.admission(call.tool, call.arguments, None, self._agent, handler=handler)
             )
-        except ApprovalRequired as waiting:
-            return waiting
+        except ApprovalRequired:
+            raise
         except Denied as denied:
             return await waits.do(self.refused, call, denied)
+        # This stands if the chat is cancelled from here on, so that resuming does not run the call again.
+        round_.results[call.id] = Result(call.id, _INTERRUPTED, call.tool, failed=True)
         try:
             value = await waits.handle(run, permit, handler)
         except Exception as error:  # noqa: BLE001 - the model is told, and may try another way
@@ -57,7 +70,8 @@ class Toolbox:
         return await waits.do(self._returned, call, permit, value)
 
     def refused(self, call: Call, error: CheckreinError) -> Result:
-        return Result(call.id, f"{self._run.render(error)} {_INSTEAD}", call.tool, failed=True)
+        text = hidden_again(self._run, self._run.render(error), "result")
+        return Result(call.id, f"{text} {_INSTEAD}", call.tool, failed=True)
 
     def refuse(self, call: Call, decision: Decision) -> Result:
         run = self._run
@@ -65,8 +79,7 @@ class Toolbox:
 
     def _returned(self, call: Call, permit: Permit, value: object) -> Result:
         event = self._event(permit)
-        shown = spill.shown(self._run, value, event)
-        return Result(call.id, f"{label}\n{shown}" if (label := self._label(event)) else shown, call.tool)
+        return Result(call.id, spill.shown(self._run, value, event, self._label(event)), call.tool)
 
     def _failed(self, call: Call, permit: Permit, error: Exception) -> Result:
         if isinstance(error, StoreError):

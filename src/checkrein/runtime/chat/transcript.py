@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from checkrein.core.values import as_text
-from checkrein.runtime.chat import spill
+from checkrein.runtime.chat import notes, spill
 from checkrein.runtime.chat.intake import Intake, Message
 from checkrein.runtime.wire.dialect import Dialect
 from checkrein.runtime.wire.items import Attached, Call, Item, Result, Said
@@ -19,11 +19,15 @@ if TYPE_CHECKING:
 BYTES_PER_TOKEN = 3
 _ATTACHMENT_TOKENS = 2000
 _MESSAGE_TOKENS = 8
+_SYSTEM = ("system", "developer")
 
 
 @dataclass(slots=True, repr=False)
 class Transcript:
-    """`given` holds private copies of the application's messages, and `results` positions in `sent`."""
+    """`given` holds private copies of the application's messages, and `results` positions in `sent`.
+
+    `digest` stands for all of `given`.
+    """
 
     dialect: Dialect
     given: list[Any] = field(default_factory=list)
@@ -32,19 +36,16 @@ class Transcript:
     results: list[int] = field(default_factory=list)
     compacted: int = 0
     tokens: int = 0
+    digest: str = ""
     leading: bool = True
 
     @classmethod
-    def of(
-        cls, run: "Run", dialect: Dialect, intake: Intake, messages: list[Any], *, resuming: bool
-    ) -> "Transcript":
-        """Start from the last turn's transcript, if `messages` continues it."""
-        last = run.history.transcripts.get(dialect.name)
-        transcript = last.copy() if last and messages[: len(last.given)] == last.given else cls(dialect)
-        transcript._take(intake, messages[len(transcript.given) :], resuming=resuming)
-        transcript.compact(run)
-        run.history.transcripts[dialect.name] = transcript.copy()
-        return transcript
+    def continued_by(cls, run: "Run", dialect: Dialect, messages: list[Any]) -> "Transcript":
+        """The last turn's transcript if `messages` continues it, else an empty one."""
+        with run.history.lock:
+            run.pipeline.recorder.sync(run.history)
+            last = run.history.transcripts.get(dialect.name)
+        return last.copy() if last and messages[: len(last.given)] == last.given else cls(dialect)
 
     def copy(self) -> "Transcript":
         return replace(
@@ -70,19 +71,28 @@ class Transcript:
             self.tokens += _tokens(self.dialect.read(after)) - _tokens(self.dialect.read(before))
         self.compacted = due
 
-    def _take(self, intake: Intake, messages: list[Any], *, resuming: bool) -> None:
-        read = []
-        for message in messages:
-            plain = self.dialect.plain(message, leading=self.leading)
-            items = self.dialect.read(plain)
-            self.leading &= all(isinstance(item, Said) and item.role == "system" for item in items)
-            read.append((plain, items))
+    def read(self, messages: list[Any]) -> list[Message]:
+        """Those of `messages` that are new, each still in its author's role."""
+        new = messages[len(self.given) :]
+        plain = [self.dialect.plain(message, leading=True) for message in new]
+        for message in plain:
+            self.digest = notes.key("given", self.digest, message)
+        self.given += deepcopy(new)
+        return plain
+
+    def take(self, run: "Run", intake: Intake, new: list[Message], *, resuming: bool) -> None:
+        read = [(message, self.dialect.read(message)) for message in new]
         # The user may say the same thing twice, so what follows the model's last word is always new.
         answered = max((n for n, (_, items) in enumerate(read) if any(map(_by_model, items))), default=-1)
-        for n, (plain, items) in enumerate(read):
+        for n, (message, items) in enumerate(read):
             by_user = any(isinstance(item, Said) and item.role == "user" for item in items)
-            self.add([intake.take(plain, items, is_new_turn=by_user and n > answered and not resuming)])
-        self.given += deepcopy(messages)
+            self.add([intake.take(message, items, is_new_turn=by_user and n > answered and not resuming)])
+            self.leading &= message.get("role") in _SYSTEM
+            # Some formats send a later system message as the user's. The run must not take it for that.
+            if not self.leading and message.get("role") in _SYSTEM:
+                self.sent[-1] = self.dialect.plain(self.sent[-1], leading=False)
+        self.compact(run)
+        run.history.transcripts[self.dialect.name] = self.copy()
 
 
 def tokens_in(value: object) -> int:

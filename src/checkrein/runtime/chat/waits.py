@@ -67,7 +67,10 @@ class Awaiting(Blocking):
         return await ahandle(run, permit, handler)
 
     async def each(self, jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-        return await asyncio.gather(*jobs)
+        """No job outlives this, whichever of them fails."""
+        tasks = [*map(asyncio.create_task, jobs)]
+        await asyncio.gather(*tasks, return_exceptions=True)
+        return [task.result() for task in tasks]
 
 
 def completed(step: Awaitable[T]) -> T:

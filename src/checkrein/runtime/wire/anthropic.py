@@ -121,7 +121,9 @@ def turn(response: Json) -> Turn:
         for block in response.get("content") or []
         if block.get("type") != "text" or block.get("text")
     ]
-    messages = [{"role": "assistant", "content": list(map(_sendable, blocks))}] if blocks else []
+    # The API can write a text block of only white space, but does not take one back.
+    kept = [_sendable(block) for block in blocks if block.get("type") != "text" or block["text"].strip()]
+    messages = [{"role": "assistant", "content": kept}] if kept else []
     items = read({"role": "assistant", "content": blocks})
     finish = _FINISHES.get(response.get("stop_reason", ""), "stop")
     return turns.made(turns.text_of(blocks), items, messages, _usage(response.get("usage")), finish)

@@ -256,8 +256,10 @@ def _result(answer: Json) -> Result:
 def _rewrite_part(role: Role, part: Json, edit: Edit) -> Json:
     edited: Json = {}
     if "text" in part:
-        signed = role == "assistant" and part.get("thought") and part.get("thought_signature")
-        edited["text"] = part["text"] if signed else edit(Said(role, part["text"]), part["text"])
+        is_thought = role == "assistant" and part.get("thought")
+        item = Attached("thought", part["text"]) if is_thought else Said(role, part["text"])
+        signed = is_thought and part.get("thought_signature")
+        edited["text"] = part["text"] if signed else edit(item, part["text"])
     if call := part.get("function_call"):
         edited["function_call"] = editing.called(_call(call), call, "args", edit)
     if answer := part.get("function_response"):
