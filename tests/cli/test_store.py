@@ -70,6 +70,18 @@ def test_a_sqlite_backup_restores_with_the_key(cli, store, state):
     check_restored("restored")
 
 
+@on_sqlite
+def test_a_backup_takes_the_workflows_too_or_nothing(cli, store, state):
+    Path(state, "workflows.db").write_text("not a database" * 100)
+    assert "workflows.db cannot be backed up" in cli("store", "backup", "backup.db").err
+    Path(state, "workflows.db").write_text("")
+    Path("taken.workflows.db").touch()
+    assert "taken.workflows.db exists already" in cli("store", "backup", "taken.db").err
+    assert os.listdir() == ["taken.workflows.db"]
+    assert "backup.db and backup.workflows.db" in cli("store", "backup", "backup.db").out
+    assert Path("backup.workflows.db").stat().st_mode & 0o777 == 0o600
+
+
 @pytest.mark.parametrize("state", ["postgresql"], indirect=True)
 def test_a_postgresql_dump_restores(cli, store, state, postgres):
     assert "pg_dump" in cli("store", "backup", "backup.db").err

@@ -2,15 +2,17 @@ import base64
 import os
 import pickle
 import sqlite3
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr, computed_field
 
 from checkrein import Denied, Guard, StoreError, UsageError, current_run
 from checkrein.spec.workflows import Workflows as Settings
+from checkrein.store.backup import back_up
 from checkrein.testing import ScriptedModel, call
 from checkrein.workflows import Failed, InputTimeout, InvalidData, Uncertain, Workflows
 from checkrein.workflows.contract import Shape
@@ -45,7 +47,6 @@ def until(ready):
         ({}, "off", {"hush": 2}, {"hush": 2}),
         ({}, "off", object(), "cannot be written as JSON"),
         ({"validation": "off"}, "strict", {}, "missing"),
-        ({"locked": True}, "off", {}, "missing"),
         ({"max_payload_bytes": 5}, "off", "hush hush", "max_payload_bytes"),
     ],
 )
@@ -58,6 +59,18 @@ def test_validation(settings, own, value, expected):
         shape.dump(value)
     assert expected in str(caught.value)
     assert "hush" not in str(caught.value)
+
+
+def test_a_type_is_stored_whole_or_refused():
+    class Taxed(Order):
+        @computed_field
+        def tax(self) -> int:
+            return self.amount // 5
+
+    shape = Shape("It", Taxed, None, Settings())
+    assert shape.load(shape.dump(Taxed(amount=10))).tax == 2
+    with pytest.raises(UsageError, match="asterisks"):
+        Shape("It", list[SecretStr], None, Settings())
 
 
 def test_invalid_data_changes_nothing_and_views_are_masked_and_capped():
@@ -156,7 +169,7 @@ def test_a_wait_outlasts_approvals_and_idleness_and_repeats_no_call():
 
 
 def test_children_inherit_and_pass_labels_back():
-    guard, workflows = build({"budgets": {"few": {"per": "run", "calls": 2}}}, purge_on_end=True)
+    guard, workflows = build({"budgets": {"few": {"per": "run", "calls": 2}}})
 
     @guard.tool(effect="read")
     def fetch() -> str:
@@ -191,7 +204,7 @@ def test_children_inherit_and_pass_labels_back():
             ["acme", True, "A page."],
             ["acme", True, "denied"],
         ]
-        assert workflows._engine.find(handle.id) is None
+        handle.purge()
         assert workflows._engine.family(handle.id) == [handle.id]
 
 
@@ -299,3 +312,124 @@ def test_a_chat_resumes_after_its_approvals_and_is_never_repeated():
         until(approve_all)
         assert handle.result() == "Paid."
     assert sorted(paid) == [1, 2, 3]
+
+
+def test_a_tenant_reaches_only_its_own_and_a_refused_start_leaves_no_run():
+    guard, workflows = build(max_payload_bytes=200)
+    go = workflows.input("go", str)
+
+    @workflows.workflow
+    def child(_: None) -> str:
+        return go.wait()
+
+    @workflows.workflow
+    def flow(_: None) -> str:
+        return child.child(None).result()
+
+    @guard.tool(effect="read")
+    def escape() -> None:
+        with pytest.raises(UsageError, match="A tool cannot"):
+            flow.start(None, id="w", prompt="An agent's words.")
+
+    with workflows:
+        with guard.run("Go.", tenant="zenith"):
+            escape()
+        with pytest.raises(InvalidData, match="`trusted`"):
+            flow.start(None, id="w", tenant="zenith", trusted=["ana@example.org"])
+        with pytest.raises(InvalidData, match="prompt"):
+            flow.start(None, id="w", tenant="zenith", prompt="word " * 50)
+        handle = flow.start(None, id="w", tenant="acme")
+        (below,) = until(lambda: handle.snapshot().children)
+        for tenant in ("zenith", None):
+            with pytest.raises(UsageError, match="tenant"):
+                flow.start(None, id="w", tenant=tenant)
+            for id in ("w", below):
+                with pytest.raises(UsageError, match="No workflow"):
+                    workflows.get(id, tenant=tenant)
+        own = workflows.get(below, tenant="acme")
+        until(lambda: own.snapshot().awaited_input)
+        handle.cancel()
+        assert own.snapshot().state == "cancelled"
+        assert guard.run(id="w", tenant="acme").history.closed
+
+
+def test_history_goes_at_the_end_and_the_outcome_when_it_is_read(state):
+    _, workflows = build(purge_on_end=True)
+    go = workflows.input("go", str)
+
+    @workflows.workflow
+    def child(text: str) -> str:
+        return text
+
+    @workflows.workflow
+    def flow(_: None) -> str:
+        workflows.emit("began")
+        return child.child(go.wait()).result()
+
+    with workflows:
+        handle, dropped = flow.start(None), flow.start(None)
+        until(lambda: handle.snapshot().awaited_input and dropped.snapshot().awaited_input)
+        assert handle.events()
+        handle.resume("go", "now")
+        dropped.cancel()
+        until(lambda: not handle.events() and not dropped.events())
+        assert (handle.history(), workflows._engine.family(handle.id)) == ([], [handle.id])
+        assert workflows._engine.note(handle.id, "waiting") is None
+        assert handle.result() == "now"
+        assert workflows._engine.find(handle.id) is None
+
+
+def test_a_step_that_outlives_a_close_pays_nothing_more_and_a_timeout_ends_the_wait():
+    guard, workflows = build()
+    go, paid, inside, release = workflows.input("go", str), [], [], threading.Event()
+
+    @guard.tool(effect="write", targets={})
+    def pay() -> None:
+        paid.append(1)
+
+    @workflows.step
+    def slow() -> None:
+        inside.append(1)
+        release.wait(20)
+        try:
+            pay()
+        finally:
+            inside.pop()
+
+    @workflows.workflow(trusted_input=True)
+    def flow(_: None) -> None:
+        with pytest.raises(InputTimeout):
+            go.wait(timeout=0)
+        slow()
+
+    with workflows:
+        handle = flow.start(None)
+        until(lambda: inside)
+        seen = handle.snapshot()
+    with workflows:
+        until(lambda: len(inside) == 2)
+        release.set()
+        handle.result(20)
+        until(lambda: not inside)
+    assert (seen.state, seen.awaited_input, paid) == ("running", None, [1])
+
+
+def test_a_waiting_workflow_goes_on_from_a_backup(monkeypatch):
+    def application():
+        guard, workflows = build()
+        go = workflows.input("go", str)
+        return guard, workflows, workflows.workflow(lambda text: text + go.wait(), name="flow")
+
+    guard, workflows, flow = application()
+    with workflows:
+        handle = flow.start("then ", id="w")
+        until(lambda: handle.snapshot().awaited_input)
+        os.mkdir("restored")
+        store, steps = back_up(guard.store.backend, Path("restored/checkrein.db"))
+    steps.rename("restored/workflows.db")
+    store.with_name("master.key").write_bytes((guard.store.backend.folder / "master.key").read_bytes())
+    monkeypatch.setenv("CHECKREIN_STATE", "restored")
+    _, workflows, _ = application()
+    with workflows:
+        workflows.get("w").resume("go", "now")
+        assert workflows.get("w").result(20) == "then now"

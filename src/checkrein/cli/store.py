@@ -46,12 +46,14 @@ def backup(
     spec: options.UnusedSpec = None,
     as_json: options.Json = False,
 ) -> None:
-    """Copy a SQLite store, even while it is in use. The copy does not hold the master key."""
+    """Copy a SQLite store and its workflows, even while in use. The copy does not hold the master key."""
     from checkrein.store.backend import backend_for
     from checkrein.store.backup import back_up
 
-    back_up(backend_for(state), file)
+    written = back_up(backend_for(state), file)
     if as_json:
-        say_json({"file": str(file), "bytes": file.stat().st_size})
+        workflows = str(written[1]) if written[1:] else None
+        say_json({"file": str(file), "bytes": file.stat().st_size, "workflows_file": workflows})
     else:
-        say(f"Wrote {file}. Restoring it needs the master key: keep a copy of that somewhere else.")
+        names = " and ".join(map(str, written))
+        say(f"Wrote {names}. Restoring needs the master key: keep a copy of that somewhere else.")

@@ -11,10 +11,9 @@ Validation = Literal["off", "subset", "strict"]
 
 
 class Workflows(Section):
-    """A step's own `validation` beats this one, unless `locked`."""
+    """A step's own `validation` beats this one."""
 
     validation: Annotated[Validation, Tighter.HIGHER] = "strict"
-    locked: Annotated[bool, Tighter.HIGHER] = False
     max_payload_bytes: Annotated[int, Field(ge=1, le=2**26), Tighter.LOWER] = 2**20
     max_shown_entries: Annotated[int, Field(ge=1, le=100_000), Tighter.LOWER] = 200
     max_shown_chars: Annotated[int, Field(ge=1, le=2**20), Tighter.LOWER] = 2000

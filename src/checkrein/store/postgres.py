@@ -47,7 +47,11 @@ class Postgres:
         return f"postgresql://{host}{port and ':'}{port}/{name}"
 
     def connect(self, *, create: bool) -> "Connection":
-        return connect("postgresql+psycopg://", creator=lambda: psycopg.connect(**self._options))
+        return connect("postgresql+psycopg://", creator=self.driver_connection)
+
+    def driver_connection(self) -> psycopg.Connection[Any]:
+        """A new connection to the store's database, without the store's session settings."""
+        return psycopg.connect(**self._options)
 
     def prepare(self, cursor: Any) -> None:
         cursor.execute(

@@ -5,6 +5,7 @@ import logging
 import re
 import secrets
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import Context
 from dataclasses import dataclass, field
@@ -21,7 +22,7 @@ from checkrein.runtime.handling import CURRENT
 from checkrein.runtime.waiting import call_blocking
 from checkrein.spec.workflows import Validation
 from checkrein.workflows.contract import Contract, Shape
-from checkrein.workflows.engine import Engine
+from checkrein.workflows.engine import UNKNOWN, Engine
 from checkrein.workflows.execution import EXECUTION, Execution, current
 from checkrein.workflows.handle import Child, Handle
 from checkrein.workflows.sealing import Parcel, pack, unpack
@@ -131,20 +132,29 @@ class Workflows:
         shape = Shape(f"The event `{_checked(name)}`", Any, None, self._engine.settings)
         current().checkpoint(f"event:{name}", partial(shape.dump, data))
 
-    def get(self, id: str) -> Handle:
-        """A workflow that any process on this store has started."""
-        if (workflow := self._workflows.get(self._engine.status(id).name)) is None:
+    def get(self, id: str, *, tenant: str | None = None) -> Handle:
+        """A workflow that any process on this store has started. Another tenant's looks like none at all."""
+        status = self._engine.status(id)
+        lineage = self._engine.given(status).get("lineage")
+        if not lineage or lineage[0]["tenant"] != tenant:
+            raise UsageError(UNKNOWN)
+        if (workflow := self._workflows.get(status.name)) is None:
             raise UsageError("This process has not declared that workflow.")
         return Handle(id, self._engine, workflow.output, self._inputs)
 
     def _sweep(self) -> None:
+        engine, due, last = self._engine, 0.0, False
         while True:
             try:
-                self._engine.sweep()
+                if time.monotonic() >= due:
+                    due = time.monotonic() + min(_SWEEP_SECONDS, engine.settings.keep_seconds)
+                    engine.sweep()
+                engine.purge_histories()
             except SQLAlchemyError as error:
                 log.warning("Old workflows could not be purged: %s.", type(error).__name__)
-            if self._engine.closing.wait(min(_SWEEP_SECONDS, self._engine.settings.keep_seconds)):
+            if last:
                 return
+            last = engine.closing.wait(engine.settings.poll_seconds)
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,7 +176,7 @@ class Workflow:
     output: Shape
     trusted_input: bool
     _engine: Engine
-    _get: Callable[[str], Handle]
+    _get: Callable[..., Handle]
 
     def start(
         self,
@@ -186,17 +196,23 @@ class Workflow:
         if EXECUTION.get():
             raise UsageError("Inside a workflow, use `child()`.")
         engine, value = self._engine, self.input.dump(input)
+        if engine.guard.run(agent=agent).history.outermost:
+            raise UsageError("A tool cannot start a workflow, which would escape the calling run's budgets.")
         id = f"wf_{secrets.token_hex(12)}" if id is None else _checked(id)
+        opening = snapshot({"prompt": prompt, "context": context, "trusted": trusted})
+        Shape("The prompt with its context and `trusted`", Any, None, engine.settings).dump(opening)
+        Shape("`trusted`", dict[str, Any] | None, "strict", engine.settings).load(opening["trusted"])
         exists = engine.find(id)
         run = engine.guard.run(
             id=id, agent=agent, tenant=tenant, principal=principal, roles=roles, facts=facts
         )
+        if run.history.caller.tenant != tenant:
+            raise UsageError("This id belongs to another tenant.")
         if run.history.closed and not exists:
             raise UsageError("A run with this id has ended.")
         caller = run.history.caller
         options = {"id": id, "agent": caller.agent, "tenant": caller.tenant, "principal": caller.principal}
         lineage = [options | {"roles": sorted(caller.roles), "facts": snapshot(facts)}]
-        opening = snapshot({"prompt": prompt, "context": context, "trusted": trusted})
         if not exists:
             Context().run(
                 engine.start, self.name, id, {"input": value, "lineage": lineage, "opening": opening}
@@ -204,7 +220,7 @@ class Workflow:
         status = engine.status(id)
         if (status.name, engine.given(status)["input"]) != (self.name, value):
             raise UsageError("This id belongs to another workflow, or to another input.")
-        return self._get(id)
+        return self._get(id, tenant=tenant)
 
     def child(self, input: Any, *, agent: str | None = None) -> Child:
         """In a workflow's function, start this one below it."""
@@ -226,6 +242,7 @@ class Workflow:
             finally:
                 EXECUTION.reset(token)
                 CURRENT.reset(outer)
+            self._engine.note_end(id)
             return pack(outcome, f"{id}#outcome")
 
         return body

@@ -21,9 +21,12 @@ class Shape:
     def __init__(self, subject: str, annotation: Any, own: Validation | None, settings: Workflows) -> None:
         if own not in (None, *get_args(Validation)):
             raise UsageError("`validation` is strict, subset or off.")
-        mode = settings.validation if settings.locked else own or settings.validation
+        mode = own or settings.validation
         self._subject, self._strict, self._limit = subject, mode == "strict", settings.max_payload_bytes
         self._adapter: TypeAdapter[Any] = TypeAdapter(Any if mode == "off" else annotation)
+        self._schema = json.dumps(self._adapter.json_schema())
+        if '"writeOnly": true' in self._schema:
+            raise UsageError(f"{subject} has a secret type, which would be stored as asterisks. Use `str`.")
 
     def dump(self, value: object) -> Any:
         """The JSON data to store for a valid value."""
@@ -41,7 +44,7 @@ class Shape:
 
     def _encode(self, value: object) -> bytes:
         try:
-            encoded = to_json(value)
+            encoded = to_json(value, round_trip=True)
         except ValueError:
             raise InvalidData(f"{self._subject} cannot be written as JSON.") from None
         if len(encoded) > self._limit:
@@ -50,8 +53,9 @@ class Shape:
 
     def _describe(self, path: tuple[int | str, ...], fault: str) -> str:
         """A key that the type does not declare is content, and is left out."""
-        schema = json.dumps(self._adapter.json_schema())
-        parts = [str(part) if type(part) is int or f"{json.dumps(part)}:" in schema else "*" for part in path]
+        parts = [
+            str(part) if type(part) is int or f"{json.dumps(part)}:" in self._schema else "*" for part in path
+        ]
         return f"{fault} at `{'.'.join(parts)}`" if parts else fault
 
 

@@ -8,23 +8,23 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from contextvars import Context, copy_context
 from typing import Any
 
 import dbos._dbos
-from dbos import DBOS, DBOSConfig, SetWorkflowID, WorkflowStatus
-from sqlalchemy import create_engine
+from dbos import DBOS, SetWorkflowID, WorkflowStatus
 
 from checkrein.core.errors import UsageError
 from checkrein.runtime.guard import Guard
 from checkrein.runtime.run import Run
-from checkrein.store import Store
+from checkrein.workflows.database import claimed
 from checkrein.workflows.errors import Outcome
 from checkrein.workflows.sealing import Parcel, Sealer, forbid_pickle, pack, unpack
 
 Body = Callable[[Parcel], Parcel]
 
-DATABASE_FILE = "workflows.db"
+UNKNOWN = "No workflow has this id and tenant. It may have been purged."
 _ANSWER = "checkrein.input"
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 
@@ -35,6 +35,8 @@ class Engine:
         self._version, self._executor = version, executor
         self.closing = threading.Event()
         self.bodies: dict[str, Body] = {}  # filled while it is launched
+        self.ending: set[str] = set()  # whose history goes once DBOS has recorded their end
+        self._held = ExitStack()
 
     def launch(self, bodies: Mapping[str, Body]) -> None:
         if dbos._dbos._dbos_global_instance is not None:
@@ -43,6 +45,7 @@ class Engine:
             raise UsageError("Unset DBOS__CLOUD: it redirects the database and turns telemetry on.")
         forbid_pickle()
         sealer = Sealer(self.guard.store.read(lambda session: session.keys))
+        database = self._held.enter_context(claimed(self.guard.store.backend, self._version, self._executor))
         DBOS(
             config={
                 "name": "checkrein",
@@ -52,7 +55,7 @@ class Engine:
                 "enable_otlp": False,
                 "use_listen_notify": False,
                 "log_level": "WARNING",
-                **_database(self.guard.store),
+                **database,
             }
         )
         self.closing = threading.Event()
@@ -69,6 +72,7 @@ class Engine:
             self.closing.set()
             DBOS.destroy(destroy_registry=True)
             self.bodies = {}
+        self._held.close()
 
     def start(self, name: str, id: str, value: Any) -> None:
         """If the id is taken, nothing new starts."""
@@ -88,7 +92,7 @@ class Engine:
 
     def status(self, id: str) -> WorkflowStatus:
         if (status := self.find(id)) is None:
-            raise UsageError("No workflow has this id. It may have been purged.")
+            raise UsageError(UNKNOWN)
         return status
 
     def given(self, status: WorkflowStatus) -> Any:
@@ -128,6 +132,28 @@ class Engine:
         for each in DBOS.list_workflows(status=_ENDED, load_input=False, load_output=False):
             if "/" not in each.workflow_id and (each.completed_at or each.updated_at or 0) < before:
                 self.purge(each.workflow_id)
+            else:
+                self.note_end(each.workflow_id)
+
+    def note_end(self, id: str) -> None:
+        if self.settings.purge_on_end and "/" not in id:
+            self.ending.add(id)
+
+    def purge_histories(self) -> None:
+        """Leave only the input and the outcome. Any sooner, and a crash would run the steps again."""
+        database = dbos._dbos._get_dbos_instance()._sys_db  # no public call deletes only a workflow's steps
+        tables = database.tables
+        for id in list(self.ending):
+            if (status := self.find(id)) is None or status.status in _ENDED:
+                DBOS.delete_workflows(self.family(id)[1:])
+                with database.engine.begin() as connection:
+                    for table in (
+                        tables.operation_outputs,
+                        tables.workflow_events,
+                        tables.workflow_events_history,
+                    ):
+                        connection.execute(table.delete().where(table.c.workflow_uuid == id))
+                self.ending.discard(id)
 
 
 def note_writer(id: str, key: str) -> Callable[[Any], None]:
@@ -144,16 +170,3 @@ def note_writer(id: str, key: str) -> Callable[[Any], None]:
 def _answer(parcel: Parcel) -> Parcel:
     """Its stored input is all that matters."""
     return pack(None, parcel.place)
-
-
-def _database(store: Store) -> DBOSConfig:
-    if folder := getattr(store.backend, "folder", None):
-        (folder / DATABASE_FILE).touch(mode=0o600)
-        return {"system_database_url": f"sqlite:///{folder / DATABASE_FILE}"}
-    import psycopg
-
-    options = store.backend._options  # type: ignore[attr-defined]
-    engine = create_engine(
-        "postgresql+psycopg://", creator=lambda: psycopg.connect(**options), pool_pre_ping=True
-    )
-    return {"system_database_engine": engine, "dbos_system_schema": "checkrein_workflows"}

@@ -82,7 +82,8 @@ class Execution:
 
         def receive() -> Any:
             with self._waiting(input=name, slot=slot):
-                value = unwrap(self._poll(answered))
+                outcome = self._poll(answered)
+            value = unwrap(outcome)
             self._run.record(value, role=role)
             return value
 

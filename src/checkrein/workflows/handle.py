@@ -63,6 +63,7 @@ class Handle:
             if "lineage" in (start := engine.given(status)) and engine.outcome(status) is None:
                 DBOS.cancel_workflow(status.workflow_id)
                 engine.open_run(start["lineage"]).close()
+        engine.note_end(self.id)
 
     def purge(self) -> None:
         """Delete all that DBOS holds of an ended workflow and its children. The audit log stays."""
