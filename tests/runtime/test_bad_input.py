@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from checkrein import ApprovalRequired, Denied, StoreError
+from checkrein import ApprovalRequired, Denied, StoreError, UsageError
 from checkrein.core.values import MAX_ARGUMENT_BYTES, MAX_ARGUMENT_DEPTH, MAX_RESULT_BYTES
 from checkrein.store import database
 
@@ -189,3 +189,14 @@ def test_a_full_disk_runs_nothing_more_and_loses_no_record(guard, trail):
     assert "the disk is full" in done.stdout
     assert trail(guard) == ["allow", "ok"] * ran + ["deny"]
     assert guard.store.audit.verify() == 2 * ran + 1
+
+
+@pytest.mark.parametrize("depth", [130, 300, 500])
+def test_json_text_that_nests_too_deeply_is_refused_by_name(guard, depth):
+    run, text = guard.run("Hi"), '{"children":[' * depth + "1" + "]}" * depth
+    with pytest.raises(UsageError, match="nests too deeply"):
+        run.reply(text)
+    with pytest.raises(UsageError, match="nests too deeply"):
+        run.record(text, role="context")
+    with pytest.raises(Denied, match="nests too deeply"):
+        run.call("read", {}, lambda: text)

@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from checkrein.core.values import as_data
+from checkrein.core.values import Unreadable, as_data
 
 # Given the nearest key above a scalar ("" for a key itself, or at the top) and the scalar.
 Change = Callable[[str, Any], Any]
@@ -111,6 +111,10 @@ def scalars(data: Any, *, opened: bool = True) -> Iterator[tuple[str, Any]]:
 
 def _with_repeated_keys(text: str, data: Any) -> Any:
     """`data`, as parsed from `text`, or an equivalent that also has the values which a repeated key hid."""
-    if text.count('"') == orjson.dumps(data).count(b'"') and "\\u0022" not in text:
+    try:
+        quotes = orjson.dumps(data).count(b'"')
+    except orjson.JSONEncodeError:
+        raise Unreadable("holds JSON text that nests too deeply") from None
+    if text.count('"') == quotes and "\\u0022" not in text:
         return data
     return json.loads(text, object_pairs_hook=lambda pairs: [{key: item} for key, item in pairs])

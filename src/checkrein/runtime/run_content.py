@@ -1,7 +1,7 @@
 """The methods of a run that pass text through the content boundary."""
 
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, get_args, overload
+from typing import TYPE_CHECKING, Any, cast, get_args, overload
 
 from checkrein.content.boundary import Plan, Processed
 from checkrein.content.links import without_untraced_links
@@ -15,12 +15,14 @@ from checkrein.core.finding import Finding
 from checkrein.core.graph import UNTRUSTED
 from checkrein.core.values import Unreadable, as_text, snapshot
 from checkrein.runtime.history import History
+from checkrein.runtime.repeats import hidden_again
 from checkrein.runtime.reply_stream import reply_filter
 from checkrein.runtime.screening import minted, quarantine_seconds, quarantined
 from checkrein.spec.content import Direction
 
 if TYPE_CHECKING:
     from checkrein.runtime.pipeline import Pipeline
+    from checkrein.runtime.run import Run
 
 
 class RunContent:
@@ -73,7 +75,7 @@ class RunContent:
         untrusted = source is None or UNTRUSTED in source.labels
         if isinstance(value, BaseException):
             value = self.protect(f"{type(value).__name__}: {value}", "result", untrusted=untrusted)
-        text = as_text(value)
+        text = hidden_again(cast("Run", self), as_text(value), "result")
         if not (untrusted and self.pipeline.enforce):
             return text
         warning = source is not None and source.id in self.history.flagged

@@ -14,7 +14,9 @@ from checkrein.content.injection import SENSITIVITY_OF
 from checkrein.content.placeholders import Minter
 from checkrein.core.call import Call
 from checkrein.core.decision import Reason
+from checkrein.core.errors import UsageError
 from checkrein.core.graph import INJECTION
+from checkrein.core.values import Unreadable
 from checkrein.flow.passages import own_words
 from checkrein.runtime.entry import Entry, text_of
 from checkrein.runtime.history import History
@@ -55,11 +57,14 @@ def screen_message(boundary: Boundary, history: History, entry: Entry) -> None:
         foreign = [text if history.is_public(entry.agent) else own_words(text)[1], *attached]
     labels = set(entry.labels)
     plan = boundary.plan("prompt", untrusted=True)
-    if foreign and foreign != [""] and plan.injection:
-        only = replace(plan, categories=("injection",), rewrite=())
-        labels |= labels_for(boundary.process(foreign, only, None), only, released=False)
-    if not {"pii", "secret"}.isdisjoint(boundary.settings.access):
-        labels |= boundary.process(entry.content, boundary.plan("prompt"), None).exposed
+    try:
+        if foreign and foreign != [""] and plan.injection:
+            only = replace(plan, categories=("injection",), rewrite=())
+            labels |= labels_for(boundary.process(foreign, only, None), only, released=False)
+        if not {"pii", "secret"}.isdisjoint(boundary.settings.access):
+            labels |= boundary.process(entry.content, boundary.plan("prompt"), None).exposed
+    except Unreadable as fault:
+        raise UsageError(f"The message {fault}.") from None
     entry.labels = labels
 
 

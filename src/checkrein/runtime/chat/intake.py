@@ -7,8 +7,8 @@ from checkrein.core.graph import UNTRUSTED
 from checkrein.flow.passages import own_words
 from checkrein.runtime.actions import running_call
 from checkrein.runtime.chat import notes, spill
-from checkrein.runtime.chat.echoes import hidden_again
 from checkrein.runtime.entry import message as message_entry
+from checkrein.runtime.repeats import hidden_again
 from checkrein.runtime.screening import screen_message
 from checkrein.runtime.wire.dialect import Dialect
 from checkrein.runtime.wire.items import Attached, Call, Item, Result, Said

@@ -7,7 +7,7 @@ from checkrein.core.errors import UsageError
 from checkrein.core.graph import UNTRUSTED
 from checkrein.core.values import as_text, copy_arguments
 from checkrein.runtime.chat import notes
-from checkrein.runtime.chat.echoes import hidden_again
+from checkrein.runtime.repeats import hidden_again
 from checkrein.runtime.wire.items import Definition, Item, Result
 
 if TYPE_CHECKING:

@@ -8,12 +8,12 @@ from checkrein.core.errors import ApprovalRequired, CheckreinError, Denied, Stor
 from checkrein.core.values import Unreadable
 from checkrein.runtime.actions import action, record
 from checkrein.runtime.chat import spill
-from checkrein.runtime.chat.echoes import hidden_again
 from checkrein.runtime.chat.progress import Round
 from checkrein.runtime.chat.waits import Blocking
 from checkrein.runtime.decorator import Tools, by_name
 from checkrein.runtime.permit import Permit
 from checkrein.runtime.reasons import UNKNOWN_TOOL
+from checkrein.runtime.repeats import hidden_again
 from checkrein.runtime.scope import Scope, unusable
 from checkrein.runtime.signature import ToolSignature
 from checkrein.runtime.wire.items import Call, Definition, Result
