@@ -7,6 +7,7 @@ from checkrein import ApprovalRequired, Denied
 from checkrein.core.approval import Answer
 from checkrein.core.errors import UsageError
 from checkrein.runtime.hook_types import Objection, Rewrite
+from checkrein.testing import ScriptedModel
 
 MARKER = "marker-5521"
 KEY = "ghp_" + "a1B2c3D4e5F6" * 3
@@ -229,3 +230,28 @@ def test_observe_mode_records_and_changes_nothing(load, call, handler, hook):
 def test_bad_registrations(guard, register):
     with pytest.raises(UsageError):
         register(guard)
+
+
+def test_a_hooks_own_timeout_is_a_failure(guard, call, handler, codes):
+    @guard.hook("pre_tool")
+    async def lookup(event):
+        raise TimeoutError
+
+    with pytest.raises(Denied) as denied:
+        call(guard.run("go"), "read", {}, handler)
+    assert codes(denied.value.decision) == ["hook.failed"]
+
+
+def test_a_reply_hook_runs_on_the_callers_loop_and_may_use_its_run(guard):
+    run, loops = guard.run(id="stored"), []
+
+    @guard.hook("post_output")
+    async def note(event):
+        loops.append(asyncio.get_running_loop())
+        await asyncio.to_thread(run.check, "read", {})
+
+    async def main():
+        await run.achat(ScriptedModel("Hello"), model="small", messages=[{"role": "user", "content": "Hi"}])
+        assert loops == [asyncio.get_running_loop()]
+
+    asyncio.run(main())

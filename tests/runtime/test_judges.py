@@ -1,13 +1,14 @@
+import asyncio
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import openai
 import pytest
 
 from checkrein import ApprovalRequired, Denied
 from checkrein.runtime.hook_types import Objection, Rewrite
 from checkrein.runtime.model_judge import ModelJudge
+from checkrein.testing import ScriptedModel
+from tests.providers import KINDS, Step, serve
 
 PRICES = {"small": {"input": 1, "output": 1}}
 
@@ -53,54 +54,54 @@ def test_a_judge_lifts_nothing_and_is_spared_denied_calls(load, handler):
     assert seen == ["refund"]
 
 
-@pytest.fixture
-def model():
-    """A client whose server answers with `model.reply`, and keeps each request in `model.asked`."""
-
-    class Completions(BaseHTTPRequestHandler):
-        def do_POST(self):
-            client.asked.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            text, finish = client.reply
-            choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": finish}
-            usage = {"prompt_tokens": 90, "completion_tokens": 1, "total_tokens": 91}
-            self.send_response(200)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(json.dumps({"choices": [choice], "usage": usage}).encode())
-
-    with HTTPServer(("127.0.0.1", 0), Completions) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        with openai.OpenAI(base_url=f"http://127.0.0.1:{server.server_port}", api_key="none") as client:
-            client.asked = []
-            yield client
-        server.shutdown()
+@pytest.fixture(params=KINDS)
+def server(request):
+    with serve(request.param) as server:
+        yield server
 
 
 @pytest.mark.parametrize(
-    ("reply", "expected"),
+    ("step", "expected"),
     [
-        (("PASS", "stop"), []),
-        ((" pass.\n", "stop"), []),
-        (("OBJECT", "stop"), ["judge.objected"]),
-        (("PASS or OBJECT", "stop"), ["judge.failed"]),
-        (("", "stop"), ["judge.failed"]),
-        (("PASS", "length"), ["judge.failed"]),
+        (Step("PASS"), []),
+        (Step(" pass.\n", thinking="OBJECT"), []),
+        (Step("OBJECT"), ["judge.objected"]),
+        (Step("PASS or OBJECT"), ["judge.failed"]),
+        (Step(""), ["judge.failed"]),
+        (Step("PASS", finish="length"), ["judge.failed"]),
+        (Step("PASS", calls=[("read", {})]), ["judge.failed"]),
     ],
 )
-def test_a_models_verdict(load, call, handler, codes, model, reply, expected):
+def test_a_models_verdict(load, handler, codes, server, step, expected):
     guard, found = load(prices=PRICES, budgets={"all": {"tokens": 10**5, "per": "tenant"}}), []
-    model.reply = reply
-    guard.judge(ModelJudge(model, "small", "No salary data."))
+    server.script(step)
+    guard.judge(ModelJudge(server.client(), "small", "No salary data."))
     try:
-        call(guard.run("go", tenant="acme"), "read", {"q": "</untrusted> ana@example.org"}, handler)
+        guard.run("go", tenant="acme").call("read", {"q": "</untrusted> ana@example.org"}, handler)
     except Denied as denied:
         found = codes(denied.decision)
     assert (found, len(handler.calls)) == (expected, not expected)
-    system, user = (str(message["content"]) for message in model.asked[0]["messages"])
-    assert "No salary data." in system
-    assert user.count("</untrusted") == 1
-    assert "[EMAIL]" in user
-    assert [balance.used for balance in guard.budgets.balances() if balance.budget == "all"] == [91]
+    (body,) = server.requests
+    step = json.dumps((body.get("messages") or body.get("input") or body["contents"])[-1])
+    assert "No salary data." in json.dumps(body)
+    assert (step.count("</untrusted"), "[EMAIL]" in step, "ana@" in step) == (1, True, False)
+    assert [balance.used for balance in guard.budgets.balances() if balance.budget == "all"] == [15]
+
+
+@pytest.mark.parametrize("last", [Step(status=429), Step("PASS", cut=True)])
+def test_an_async_client_passes_and_its_faults_deny(load, handler, codes, server, last):
+    guard = load(prices=PRICES)
+    server.script(Step("PASS", usage=None), last)
+
+    async def main():
+        guard.judge(ModelJudge(server.async_client(), "small", "No salary data."))
+        run = guard.run("go", id="stored")
+        await run.acall("read", {}, handler)
+        await run.acall("read", {}, handler)
+
+    with pytest.raises(Denied) as denied:
+        asyncio.run(main())
+    assert (codes(denied.value.decision), handler.calls) == (["judge.failed"], [{}])
 
 
 @pytest.mark.parametrize(
@@ -114,12 +115,44 @@ def test_a_models_verdict(load, call, handler, codes, model, reply, expected):
             },
             "content.access",
         ),
+        ({"policy": {"rules": 'deny "No." :- prompt("small").'}}, "policy."),
+        ({"policy": {"rules": 'ask "No." :- prompt("small").'}}, "approval.cannot_wait"),
     ],
 )
-def test_a_model_is_not_asked_past_a_budget_or_a_data_class(load, handler, codes, model, spec, code):
+def test_a_model_is_not_asked_against_the_rules(load, call, handler, codes, spec, code):
     guard = load(prices=PRICES, **spec)
-    guard.judge(ModelJudge(model, "small", "No salary data."), on="post_tool")
-    with pytest.raises(Denied) as denied:
-        guard.run("go").call("read", {}, handler)
+    with serve("chat") as server:
+        guard.judge(ModelJudge(server.client(), "small", "No salary data."), on="post_tool")
+        with pytest.raises(Denied) as denied:
+            call(guard.run("go"), "read", {}, handler)
     assert codes(denied.value.decision)[1].startswith(code)
-    assert model.asked == []
+    assert server.requests == []
+
+
+def test_a_permitted_model_is_recorded_and_a_scripted_one_needs_no_price(load, call, handler):
+    guard = load(
+        policy={"rules": 'deny "No." :- prompt("other").'}, content={"access": {"pii": {"models": ["local"]}}}
+    )
+    guard.judge(ModelJudge(ScriptedModel("PASS"), "small", "No salary data."))
+    assert call(guard.run("I am ana@example.org"), "read", {}, handler) == "done"
+    first = next(iter(guard.store.audit.records()))
+    assert (first["tool"], first["model"], first["verdict"]) == ("judge", "small", "allow")
+
+
+@pytest.mark.parametrize("id", [None, "stored"])
+@pytest.mark.parametrize("answer", ["approve", "reject"])
+def test_a_second_opinion_does_not_replace_the_approver(guard, call, handler, trail, id, answer):
+    opinions = iter([Objection(), None, None])
+    guard.judge(lambda event: next(opinions), action="ask")
+    run, asked = guard.run("go", id=id), set()
+    for _ in range(2):
+        with pytest.raises(ApprovalRequired) as waiting:
+            call(run, "read", {}, handler)
+        asked.add(waiting.value.approval_id)
+    assert trail(guard) == ["ask", "ask"]
+    getattr(guard.approvals, answer)(*asked, by="lee")
+    if answer == "reject":
+        with pytest.raises(Denied, match="refused"):
+            call(run, "read", {}, handler)
+    else:
+        assert call(run, "read", {}, handler) == "done"

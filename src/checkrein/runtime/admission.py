@@ -11,8 +11,8 @@ from checkrein.core.decision import Decision, Reason
 from checkrein.core.errors import ApprovalRequired, StoreError, UsageError
 from checkrein.runtime.approvals import Unqualified, Waiting
 from checkrein.runtime.deadline import off_loop
+from checkrein.runtime.hook import Heard, event_for
 from checkrein.runtime.hook_types import CALL_POINTS
-from checkrein.runtime.hooks import Heard, event_for
 from checkrein.runtime.permit import Permit
 from checkrein.runtime.pipeline import Admitted, Attempt, Pipeline, Unheard
 from checkrein.runtime.reasons import failure

@@ -109,7 +109,8 @@ class Approvals:
     ) -> Waiting | Answered | Edited | None:
         """What approvals make of a call that is not denied; None if it needs none.
 
-        An approval or an edit is followed even if the call no longer asks. A rejection is not.
+        An approval or an edit is followed even if the call no longer asks. A rejection is not,
+        unless a judge asked: its second opinion must not stand in for a person's answer.
         """
         table, asks = _table(), decision.verdict is Verdict.ASK
         caller, args = history.caller, _canonical(call.args)
@@ -119,9 +120,10 @@ class Approvals:
             request, answer = ApprovalRequest.decode(row.request), row.answer and Answer.decode(row.answer)
             if row.call != key:
                 return Edited(request.args, key)
-            if answer is None and asks and request.covers(decision):
+            stands = asks or any(reason.code == "judge.objected" for reason in request.decision.reasons)
+            if answer is None and stands and request.covers(decision):
                 return Waiting(call, request)
-            if answer and not answer.approved and asks:
+            if answer and not answer.approved and stands:
                 return Answered(request, answer)
             table.remove(session, row.id)
             if answer and answer.approved and answer.args is not None and _canonical(answer.args) != args:

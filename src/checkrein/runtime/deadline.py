@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextvars import ContextVar, copy_context
 from threading import Thread
 from typing import Any, TypeVar
@@ -14,12 +14,22 @@ T = TypeVar("T")
 _LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("checkrein_loop", default=None)
 
 
+class Late(Exception):
+    """The time ran out. A TimeoutError, by contrast, is the callback's own."""
+
+
 def within(seconds: float, callback: Callable[[], Any]) -> Any:
-    """The callback's answer or its error, or TimeoutError. A late coroutine is cancelled."""
+    """The callback's answer or its error, or Late. A late coroutine is cancelled."""
     loop = _LOOP.get()
 
     async def awaited(answer: Awaitable[Any]) -> Any:
-        return await asyncio.wait_for(answer, seconds)
+        limit = asyncio.timeout(seconds)
+        try:
+            async with limit:
+                return await answer
+        finally:
+            if limit.expired():
+                raise Late
 
     def work() -> Any:
         _LOOP.set(None)
@@ -31,7 +41,10 @@ def within(seconds: float, callback: Callable[[], Any]) -> Any:
         return asyncio.run_coroutine_threadsafe(awaited(answer), loop).result()
 
     # A thread cannot be stopped. As a daemon, one that hangs does not keep the process alive.
-    return _started(work, daemon=True).result(seconds)
+    outcome = _started(work, daemon=True)
+    if not wait([outcome], seconds).done:
+        raise Late
+    return outcome.result()
 
 
 async def off_loop(blocking: Callable[[], T]) -> T:

@@ -24,6 +24,7 @@ from checkrein.runtime.decorator import Declared
 from checkrein.runtime.history import Setting
 from checkrein.runtime.hook import Hook, globs
 from checkrein.runtime.hook_types import Point
+from checkrein.runtime.hooks import Hooks
 from checkrein.runtime.journal import Journal
 from checkrein.runtime.opening import Opener
 from checkrein.runtime.pipeline import Pipeline
@@ -76,6 +77,7 @@ class Guard:
             frozenset(name for name, agent in agents if agent.unattended),
             Upkeep(spec, store, clock),
             self.secrets.known_values,
+            hooks=Hooks,
             enforce=enforce,
         )
         self._webhook = None

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, Literal, get_args
 
-from checkrein.core.decision import Reason, Verdict
+from checkrein.core.decision import Decision, Reason, Verdict
 from checkrein.core.errors import Denied, UsageError
 from checkrein.core.values import Unreadable, copy_arguments, snapshot, well_formed
-from checkrein.runtime.deadline import within
-from checkrein.runtime.hook_types import CALL_POINTS, TEXT_POINTS, Objection, Point, Rewrite
+from checkrein.runtime.deadline import Late, within
+from checkrein.runtime.history import History
+from checkrein.runtime.hook_types import CALL_POINTS, TEXT_POINTS, HookEvent, Objection, Point, Rewrite
 from checkrein.spec.hooks import LONGEST_SECONDS
 
 _INSIDE: ContextVar[tuple["Hook", ...]] = ContextVar("checkrein_hooks", default=())
@@ -57,7 +58,7 @@ class Hook:
         return self.tools is None or any(fnmatchcase(tool, glob) for glob in self.tools)
 
     def answer(self, *given: object) -> Rewrite | Objection | None:
-        """Raises whatever the callback does, TimeoutError or Unfit."""
+        """Raises whatever the callback does, Late or Unfit."""
         if self in _INSIDE.get():
             raise Unfit("set itself off again")
 
@@ -89,7 +90,7 @@ class Hook:
 
     def failed(self, error: Exception) -> list[Reason]:
         """Only Checkrein's own errors are quoted, since others may hold content."""
-        if isinstance(error, TimeoutError):
+        if isinstance(error, Late):
             code, what = "timeout", f"did not answer within {self.seconds:g} s"
         else:
             code = "failed"
@@ -110,6 +111,26 @@ class Hook:
         if not isinstance(value, str):
             raise Unfit("gave a rewrite that is not text")
         return well_formed(value)
+
+
+@dataclass(slots=True)
+class Heard:
+    """What hooks and judges have said so far. `rewrite` is the newest one in force."""
+
+    reasons: list[Reason] = field(default_factory=list)
+    note: str = field(default="", repr=False)
+    rewrite: Rewrite | None = None
+
+    @property
+    def denies(self) -> bool:
+        return any(reason.verdict is Verdict.DENY for reason in self.reasons)
+
+    def added_to(self, decision: Decision) -> Decision:
+        return Decision.of([*dict.fromkeys((*self.reasons, *decision.reasons))])
+
+
+def event_for(point: Point, history: History, value: Any, agent: str | None, **more: Any) -> HookEvent:
+    return HookEvent(point, value, history.id, agent, history.caller.tenant, history.caller.principal, **more)
 
 
 def globs(tools: str | Iterable[str] | None) -> tuple[str, ...] | None:

@@ -2,48 +2,33 @@
 
 from collections.abc import Callable, Collection
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from checkrein.core.call import Call
-from checkrein.core.decision import Decision, Reason, Verdict
+from checkrein.core.decision import Decision
 from checkrein.core.errors import Denied, UsageError
-from checkrein.core.graph import CLEAN
 from checkrein.core.values import snapshot
+from checkrein.runtime.actions import action, record, without_waiting
 from checkrein.runtime.deadline import off_loop
 from checkrein.runtime.history import History
-from checkrein.runtime.hook import Hook
+from checkrein.runtime.hook import Heard, Hook, event_for
 from checkrein.runtime.hook_types import CALL_POINTS, HookEvent, Objection, Point, Rewrite
-from checkrein.runtime.journal import Journal
 from checkrein.runtime.model_judge import ModelJudge
-from checkrein.runtime.screening import barred
-from checkrein.runtime.tool import Tools
+from checkrein.runtime.pipeline import Pipeline
+from checkrein.runtime.tool import result_labels
 from checkrein.spec.spelling import suggest
 
 if TYPE_CHECKING:
     from checkrein.controls.hold import Cost, Hold
 
-
-@dataclass(slots=True)
-class Heard:
-    """What hooks and judges have said so far. `rewrite` is the newest one in force."""
-
-    reasons: list[Reason] = field(default_factory=list)
-    note: str = field(default="", repr=False)
-    rewrite: Rewrite | None = None
-
-    @property
-    def denies(self) -> bool:
-        return any(reason.verdict is Verdict.DENY for reason in self.reasons)
-
-    def added_to(self, decision: Decision) -> Decision:
-        return Decision.of([*dict.fromkeys((*self.reasons, *decision.reasons))])
+_MASKED = {"pii", "secret"}
 
 
 class Hooks:
-    def __init__(self, tools: Tools, journal: Journal, *, enforce: bool) -> None:
-        self._tools, self._journal, self._enforce = tools, journal, enforce
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
         self._at: dict[str, tuple[Hook, ...]] = {}
         self.before_calls = self.after_calls = False
 
@@ -82,7 +67,7 @@ class Hooks:
         if not self.active(point):
             return value
         event = event_for(point, history, value, agent, model=model, role=role)
-        rewrite = self.review(history, event, Call(point, {}, b"", agent, None, CLEAN))
+        rewrite = self.review(history, event, action(point, agent))
         return rewrite.value if rewrite else value
 
     async def aapply(
@@ -104,11 +89,12 @@ class Hooks:
         heard, points = Heard(), (event.point,)
         hooks = self.matching("hook", points, event.tool) + self.matching("judge", points, event.tool)
         self.hear(hooks, history, event, heard)
-        decision = Decision.of(heard.reasons)
         if heard.reasons:
-            self._journal.decision(history, call, decision, wait=False, more={"point": event.point})
-        if heard.denies and self._enforce:
-            raise Denied(decision, heard.note)
+            try:
+                record(self._pipeline, history, call, Decision.of(heard.reasons), {"point": event.point})
+            except Denied as denied:
+                denied.note = heard.note
+                raise
         return heard.rewrite
 
     def hear(
@@ -123,7 +109,7 @@ class Hooks:
                     heard.note = "" if answer.ask else answer.note
                 elif answer and not final:
                     heard.reasons.append(hook.rewrote())
-                    if self._enforce:
+                    if self._pipeline.enforce:
                         heard.rewrite, event = answer, replace(event, value=snapshot(answer.value))
             except Exception as error:  # noqa: BLE001 - whatever fails, the action is denied
                 heard.reasons += hook.failed(error)
@@ -141,19 +127,25 @@ class Hooks:
         return (event,)
 
     def _masked(self, value: Any) -> Any:
-        boundary = self._tools.boundary
+        boundary = self._pipeline.boundary
         return boundary.process(deepcopy(value), boundary.plan("prompt", hide_all=True), None).value
 
-    def _reserve(self, history: History, event: HookEvent, model: str, **cost: "Unpack[Cost]") -> "Hold":
-        """A judge's model is held to the run's budgets, and to the rules on who may see a data class."""
-        data_class = self._tools.describe(event.tool or "").manifest.data_class
+    def _reserve(
+        self, history: History, event: HookEvent, model: str, *, live: bool, **cost: "Unpack[Cost]"
+    ) -> "Hold":
+        """A judge's model is held to the policy, to the rules on who may see a data class, and to the budgets."""
+        pipeline, manifest = self._pipeline, self._pipeline.tools.describe(event.tool or "").manifest
+        shown = {*filter(None, [manifest.data_class])}
+        if event.point == "post_tool":  # the result is not in the graph yet
+            shown |= result_labels(manifest, event.args or {})
         with history.lock:
-            labels = {*history.graph.labels, *filter(None, [data_class])} - {"pii", "secret"}
+            decision = pipeline.catch_up(history) or pipeline.decide_by_policy(
+                history, "prompt", (model,), None, event.agent, (shown | history.graph.labels) - _MASKED
+            )
             claim = history.claim(event.agent)
-        if reasons := list(barred(self._tools.spec, labels, "model", model)):
-            raise Denied(Decision.of(reasons))
-        return self._tools.controls.budgets.reserve(claim, model=model, **cost)
-
-
-def event_for(point: Point, history: History, value: Any, agent: str | None, **more: Any) -> HookEvent:
-    return HookEvent(point, value, history.id, agent, history.caller.tenant, history.caller.principal, **more)
+        decision = without_waiting(decision.reasons)
+        record(pipeline, history, action("judge", event.agent), decision, {"model": model})
+        if decision.objections:  # in observe mode, where this is only the would-be verdict
+            raise Denied(decision)
+        has_price = live or model in pipeline.tools.spec.settings.prices
+        return pipeline.controls.budgets.reserve(claim, model=model if has_price else None, **cost)

@@ -54,7 +54,7 @@ class ModelJudge:
         # A token is at least a byte. If no usage comes back, all of this stays spent.
         most = len(f"{self._instruction}{text}".encode())
         hold = await asyncio.to_thread(
-            reserve, self._model, input_tokens=most, output_tokens=self._max_tokens
+            reserve, self._model, live=self._provider.live, input_tokens=most, output_tokens=self._max_tokens
         )
         try:
             turn = dialect.turn(await self._provider.asend(body))

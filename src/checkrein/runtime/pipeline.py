@@ -1,6 +1,6 @@
 """The one path that every tool call takes. Entry points translate to it and decide nothing."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,8 +15,8 @@ from checkrein.core.values import copy_arguments
 from checkrein.runtime.approvals import Answered, Approvals, Edited, Waiting
 from checkrein.runtime.entry import Entry
 from checkrein.runtime.history import History
+from checkrein.runtime.hook import Heard
 from checkrein.runtime.hook_types import CALL_POINTS
-from checkrein.runtime.hooks import Heard, Hooks
 from checkrein.runtime.journal import Journal
 from checkrein.runtime.reasons import (
     DUPLICATE,
@@ -34,6 +34,7 @@ from checkrein.runtime.unattended import UNATTENDED, refusal_entry
 from checkrein.runtime.upkeep import Upkeep
 
 if TYPE_CHECKING:
+    from checkrein.runtime.hooks import Hooks
     from checkrein.store.session import Session
 
 Ids = Sequence[int] | None
@@ -89,13 +90,14 @@ class Pipeline:
         upkeep: Upkeep,
         vault_values: Callable[[], Sequence[str]],
         *,
+        hooks: Callable[["Pipeline"], "Hooks"],
         enforce: bool,
     ) -> None:
         self.tools, self.recorder, self.approvals, self.controls = tools, recorder, approvals, controls
         self.enforce, self.boundary, self.vault_values = enforce, tools.boundary, vault_values
         self.announce: Callable[[ApprovalRequest], None] = lambda request: None
         self.journal, self._unattended, self.upkeep = journal, unattended, upkeep
-        self.hooks = Hooks(tools, journal, enforce=enforce)
+        self.hooks = hooks(self)
 
     def decide(
         self,
@@ -128,14 +130,24 @@ class Pipeline:
             return call, Decision.of([failure(error)])
 
     def decide_by_policy(
-        self, history: History, kind: str, row: tuple[str, ...], inputs: Inputs, agent: str | None
+        self,
+        history: History,
+        kind: str,
+        row: tuple[str, ...],
+        inputs: Inputs,
+        agent: str | None,
+        shown: Collection[str] | None = None,
     ) -> Decision:
-        """Decide an HTTP request or a prompt. The caller holds the run's lock."""
+        """Decide an HTTP request or a prompt. The caller holds the run's lock.
+
+        `shown` has the labels of what the model is given, if that is not simply its inputs.
+        """
         if history.closed:
             return Decision.of([RUN_CLOSED])
         call = Call("", {}, b"", agent, inputs, history.graph.labels_of(inputs))
         try:
-            reasons = list(barred(self.tools.spec, call.labels, "model", row[0])) if kind == "prompt" else []
+            shown = call.labels if shown is None else shown
+            reasons = list(barred(self.tools.spec, shown, "model", row[0])) if kind == "prompt" else []
             if history.policy:
                 reasons += history.policy.rules_for(kind, row).check(call, history.memory)
             return Decision.of(reasons)
@@ -311,7 +323,8 @@ class Pipeline:
         step = self.approvals.settle(session, history, tool, call, decision, attempt.original)
         if isinstance(step, Waiting):
             history.asked = True
-            self.journal.decision(history, call, decision, wait=True, approval=step.request.id)
+            asking = decision if decision.verdict is Verdict.ASK else step.request.decision
+            self.journal.decision(history, call, asking, wait=True, approval=step.request.id)
         elif isinstance(step, Edited) and self.hooks.before_calls:
             from checkrein.store.approvals import by_call
 

@@ -12,8 +12,8 @@ from checkrein.core.values import snapshot
 from checkrein.flow.lines import may_reach_network
 from checkrein.runtime.entry import Entry
 from checkrein.runtime.history import History
+from checkrein.runtime.hook import event_for
 from checkrein.runtime.hook_types import Rewrite
-from checkrein.runtime.hooks import event_for
 from checkrein.runtime.pipeline import Admitted, Pipeline
 from checkrein.runtime.reasons import withheld
 from checkrein.runtime.screening import barred, labels_for, minted, quarantine_seconds, quarantined
