@@ -46,6 +46,7 @@ def test_two_live_executors_share_workflows_and_each_runs_once(state):
                     time.sleep(0.02)
                 guard.approvals.approve(asked[0], by="ana")
                 handle.result(20)
+            other.stdin.close()
     with open("ledger") as file:
         assert file.read().split() == ["north:theirs", "south:ours"]
 

@@ -34,7 +34,7 @@ def _on_sqlite(backend: Sqlite, name: bytes) -> Iterator[DBOSConfig]:
     database, lock = backend.folder / WORKFLOWS_FILE, backend.folder / f"executor-{name.hex()}.lock"
     for file in (database, lock):
         file.touch(mode=0o600)
-    with closing(sqlite3.connect(lock, timeout=1, check_same_thread=False)) as holder:
+    with closing(sqlite3.connect(lock, timeout=0, check_same_thread=False)) as holder:
         try:
             holder.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
         except sqlite3.OperationalError as error:
@@ -51,7 +51,7 @@ def _on_postgres(backend: "Postgres", name: bytes) -> Iterator[DBOSConfig]:
         holder.autocommit = True
         # The keepalives free the name of a machine that has vanished.
         holder.execute(
-            "SET lock_timeout = '1s'; SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5;"
+            "SET lock_timeout = '500ms'; SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5;"
             " SET tcp_keepalives_count = 4"
         )
         try:
