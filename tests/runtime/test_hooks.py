@@ -242,10 +242,11 @@ def test_a_hooks_own_timeout_is_a_failure(guard, call, handler, codes):
     assert codes(denied.value.decision) == ["hook.failed"]
 
 
-def test_a_reply_hook_runs_on_the_callers_loop_and_may_use_its_run(guard):
+@pytest.mark.parametrize("point", ["pre_prompt", "post_output"])
+def test_a_chat_hook_runs_on_the_callers_loop_and_may_use_its_run(guard, point):
     run, loops = guard.run(id="stored"), []
 
-    @guard.hook("post_output")
+    @guard.hook(point)
     async def note(event):
         loops.append(asyncio.get_running_loop())
         await asyncio.to_thread(run.check, "read", {})

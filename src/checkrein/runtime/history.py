@@ -130,6 +130,8 @@ class History:
         self.provenance = provenance or Provenance(self.setting.intents)
         self._running: dict[int, Call] = {}
         self.endings: dict[int, int] = {}  # the result or error of each call
+        self.relayed: set[int] = set()  # the `user` messages that an agent wrote
+        self.contexts: dict[str, int] = {}  # each `context` message that is text, and its event
         self.notes: dict[str, Any] = {}  # the chat loop's
         self.transcripts: dict[str, Transcript] = {}  # a cache of the last chat in each wire format
         if self.caller.principal:
@@ -170,7 +172,11 @@ class History:
         text, attached = text_of(entry.content) if entry.name in ("user", "assistant") else ("", [])
         own, borrowed = own_words(text) if entry.name == "user" else ("", "")
         foreign = entry.name == "context" or (entry.name == "user" and bool(borrowed or attached))
-        self._append(entry, self._inputs(entry), (TAINTED if foreign else CLEAN).union(entry.labels))
+        event = self._append(entry, self._inputs(entry), (TAINTED if foreign else CLEAN).union(entry.labels))
+        if entry.relayed:
+            self.relayed.add(event.id)
+        if entry.name == "context" and type(entry.content) is str:
+            self.contexts[entry.content] = event.id
         if foreign:
             self.provenance.read_context(entry.content if entry.name == "context" else [borrowed, attached])
         if entry.name == "assistant":

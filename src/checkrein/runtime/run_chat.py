@@ -79,6 +79,12 @@ class RunChat:
 
         return spill.read(cast("Run", self), handle)
 
+    def citation_mark(self, event: int) -> str:
+        """For your own loop: the line to put before a source. Empty if the event cannot be cited, or need not be."""
+        from checkrein.runtime.answers import AnswerChecks
+
+        return AnswerChecks(cast("Run", self)).label(event)
+
     def check_answer(
         self, text: str, *, system: Sequence[str] = (), verifier: Callable[..., Any] | None = None
     ) -> "Reviewed":

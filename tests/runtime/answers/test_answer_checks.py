@@ -226,3 +226,31 @@ def test_each_event_is_read_once(start, monkeypatch):
 def test_profiles(load):
     assert not AnswerChecks(load().run("Hi")).active
     assert load(profile="regulated", tools={}).spec.settings.answers.require == "citations"
+
+
+@pytest.mark.parametrize(
+    ("source", "text", "kind"),
+    [
+        ("id,qty,price\n7,12,19.99", "12 at 19.99", None),
+        ("a,120,450", "120 and 450", None),
+        ("a,120,450", "120 and 451", "numbers"),
+        ({"total": 1200500}, "1 200 500 €", None),
+        ({"total": 1200500}, "1 200 501 €", "numbers"),
+        ({"total": 1200}, "CHF 1'200", None),
+        ("1\u202f200,50", "1200.50", None),
+        ({"speed": 500, "from": 9, "to": 5}, "500Mbps, 9am-5pm", None),
+        ("Nothing is owed.", "You owe [ref: 9999 dollars]", "numbers"),
+        ("Nothing is owed.", 'He said "we will\npay it all back"', "quotations"),
+    ],
+)
+def test_figures_as_people_write_them(start, source, text, kind):
+    fetch(run := start(supported=KINDS), source)
+    assert found(run, text) == ([f"unsupported_{kind}"] if kind else [])
+
+
+@pytest.mark.parametrize(
+    ("source", "text"), [("name,diagnosis\nAnn Lee,diabetes", "She has diabetes"), ({"pay": 91000}, "91 000")]
+)
+def test_an_echo_in_another_layout(start, source, text):
+    fetch(run := start(no_echo={"data_classes": ["health"]}), source, "chart")
+    assert found(run, text) == ["echo"]

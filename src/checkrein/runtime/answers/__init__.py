@@ -89,6 +89,21 @@ class AnswerChecks:
             return Reviewed(self._settings.abstention, decision.reasons, abstained=True)
         raise Denied(decision)
 
+    def without_echo(self, text: str, *, system: Sequence[str], agent: str | None) -> str:
+        """What a model says beside a tool call is no answer and needs no evidence, but is dropped if it echoes."""
+        with self._run.history.lock:
+            reasons = self._echoes(text, system)
+        if reasons:
+            self._record(Decision.of(reasons), "drop", (), agent)
+        return "" if reasons and self._run.pipeline.enforce else text
+
+    def _echoes(self, text: str, system: Sequence[str]) -> list[Reason]:
+        run, evidence = self._run, evidence_of(self._run.history, self._settings)
+        if self._settings.no_echo.system_prompt:
+            evidence.prompts.add(system)
+        seen = run.restore(text) if self._spec.settings.content.restore_in_reply else text
+        return list(echoes(self._spec, {text, seen}, evidence, run.history.provenance.secrets))
+
     def _objections(self, text: str, system: Sequence[str]) -> tuple[list[Reason], tuple[int, ...]]:
         run, history, spec = self._run, self._run.history, self._spec
         with history.lock:
@@ -96,12 +111,9 @@ class AnswerChecks:
             if history.closed or len(text) > MAX_ANSWER_CHARACTERS:
                 raise Denied(Decision.of([RUN_CLOSED if history.closed else _TOO_LONG]))
             evidence = evidence_of(history, self._settings)
-            if self._settings.no_echo.system_prompt:
-                evidence.prompts.add(system)
             known = evidence.by_mark
             citations = tuple(dict.fromkeys(known[mark] for mark, _ in cited_in(text) if mark in known))
-            seen = run.restore(text) if spec.settings.content.restore_in_reply else text
-            if reasons := list(echoes(spec, {text, seen}, evidence, history.provenance.secrets)):
+            if reasons := self._echoes(text, system):
                 return reasons, citations  # a verifier may be another model, which must not see it either
             reasons += unfounded(spec, text, evidence, citations)
             reasons += unsupported(spec, text, evidence, citations, history.placeholders)

@@ -9,7 +9,7 @@ from checkrein.core.decision import Reason
 from checkrein.flow.secrets import Secrets
 from checkrein.runtime.answers.claims import blanked, claims_in
 from checkrein.runtime.answers.evidence import Evidence
-from checkrein.runtime.answers.marks import CITATION, cited_in
+from checkrein.runtime.answers.marks import WELL_FORMED, cited_in
 from checkrein.spec.load import Spec
 
 ECHO = "answer.echo"
@@ -51,7 +51,7 @@ def unsupported(
     settings, known = spec.settings.answers, placeholders.by_name
     if not settings.supported:
         return
-    text = blanked(answer, [found.span() for found in CITATION.finditer(answer)])
+    text = blanked(answer, [found.span() for found in WELL_FORMED.finditer(answer)])
     real = rewrite(text, PLACEHOLDER, lambda name: str(known[name].value) if name in known else name)
     cited = set(citations) if settings.require == "citations" else None
     spans: dict[str, list[tuple[int, int]]] = {}

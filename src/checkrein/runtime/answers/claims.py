@@ -18,16 +18,20 @@ from checkrein.spec.languages import languages
 QUOTED_WORDS = 3
 
 _QUOTATION = re.compile(
-    r'(?<![A-Za-z\d])"[^"\n]++"|“[^“”]++”|„[^„“”]++[“”]|«[^«»]++»|「[^「」]++」'
+    r'(?<![A-Za-z\d])"(?:[^"\n]|\n(?!\s*\n))++"|“[^“”]++”|„[^„“”]++[“”]|«[^«»]++»|「[^「」]++」'
     r"|(?<!\w)‘(?:[^‘’\n]|’(?=\w))++’|(?<!\w)'(?:[^'\n]|(?<=\w)'(?=\w))++'|^ {0,3}>.++",
     re.MULTILINE,
 )
 _OMISSION = re.compile(r"\.{3}|…|\[[^\[\]]{0,40}\]")
 _TOKEN = re.compile(r"[A-Za-z\d]++(?:(?:[-_]|(?<=\d)[.,](?=\d))[A-Za-z\d]++)*+")
+_SPACED = re.compile(r"(?<![\w.,:/-])[1-9]\d{0,2}(?:[ \u00a0\u202f\u2009'’]\d{3}(?!\d))++(?:[.,]\d++)?")
+_CSV_ROW = re.compile(r"(?m)^(?=[^\n]*?(?:[^\d\s],\S|\d,[^\d\s]|,[\d.]++,)).++")
 _NUMBER = re.compile(r"\d++(?:[.,]\d++)*+")
 # 3rd, 5kg, 30-day, USD100 and a timestamp hold numbers; they do not name anything.
 _QUANTITY = re.compile(
-    r"(?:USD|EUR|GBP|CHF|JPY)?[\d.,_-]++(?:[A-Za-z]{1,3}|(?<=-)[a-z-]++|T[\d.-]++Z?)?", re.ASCII
+    r"(?:USD|EUR|GBP|CHF|JPY)?[\d.,_-]++"
+    r"(?:[A-Za-z]{1,3}(?:-[\d.,]++[A-Za-z]{1,3})?|(?<=\d)[A-Za-z][a-z]{3,7}|(?<=-)[A-Za-z][a-z-]++|T[\d.-]++Z?)?",
+    re.ASCII,
 )
 _LIST_NUMBER = re.compile(r"^[ \t#*>]*+\(?(\d{1,3})[.)]\**+[ \t]++(?=\S)", re.MULTILINE)
 
@@ -53,7 +57,9 @@ def keys_of(content: Any, *, wording: bool) -> set[Hashable]:
     content = as_data(content)
     keys: set[Hashable] = {abs(Decimal(str(leaf))) for leaf in leaves(content) if type(leaf) in (int, float)}
     for text in set(strings(content)):
-        keys.update(key for claim in values_in(text) for key in claim.readings[0])
+        keys.update(key for claim in values_in(text) for reading in claim.readings for key in reading)
+        if cells := cells_in(text):
+            keys.update(key for claim in values_in(";".join(cells)) for key in claim.readings[0])
         if wording:
             keys.update(runs(words_of(text), QUOTED_WORDS))
     return keys
@@ -68,11 +74,21 @@ def values_in(text: str) -> Iterator[Claim]:
         spans.append((start, end))
         key = kind, canonical(kind, written) or written
         yield Claim("links" if kind == "url" else "identifiers", start, end, [[key]])
+    text, spans = blanked(text, spans), []
+    for found in _SPACED.finditer(text):
+        parts = re.split(r"[^\d.]", found[0].replace(",", "."))
+        spans.append(found.span())
+        yield Claim("numbers", *found.span(), [[Decimal("".join(parts))], list(map(Decimal, parts))])
     for token in _TOKEN.finditer(blanked(text, spans)):
         if _QUANTITY.fullmatch(token[0]):
             yield from _numbers(token)
         elif _NUMBER.search(token[0]):
             yield Claim("identifiers", *token.span(), [[re.sub("[-_]", "", token[0]).lower()]])
+
+
+def cells_in(text: str) -> list[str]:
+    """The cells of each line that looks like a row of CSV."""
+    return [cell for row in _CSV_ROW.findall(text) for cell in row.split(",")]
 
 
 def words_of(text: str) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from weakref import WeakKeyDictionary
 
-from checkrein.core.graph import TRUNK, UNTRUSTED, Event, RunGraph
+from checkrein.core.graph import Event, RunGraph
 from checkrein.core.values import as_data, leaves
 from checkrein.flow.kinds import as_text
 from checkrein.runtime.answers.claims import Claim, keys_of
@@ -65,7 +65,7 @@ class Evidence:
                 self.restricted.add(event.content)
         elif event.name == "system" and no_echo.system_prompt:
             self.prompts.add([text_of(event.content)[0]])
-        elif event.name == "user" and not _by_an_agent(history, event):
+        elif event.name == "user" and event.id not in history.relayed:
             self._hold(_USER, self._keys(event.content))
             if no_echo.data_classes:
                 self.restricted.hear_user(text_of(event.content)[0])
@@ -107,8 +107,3 @@ def _only_echoes(result: Event) -> bool:
     """An empty list is no echo: it shows that nothing was found."""
     returned = set(map(as_text, leaves(as_data(result.content))))
     return bool(returned) and returned <= set(map(as_text, leaves(result.args)))
-
-
-def _by_an_agent(history: History, message: Event) -> bool:
-    narrowed = message.agent != history.caller.agent or message.chain != TRUNK
-    return len(history.runs) > 1 or (narrowed and UNTRUSTED in message.labels)

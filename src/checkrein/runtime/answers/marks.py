@@ -15,6 +15,7 @@ INSTRUCTION = (
 )
 
 CITATION = re.compile(r"\[ref:[^\[\]\n]{0,400}\]")
+WELL_FORMED = re.compile(r"\[(?=ref:)(?:[ ,;]*+(?:ref: ?)?\d++-[0-9a-f]{8})++ ?\]")
 
 
 def mark_of(run_id: str, event: Event) -> str:

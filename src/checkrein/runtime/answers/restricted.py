@@ -7,7 +7,7 @@ from typing import Any
 from checkrein.core.values import as_data, leaves
 from checkrein.flow.kinds import as_text
 from checkrein.flow.secrets import Secrets
-from checkrein.runtime.answers.claims import keys_of, runs, values_in, words_of
+from checkrein.runtime.answers.claims import cells_in, keys_of, runs, values_in, words_of
 
 # Anything shorter turns up by chance.
 _DATA_WORDS = 5
@@ -31,6 +31,7 @@ class RestrictedData:
 
     def add(self, content: Any) -> None:
         values = [leaf for leaf in leaves(as_data(content)) if type(leaf) is not bool]
+        values += [cell for text in values if type(text) is str for cell in cells_in(text)]
         keys = {key for key in keys_of(values, wording=False) if _telling(key)}
         for text in map(as_text, values):
             found = words_of(text)

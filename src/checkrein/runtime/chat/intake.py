@@ -64,8 +64,7 @@ class Intake:
 
     def _edit(self, item: Item, value: Any) -> Any:
         run = self._run
-        if isinstance(item, Result):
-            event = self._event_of(item)
+        if event := self._event_of(item) if isinstance(item, Result) else self._context_of(item, value):
             return spill.shown(run, run.protect(value, "result", untrusted=True), event, self._label(event))
         sent = self._protected(item, value)
         return hidden_again(run, sent, "prompt") if isinstance(item, Said) else sent
@@ -103,6 +102,11 @@ class Intake:
                 return self._calls.pop(n)
         return None
 
+    def _context_of(self, item: Item, text: Any) -> int | None:
+        """Text that the run holds as `context` stays untrusted, whichever role the application sends it in."""
+        by_application = isinstance(item, Said) and item.role != "assistant"
+        return self._history.contexts.get(text) if by_application else None
+
     def _event_of(self, part: Result) -> int:
         """Of results that cannot be told apart, an untrusted one."""
         alike = [one for one in self._results if (one[0].id, one[0].tool) == (part.id, part.tool)]
@@ -118,9 +122,11 @@ class Intake:
         )
 
     def _is_recorded(self, said: Said) -> bool:
-        """Whether it is a reply of this run's, or a prompt that the run holds and no model has answered."""
+        """Whether it is a reply or a context of this run's, or a prompt that it holds and no model has answered."""
         if said.role == "assistant":
             return reply_key(said.text) in self._history.notes
+        if self._context_of(said, said.text):
+            return True
         for event in reversed(self._history.graph.events):
             if event.kind != "message" or event.name == "assistant":
                 break

@@ -100,7 +100,7 @@ class Loop:
 
     async def pieces(self) -> AsyncGenerator[str, None]:
         waits = self._waits
-        await waits.do(self._open)
+        await waits.with_hooks(self._open)
         for round_ in self._progress.rounds:
             await self._answer(round_)
         for _ in range(self._settings.max_steps):

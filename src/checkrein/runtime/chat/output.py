@@ -41,12 +41,13 @@ class Output:
         run, checked = self.run, Checked()
         for attached in turn.attached:
             run.record(attached.text or attached.type, role="context", agent=self.agent)
-        if self.answers.active and not turn.calls:
+        is_as_written = True
+        if self.answers.active and turn.calls:
+            text = self.answers.without_echo(text, system=system, agent=self.agent)
+        elif self.answers.active:
             reviewed = self.answers.review(text, system=system, agent=self.agent)
             checked.reasons, checked.citations = reviewed.reasons, reviewed.citations
             is_as_written, text = reviewed.text == text, reviewed.text
-        else:
-            is_as_written = True
         try:
             checked.shown = run.reply(text)
             released = run.reply(text, restore=False) if checked.shown != text else text

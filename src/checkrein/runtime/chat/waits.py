@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from checkrein.runtime.admission import Admission
+from checkrein.runtime.deadline import off_loop
 from checkrein.runtime.handling import Handler, ahandle, handle
 from checkrein.runtime.permit import Permit
 from checkrein.runtime.waiting import finish_in_thread
@@ -20,8 +21,12 @@ Json = dict[str, Any]
 
 class Blocking:
     async def do(self, work: Callable[..., T], /, *args: Any) -> T:
-        """Work that may use the store, a hook or the scanner."""
+        """Work that may use the store or the scanner."""
         return work(*args)
+
+    async def with_hooks(self, work: Callable[[], T]) -> T:
+        """Work that may call hooks, which belong on the caller's event loop."""
+        return work()
 
     async def send(self, provider: Provider, body: Json) -> Json:
         return provider.send(body)
@@ -50,6 +55,9 @@ class Blocking:
 class Awaiting(Blocking):
     async def do(self, work: Callable[..., T], /, *args: Any) -> T:
         return cast(T, await finish_in_thread(work, *args))
+
+    async def with_hooks(self, work: Callable[[], T]) -> T:
+        return await off_loop(work)
 
     async def send(self, provider: Provider, body: Json) -> Json:
         return await provider.asend(body)
