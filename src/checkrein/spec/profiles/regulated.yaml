@@ -6,3 +6,5 @@ require:
   tenant: true
 answers:
   require: citations
+workflows:
+  purge_on_end: true
