@@ -101,10 +101,11 @@ DECIDE = """
 import resource
 resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
 from checkrein import Guard, SpecError
-import os, sys, threading, time
+import os, pathlib, threading, time
 
 def watch():
-    while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 2 ** (29 if sys.platform == "darwin" else 19):
+    # `ru_maxrss` would start at the peak of the process that started this one.
+    while int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) < 2**19:
         time.sleep(0.01)
     os._exit(9)
 

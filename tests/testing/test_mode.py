@@ -1,4 +1,4 @@
-import httpx
+import httpx2
 import openai
 import pytest
 
@@ -12,9 +12,9 @@ BODY = {"model": "any", "messages": [{"role": "user", "content": "Hi"}]}
 def provider(base_url, seen):
     def answer(request):
         seen.append(request.url.host)
-        return httpx.Response(200, json={"choices": []})
+        return httpx2.Response(200, json={"choices": []})
 
-    mocked = httpx.Client(transport=httpx.MockTransport(answer))
+    mocked = httpx2.Client(transport=httpx2.MockTransport(answer))
     return provider_of(openai.OpenAI(api_key="none", base_url=base_url, http_client=mocked))
 
 
