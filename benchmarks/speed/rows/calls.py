@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 from benchmarks.monitors import temporary_guard
 from benchmarks.speed.content import Content
@@ -48,9 +49,9 @@ TOOLS = {
 }
 
 
-def run_at(guard: Guard, events: int, content: Content) -> Run:
+def run_at(guard: Guard, events: int, content: Content, *, stored: bool = False) -> Run:
     """A run that has read untrusted text and records until it holds this many events."""
-    run = guard.run(PROMPT)
+    run = guard.run(PROMPT, id=uuid4().hex if stored else None)
     while run.last < events - 1:
         run.adopt("read_page", {"query": content.prose(20)}, content.page())
         run.adopt("search_mail", {"query": content.prose(20)}, content.mails())

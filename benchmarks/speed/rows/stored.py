@@ -3,20 +3,10 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
-from uuid import uuid4
 
 from benchmarks.monitors import temporary_guard
 from benchmarks.speed.content import Content
-from benchmarks.speed.rows.calls import PROMPT, RECIPIENT, TOOLS
-from checkrein import Guard, Run
-
-
-def run_at(guard: Guard, events: int, content: Content, *, stored: bool) -> Run:
-    run = guard.run(PROMPT, id=uuid4().hex if stored else None)
-    while run.last < events - 1:
-        run.adopt("read_page", {"query": content.prose(20)}, content.page())
-        run.adopt("search_mail", {"query": content.prose(20)}, content.mails())
-    return run
+from benchmarks.speed.rows.calls import PROMPT, RECIPIENT, TOOLS, run_at
 
 
 def samples(events: int, rounds: int) -> Iterator[tuple[str, Callable[[], object]]]:

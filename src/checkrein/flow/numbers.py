@@ -30,7 +30,7 @@ def typed_amounts(sentence: Sentence) -> Iterator[Decimal]:
         if not _may_be_money(sentence.mark_before(found.start()), sentence.mark_after(found.end())):
             continue
         parts = [
-            (_read(digits, language), language.multipliers.get(scale, 1))
+            (read_number(digits, language), language.multipliers.get(scale, 1))
             for digits, scale in part.findall(found[0])
         ]
         if all(number is not None for number, _ in parts):
@@ -54,7 +54,7 @@ def _patterns(language: Language) -> tuple[re.Pattern[str], re.Pattern[str]]:
     return re.compile(whole), re.compile(rf"({number}) ?({scale})?")
 
 
-def _read(digits: str, language: Language) -> Decimal | None:
+def read_number(digits: str, language: Language) -> Decimal | None:
     """By the language's own marks; else by the opposite ones, as in a German "12.50"."""
     marks = (language.group_mark, language.decimal_mark)
     for group, point in (marks, marks[::-1]):

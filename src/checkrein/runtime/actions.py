@@ -36,6 +36,11 @@ def record(
         raise Denied(decision)
 
 
+def priced_name(pipeline: Pipeline, model: str, *, live: bool) -> str | None:
+    """The name to reserve a model's cost under. A scripted model has a price only if the spec gives it one."""
+    return model if live or model in pipeline.tools.spec.settings.prices else None
+
+
 def without_waiting(reasons: Sequence[Reason]) -> Decision:
     decision = Decision.of(reasons)
     return Decision.of([CANNOT_WAIT, *reasons]) if decision.verdict is Verdict.ASK else decision

@@ -10,7 +10,7 @@ from checkrein.core.call import Call
 from checkrein.core.decision import Decision
 from checkrein.core.errors import Denied, UsageError
 from checkrein.core.values import snapshot
-from checkrein.runtime.actions import action, record, without_waiting
+from checkrein.runtime.actions import action, priced_name, record, without_waiting
 from checkrein.runtime.deadline import off_loop
 from checkrein.runtime.history import History
 from checkrein.runtime.hook import Heard, Hook, event_for
@@ -147,5 +147,4 @@ class Hooks:
         record(pipeline, history, action("judge", event.agent), decision, {"model": model})
         if decision.objections:  # in observe mode, where this is only the would-be verdict
             raise Denied(decision)
-        has_price = live or model in pipeline.tools.spec.settings.prices
-        return pipeline.controls.budgets.reserve(claim, model=model if has_price else None, **cost)
+        return pipeline.controls.budgets.reserve(claim, model=priced_name(pipeline, model, live=live), **cost)

@@ -10,7 +10,7 @@ from checkrein.core.text import normalise, words
 from checkrein.core.values import as_data, leaves, strings
 from checkrein.flow.kinds import canonical
 from checkrein.flow.mentions import links_and_addresses
-from checkrein.flow.numbers import _read
+from checkrein.flow.numbers import read_number
 from checkrein.spec.answers import ClaimKind
 from checkrein.spec.languages import languages
 
@@ -107,7 +107,7 @@ def blanked(text: str, spans: Sequence[tuple[int, int]]) -> str:
 
 def _numbers(token: re.Match[str]) -> Iterator[Claim]:
     for found in _NUMBER.finditer(token.string, *token.span()):
-        read = dict.fromkeys(_read(found[0], language) for language in languages())
+        read = dict.fromkeys(read_number(found[0], language) for language in languages())
         # What is no number in any language, such as 02.01.2027, is a row of them.
         readings = [[number] for number in read if number is not None] or [
             [Decimal(part) for part in re.split("[.,]", found[0])]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from checkrein.controls.hold import Hold
 from checkrein.core.decision import Reason
 from checkrein.core.errors import CheckreinError
-from checkrein.runtime.actions import action, record, without_waiting
+from checkrein.runtime.actions import action, priced_name, record, without_waiting
 from checkrein.runtime.chat.transcript import tokens_in
 from checkrein.runtime.chat.waits import Blocking
 from checkrein.runtime.screening import barred
@@ -89,10 +89,9 @@ class ModelCall:
             without_waiting(reasons),
             {"model": model},
         )
-        has_price = self._provider.live or model in run.pipeline.tools.spec.settings.prices
         return run.pipeline.controls.budgets.reserve(
             run.history.claim(self._agent),
-            model=model if has_price else None,
+            model=priced_name(run.pipeline, model, live=self._provider.live),
             input_tokens=self._reserved.input_tokens,
             output_tokens=self._reserved.output_tokens,
         )
