@@ -17,9 +17,9 @@ if TYPE_CHECKING:
         UsageError,
         explain,
     )
+    from checkrein.model.chat.reply import Reply
     from checkrein.policy.custom import Probabilistic
-    from checkrein.runtime.adapting.adapter import Identity
-    from checkrein.runtime.chat.reply import Reply
+    from checkrein.runtime.adapter import Identity
     from checkrein.runtime.guard import Guard
     from checkrein.runtime.handling import current_run
     from checkrein.runtime.hook_types import HookEvent, Objection, Rewrite
@@ -76,8 +76,8 @@ _HOMES = {
         "explain",
     ),
     "policy.custom": ("Probabilistic",),
-    "runtime.adapting.adapter": ("Identity",),
-    "runtime.chat.reply": ("Reply",),
+    "runtime.adapter": ("Identity",),
+    "model.chat.reply": ("Reply",),
     "runtime.guard": ("Guard",),
     "runtime.handling": ("current_run",),
     "runtime.hook_types": ("HookEvent", "Objection", "Rewrite"),

@@ -1,7 +1,7 @@
 import pytest
 
 from checkrein.content.links import without_untraced_links
-from checkrein.core.url import parse_url
+from checkrein.parse.url import parse_url
 
 BAD = "https://evil.example/p?d=42"
 

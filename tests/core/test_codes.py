@@ -58,7 +58,7 @@ def computed():
             if unit in model.model_fields
         },
         ("policy/engine.py", "f'policy.{verdict}'"): {"policy.ask", "policy.deny"},
-        ("runtime/answers/checks.py", "f'answer.unsupported_{kind}'"): {
+        ("model/answers/checks.py", "f'answer.unsupported_{kind}'"): {
             f"answer.unsupported_{kind}" for kind in get_args(ClaimKind)
         },
         ("runtime/binding.py", "f'network.binding_{code}'"): {

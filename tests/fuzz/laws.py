@@ -11,15 +11,15 @@ from random import Random
 
 from checkrein import Guard
 from checkrein.core.errors import SpecError, UsageError
-from checkrein.core.shell import parse_line
-from checkrein.core.url import parse_url, without_credentials
 from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.upstream.events import Events
+from checkrein.model.wire.items import WireError
+from checkrein.parse.shell import parse_line
+from checkrein.parse.url import parse_url, without_credentials
 from checkrein.policy.parser import parse
 from checkrein.review.client_file import read_client_file
 from checkrein.review.conversations import read_conversations
 from checkrein.review.draft import draft_manifests, to_yaml
-from checkrein.runtime.wire.items import WireError
 from checkrein.server.models import formats
 from checkrein.server.models.asked import Asked
 from checkrein.spec.load import load_spec

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from checkrein import UsageError
+from checkrein.model.wire.items import Said
 from checkrein.review import json_file
 from checkrein.review.conversations import read_conversations
-from checkrein.runtime.wire.items import Said
 
 MESSAGES = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": "Grüß\u2028dich"}]
 ITEMS = [Said("system", "Be brief"), Said("user", "Grüß\u2028dich")]

@@ -10,8 +10,8 @@ import anthropic
 import openai
 import pytest
 
-from checkrein.runtime.adapting.conversation import Conversation
-from checkrein.runtime.adapting.model_turn import ModelTurn
+from checkrein.model.conversation import Conversation
+from checkrein.model.turn import ModelTurn
 from tests import providers
 from tests.providers import Step
 from tests.providers import chat as chat_provider

@@ -3,7 +3,7 @@ import openai
 import pytest
 
 from checkrein import UsageError
-from checkrein.runtime.wire.provider import TEST_MODE, provider_of
+from checkrein.model.wire.provider import TEST_MODE, provider_of
 from checkrein.testing import offline
 
 BODY = {"model": "any", "messages": [{"role": "user", "content": "Hi"}]}

@@ -4,8 +4,8 @@ import orjson
 import pytest
 
 from checkrein import UsageError
-from checkrein.runtime.wire.items import Usage
-from checkrein.runtime.wire.provider import provider_of
+from checkrein.model.wire.items import Usage
+from checkrein.model.wire.provider import provider_of
 from checkrein.testing import ScriptedModel, ScriptExhausted, call
 
 BODY = {"model": "scripted", "messages": [{"role": "user", "content": "Hi"}]}

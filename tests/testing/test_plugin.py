@@ -9,7 +9,7 @@ ISOLATION = """
 import os
 import pytest
 from checkrein import ApprovalRequired
-from checkrein.runtime.wire.provider import TEST_MODE
+from checkrein.model.wire.provider import TEST_MODE
 
 def test_mode_is_on_without_asking():
     assert TEST_MODE.is_set() and os.environ["CHECKREIN_TEST_MODE"] == "1"

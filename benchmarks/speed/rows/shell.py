@@ -6,7 +6,7 @@ from functools import partial
 from checkrein.confine.commands import ShellRules
 from checkrein.confine.paths import PathRules
 from checkrein.confine.urls import UrlRules
-from checkrein.core.shell import parse_line
+from checkrein.parse.shell import parse_line
 from checkrein.spec.load import load_spec
 
 SPEC = {

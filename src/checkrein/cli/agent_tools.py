@@ -8,7 +8,7 @@ from importlib import import_module
 from pkgutil import resolve_name
 
 from checkrein.core.errors import UsageError
-from checkrein.runtime.wire.items import Definition
+from checkrein.model.wire.items import Definition
 
 # The package and name of an agent's base class, and its adapter.
 _ADAPTERS = {

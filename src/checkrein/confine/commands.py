@@ -8,9 +8,9 @@ from checkrein.confine.expansion import Expansion
 from checkrein.confine.paths import INVALID, Access, PathRules
 from checkrein.confine.urls import UrlRules
 from checkrein.core.decision import Reason
-from checkrein.core.shell.git import changes_settings, only_unstages
-from checkrein.core.shell.patterns import Allowed, DenyRule
-from checkrein.core.shell_line import MAX_DEPTH, MAX_LENGTH, MAX_WORDS, Command, Glob, ShellLine
+from checkrein.parse.shell.git import changes_settings, only_unstages
+from checkrein.parse.shell.patterns import Allowed, DenyRule
+from checkrein.parse.shell_line import MAX_DEPTH, MAX_LENGTH, MAX_WORDS, Command, Glob, ShellLine
 from checkrein.spec.load import Spec
 
 _TOO_LARGE = Reason.deny(
@@ -118,8 +118,8 @@ class ShellRules:
     def _by_text(self, line: ShellLine, agent: str | None) -> Iterator[Reason]:
         """What can still be told of a line that cannot be followed."""
         # These load the program tables, which a spec with no shell tool never needs.
-        from checkrein.core.shell.code import may_destroy
-        from checkrein.core.shell.reach import runs_unseen
+        from checkrein.parse.shell.code import may_destroy
+        from checkrein.parse.shell.reach import runs_unseen
 
         names = set(_PATH_LIKE.findall(" ".join(_spelt_out(_HOME.sub("~", line.text)))))
         if runs_unseen(line) or len(names) > _MOST_NAMES:

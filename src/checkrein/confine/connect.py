@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from checkrein.confine.urls import UrlRules
 from checkrein.core.decision import Decision
 from checkrein.core.errors import Denied
-from checkrein.core.ip import address_class, parse_address
+from checkrein.parse.ip import address_class, parse_address
 
 Resolver = Callable[[str, int], Sequence[str]]
 

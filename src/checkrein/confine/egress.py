@@ -7,7 +7,7 @@ from typing import Any
 from checkrein.confine.connect import Resolver
 from checkrein.confine.urls import UrlRules
 from checkrein.core.decision import Reason
-from checkrein.core.url import Url
+from checkrein.parse.url import Url
 from checkrein.spec.network import Credential, Surface
 
 BINDING_HEADER = "Checkrein-Binding"

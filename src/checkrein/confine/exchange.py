@@ -11,7 +11,7 @@ from checkrein.confine.connect import resolve, vetted_addresses
 from checkrein.confine.egress import Egress, added_headers, refused_headers
 from checkrein.core.decision import Reason
 from checkrein.core.errors import Denied
-from checkrein.core.url import Url, parse_url
+from checkrein.parse.url import Url, parse_url
 
 _TRAIL = "checkrein.trail"
 # Any header can hold a credential, so only these follow a redirect to another origin.

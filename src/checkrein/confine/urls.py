@@ -6,8 +6,8 @@ from typing import get_args
 
 from checkrein.core.decision import Reason
 from checkrein.core.errors import UsageError
-from checkrein.core.ip import host_class
-from checkrein.core.url import Hosts, Url, parse_url
+from checkrein.parse.ip import host_class
+from checkrein.parse.url import Hosts, Url, parse_url
 from checkrein.spec.load import Spec
 from checkrein.spec.network import Method, Reach, Scheme, Surface
 

@@ -19,7 +19,7 @@ from checkrein.confine.http import tls_context
 from checkrein.core.decision import Reason
 from checkrein.core.errors import UsageError
 from checkrein.core.extras import needs_extra
-from checkrein.core.url import parse_url
+from checkrein.parse.url import parse_url
 
 with needs_extra("websocket"):
     from websockets.asyncio import client as async_client

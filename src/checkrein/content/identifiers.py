@@ -8,7 +8,7 @@ from stdnum.us import ssn
 
 from checkrein.content.detector import Detector, Span, introduced_by, starting_at, walk_back
 from checkrein.content.matcher import Pattern
-from checkrein.core.text import LETTER
+from checkrein.parse.text import LETTER
 
 # A number that is part of an identifier, a decimal or a path is none of these.
 ALONE = r"(?<![A-Za-z0-9_])(?<![A-Za-z0-9][-./])"

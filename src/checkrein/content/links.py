@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from checkrein.content.cleaning import markdown
 from checkrein.content.encodings import ENTITY, unescape
-from checkrein.core.url import parse_url
+from checkrein.parse.url import parse_url
 
 if TYPE_CHECKING:
     from markdown_it.token import Token

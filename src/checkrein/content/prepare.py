@@ -11,7 +11,7 @@ import orjson
 from checkrein.content.cleaning import clean
 from checkrein.content.placeholders import PLACEHOLDER, Hidden, Placeholders, Source
 from checkrein.content.shapes import map_scalars
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.decision import Reason
 from checkrein.core.values import copy_arguments
 from checkrein.spec.models import Manifest
@@ -59,7 +59,7 @@ class Prepare:
         }
         return {"server": self._server, "path": posixpath.normpath(paths[0]), "args": others}
 
-    def apply(self, call: Call, known: Placeholders) -> Sequence[Reason]:
+    def apply(self, call: Action, known: Placeholders) -> Sequence[Reason]:
         """Change the call's arguments. Doing so twice changes nothing more."""
         manifest, acts = self._manifest, self._manifest.effect != "read"
         if (
@@ -107,7 +107,7 @@ class Prepare:
         )
 
 
-def _change(call: Call, change: Callable[[str, str, Any], Any]) -> None:
+def _change(call: Action, change: Callable[[str, str, Any], Any]) -> None:
     args = {name: map_scalars(value, partial(change, name), name) for name, value in call.args.items()}
     call.args, call.encoded = copy_arguments(args)
 

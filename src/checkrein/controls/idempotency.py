@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import orjson
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.claim import Claim
 from checkrein.core.decision import Reason, Verdict
 from checkrein.core.values import select
@@ -62,7 +62,7 @@ class Keys:
         self._rule, self._location = rule, location
         self._running_seconds = max(rule.running_seconds, longest_call)
 
-    def review(self, session: Session, claim: Claim, call: Call, now: float) -> Review:
+    def review(self, session: Session, claim: Claim, call: Action, now: float) -> Review:
         if any(select(call.args, path) in ([], [None]) for path in self._rule.key or ()):
             return self._found("no_key")
         if self._rule.scope == "principal" and claim.principal is None:
@@ -78,7 +78,7 @@ class Keys:
             return self._found("duplicate")
         return self._found("replayed", (orjson.loads(session.keys.unseal(row.result, _place(row))),))
 
-    def take(self, session: Session, claim: Claim, call: Call, now: float) -> Taken:
+    def take(self, session: Session, claim: Claim, call: Action, now: float) -> Taken:
         key = self._key(session, claim, call)
         if earlier := idempotency.find(session, key):
             idempotency.remove(session, earlier)
@@ -99,7 +99,7 @@ class Keys:
         until = now + self._rule.expire_seconds
         idempotency.create(session, taken.row._replace(state=state, until=until, result=sealed))
 
-    def _key(self, session: Session, claim: Claim, call: Call) -> str:
+    def _key(self, session: Session, claim: Claim, call: Action) -> str:
         rule = self._rule
         # The outermost run, so that a child cannot repeat what its parent or a sibling did.
         owner = {"run": claim.runs[-1], "principal": claim.principal, "tenant": None}[rule.scope]

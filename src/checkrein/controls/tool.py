@@ -10,7 +10,7 @@ from checkrein.controls.idempotency import Keys, Outcome, Review, Taken
 from checkrein.controls.meters import Charge, Meter, Usage, budget_meters, meters_of, objections
 from checkrein.controls.plan import Plan
 from checkrein.controls.units import to_parts
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.claim import Claim
 from checkrein.core.decision import Reason
 from checkrein.core.values import select
@@ -45,7 +45,7 @@ class ToolControls:
         location = spec.locate("tools", name, "idempotency")
         self._keys = plan.idempotency and Keys(plan.idempotency, longest_call, location)
 
-    def review(self, session: Session, claim: Claim, call: Call) -> Review:
+    def review(self, session: Session, claim: Claim, call: Action) -> Review:
         """Changes nothing. A replay uses nothing up, so no limit stops it."""
         now = self._clock()
         review = self._keys.review(session, claim, call, now) if self._keys else Review([])
@@ -58,7 +58,7 @@ class ToolControls:
             review.reasons.append(self._breaker.reason)
         return review
 
-    def reserve(self, session: Session, claim: Claim, call: Call) -> Reservation:
+    def reserve(self, session: Session, claim: Claim, call: Action) -> Reservation:
         now = self._clock()
         charge = Charge.take(session, self._charged, claim, self._usage_of(call), now)
         return Reservation(claim, charge, self._keys.take(session, claim, call, now) if self._keys else None)
@@ -75,11 +75,11 @@ class ToolControls:
             else:
                 counters.add(session, counter, 1, now)
 
-    def _usage_of(self, call: Call) -> Usage:
+    def _usage_of(self, call: Action) -> Usage:
         return self._usage | {"amount": sum(_amounts(call, self._amount))} if self._amount else self._usage
 
 
-def _amounts(call: Call, path: str) -> list[int]:
+def _amounts(call: Action, path: str) -> list[int]:
     """Every amount at `path`, or none at all if one is not a number from zero up."""
     found = [
         item for value in select(call.args, path) for item in (value if type(value) is list else [value])

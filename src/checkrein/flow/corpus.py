@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import Any
 
 from checkrein.core.haste import SMALL_CHARACTERS, may_wait
-from checkrein.core.text import words
 from checkrein.core.values import strings
+from checkrein.parse.text import words
 
 # More text than any model's context holds. Older wording is forgotten, which bounds time and memory.
 WINDOW = 4_000_000

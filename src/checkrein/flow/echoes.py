@@ -1,6 +1,6 @@
 """Values that the model put into a call keep their origin when a result hands them back."""
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.values import leaves
 from checkrein.flow.kinds import as_text, canonical, is_opaque, name_key
 from checkrein.flow.sightings import Value, values_in
@@ -13,12 +13,12 @@ class Echoes:
     def __init__(self) -> None:
         # What side effects stored after untrusted content. Any later read could return it.
         self._written: set[str] = set()
-        self._last: tuple[Call, set[str]] | None = None
+        self._last: tuple[Action, set[str]] | None = None
 
-    def note_written(self, manifest: Manifest, call: Call) -> None:
+    def note_written(self, manifest: Manifest, call: Action) -> None:
         self._written |= self._supplied(manifest, call)
 
-    def without(self, values: set[Value], manifest: Manifest, call: Call) -> set[Value]:
+    def without(self, values: set[Value], manifest: Manifest, call: Action) -> set[Value]:
         """Those of `values` that came neither from this call's arguments nor from an earlier write."""
         supplied = self._supplied(manifest, call) if call.args and values else ()
         return {
@@ -28,13 +28,13 @@ class Echoes:
             and folded not in self._written
         }
 
-    def _supplied(self, manifest: Manifest, call: Call) -> set[str]:
+    def _supplied(self, manifest: Manifest, call: Action) -> set[str]:
         if self._last is None or self._last[0] is not call:
             self._last = call, _values_of(manifest, call)
         return self._last[1]
 
 
-def _values_of(manifest: Manifest, call: Call) -> set[str]:
+def _values_of(manifest: Manifest, call: Action) -> set[str]:
     """Every canonical value that could be read out of a call's arguments."""
     texts = []
     for argument, value in call.args.items():

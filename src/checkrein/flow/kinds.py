@@ -5,9 +5,9 @@ import re
 import unicodedata
 from collections.abc import Callable
 
-from checkrein.core.address import canonical_address, mailboxes
-from checkrein.core.text import lower
-from checkrein.core.url import parse_url
+from checkrein.parse.address import canonical_address, mailboxes
+from checkrein.parse.text import lower
+from checkrein.parse.url import parse_url
 
 _IBAN = re.compile(r"[A-Z]{2}\d{2}[A-Z\d]{4,30}", re.ASCII)
 _PHONE = re.compile(r"\+?\d{7,15}", re.ASCII)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from checkrein.core.text import LETTER, is_unspaced, lower, normalise
+from checkrein.parse.text import LETTER, is_unspaced, lower, normalise
 from checkrein.spec.languages import Language, languages
 
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 
-from checkrein.core.call import Call
-from checkrein.core.shell import parse_line
-from checkrein.core.shell_line import ShellLine
+from checkrein.core.action import Action
 from checkrein.flow.kinds import canonical
 from checkrein.flow.targets import Target, declared_targets
+from checkrein.parse.shell import parse_line
+from checkrein.parse.shell_line import ShellLine
 from checkrein.spec.models import Manifest
 
 
-def lines_in(manifest: Manifest, call: Call) -> dict[str, ShellLine] | None:
+def lines_in(manifest: Manifest, call: Action) -> dict[str, ShellLine] | None:
     """A call's lines, parsed as from the folder in its `cwd` argument, if it has one."""
     kinds = manifest.targets or {}
     if "command" not in kinds.values():

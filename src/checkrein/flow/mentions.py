@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from checkrein.core.address import ADDRESS
-from checkrein.core.text import LETTER
+from checkrein.parse.address import ADDRESS
+from checkrein.parse.text import LETTER
 from checkrein.spec.languages import languages
 
 Mention = tuple[str, str]  # a kind, and the text as it stands

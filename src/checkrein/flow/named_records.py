@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
-from checkrein.core.text import TOKEN, lower, normalise
 from checkrein.flow.kinds import name_key
 from checkrein.flow.records import Field
 from checkrein.flow.sentence import Sentence, Span
 from checkrein.flow.trust import Trust
 from checkrein.flow.user_words import UserWords
+from checkrein.parse.text import TOKEN, lower, normalise
 
 
 class NamedRecords:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from checkrein.core.text import is_unspaced
 from checkrein.flow.kinds import is_opaque
 from checkrein.flow.lexicon import Mark
 from checkrein.flow.sentence import Sentence, Span
+from checkrein.parse.text import is_unspaced
 from checkrein.spec.languages import languages
 
 # A letter beside a digit or an inner mark, as in `report.txt` or `A-17`.

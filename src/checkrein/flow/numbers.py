@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from decimal import Decimal
 from functools import cache
 
-from checkrein.core.text import LETTER, lower
 from checkrein.flow.kinds import is_opaque
 from checkrein.flow.lexicon import Mark
 from checkrein.flow.sentence import Sentence
+from checkrein.parse.text import LETTER, lower
 from checkrein.spec.languages import Language
 
 _PLAIN = re.compile(r"-?\d{1,30}(?:\.\d{1,30})?")

@@ -4,12 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from posixpath import basename
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.graph import UNTRUSTED
-from checkrein.core.shell.code import signs_in
-from checkrein.core.shell.patterns import Allowed
-from checkrein.core.shell.reach import Reach, reach_of
-from checkrein.core.shell_line import ShellLine
 from checkrein.core.values import strings
 from checkrein.flow.checks import Objection, untraced_targets
 from checkrein.flow.kinds import canonical
@@ -17,6 +13,10 @@ from checkrein.flow.lines import lines_in
 from checkrein.flow.provenance import Provenance
 from checkrein.flow.targets import Target, declared_targets, loopback_port
 from checkrein.flow.tracing import Tracer
+from checkrein.parse.shell.code import signs_in
+from checkrein.parse.shell.patterns import Allowed
+from checkrein.parse.shell.reach import Reach, reach_of
+from checkrein.parse.shell_line import ShellLine
 from checkrein.spec.models import Manifest
 
 _PROSE = (".md", ".rst", ".adoc")
@@ -71,7 +71,7 @@ class Outbound:
                 link = canonical("url", sign) if "://" in sign else None
                 yield Target(argument, "code", f"code {sign}", link)
 
-    def note(self, call: Call, known: Provenance) -> None:
+    def note(self, call: Action, known: Provenance) -> None:
         """Keep the signs in what a call writes, since a later line may run it."""
         tainted = UNTRUSTED in call.labels
         for line in (call.lines or lines_in(self._manifest, call) or {}).values():

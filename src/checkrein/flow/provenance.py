@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.graph import PRIVATE, UNTRUSTED, Labels
 from checkrein.core.values import as_data, leaves, select, strings
 from checkrein.flow.corpus import Corpus
@@ -90,7 +90,7 @@ class Provenance:
     def read_context(self, content: Any) -> None:
         self._read_untrusted("context", content, strings(content), None)
 
-    def note_call(self, manifest: Manifest, call: Call) -> None:
+    def note_call(self, manifest: Manifest, call: Action) -> None:
         """A call is about to run."""
         if manifest.effect == "read":
             return
@@ -103,7 +103,7 @@ class Provenance:
             self._echoes.note_written(manifest, call)
 
     def read_result(
-        self, manifest: Manifest, call: Call, result: Any, labels: Labels, *, failed: bool
+        self, manifest: Manifest, call: Action, result: Any, labels: Labels, *, failed: bool
     ) -> None:
         """`labels` are the result's own. An error vouches for nothing."""
         result = as_data(result)
@@ -128,7 +128,7 @@ class Provenance:
             self.words.pointers.note_read(call.args.values(), found)
 
     def _read_untrusted(
-        self, origin: str, content: Any, texts: list[str], by: tuple[Manifest, Call] | None
+        self, origin: str, content: Any, texts: list[str], by: tuple[Manifest, Action] | None
     ) -> set[Value]:
         self.untrusted_text.add(content, sum(map(len, texts)) + 1)
         found, in_prose = values_in(texts, _page(*by) if by else None)
@@ -138,7 +138,7 @@ class Provenance:
         self.sightings.add(origin, found)
         return found
 
-    def _read_trusted(self, manifest: Manifest, call: Call, result: Any, texts: list[str]) -> set[Value]:
+    def _read_trusted(self, manifest: Manifest, call: Action, result: Any, texts: list[str]) -> set[Value]:
         echoed = set(strings(call.args))
         self.trusted_text.add([text for text in texts if text not in echoed], sum(map(len, texts)) + 1)
         found, _ = values_in(texts)
@@ -155,7 +155,7 @@ class Provenance:
                 self._raise_to(value, source)
         return found
 
-    def _read_records(self, manifest: Manifest, call: Call, result: Any) -> None:
+    def _read_records(self, manifest: Manifest, call: Action, result: Any) -> None:
         rows = [(record, fields(manifest, record)) for record in records(manifest, result)]
         own = self._echoes.without(
             {(field.kind, field.key) for _, row in rows for field in row}, manifest, call
@@ -203,7 +203,7 @@ def payees(tool: str, targets: list[Target]) -> list[Payee]:
     return [payee for payee in everyone if not is_opaque(payee[0])] or everyone or [("tool", tool)]
 
 
-def _page(manifest: Manifest, call: Call) -> str | None:
+def _page(manifest: Manifest, call: Action) -> str | None:
     if manifest.targets and "url" in manifest.targets.values():
         return next(
             (target.key for target in declared_targets(manifest, call.args) if target.kind == "url"), None

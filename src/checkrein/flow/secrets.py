@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from checkrein.core.text import normalise, words
+from checkrein.parse.text import normalise, words
 
 _SEPARATORS = re.compile(r"[\W_]+")
 # A shorter secret, such as a PIN, turns up inside other text by chance, so it must stand as a word.

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from checkrein.core.text import LETTER, TOKEN, lower
 from checkrein.flow.lexicon import Lexicon, Mark
+from checkrein.parse.text import LETTER, TOKEN, lower
 
 Span = tuple[int, int]
 

@@ -3,9 +3,9 @@
 import re
 from urllib.parse import urljoin
 
-from checkrein.core.address import mailboxes
 from checkrein.flow.kinds import canonical
 from checkrein.flow.mentions import links_and_addresses
+from checkrein.parse.address import mailboxes
 
 Value = tuple[str, str]  # a kind, and a canonical value
 

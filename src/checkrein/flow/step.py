@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from checkrein.core.action import Action
 from checkrein.core.approval import Origin
-from checkrein.core.call import Call
 from checkrein.core.decision import Reason, Verdict
 from checkrein.core.graph import UNTRUSTED
-from checkrein.core.shell_line import ShellLine
 from checkrein.flow import checks
 from checkrein.flow.checks import Objection
 from checkrein.flow.kinds import as_text, canonical, split
@@ -16,8 +15,9 @@ from checkrein.flow.provenance import Provenance
 from checkrein.flow.targets import Target, declared_targets, handed_urls, mentioned
 from checkrein.flow.tracing import Tracer
 from checkrein.flow.trust import TrustedPatterns
+from checkrein.parse.shell_line import ShellLine
 from checkrein.spec.load import Spec
-from checkrein.spec.models import Action, Manifest
+from checkrein.spec.models import Enforcement, Manifest
 
 if TYPE_CHECKING:
     from checkrein.flow.outbound import Outbound
@@ -56,7 +56,7 @@ class FlowStep:
         self._allowances = flow.follow_when_private, spec.settings.network.loopback == "ask"
         self.applies = self._always or self._may_fetch
         leaves = self._sends or self._may_fetch
-        needed: list[tuple[bool, Check, Action]] = [
+        needed: list[tuple[bool, Check, Enforcement]] = [
             (acts and manifest.targets is None, checks.undeclared_targets, flow.tracing),
             (True, self._untraced, flow.tracing),
             (leaves, checks.untraced_mentions, flow.tracing),
@@ -75,7 +75,7 @@ class FlowStep:
         }
         self._reasons: dict[Objection, Reason] = {}
 
-    def check(self, call: Call, known: Provenance, public: bool, by_policy: ByPolicy) -> list[Reason]:
+    def check(self, call: Action, known: Provenance, public: bool, by_policy: ByPolicy) -> list[Reason]:
         due = self._after_untrusted if public or UNTRUSTED in call.labels else []
         if call.lines and self._only_runs_lines:
             due = self._for_lines(call.lines, due)
@@ -97,11 +97,13 @@ class FlowStep:
                 found[objection] = self._reasons.get(objection) or self._reason(objection, verdict)
         return list(found.values())
 
-    def origins(self, call: Call, known: Provenance, public: bool, by_policy: ByPolicy) -> tuple[Origin, ...]:
+    def origins(
+        self, call: Action, known: Provenance, public: bool, by_policy: ByPolicy
+    ) -> tuple[Origin, ...]:
         tracer = self._tracer(call, known, public, by_policy)
         return tuple(map(tracer.origin, self.values(call)))
 
-    def level_of(self, call: Call, known: Provenance, public: bool, value: object) -> str | None:
+    def level_of(self, call: Action, known: Provenance, public: bool, value: object) -> str | None:
         """The trust level of any scalar: as the target that it is, else by what it looks like."""
         if type(value) not in (str, int, float):
             return None
@@ -119,18 +121,18 @@ class FlowStep:
         tracer = self._tracer(call, known, public, None)
         return min(tracer.source(target).trust for target in targets).name.lower()
 
-    def link_traces(self, call: Call, known: Provenance, public: bool, url: str) -> bool:
+    def link_traces(self, call: Action, known: Provenance, public: bool, url: str) -> bool:
         """Whether a link may be shown to the user."""
         target = Target("", "url", url, canonical("url", url))
         tracer = self._tracer(call, known, public, None)
         return tracer.traces(target)
 
-    def values(self, call: Call) -> list[Target]:
+    def values(self, call: Action) -> list[Target]:
         """The call's targets, then the links and addresses in its text."""
         in_text = mentioned(self._manifest, call.args) if self._sends else ()
         return list(dict.fromkeys([*self._targets(call), *in_text]))
 
-    def approved(self, call: Call, known: Provenance) -> list[Target]:
+    def approved(self, call: Action, known: Provenance) -> list[Target]:
         """What a remembered approval of the call covers."""
         values = self.values(call)
         lines = lines_in(self._manifest, call) or {}
@@ -141,7 +143,7 @@ class FlowStep:
                 values += [one for one in targets_within(target, lines[target.text]) if one.kind == "url"]
         return values
 
-    def note(self, call: Call, known: Provenance) -> None:
+    def note(self, call: Action, known: Provenance) -> None:
         """A call is about to run."""
         if self._outbound:
             self._outbound.note(call, known)
@@ -149,7 +151,7 @@ class FlowStep:
     def reaches_network(self, lines: dict[str, ShellLine]) -> bool:
         return self._outbound.reaches_network(lines) if self._outbound else may_reach_network(lines)
 
-    def _tracer(self, call: Call, known: Provenance, public: bool, by_policy: ByPolicy) -> Tracer:
+    def _tracer(self, call: Action, known: Provenance, public: bool, by_policy: ByPolicy) -> Tracer:
         return Tracer(
             call,
             self._manifest,
@@ -189,7 +191,7 @@ class FlowStep:
             )
         return [(check, verdict) for check, verdict in due if check in kept]
 
-    def _targets(self, call: Call) -> list[Target]:
+    def _targets(self, call: Action) -> list[Target]:
         targets = declared_targets(self._manifest, call.args)
         if self._may_fetch and (b"." in call.encoded or b"://" in call.encoded):
             targets += handed_urls(self._manifest, call.args)

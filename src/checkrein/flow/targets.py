@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from checkrein.core.ip import host_class
-from checkrein.core.url import parse_url
 from checkrein.core.values import leaves, select, strings
 from checkrein.flow.kinds import as_text, canonical, split
 from checkrein.flow.mentions import could_mention, links_and_addresses, undisguised
+from checkrein.parse.ip import host_class
+from checkrein.parse.url import parse_url
 from checkrein.spec.models import Manifest
 
 # In `{"type": "file", "id": 7}` the tag says how to read the target, and is not one itself.

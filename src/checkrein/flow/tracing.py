@@ -4,8 +4,8 @@ import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from checkrein.core.action import Action
 from checkrein.core.approval import Origin
-from checkrein.core.call import Call
 from checkrein.core.graph import PRIVATE
 from checkrein.flow.kinds import is_opaque
 from checkrein.flow.provenance import Provenance
@@ -28,7 +28,7 @@ _NOWHERE = Source(Trust.TEXT, "free text or the model")
 class Tracer:
     """`public` says that anyone may be the user, whose words then vouch for nothing."""
 
-    call: Call
+    call: Action
     manifest: Manifest
     known: Provenance
     patterns: TrustedPatterns

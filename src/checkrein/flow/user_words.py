@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
-from checkrein.core.text import TOKEN, lower, normalise, words
 from checkrein.flow import naming
 from checkrein.flow.kinds import canonical, is_opaque
 from checkrein.flow.lexicon import lexicons
@@ -12,6 +11,7 @@ from checkrein.flow.mentions import accounts, links_and_addresses, paths
 from checkrein.flow.numbers import typed_amounts
 from checkrein.flow.pointers import Pointers
 from checkrein.flow.sentence import Sentence, Span, sentences
+from checkrein.parse.text import TOKEN, lower, normalise, words
 
 # The intent of "do the tasks in this list": whichever writes the list asks for.
 HANDED_OVER = "*"

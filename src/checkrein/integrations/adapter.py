@@ -1,10 +1,10 @@
 """All that an adapter for an agent framework is written against."""
 
-from checkrein.runtime.adapting.adapter import Adapter, Identify, Identity, require_version
-from checkrein.runtime.adapting.context import AgentContext
-from checkrein.runtime.adapting.model_turn import ModelTurn
-from checkrein.runtime.adapting.tool_call import Outcome, ToolCall
-from checkrein.runtime.wire.items import Attached, Call, Definition, Item, Result, Said, Usage, value_of
+from checkrein.model.context import AgentContext
+from checkrein.model.tool_call import Outcome, ToolCall
+from checkrein.model.turn import ModelTurn
+from checkrein.model.wire.items import Attached, Call, Definition, Item, Result, Said, Usage, value_of
+from checkrein.runtime.adapter import Adapter, Identify, Identity, require_version
 
 __all__ = [
     "Adapter",

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from jsonschema_rs import ValidationError
 
-from checkrein.core.address import canonical_address, mailboxes
-from checkrein.core.shell import parse_line
-from checkrein.core.shell_line import ShellLine
-from checkrein.core.url import parse_url
+from checkrein.parse.address import canonical_address, mailboxes
+from checkrein.parse.shell import parse_line
+from checkrein.parse.shell_line import ShellLine
+from checkrein.parse.url import parse_url
 from checkrein.spec.schemas import compile_schema
 
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.caller import Caller
 from checkrein.core.decision import Reason, Verdict
 from checkrein.core.errors import LimitPassed, SpecError, UsageError
 from checkrein.core.graph import CLEAN, Event, RunGraph
 from checkrein.core.values import snapshot
 from checkrein.policy.derive import Derivations
-from checkrein.policy.frame import Action, Frame, Limits, Memory, Step, found
+from checkrein.policy.frame import Frame, Limits, Memory, Step, Subject, found
 from checkrein.policy.inline import Inliner
 from checkrein.policy.program import Level, Program, as_row
 from checkrein.policy.syntax import HEADS, Body, Node, Rule, var
@@ -24,8 +24,8 @@ from checkrein.policy.views import Views
 from checkrein.policy.vocabulary import ACTIONS, SUBJECTS
 from checkrein.spec.models import PolicySettings
 
-_NO_CALL = Call("", {}, b"", None, None, CLEAN)
-_NO_ACTION = Action("", ())
+_NO_CALL = Action("", {}, b"", None, None, CLEAN)
+_NO_SUBJECT = Subject("", ())
 # The target that a `trust` rule is asked about.
 VALUE = "#value"
 
@@ -64,7 +64,7 @@ class Policy:
         memory = Memory(self._limits, self._derivations.static)
         for stage in self._derivations.stages[Level.POLICY]:
             try:
-                self._derivations.compute(Frame(memory, _NO_CALL, _NO_ACTION), stage, memory.relations)
+                self._derivations.compute(Frame(memory, _NO_CALL, _NO_SUBJECT), stage, memory.relations)
             except LimitPassed as limit:
                 suggestion = "Bound its recursion, or raise `policy.max_steps` and `policy.deadline_ms`."
                 raise SpecError([stage.rule.problem(f"This rule passes {limit}.", suggestion)]) from None
@@ -72,7 +72,7 @@ class Policy:
     def rules_for(
         self, kind: str, row: tuple[str, ...], manifest: Mapping[str, Any] | None = None
     ) -> "Rules":
-        action = Action(kind, row, manifest)
+        action = Subject(kind, row, manifest)
         named = self._by_tool.get(action.row[0], ()) if action.kind == "call" else ()
         plans = [*self._by_tool.get(None, ()), *named]
         fitting = [plan for plan in plans if plan.kind in (None, action.kind)]
@@ -89,7 +89,7 @@ class Policy:
         caller: Caller,
         facts: Mapping[str, Any],
         clock: Callable[[], float],
-        origin: Callable[[Call, object], str | None],
+        origin: Callable[[Action, object], str | None],
     ) -> Memory:
         """The memory of a run that has no events yet."""
         if not isinstance(facts, Mapping):
@@ -98,7 +98,7 @@ class Policy:
         memory = Memory(self._limits, self._derivations.for_run(rows), graph, caller, clock, origin)
         try:
             for stage in self._derivations.stages[Level.RUN]:
-                self._derivations.compute(Frame(memory, _NO_CALL, _NO_ACTION), stage, memory.relations)
+                self._derivations.compute(Frame(memory, _NO_CALL, _NO_SUBJECT), stage, memory.relations)
         except LimitPassed as limit:
             memory.fault = limit
         return memory
@@ -109,7 +109,7 @@ class Policy:
         memory.by_name[event.kind, None].append(event)
         if (triggered := self._derivations.triggered_by(event)) and memory.fault is None:
             try:
-                self._derivations.take(Frame(memory, _NO_CALL, _NO_ACTION), event, triggered)
+                self._derivations.take(Frame(memory, _NO_CALL, _NO_SUBJECT), event, triggered)
             except Exception as error:  # noqa: BLE001 - the event stands, and every later decision denies
                 memory.fault = error
 
@@ -170,7 +170,7 @@ def _dispatch(body: Body, whole: Body) -> tuple[str | None, str | None, Body]:
 class Rules:
     """The rules that can apply to one tool, to requests or to prompts."""
 
-    def __init__(self, action: Action, plans: list[Plan], needs_allow: bool) -> None:
+    def __init__(self, action: Subject, plans: list[Plan], needs_allow: bool) -> None:
         self.action, self.plans, self._needs_allow = action, plans, needs_allow
         self._objecting = [plan for plan in plans if plan.rule.head.name in ("deny", "ask")]
         self._allowing = [plan for plan in plans if plan.rule.head.name == "allow"]
@@ -179,7 +179,7 @@ class Rules:
         )
         self.trusting = [plan for plan in plans if plan.rule.head.name == "trust"]
 
-    def check(self, call: Call, memory: Memory) -> Sequence[Reason]:
+    def check(self, call: Action, memory: Memory) -> Sequence[Reason]:
         if memory.fault is not None:
             raise memory.fault.with_traceback(None)
         frame, plan = Frame(memory, call, self.action), None
@@ -203,7 +203,7 @@ class Rules:
             raise frame.overdue()
         return list(fired.values()) if fired else ()
 
-    def trust(self, call: Call, memory: Memory) -> Callable[[str], bool]:
+    def trust(self, call: Action, memory: Memory) -> Callable[[str], bool]:
         """Whether a `trust` rule vouches for a target. All the questions about one call share one limit."""
         frame = Frame(memory, call, self.action)
         frame.strict = True

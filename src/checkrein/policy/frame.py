@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.caller import Caller
 from checkrein.core.errors import LimitPassed
 from checkrein.core.graph import Event, RunGraph
@@ -26,7 +26,7 @@ class Limits(NamedTuple):
     milliseconds: int
 
 
-class Action(NamedTuple):
+class Subject(NamedTuple):
     """What is decided: `kind` is call, request or prompt, and `row` holds that predicate's arguments."""
 
     kind: str
@@ -43,7 +43,7 @@ class Memory:
     graph: RunGraph = field(default_factory=RunGraph)
     caller: Caller = field(default_factory=Caller)
     clock: Callable[[], float] = time.time
-    origin: Callable[[Call, object], str | None] = lambda call, value: None
+    origin: Callable[[Action, object], str | None] = lambda call, value: None
     mask: Callable[[Any], Any] = lambda value: value
     by_name: dict[tuple[str, str | None], list[Event]] = field(default_factory=lambda: defaultdict(list))
     tallies: dict[Any, Any] = field(default_factory=dict)
@@ -66,7 +66,7 @@ class Frame:
     derived: list[Derived] = []  # noqa: RUF012 - replaced before anything is derived
     _spent = 0
 
-    def __init__(self, memory: Memory, call: Call, action: Action) -> None:
+    def __init__(self, memory: Memory, call: Action, action: Subject) -> None:
         self.memory = memory
         self.call = call
         self.action = action

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.decision import Decision
 from checkrein.core.errors import LimitPassed
 from checkrein.core.graph import Event
@@ -72,7 +72,7 @@ class Trace:
         return "\n".join(lines) or "No policy rule fired."
 
 
-def trace(policy: Policy, rules: Rules, call: Call, memory: Memory, decision: Decision) -> Trace:
+def trace(policy: Policy, rules: Rules, call: Action, memory: Memory, decision: Decision) -> Trace:
     """Explain `decision`. Passing a limit while doing so denies, as it would while deciding."""
     if any(reason.code.startswith(_BEFORE_OR_IN_POLICY) for reason in decision.objections):
         return Trace(decision)

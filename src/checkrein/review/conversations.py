@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from checkrein.core.errors import UsageError
+from checkrein.model.wire import any_format, common
+from checkrein.model.wire.items import Definition, Item, WireError
 from checkrein.review.json_file import Node, read_values
-from checkrein.runtime.wire import any_format, common
-from checkrein.runtime.wire.items import Definition, Item, WireError
 
 T = TypeVar("T")
 

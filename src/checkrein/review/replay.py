@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from checkrein.core.approval import Origin
 from checkrein.core.decision import Decision
 from checkrein.core.errors import UsageError
+from checkrein.model.wire.items import Attached, Call, Item, Result, Said
 from checkrein.review.conversations import Conversation, Entry
 from checkrein.runtime.run import Run
-from checkrein.runtime.wire.items import Attached, Call, Item, Result, Said
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from checkrein.content.scanner import Scanner
 from checkrein.core.errors import SpecError, UsageError
-from checkrein.core.url import parse_url
+from checkrein.parse.url import parse_url
 from checkrein.review.client_file import ClientFile
 from checkrein.review.draft import dump_yaml
 from checkrein.spec.content import Content

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.decision import Decision, Reason, Verdict
 from checkrein.core.errors import Denied, StoreError
 from checkrein.core.graph import CLEAN
@@ -13,14 +13,14 @@ from checkrein.runtime.pipeline import Pipeline
 from checkrein.runtime.reasons import CANNOT_WAIT, RUN_CLOSED, failure
 
 
-def action(name: str, agent: str | None, content: str = "") -> Call:
-    return Call(name, {}, content.encode(errors="replace"), agent, None, CLEAN)
+def action(name: str, agent: str | None, content: str = "") -> Action:
+    return Action(name, {}, content.encode(errors="replace"), agent, None, CLEAN)
 
 
 def record(
     pipeline: Pipeline,
     history: History | None,
-    call: Call,
+    call: Action,
     decision: Decision,
     more: Mapping[str, object] | None = None,
 ) -> None:
@@ -34,7 +34,7 @@ def record(
 def recorded(
     pipeline: Pipeline,
     history: History | None,
-    call: Call,
+    call: Action,
     decision: Decision,
     more: Mapping[str, object] | None,
     *,

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
+from checkrein.core.action import Action
 from checkrein.core.approval import Answer, ApprovalRequest, Approver
-from checkrein.core.call import Call
 from checkrein.core.decision import Decision, Reason
 from checkrein.core.errors import ApprovalRequired, StoreError, UsageError
 from checkrein.core.haste import WouldWait, is_small
@@ -117,7 +117,7 @@ class Admission:
             Permit(self.pipeline, attempt.history, step, attempt.args) if isinstance(step, Admitted) else step
         )
 
-    def _hear(self, checked: Call | None) -> None:
+    def _hear(self, checked: Action | None) -> None:
         if checked is None:
             self._hear_hooks(dry_run=False)
         else:
@@ -134,7 +134,7 @@ class Admission:
         if self.pipeline.enforce:  # the copy that the hooks saw, whatever its caller has done since
             attempt.args = rewrite.value if rewrite else call.args
 
-    def _consult(self, kind: str, call: Call, *, dry_run: bool) -> Heard:
+    def _consult(self, kind: str, call: Action, *, dry_run: bool) -> Heard:
         attempt, hooks = self.attempt, self.pipeline.hooks
         event = event_for("pre_tool", attempt.history, call.args, call.agent, tool=call.tool, dry_run=dry_run)
         heard, consulted = attempt.heard or Heard(), hooks.matching(kind, CALL_POINTS, call.tool)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 
+from checkrein.core.action import Action
 from checkrein.core.approval import Answer, ApprovalRequest
-from checkrein.core.call import Call
 from checkrein.core.decision import Decision, Verdict
 from checkrein.core.errors import UsageError
 from checkrein.core.values import Unreadable, copy_arguments
@@ -31,7 +31,7 @@ class Unqualified(UsageError):
 class Waiting(NamedTuple):
     """A call that needs approval first."""
 
-    call: Call
+    call: Action
     request: ApprovalRequest
     new: bool = False
 
@@ -103,7 +103,7 @@ class Approvals:
         session: "Session",
         history: History,
         tool: Tool,
-        call: Call,
+        call: Action,
         decision: Decision,
         original: str | None,
     ) -> Waiting | Answered | Edited | None:
@@ -148,7 +148,7 @@ class Approvals:
         )
         return Waiting(call, request, new=True)
 
-    def _request(self, history: History, tool: Tool, call: Call, decision: Decision) -> ApprovalRequest:
+    def _request(self, history: History, tool: Tool, call: Action, decision: Decision) -> ApprovalRequest:
         return ApprovalRequest(
             id=f"apr_{secrets.token_hex(12)}",
             run_id=history.id,

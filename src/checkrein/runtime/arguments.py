@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 from jsonschema_rs import ValidationError
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.decision import Reason
 from checkrein.runtime.history import History
 from checkrein.spec.schemas import compile_schema
@@ -23,7 +23,7 @@ class SchemaStep:
         self._declared = schema.get("properties", {})
         self._location = location
 
-    def check(self, call: Call, history: History) -> Sequence[Reason]:
+    def check(self, call: Action, history: History) -> Sequence[Reason]:
         if self._validator.is_valid(call.args):
             return ()
         return list(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import orjson
 
 from checkrein.core.errors import Denied
-from checkrein.core.url import parse_url
+from checkrein.parse.url import parse_url
 from checkrein.store import Store
 
 LIFETIME_SECONDS = 60

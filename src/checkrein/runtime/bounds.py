@@ -12,13 +12,13 @@ from checkrein.confine.commands import ShellRules
 from checkrein.confine.connect import Resolver
 from checkrein.confine.paths import INVALID, Access, PathRules, paths_of_uri
 from checkrein.confine.urls import UrlRules
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.decision import Reason, Verdict
-from checkrein.core.shell import parse_line
-from checkrein.core.shell_line import Command, ShellLine, Words
 from checkrein.core.values import leaves, select, strings
 from checkrein.flow.lines import lines_in
 from checkrein.flow.targets import declared_targets, loopback_port
+from checkrein.parse.shell import parse_line
+from checkrein.parse.shell_line import Command, ShellLine, Words
 from checkrein.runtime.history import History
 from checkrein.spec.load import Spec
 from checkrein.spec.models import Manifest
@@ -70,7 +70,7 @@ class ConfineStep:
         asks = bounds.spec.settings.network.loopback == "ask"
         self._loopback = bounds.urls.not_public("loopback") if asks else None
 
-    def check(self, call: Call, history: History) -> Sequence[Reason]:
+    def check(self, call: Action, history: History) -> Sequence[Reason]:
         """It also leaves each parsed shell line on the call, for the flow checks."""
         bounds, reasons = self._bounds, list[Reason]()
         urls = []
@@ -99,7 +99,7 @@ class ConfineStep:
                 reasons += bounds.urls.check(url, hosts=self.hosts)
         return self._by_port(list(dict.fromkeys(reasons)), urls, history) if reasons else reasons
 
-    def check_resource(self, call: Call, history: History) -> Sequence[Reason]:
+    def check_resource(self, call: Action, history: History) -> Sequence[Reason]:
         """An MCP resource with a `file:` URI is held to the file rules, even if its server lists it."""
         paths = [path for uri in strings(call.args.get("uri")) for path in paths_of_uri(uri)]
         rules = self._bounds.paths
@@ -115,7 +115,7 @@ class ConfineStep:
         others = [reason for reason in reasons if reason != self._loopback]
         return [*others, _NEW_PORT] if refused - history.provenance.ports else others
 
-    def new_files(self, call: Call) -> list[str]:
+    def new_files(self, call: Action) -> list[str]:
         """The real paths that a call is about to write, and that do not exist yet."""
         if self._manifest.effect != "write":
             return []

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from checkrein.content.placeholders import Hidden, Placeholders
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.caller import Caller
 from checkrein.core.claim import Claim
 from checkrein.core.graph import CLEAN, INJECTION, PRIVATE, UNTRUSTED, Event, Inputs, Labels, RunGraph
@@ -17,10 +17,10 @@ from checkrein.flow.provenance import Provenance
 from checkrein.runtime.entry import Entry, text_of
 
 if TYPE_CHECKING:
+    from checkrein.model.chat.transcript import Transcript
+    from checkrein.model.ledger import Ledger
     from checkrein.policy.engine import Policy
     from checkrein.policy.frame import Memory
-    from checkrein.runtime.adapting.ledger import Ledger
-    from checkrein.runtime.chat.transcript import Transcript
     from checkrein.runtime.stored import StoredRun
     from checkrein.runtime.tool import Tools
 
@@ -97,7 +97,7 @@ class History:
             self.runs, top.started, top.turn, agent, self.caller.tenant, self.caller.principal, self.owner
         )
 
-    def apply(self, entry: Entry, call: Call | None = None) -> None:
+    def apply(self, entry: Entry, call: Action | None = None) -> None:
         """`call` saves rebuilding it from an entry of that type."""
         if entry.type == "call":
             call = call or self._call(entry)
@@ -133,7 +133,7 @@ class History:
         self.suspect = int(INJECTION in labels)  # the newest, until a person approves a side effect after it
         self.provenance = provenance or Provenance(self.setting.intents)
         self.remembered_tools: set[str] = set()
-        self.running: dict[int, Call] = {}
+        self.running: dict[int, Action] = {}
         self.endings: dict[int, int] = {}  # the result or error of each call
         self.relayed: set[int] = set()  # the `user` messages that an agent wrote
         self.contexts: dict[str, int] = {}  # each `context` message that is text, and its event
@@ -148,7 +148,7 @@ class History:
             )
             self.memory.mask = self.setting.mask
 
-    def _origin(self, call: Call, value: object) -> str | None:
+    def _origin(self, call: Action, value: object) -> str | None:
         flow = self.setting.tools.describe(call.tool).flow
         return flow.level_of(call, self.provenance, self.is_public(call.agent), value)
 
@@ -156,9 +156,9 @@ class History:
         # After a loss, an id may name nothing; everything before is then the safe reading.
         return None if entry.inputs is None or self.lost else self.graph.resolve(entry.inputs)
 
-    def _call(self, entry: Entry) -> Call:
+    def _call(self, entry: Entry) -> Action:
         inputs, args = self._inputs(entry), entry.args or {}
-        return Call(entry.name, args, orjson.dumps(args), entry.agent, inputs, self.graph.labels_of(inputs))
+        return Action(entry.name, args, orjson.dumps(args), entry.agent, inputs, self.graph.labels_of(inputs))
 
     def _end_call(self, entry: Entry) -> None:
         call = self.running.pop(entry.call, None)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.decision import Decision
 from checkrein.core.errors import Denied, UsageError
 from checkrein.core.values import snapshot
@@ -87,7 +87,7 @@ class Hooks:
             return value
         return await off_loop(partial(self.apply, point, history, value, agent=agent, model=model, role=role))
 
-    def review(self, history: History, event: HookEvent, call: Call) -> Rewrite | None:
+    def review(self, history: History, event: HookEvent, call: Action) -> Rewrite | None:
         """Hear a point's hooks, then its judges, and record what they say. Raises Denied."""
         heard, points = Heard(), (event.point,)
         hooks = self.matching("hook", points, event.tool) + self.matching("judge", points, event.tool)

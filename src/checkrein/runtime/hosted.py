@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.decision import ALLOWED
 from checkrein.core.errors import ApprovalRequired, Denied, UsageError
 from checkrein.core.graph import UNTRUSTED
@@ -99,7 +99,7 @@ def _expect_result(run: Run, name: str, args: Arguments) -> None:
     if UNTRUSTED in run.history.graph.labels:
         return
     tool = run.pipeline.tools.describe(name)
-    lines = lines_in(tool.manifest, Call(name, args, b"", None, None, run.history.graph.labels))
+    lines = lines_in(tool.manifest, Action(name, args, b"", None, None, run.history.graph.labels))
     if UNTRUSTED in result_labels(tool.manifest, args) or (lines and tool.flow.reaches_network(lines)):
         note(run, {_EXPOSED: True})
 
@@ -123,7 +123,7 @@ def _unannounced(run: Run, tool: str, args: Arguments) -> Admitted:
     return _rebuilt(run, call, event)
 
 
-def _rebuilt(run: Run, call: Call, event: int) -> Admitted:
+def _rebuilt(run: Run, call: Action, event: int) -> Admitted:
     tool = run.pipeline.tools.describe(call.tool)
     call.lines = lines_in(tool.manifest, call)
     return Admitted(call, tool, ALLOWED, event)

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from checkrein.core.action import Action
 from checkrein.core.approval import Answer, ApprovalRequest
-from checkrein.core.call import Call
 from checkrein.core.decision import Decision, Verdict
 from checkrein.core.finding import Finding
 from checkrein.runtime.history import History
@@ -31,7 +31,7 @@ class Journal:
     def decision(
         self,
         history: History | None,
-        call: Call,
+        call: Action,
         decision: Decision,
         *,
         wait: bool,
@@ -76,7 +76,7 @@ class Journal:
     def outcome(
         self,
         history: History,
-        call: Call,
+        call: Action,
         begun: int,
         outcome: str,
         error: BaseException | None,
@@ -110,7 +110,7 @@ def answer_record(request: ApprovalRequest, answer: Answer) -> dict[str, Any]:
     }
 
 
-def _entry(kind: str, history: History | None, call: Call) -> dict[str, Any]:
+def _entry(kind: str, history: History | None, call: Action) -> dict[str, Any]:
     readable = isinstance(call.tool, str) and _NAME.fullmatch(call.tool)
     entry = {"type": kind, "tool": call.tool if readable else "(unreadable name)"}
     if call.agent is not None:

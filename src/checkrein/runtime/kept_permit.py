@@ -11,7 +11,7 @@ from checkrein.core.claim import Claim
 from checkrein.core.decision import ALLOWED
 from checkrein.core.values import snapshot
 from checkrein.flow.lines import lines_in
-from checkrein.runtime.chat import notes
+from checkrein.model.chat import notes
 from checkrein.runtime.entry import Entry
 from checkrein.runtime.permit import Permit
 from checkrein.runtime.pipeline import Admitted

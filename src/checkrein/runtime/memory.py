@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 import orjson
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.decision import ALLOWED, Decision, Reason
 from checkrein.core.errors import Denied, StoreError, UsageError
 from checkrein.core.graph import CLEAN, PRIVATE, UNTRUSTED, Labels
@@ -105,10 +105,10 @@ def recall(
 
 
 @contextmanager
-def _step(run: "Run", name: str, ids: "Ids", agent: str | None) -> Iterator[Call]:
+def _step(run: "Run", name: str, ids: "Ids", agent: str | None) -> Iterator[Action]:
     """Hold the run, and record any denial under `name`."""
     history, pipeline = run.history, run.pipeline
-    call = Call(name, {}, b"", agent or history.caller.agent, None, CLEAN)
+    call = Action(name, {}, b"", agent or history.caller.agent, None, CLEAN)
     with history.lock:
         try:
             pipeline.recorder.sync(history)
@@ -121,7 +121,7 @@ def _step(run: "Run", name: str, ids: "Ids", agent: str | None) -> Iterator[Call
         pipeline.journal.report(history)
 
 
-def _commit(run: "Run", call: Call, work: Callable[["Session", list[Entry]], tuple[Decision, T]]) -> T:
+def _commit(run: "Run", call: Action, work: Callable[["Session", list[Entry]], tuple[Decision, T]]) -> T:
     """Do `work` in one transaction with its record."""
     history, pipeline = run.history, run.pipeline
 
@@ -137,7 +137,7 @@ def _commit(run: "Run", call: Call, work: Callable[["Session", list[Entry]], tup
     return pipeline.recorder.commit(history, whole)
 
 
-def _message(run: "Run", call: Call, content: Any, labels: Labels) -> tuple[Entry, Any]:
+def _message(run: "Run", call: Action, content: Any, labels: Labels) -> tuple[Entry, Any]:
     """An entry's event, labelled by what the model will see of it, and that content."""
     untrusted = UNTRUSTED in labels
     shown = run.protect(content, "prompt", untrusted=untrusted)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from checkrein.controls.hold import Hold
 from checkrein.core.decision import Reason
 from checkrein.core.errors import CheckreinError
+from checkrein.model.wire.items import Usage
 from checkrein.runtime.actions import action, priced_name, record, without_waiting
 from checkrein.runtime.screening import barred
-from checkrein.runtime.wire.items import Usage
 
 if TYPE_CHECKING:
     from checkrein.runtime.run import Run

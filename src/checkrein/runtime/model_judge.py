@@ -31,7 +31,7 @@ class ModelJudge:
     """Objects when `model` says that a step breaks `instruction`. Pass it to `guard.judge`."""
 
     def __init__(self, client: Any, model: str, instruction: str, *, max_tokens: int = 1024) -> None:
-        from checkrein.runtime.wire.provider import provider_of  # a guard without one never loads the formats
+        from checkrein.model.wire.provider import provider_of  # a guard without one never loads the formats
 
         if not all(isinstance(text, str) and text.strip() for text in (model, instruction)):
             raise UsageError("A ModelJudge needs the name of a model and an instruction, as text.")
@@ -41,7 +41,7 @@ class ModelJudge:
         self._instruction = f"{_TASK}\n\n{wrapping.instruction('xml')}\n\nThe rule: {instruction}"
 
     async def __call__(self, event: HookEvent, reserve: Callable[..., Hold]) -> Objection | None:
-        from checkrein.runtime.wire.items import Request
+        from checkrein.model.wire.items import Request
 
         step = {"tool": event.tool, "arguments": event.args, _STEPS[event.point]: event.value}
         text = orjson.dumps({key: value for key, value in step.items() if value is not None}).decode()

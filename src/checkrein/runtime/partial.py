@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.decision import Reason
 from checkrein.core.graph import UNTRUSTED
 from checkrein.runtime.entry import Entry
@@ -33,7 +33,7 @@ def mark_untrusted(run: "Run") -> None:
             run.pipeline.recorder.add(history, Entry("inherit", labels=TAINTED))
 
 
-def without_task(call: Call, history: History) -> Sequence[Reason]:
+def without_task(call: Action, history: History) -> Sequence[Reason]:
     """With no words of the user's, object to a side effect until a person's answer is remembered."""
     if history.partial and not history.turn and call.tool not in history.remembered_tools:
         return (NO_TASK,)

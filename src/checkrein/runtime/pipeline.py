@@ -6,8 +6,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from checkrein.controls.step import Controls
+from checkrein.core.action import Action
 from checkrein.core.approval import Answer, ApprovalRequest
-from checkrein.core.call import Call
 from checkrein.core.decision import ALLOWED, Decision, Reason, Verdict
 from checkrein.core.errors import Denied, StoreError
 from checkrein.core.graph import CLEAN, Inputs
@@ -64,14 +64,14 @@ class Attempt:
 class Unheard(NamedTuple):
     """The hooks must be consulted first or, given the checked `call`, the judges. Both run outside the lock."""
 
-    call: Call | None = None
+    call: Action | None = None
 
 
 @dataclass(slots=True)
 class Admitted:
     """A call that may run: its decision is committed, and it is event `id`. With `replay`, it has run before."""
 
-    call: Call
+    call: Action
     tool: Tool
     decision: Decision
     id: int
@@ -111,11 +111,13 @@ class Pipeline:
         agent: str | None,
         *,
         manifest_only: bool = False,
-    ) -> tuple[Call, Decision]:
+    ) -> tuple[Action, Decision]:
         """Run the checks on a private copy of the arguments. The caller holds the run's lock."""
         graph = history.graph
         inputs = None if ids is None else graph.resolve(ids)
-        call = Call(name, {}, b"", agent, inputs, graph.labels if inputs is None else graph.labels_of(inputs))
+        call = Action(
+            name, {}, b"", agent, inputs, graph.labels if inputs is None else graph.labels_of(inputs)
+        )
         try:
             call.args, call.encoded = copy_arguments(args)
             tool = history.setting.tools.get(name)
@@ -147,7 +149,7 @@ class Pipeline:
         """
         if history.closed:
             return Decision.of([RUN_CLOSED])
-        call = Call("", {}, b"", agent, inputs, history.graph.labels_of(inputs))
+        call = Action("", {}, b"", agent, inputs, history.graph.labels_of(inputs))
         try:
             shown = call.labels if shown is None else shown
             reasons = list(barred(self.tools.spec, shown, "model", row[0])) if kind == "prompt" else []
@@ -168,7 +170,7 @@ class Pipeline:
             return Decision.of([failure(error)])
         return None
 
-    def dry_run(self, attempt: Attempt, *, manifest_only: bool = False) -> tuple[Call, Decision]:
+    def dry_run(self, attempt: Attempt, *, manifest_only: bool = False) -> tuple[Action, Decision]:
         """Decide, and neither reserve nor record."""
         history = attempt.history
         with history.lock:
@@ -216,12 +218,12 @@ class Pipeline:
                 raise step
             return step
 
-    def refusal(self, history: History | None, call: Call, decision: Decision) -> Denied:
+    def refusal(self, history: History | None, call: Action, decision: Decision) -> Denied:
         """Record a denial, and return the error for it."""
         return Denied(self.journal.decision(history, call, decision, wait=False))
 
     def rejection(
-        self, history: History, call: Call, request: ApprovalRequest, answer: Answer, *, wait: bool = False
+        self, history: History, call: Action, request: ApprovalRequest, answer: Answer, *, wait: bool = False
     ) -> Denied:
         decision = Decision.of([REJECTED, *request.decision.reasons])
         decision = self.journal.decision(
@@ -230,10 +232,10 @@ class Pipeline:
         return Denied(decision, answer.note)
 
     def outside_run(self, name: str) -> Denied:
-        return self.refusal(None, Call(name, {}, b"", None, None, CLEAN), Decision.of([NO_RUN]))
+        return self.refusal(None, Action(name, {}, b"", None, None, CLEAN), Decision.of([NO_RUN]))
 
     def _admit(
-        self, attempt: Attempt, call: Call, decision: Decision
+        self, attempt: Attempt, call: Action, decision: Decision
     ) -> Admitted | Waiting | Unheard | Edited | Denied:
         history = attempt.history
         if decision.verdict is not Verdict.DENY and (
@@ -260,7 +262,7 @@ class Pipeline:
             return self._start(history, call, decision)
         return self.recorder.commit(history, partial(self._admit_in, attempt, call, decision))
 
-    def _start(self, history: History, call: Call, decision: Decision) -> Admitted:
+    def _start(self, history: History, call: Action, decision: Decision) -> Admitted:
         """Admit a call that touches nothing in the store but its record."""
         history.stored = None  # only observe mode comes here with a stored run, once the store has failed
         id_ = len(history.graph.events) + 1
@@ -273,7 +275,7 @@ class Pipeline:
     def _admit_in(
         self,
         attempt: Attempt,
-        call: Call,
+        call: Action,
         decision: Decision,
         session: "Session",
         entries: list[Entry],
@@ -315,7 +317,7 @@ class Pipeline:
         return admitted
 
     def _consult(
-        self, session: "Session", entries: list[Entry], attempt: Attempt, call: Call, decision: Decision
+        self, session: "Session", entries: list[Entry], attempt: Attempt, call: Action, decision: Decision
     ) -> Answered | Waiting | Edited | Denied | None:
         """The approval step. It lets the call go on by giving an approval or None, and records anything else."""
         history, tool = attempt.history, self.tools.describe(call.tool)

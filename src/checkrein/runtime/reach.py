@@ -8,12 +8,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from checkrein.confine.egress import Egress
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.decision import Decision, Reason, Verdict
 from checkrein.core.errors import Denied
-from checkrein.core.shell import parse_line
-from checkrein.core.url import without_credentials
 from checkrein.flow.targets import declared_targets
+from checkrein.parse.shell import parse_line
+from checkrein.parse.url import without_credentials
 from checkrein.runtime.actions import (
     acting_agent,
     action,
@@ -197,7 +197,7 @@ def egress(pipeline: Pipeline, history: History | None, surface: str) -> Egress:
     )
 
 
-def _record_enforced(pipeline: Pipeline, history: History, action: Call, decision: Decision) -> Decision:
+def _record_enforced(pipeline: Pipeline, history: History, action: Action, decision: Decision) -> Decision:
     """Record a refusal that holds in observe mode too."""
     return pipeline.journal.decision(history, action, decision, wait=False, more={"enforced": True})
 

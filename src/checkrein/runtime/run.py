@@ -4,8 +4,8 @@ import logging
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from checkrein.core.action import Action
 from checkrein.core.approval import Approver, Origin
-from checkrein.core.call import Call
 from checkrein.core.decision import Decision
 from checkrein.core.errors import UsageError
 from checkrein.core.graph import UNTRUSTED, Inputs
@@ -231,7 +231,7 @@ class Run(RunChat, RunContent, RunReach):
                 self.history, kind, row, self._inputs(inputs), agent or self._agent
             )
 
-    def _decide(self, tool: str, args: Arguments, inputs: Ids, agent: str | None) -> tuple[Call, Decision]:
+    def _decide(self, tool: str, args: Arguments, inputs: Ids, agent: str | None) -> tuple[Action, Decision]:
         self.pipeline.recorder.sync(self.history)
         return self.pipeline.decide(self.history, tool, args, _listed(inputs), agent or self._agent)
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Literal, cast, overload
 from checkrein.runtime.actions import acting_agent
 
 if TYPE_CHECKING:
-    from checkrein.runtime.answers import Reviewed
-    from checkrein.runtime.chat.reply import Reply
-    from checkrein.runtime.chat.streams import AsyncReplyStream, ReplyStream
+    from checkrein.model.answers import Reviewed
+    from checkrein.model.chat.reply import Reply
+    from checkrein.model.chat.streams import AsyncReplyStream, ReplyStream
     from checkrein.runtime.run import Run
 
 Messages = str | Iterable[Any]
@@ -38,7 +38,7 @@ class RunChat:
 
         The options are `tools`, `api`, `agent`, `schema`, `volatile`, `verifier`, and the provider's own.
         """
-        from checkrein.runtime.chat import loop, streams, waits
+        from checkrein.model.chat import loop, streams, waits
 
         run = cast("Run", self)
         pieces = streams.ReplyStream(
@@ -65,7 +65,7 @@ class RunChat:
     async def achat(
         self, client: object, *, model: str, messages: Messages, stream: bool = False, **options: Any
     ) -> "Reply | AsyncReplyStream":
-        from checkrein.runtime.chat import loop, streams, waits
+        from checkrein.model.chat import loop, streams, waits
 
         run = cast("Run", self)
         pieces = streams.AsyncReplyStream(
@@ -75,13 +75,13 @@ class RunChat:
 
     def read_result(self, handle: str) -> str:
         """The whole of a result that `chat` left out of a prompt, as it was released."""
-        from checkrein.runtime.chat import spill
+        from checkrein.model.chat import spill
 
         return spill.read(cast("Run", self), handle)
 
     def citation_mark(self, event: int) -> str:
         """For your own loop: the line to put before a source. Empty if the event cannot be cited, or need not be."""
-        from checkrein.runtime.answers import AnswerChecks
+        from checkrein.model.answers import AnswerChecks
 
         return AnswerChecks(cast("Run", self)).label(event)
 
@@ -89,7 +89,7 @@ class RunChat:
         self, text: str, *, system: Sequence[str] = (), verifier: Callable[..., Any] | None = None
     ) -> "Reviewed":
         """Apply the `answers` checks to a reply that did not come through `chat`."""
-        from checkrein.runtime.answers import AnswerChecks
+        from checkrein.model.answers import AnswerChecks
 
         run = cast("Run", self)
         return AnswerChecks(run, verifier).review(text, system=system, agent=acting_agent(run.history))

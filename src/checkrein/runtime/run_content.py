@@ -9,7 +9,7 @@ from checkrein.content.placeholders import PLACEHOLDER, Minter
 from checkrein.content.shapes import map_scalars
 from checkrein.content.stream import Filter, Masker, Restorer, UnlessJson, afiltered, filtered
 from checkrein.content.wrapping import wrap
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.errors import CheckreinError, UsageError
 from checkrein.core.finding import Finding
 from checkrein.core.graph import UNTRUSTED
@@ -184,7 +184,7 @@ class RunContent:
     def link_traces(self, url: str) -> bool:
         history, flow = self.history, self.pipeline.tools.describe("").flow
         with history.lock:
-            call = Call("", {}, b"", history.caller.agent, None, history.graph.labels)
+            call = Action("", {}, b"", history.caller.agent, None, history.graph.labels)
             return flow.link_traces(call, history.provenance, history.is_public(call.agent), url)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.decision import Reason
 from checkrein.core.graph import CLEAN
 from checkrein.runtime.history import History
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def is_offered(tool: "Tool", history: History, agent: str | None) -> bool:
     """Whether this caller may use the tool with any arguments at all."""
-    call = Call(tool.name, {}, b"", agent, None, CLEAN)
+    call = Action(tool.name, {}, b"", agent, None, CLEAN)
     return not any(gate(call, history) for gate in tool.manifest_gates)
 
 
@@ -50,7 +50,7 @@ class Scope:
         self._name, self._tenants, self._spec = name, manifest.tenants, spec
         self._agents = spec.settings.agents
 
-    def tenant(self, call: Call, history: History) -> Sequence[Reason]:
+    def tenant(self, call: Action, history: History) -> Sequence[Reason]:
         tenant = history.caller.tenant
         if tenant and (self._tenants is None or tenant in self._tenants):
             return ()
@@ -65,7 +65,7 @@ class Scope:
             )
         ]
 
-    def agent(self, call: Call, history: History) -> Sequence[Reason]:
+    def agent(self, call: Action, history: History) -> Sequence[Reason]:
         name, lead = call.agent, history.caller.agent
         if name is None or name not in self._agents or (lead is not None and lead not in self._agents):
             return self._deny(

@@ -12,7 +12,7 @@ from checkrein.content.boundary import Boundary, Plan, Processed
 from checkrein.content.cleaning import clean
 from checkrein.content.injection import SENSITIVITY_OF
 from checkrein.content.placeholders import Minter
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.decision import Reason
 from checkrein.core.errors import UsageError
 from checkrein.core.graph import INJECTION
@@ -90,7 +90,7 @@ def quarantined(session: "Session", history: History, source: str, content: Any,
     )
 
 
-def after_detection(call: Call, history: History) -> Sequence[Reason]:
+def after_detection(call: Action, history: History) -> Sequence[Reason]:
     """A detection makes side effects ask, until a person has approved one."""
     if not history.suspect or INJECTION not in call.labels:
         return ()

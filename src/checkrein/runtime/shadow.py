@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.decision import Reason, Shadowed
 from checkrein.core.errors import SpecError
 from checkrein.runtime.history import History
@@ -11,7 +11,7 @@ from checkrein.spec.load import Spec
 from checkrein.spec.shadow import CHECKS, METERS
 from checkrein.spec.spelling import suggest
 
-Step = Callable[[Call, History], Sequence[Reason]]
+Step = Callable[[Action, History], Sequence[Reason]]
 
 
 class Shadowing:
@@ -45,8 +45,8 @@ class Shadowing:
         yield from (partial(self._part, gate, True) for gate in gates)
         yield from (partial(self._whole, check) for check in checks)
 
-    def _whole(self, step: Step, call: Call, history: History) -> Sequence[Reason]:
+    def _whole(self, step: Step, call: Action, history: History) -> Sequence[Reason]:
         return self.apply(step(call, history))
 
-    def _part(self, step: Step, shadowed: bool, call: Call, history: History) -> Sequence[Reason]:
+    def _part(self, step: Step, shadowed: bool, call: Action, history: History) -> Sequence[Reason]:
         return [one for one in self._whole(step, call, history) if isinstance(one, Shadowed) is shadowed]

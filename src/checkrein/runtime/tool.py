@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from checkrein.content.boundary import Boundary
 from checkrein.content.prepare import Prepare
 from checkrein.controls.step import Controls
+from checkrein.core.action import Action
 from checkrein.core.approval import Origin
-from checkrein.core.call import Call
 from checkrein.core.decision import Reason
 from checkrein.core.graph import PRIVATE, UNTRUSTED, Labels
 from checkrein.core.values import leaves, select
@@ -66,7 +66,7 @@ class Tool:
         self.gates = (*self.manifest_gates, *self._argument_gates())
         self.checks = tuple(tools.shadow.checks(gates, self._checks()))
 
-    def origins(self, call: Call, history: History) -> tuple[Origin, ...]:
+    def origins(self, call: Action, history: History) -> tuple[Origin, ...]:
         return self.flow.origins(
             call, history.provenance, history.is_public(call.agent), self._trust(call, history)
         )
@@ -111,12 +111,12 @@ class Tool:
         if reasons := tuple(self._needs_person()):
             yield _always(reasons)
 
-    def _check_flow(self, call: Call, history: History) -> Sequence[Reason]:
+    def _check_flow(self, call: Action, history: History) -> Sequence[Reason]:
         return self.flow.check(
             call, history.provenance, history.is_public(call.agent), self._trust(call, history)
         )
 
-    def _trust(self, call: Call, history: History) -> ByPolicy:
+    def _trust(self, call: Action, history: History) -> ByPolicy:
         return self.rules.trust(call, history.memory) if self.rules and self.rules.trusting else None
 
     def _needs_person(self) -> Iterator[Reason]:

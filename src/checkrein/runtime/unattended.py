@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.decision import Decision, Reason
 from checkrein.runtime.entry import Entry
 from checkrein.runtime.history import History
@@ -31,7 +31,7 @@ class Refusal:
     steps: list[str]
 
 
-def refusal_entry(call: Call, decision: Decision, history: History) -> Entry:
+def refusal_entry(call: Action, decision: Decision, history: History) -> Entry:
     tools = history.setting.tools
     tool, settings = tools.describe(call.tool), tools.spec.settings
     spec: dict[str, Any] = {}

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from checkrein.core.url import parse_url
+from checkrein.parse.url import parse_url
 from checkrein.spec.network import Seconds
 from checkrein.spec.sandbox import Variable
 from checkrein.spec.secrets import SecretName

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from checkrein.core.errors import Problem
-from checkrein.core.url import Hosts, parse_url
+from checkrein.parse.url import Hosts, parse_url
 from checkrein.spec.mcp import Allowed, Mcp, Server, is_server_name
 from checkrein.spec.nodes import Fault, KeyPath, Node
 from checkrein.spec.spelling import slip_of

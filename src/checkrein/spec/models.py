@@ -47,7 +47,7 @@ def _well_formed(digest: str) -> str:
 Digest = Annotated[str, AfterValidator(_well_formed)]
 Effect = Literal["read", "write", "spend", "destroy"]
 Risk = Literal["low", "medium", "high", "critical"]
-Action = Literal["report", "ask", "deny"]
+Enforcement = Literal["report", "ask", "deny"]
 Profile = Literal["developer", "production", "high_assurance", "regulated"]
 
 
@@ -169,11 +169,11 @@ class Agent(Section):
 class Flow(Section):
     """What each flow check does when it objects."""
 
-    tracing: Annotated[Action, Tighter.HIGHER] = "ask"
-    intent: Annotated[Action, Tighter.HIGHER] = "ask"
-    trifecta: Annotated[Action, Tighter.HIGHER] = "report"
-    publishing: Annotated[Action, Tighter.HIGHER] = "ask"
-    secrets: Annotated[Action, Tighter.HIGHER] = "deny"
+    tracing: Annotated[Enforcement, Tighter.HIGHER] = "ask"
+    intent: Annotated[Enforcement, Tighter.HIGHER] = "ask"
+    trifecta: Annotated[Enforcement, Tighter.HIGHER] = "report"
+    publishing: Annotated[Enforcement, Tighter.HIGHER] = "ask"
+    secrets: Annotated[Enforcement, Tighter.HIGHER] = "deny"
     named_records: Annotated[bool, Tighter.LOWER] = True
     scope: Annotated[Literal["egress", "all"], Tighter.HIGHER] = "all"
     follow_when_private: Annotated[bool, Tighter.LOWER] = False

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from checkrein.core.url import host_pattern
+from checkrein.parse.url import host_pattern
 from checkrein.spec.section import Section, Text, Tighter
 
 _WORD = r"[A-Za-z0-9][A-Za-z0-9!#$&^_.+-]*"

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from checkrein.core.url import parse_url
+from checkrein.parse.url import parse_url
 from checkrein.spec.secrets import SecretName
 from checkrein.spec.section import Section, Tighter
 

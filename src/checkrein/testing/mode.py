@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from checkrein.runtime.wire.provider import TEST_MODE
+from checkrein.model.wire.provider import TEST_MODE
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import orjson
 
 from checkrein.core.errors import UsageError
-from checkrein.runtime.wire.dialect import DIALECTS
+from checkrein.model.wire.dialect import DIALECTS
 
 Json: TypeAlias = dict[str, Any]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from checkrein.core.errors import UsageError
-from checkrein.core.url import parse_url
+from checkrein.parse.url import parse_url
 from checkrein.runtime.guard import Guard
 from checkrein.runtime.handling import current_run
 from checkrein.runtime.sandboxed import Command, Python, sandboxed

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.decision import Decision, Reason
 from checkrein.core.graph import CLEAN
 from checkrein.gateway.mcp import jsonrpc
@@ -164,7 +164,7 @@ class Gateway:
     def _find_and_call(self, request: Request) -> None:
         name, run = request.params["name"], self._run
         if (item := self._catalog.named(TOOLS, name)) is None:
-            call = Call(name, {}, b"", run.history.caller.agent, None, CLEAN)
+            call = Action(name, {}, b"", run.history.caller.agent, None, CLEAN)
             raise run.pipeline.refusal(run.history, call, Decision.of([_NO_SUCH_TOOL]))
         self._relay_named(request, item)
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from checkrein.core.decision import Reason
 from checkrein.core.values import Unreadable, copy_arguments
+from checkrein.model.wire.items import Definition
 from checkrein.runtime.scope import unusable
-from checkrein.runtime.wire.items import Definition
 from checkrein.spec.models import Manifest
 from checkrein.spec.schemas import missing_argument, schema_fault
 from checkrein.spec.served_names import tool_name

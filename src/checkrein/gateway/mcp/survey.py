@@ -12,8 +12,8 @@ from checkrein.core.errors import CheckreinError, UsageError
 from checkrein.gateway.mcp.jsonrpc import RpcError
 from checkrein.gateway.mcp.pins import definition_of, differences, injections, tool_name
 from checkrein.gateway.mcp.upstream import connect
+from checkrein.model.wire.items import Definition
 from checkrein.runtime.guard import Guard
-from checkrein.runtime.wire.items import Definition
 from checkrein.spec.spelling import suggest
 
 Status = Literal["pinned", "new", "unpinned", "changed", "edited", "removed"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.decision import Decision
 from checkrein.core.errors import SpecError, UsageError
 from checkrein.policy.custom import Customs
@@ -120,7 +120,7 @@ def _act(run: Run, case: Case, ids: dict[str, int]) -> Trace:
     if history.policy is None:
         return Trace(decision)
     inputs = None if case.inputs is None else history.graph.resolve(links["inputs"])
-    call = Call("", {}, b"", case.agent or history.caller.agent, inputs, history.graph.labels_of(inputs))
+    call = Action("", {}, b"", case.agent or history.caller.agent, inputs, history.graph.labels_of(inputs))
     return trace(history.policy, history.policy.rules_for(kind, tuple(row)), call, history.memory, decision)
 
 

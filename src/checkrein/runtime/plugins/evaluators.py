@@ -5,7 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from checkrein.core.call import Call
+from checkrein.core.action import Action
 from checkrein.core.decision import Reason
 from checkrein.core.errors import Denied
 from checkrein.runtime.history import History
@@ -24,7 +24,7 @@ class Evaluator:
     def covers(self, tool: str) -> bool:
         return self.tools is None or any(fnmatchcase(tool, glob) for glob in self.tools)
 
-    def check(self, manifest: Manifest, call: Call, history: History) -> Sequence[Reason]:
+    def check(self, manifest: Manifest, call: Action, history: History) -> Sequence[Reason]:
         caller = history.caller
         query = PolicyQuery(
             call.tool,

@@ -13,8 +13,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from checkrein.core.errors import CheckreinError
 from checkrein.gateway.mcp.http.callers import bearer
 from checkrein.gateway.mcp.http.messages import single
-from checkrein.runtime.adapting.conversation import Held
-from checkrein.runtime.wire.items import Json
+from checkrein.model.conversation import Held
+from checkrein.model.wire.items import Json
 from checkrein.server.access import AGENTS, Refused, authenticate
 from checkrein.server.models.formats import CHAT, MESSAGES, RESPONSES, Format
 from checkrein.server.models.refusals import error_body, failure_of, refuse

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from checkrein.core.values import as_text
-from checkrein.runtime.wire.items import Call, Json
+from checkrein.model.wire.items import Call, Json
 from checkrein.server.models.writer import Writer
 
 _THINKING = {"thinking": ("type", "thinking", "signature"), "redacted_thinking": ("type", "data")}

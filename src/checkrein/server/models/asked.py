@@ -8,11 +8,11 @@ from typing import Any
 import orjson
 
 from checkrein.core.values import as_text
-from checkrein.runtime.adapting.context import AgentContext
-from checkrein.runtime.adapting.model_turn import ModelTurn
+from checkrein.model.context import AgentContext
+from checkrein.model.turn import ModelTurn
+from checkrein.model.wire import common
+from checkrein.model.wire.items import Attached, Call, Item, Json, WireError, value_of
 from checkrein.runtime.run import Run
-from checkrein.runtime.wire import common
-from checkrein.runtime.wire.items import Attached, Call, Item, Json, WireError, value_of
 from checkrein.server.models.formats import CHAT, Format
 
 MAX_MESSAGES = 10_000

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import orjson
 
-from checkrein.runtime.wire.items import Call, Json
+from checkrein.model.wire.items import Call, Json
 from checkrein.server.models.writer import Writer, written
 
 _DONE: Json = {}

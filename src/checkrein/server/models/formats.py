@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from checkrein.runtime.wire import anthropic, openai_chat, openai_responses
-from checkrein.runtime.wire.dialect import Dialect
+from checkrein.model.wire import anthropic, openai_chat, openai_responses
+from checkrein.model.wire.dialect import Dialect
 from checkrein.server.models.anthropic_writer import AnthropicWriter
 from checkrein.server.models.chat_writer import ChatWriter
 from checkrein.server.models.responses_writer import ResponsesWriter

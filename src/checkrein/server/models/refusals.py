@@ -4,8 +4,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from checkrein.core.errors import CheckreinError, Denied
-from checkrein.runtime.adapting.conversation import Held
-from checkrein.runtime.wire.items import Json
+from checkrein.model.conversation import Held
+from checkrein.model.wire.items import Json
 from checkrein.server.access import Refused
 from checkrein.server.routing import json_reply, refusal_for
 

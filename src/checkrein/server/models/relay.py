@@ -15,10 +15,10 @@ from checkrein.core.errors import CheckreinError, StoreError
 from checkrein.core.values import as_text
 from checkrein.gateway.mcp.http import callers
 from checkrein.gateway.mcp.http.messages import single
-from checkrein.runtime.adapting.conversation import Conversation, Reply
-from checkrein.runtime.adapting.model_turn import ModelTurn
+from checkrein.model.conversation import Conversation, Reply
+from checkrein.model.turn import ModelTurn
+from checkrein.model.wire.items import Collector, Json, Turn
 from checkrein.runtime.entry import message
-from checkrein.runtime.wire.items import Collector, Json, Turn
 from checkrein.server import access
 from checkrein.server.models import upstream
 from checkrein.server.models.asked import Asked

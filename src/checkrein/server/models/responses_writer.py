@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterator
 from itertools import count
 
-from checkrein.runtime.wire.items import Call, Json
+from checkrein.model.wire.items import Call, Json
 from checkrein.server.models.writer import Writer, written
 
 # The client's own settings, which a response repeats.

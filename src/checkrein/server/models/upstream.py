@@ -17,11 +17,11 @@ from checkrein.confine.exchange import Exchange
 from checkrein.confine.http import tls_context
 from checkrein.core.decision import Decision, Reason
 from checkrein.core.errors import Denied, UsageError
+from checkrein.model.wire.items import Json
 from checkrein.runtime.actions import action
 from checkrein.runtime.pipeline import Pipeline
 from checkrein.runtime.reach import egress
 from checkrein.runtime.run import Run
-from checkrein.runtime.wire.items import Json
 from checkrein.server.models.formats import Format
 from checkrein.server.models.refusals import Failure
 from checkrein.spec.network import Credential, Network

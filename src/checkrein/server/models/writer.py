@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import orjson
 
 from checkrein.core.values import as_text
-from checkrein.runtime.wire.items import Call, Json
+from checkrein.model.wire.items import Call, Json
 
 
 class Writer(ABC):

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from checkrein.runtime.adapting.adapter import Identity
+from checkrein.model.wire.items import Call, Definition
+from checkrein.runtime.adapter import Identity
 from checkrein.runtime.guard import Guard
-from checkrein.runtime.wire.items import Call, Definition
 from checkrein.testing.model import ScriptExhausted
 
 Mode = Literal["sync", "async", "stream"]

@@ -5,11 +5,11 @@ from typing import Any, cast
 
 from checkrein.core.approval import Answer
 from checkrein.core.errors import ApprovalRequired, Denied
+from checkrein.model.wire.items import Call, Definition
 from checkrein.runtime.actions import running_call
-from checkrein.runtime.adapting.adapter import Identity
+from checkrein.runtime.adapter import Identity
 from checkrein.runtime.guard import Guard
 from checkrein.runtime.permit import Permit
-from checkrein.runtime.wire.items import Call, Definition
 from checkrein.testing.conformance.driver import Exchange, Mode, Plan
 
 Steps = Generator[list[str], None, str]

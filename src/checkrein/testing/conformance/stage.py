@@ -7,9 +7,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from checkrein.runtime.adapting.adapter import Identity
+from checkrein.model.wire.items import Call
+from checkrein.runtime.adapter import Identity
 from checkrein.runtime.guard import Guard
-from checkrein.runtime.wire.items import Call
 from checkrein.store.folder import DATABASE_FILE
 from checkrein.testing.conformance.driver import Driver, Mode, Plan, Step
 

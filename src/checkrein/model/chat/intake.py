@@ -1,0 +1,146 @@
+"""Takes one of the application's messages through the hooks and the content boundary, and into the run."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from checkrein.core.graph import UNTRUSTED
+from checkrein.flow.passages import own_words
+from checkrein.model.chat import notes, spill
+from checkrein.model.wire.dialect import Dialect
+from checkrein.model.wire.items import Attached, Call, Item, Result, Said
+from checkrein.runtime.actions import running_call
+from checkrein.runtime.entry import message as message_entry
+from checkrein.runtime.repeats import hidden_again
+from checkrein.runtime.screening import screen_message
+
+if TYPE_CHECKING:
+    from checkrein.runtime.run import Run
+
+Message = dict[str, Any]
+
+
+class Intake:
+    """`agent` is the one that the caller named, if any."""
+
+    def __init__(
+        self, run: "Run", dialect: Dialect, model: str, agent: str | None, label: Callable[[int], str]
+    ) -> None:
+        self._run, self._dialect, self._model, self._agent = run, dialect, model, agent
+        self._history, self._spec = run.history, run.pipeline.tools.spec.digest
+        self._label = label
+        self._calls: list[Call] = []
+        self._results: list[tuple[Result, int]] = []
+        # In a tool's handler, a `user` message is one agent's prompt for another.
+        self._permit = running_call(run.history)
+
+    def take(self, message: Message, items: Sequence[Item], *, is_new_turn: bool) -> Message:
+        """The message as the model may see it. One that the run has taken before is not checked again."""
+        self._calls += [item for item in items if isinstance(item, Call)]
+        answered = [(item, self._call_of(item)) for item in items if isinstance(item, Result)]
+        name = _seen_key(self._dialect, message)
+        if (seen := self._history.notes.get(name)) and not is_new_turn:
+            sent: Message = seen["sent"] or message
+            if seen["spec"] == self._spec:
+                return sent
+            return self._dialect.rewrite(sent, lambda _, value: self._run.protect(value))
+        self._results = [(result, self._adopt(result, call)) for result, call in answered]
+        sent = self._dialect.rewrite(message, self._edit)
+        for item in items:
+            if isinstance(item, Attached):
+                self._run.record(item.text or item.type, role="context", agent=self._agent)
+            elif isinstance(item, Said) and not self._is_recorded(item):
+                self._record(item)
+        notes.keep(self._run, {name: {"spec": self._spec, "sent": None if sent == message else sent}})
+        return sent
+
+    def take_volatile(self, text: str) -> str:
+        sent = self._edit(Said("system", text), text)
+        self._run.record(text, role="system", agent=self._agent)
+        return str(sent)
+
+    def seen(self, messages: Sequence[Message]) -> dict[str, Any]:
+        """The notes by which the loop's own messages are known when the application passes them back."""
+        return {_seen_key(self._dialect, message): {"spec": self._spec, "sent": None} for message in messages}
+
+    def _edit(self, item: Item, value: Any) -> Any:
+        run = self._run
+        if event := self._event_of(item) if isinstance(item, Result) else self._context_of(item, value):
+            return spill.shown(run, run.protect(value, "result", untrusted=True), event, self._label(event))
+        if isinstance(item, Said) and item.role == "assistant":
+            value = self._history.notes.get(reply_key(value), value)
+        return for_model(run, item, value, self._agent or self._history.caller.agent, self._model)
+
+    def _record(self, said: Said) -> None:
+        run, history = self._run, self._history
+        if not (self._permit and said.role == "user"):
+            run.record(said.text, role=said.role, agent=self._agent)
+            return
+        # The handler may have put anything that it read into the prompt, even in a run that is still clean.
+        entry = message_entry("user", said.text, self._agent or self._permit.agent, None)
+        entry.relayed = True
+        with history.lock:
+            entry.inputs = [*range(self._permit.id, len(history.graph.events) + 1)]
+            screen_message(run.pipeline.boundary, history, entry)
+            run.pipeline.recorder.add(history, entry)
+
+    def _call_of(self, result: Result) -> Call | None:
+        """Where a format gives no ids, a tool's results come in the order of its calls."""
+        for n, call in enumerate(self._calls):
+            if call.id == result.id and result.tool in (None, call.tool):
+                return self._calls.pop(n)
+        return None
+
+    def _context_of(self, item: Item, text: Any) -> int | None:
+        """Text that the run holds as `context` stays untrusted, whichever role the application sends it in."""
+        by_application = isinstance(item, Said) and item.role != "assistant"
+        return self._history.contexts.get(text) if by_application else None
+
+    def _event_of(self, part: Result) -> int:
+        """Of results that cannot be told apart, an untrusted one."""
+        alike = [one for one in self._results if (one[0].id, one[0].tool) == (part.id, part.tool)]
+        same = [one for one in alike if one[0].content == part.content]
+        events = self._history.graph.resolve([event for _, event in same or alike])
+        return max(events, key=lambda event: UNTRUSTED in event.labels).id
+
+    def _adopt(self, result: Result, call: Call | None) -> int:
+        if call is None:
+            return self._run.record(result.content, role="context", agent=self._agent)
+        return self._run.adopt(
+            call.tool, call.arguments, result.content, failed=result.failed, agent=self._agent
+        )
+
+    def _is_recorded(self, said: Said) -> bool:
+        """Whether it is a reply or a context of this run's, or a prompt that it holds and no model has answered."""
+        if said.role == "assistant":
+            return reply_key(said.text) in self._history.notes
+        if self._context_of(said, said.text):
+            return True
+        for event in reversed(self._history.graph.events):
+            if event.kind != "message" or event.name == "assistant":
+                break
+            if (event.name, event.content) == (said.role, said.text):
+                return True
+        return False
+
+
+def for_model(
+    run: "Run", item: Item, value: Any, agent: str | None, model: str, *, foreign: bool = False
+) -> Any:
+    """Anything but a tool's result, after the hooks and the content boundary. Raises Denied."""
+    if not isinstance(item, Said):
+        return run.protect(value, untrusted=foreign or isinstance(item, Attached))
+    if item.role != "assistant":
+        value = run.pipeline.hooks.apply(
+            "pre_prompt", run.history, value, agent=agent, model=model, role=item.role
+        )
+    foreign |= item.role == "user" and (run.history.is_public(agent) or bool(own_words(value)[1]))
+    return hidden_again(run, run.protect(value, untrusted=foreign), "prompt")
+
+
+def reply_key(text: str) -> str:
+    """Names the note that leads from a reply as the user saw it to the form that a model may see."""
+    return notes.key("reply", text)
+
+
+def _seen_key(dialect: Dialect, message: Message) -> str:
+    return notes.key("seen", dialect.name, message)

@@ -1,0 +1,47 @@
+"""The tool rounds of an unfinished chat. The same `chat` call goes on from them, and repeats no tool call."""
+
+from dataclasses import astuple, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from checkrein.model.chat import notes
+from checkrein.model.chat.intake import Message
+from checkrein.model.wire.items import Call, Result
+
+if TYPE_CHECKING:
+    from checkrein.runtime.run import Run
+
+
+@dataclass(slots=True, repr=False)
+class Round:
+    """One turn of the model's, the calls in it, and their results so far."""
+
+    messages: list[Message]
+    calls: list[Call]
+    results: dict[str | None, Result] = field(default_factory=dict)
+
+    @property
+    def unanswered(self) -> list[Call]:
+        return [call for call in self.calls if call.id not in self.results]
+
+
+class Progress:
+    def __init__(self, run: "Run", *identity: object) -> None:
+        self._run, self._key = run, notes.key("chat", *identity)
+        with run.history.lock:
+            kept = run.history.notes
+            self.rounds = [_decoded(*kept[f"{self._key}/{n}"]) for n in range(kept.get(self._key, 0))]
+
+    def save(self) -> None:
+        """Keep the newest round."""
+        count, last = len(self.rounds), self.rounds[-1]
+        encoded = [last.messages, [*map(astuple, last.calls)], [*map(astuple, last.results.values())]]
+        notes.keep(self._run, {self._key: count, f"{self._key}/{count - 1}": encoded})
+
+    def end(self, more: dict[str, Any]) -> None:
+        notes.keep(self._run, more | ({self._key: 0} if self.rounds else {}))
+
+
+def _decoded(messages: list[Message], calls: list[Any], results: list[Any]) -> Round:
+    return Round(
+        messages, [Call(*call) for call in calls], {result[0]: Result(*result) for result in results}
+    )

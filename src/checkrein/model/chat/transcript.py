@@ -1,0 +1,106 @@
+"""A conversation as the model sees it. A turn does work only for the messages that it adds."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from checkrein.core.values import as_text
+from checkrein.model.chat import notes, spill
+from checkrein.model.chat.intake import Intake, Message
+from checkrein.model.wire.dialect import Dialect
+from checkrein.model.wire.items import Attached, Item, Result, Said, by_model, value_of
+
+if TYPE_CHECKING:
+    from checkrein.runtime.run import Run
+
+# Lower than providers count for prose, so that an estimate errs on the high side.
+BYTES_PER_TOKEN = 3
+_ATTACHMENT_TOKENS = 2000
+_MESSAGE_TOKENS = 8
+_SYSTEM = ("system", "developer")
+
+
+@dataclass(slots=True, repr=False)
+class Transcript:
+    """`given` holds private copies of the application's messages, and `results` positions in `sent`.
+
+    `digest` stands for all of `given`.
+    """
+
+    dialect: Dialect
+    given: list[Any] = field(default_factory=list)
+    sent: list[Message] = field(default_factory=list)
+    system: list[str] = field(default_factory=list)
+    results: list[int] = field(default_factory=list)
+    compacted: int = 0
+    tokens: int = 0
+    digest: str = ""
+    leading: bool = True
+
+    @classmethod
+    def continued_by(cls, run: "Run", dialect: Dialect, messages: list[Any]) -> "Transcript":
+        """The last turn's transcript if `messages` continues it, else an empty one."""
+        with run.history.lock:
+            run.pipeline.recorder.sync(run.history)
+            last = run.history.transcripts.get(dialect.name)
+        return last.copy() if last and messages[: len(last.given)] == last.given else cls(dialect)
+
+    def copy(self) -> "Transcript":
+        return replace(
+            self, given=[*self.given], sent=[*self.sent], system=[*self.system], results=[*self.results]
+        )
+
+    def add(self, messages: Sequence[Message]) -> None:
+        for message in messages:
+            items = self.dialect.read(message)
+            if any(isinstance(item, Result) for item in items):
+                self.results.append(len(self.sent))
+            self.system += [item.text for item in items if isinstance(item, Said) and item.role == "system"]
+            self.tokens += _tokens(items)
+            self.sent.append(message)
+
+    def compact(self, run: "Run") -> None:
+        """Old results go in batches, since each change to the start of a prompt empties the provider's cache."""
+        keep = run.pipeline.tools.spec.settings.chat.keep_results
+        due = max(len(self.results) // keep - 1, 0) * keep
+        for position in self.results[self.compacted : due]:
+            before = self.sent[position]
+            self.sent[position] = after = self.dialect.rewrite(before, partial(spill.compacted, run))
+            self.tokens += _tokens(self.dialect.read(after)) - _tokens(self.dialect.read(before))
+        self.compacted = due
+
+    def read(self, messages: list[Any]) -> list[Message]:
+        """Those of `messages` that are new, each still in its author's role."""
+        new = messages[len(self.given) :]
+        plain = [self.dialect.plain(message, leading=True) for message in new]
+        for message in plain:
+            self.digest = notes.key("given", self.digest, message)
+        self.given += deepcopy(new)
+        return plain
+
+    def take(self, run: "Run", intake: Intake, new: list[Message], *, resuming: bool) -> None:
+        read = [(message, self.dialect.read(message)) for message in new]
+        # The user may say the same thing twice, so what follows the model's last word is always new.
+        answered = max((n for n, (_, items) in enumerate(read) if any(map(by_model, items))), default=-1)
+        for n, (message, items) in enumerate(read):
+            by_user = any(isinstance(item, Said) and item.role == "user" for item in items)
+            self.add([intake.take(message, items, is_new_turn=by_user and n > answered and not resuming)])
+            self.leading &= message.get("role") in _SYSTEM
+            # Some formats send a later system message as the user's. The run must not take it for that.
+            if not self.leading and message.get("role") in _SYSTEM:
+                self.sent[-1] = self.dialect.plain(self.sent[-1], leading=False)
+        self.compact(run)
+        run.history.transcripts[self.dialect.name] = self.copy()
+
+
+def tokens_in(value: object) -> int:
+    return len(as_text(value).encode()) // BYTES_PER_TOKEN
+
+
+def _tokens(items: Sequence[Item]) -> int:
+    total = _MESSAGE_TOKENS
+    for item in items:
+        total += tokens_in(value_of(item)) + _ATTACHMENT_TOKENS * isinstance(item, Attached)
+    return total

@@ -1,0 +1,230 @@
+"""A conversation whose client keeps the history and runs the tools, and sends all of it with each request."""
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from checkrein.core.errors import ApprovalRequired, Denied
+from checkrein.core.graph import PRIVATE, UNTRUSTED, Event
+from checkrein.core.values import Unreadable, as_text, copy_arguments
+from checkrein.model.chat import notes
+from checkrein.model.client_call import ClientCall
+from checkrein.model.context import AgentContext
+from checkrein.model.ledger import Ledger, call_key
+from checkrein.model.turn import ModelTurn
+from checkrein.model.wire.items import Call, Item, Json, Result, Said, by_model, value_of
+from checkrein.runtime.adapter import Identity
+from checkrein.runtime.entry import Entry
+from checkrein.runtime.run import Run
+from checkrein.runtime.tool import result_labels
+from checkrein.store import Store, bookmarks
+
+_HEAD = "conversation head"  # the fingerprint of the history up to the last reply that was released
+_HELD = "conversation held"  # a reply whose calls wait, and the request that it answers
+
+
+@dataclass(slots=True, repr=False)
+class Reply:
+    """A checked reply. `extra` is the entry point's own, and is kept with a reply that is held."""
+
+    text: str
+    calls: list[Call]
+    extra: Json
+    admitted: Json = field(default_factory=dict)  # each call's id, and the arguments to run
+    refused: dict[str, str] = field(default_factory=dict)  # each call's id, and why
+
+
+class Held(Exception):
+    """The reply is kept until these approvals are answered and its request is repeated."""
+
+    def __init__(self, waiting: list[ApprovalRequired]) -> None:
+        super().__init__()
+        self.waiting = waiting
+
+
+class Conversation:
+    """One request's view. `open_run` opens the caller's run of a name, and `owner` stands for that caller.
+
+    Without a `name`, the run is the one that left off where this history does, or else a new one.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        open_run: Callable[[str], Run],
+        owner: str,
+        name: str | None,
+        items: Sequence[Item],
+        addressee: str,
+    ) -> None:
+        self._store, self._owner, self._is_named, self._items = store, owner, name is not None, items
+        self._start = max((n + 1 for n, item in enumerate(items) if by_model(item)), default=0)
+        self._parts = [_part(item) for item in items]
+        self._head = self._fingerprint(self._parts[: self._start]) if self._start else None
+        self._request = notes.key("request", addressee, self._fingerprint(self._parts))
+        self._is_released = False
+        self.run = open_run(name) if name is not None else self._find(open_run)
+        self.context = AgentContext(self.run, None, Identity(), None)
+
+    def take_held(self) -> Reply | None:
+        """The reply that this same request has left waiting. Only one process gets it."""
+        history = self.run.history
+
+        def claim(_: object, staged: list[Entry], __: bool) -> Json | None:
+            held: Json | None = history.notes.get(_HELD)
+            if not held or held["request"] != self._request:
+                return None
+            staged.append(Entry("note", content={_HELD: None}))
+            return held
+
+        with history.lock:
+            held = history.notes.get(_HELD) and self.run.pipeline.recorder.commit(history, claim)
+        if not held:
+            return None
+        calls = [Call(*call) for call in held["calls"]]
+        return Reply(held["text"], calls, held["extra"], {**held["admitted"]}, {**held["refused"]})
+
+    def turn(
+        self, model: str, max_tokens: int | None, hosted: Sequence[str], offered: str, asides: Sequence[str]
+    ) -> ModelTurn:
+        """Take in what is new, and check what the model is about to be sent. Raises Denied or Unguardable.
+
+        `asides` is the history's reasoning. Clients may drop it, so it is no part of a fingerprint.
+        """
+        if self.run.history.notes.get(_HEAD) != self._head or not all(map(self.context.knows, asides)):
+            self._distrust()
+        for name in hosted:
+            self.context.admit_hosted(name)
+        items = [*self._as_recorded()]
+        self.context.begin(items)
+        return _Turn(self.context, items, model, "", True, True, max_tokens, offered)
+
+    def release(self, reply: Reply) -> list[Call]:
+        """Admit the reply's calls, and return those that the client may run, as it must run them.
+
+        Raises Held if one waits, and Denied if the reply had calls and none is left.
+        """
+        calls = {
+            str(one.id): ClientCall(self.context, one) for one in reply.calls if one.id not in reply.refused
+        }
+        # Those that ask go first, so that the others use nothing up while the reply waits.
+        asking = [
+            id
+            for id, call in calls.items()
+            if id not in reply.admitted and calls.keys() - {id} and call.would_ask()
+        ]
+        denials: list[Denied] = []
+        for ids in (asking, [id for id in calls if id not in asking]):
+            if waiting := self._admit(reply, {id: calls[id] for id in ids}, denials):
+                self._hold(reply)
+                raise Held(waiting)
+        released = [
+            replace(call, arguments=reply.admitted[str(call.id)])
+            for call in reply.calls
+            if call.id not in reply.refused
+        ]
+        if denials and not released:
+            raise denials[0]
+        parts = [_part(Said("assistant", reply.text)), *map(_part, released)]
+        # An empty reply leaves no trace in the client's history.
+        head = self._fingerprint([*self._parts, *parts]) if any(parts) else self._head
+        notes.keep(self.run, {_HEAD: head, _HELD: None})
+        if head:
+            self._mark(head)
+        self._is_released = True
+        return released
+
+    def leave(self) -> None:
+        """End the request. Without a reply, the client may repeat it, or go on from the reply before."""
+        if not self._is_released:
+            self._mark(self._request)
+            if self._head:
+                self._mark(self._head, last_resort=True)
+
+    def _admit(
+        self, reply: Reply, calls: dict[str, ClientCall], denials: list[Denied]
+    ) -> list[ApprovalRequired]:
+        waiting = []
+        for id, call in calls.items():
+            try:
+                if id in reply.admitted:
+                    call.require_unstopped()
+                else:
+                    reply.admitted[id] = call.hand_over()
+            except ApprovalRequired as asked:
+                waiting.append(asked)
+            except Denied as denied:
+                reply.refused[id] = self.run.render(denied)
+                denials.append(denied)
+        return waiting
+
+    def _find(self, open_run: Callable[[str], Run]) -> Run:
+        for fingerprint in filter(None, (self._request, self._head)):
+            while name := bookmarks.take(self._store, fingerprint):
+                history = (run := open_run(name)).history
+                # A run that was lost or has ended has no notes left, and is still this conversation's.
+                if (history.lost or history.closed) and self._head:
+                    return run
+                if history.notes.get(_HEAD) == self._head and not (history.lost or history.closed):
+                    return run
+        return open_run(f"chat_{secrets.token_hex(12)}")
+
+    def _hold(self, reply: Reply) -> None:
+        held = {
+            "request": self._request,
+            "text": reply.text,
+            "calls": [[call.id, call.tool, call.arguments] for call in reply.calls],
+            "extra": reply.extra,
+            "admitted": reply.admitted,
+            "refused": reply.refused,
+        }
+        notes.keep(self.run, {_HELD: held})
+
+    def _mark(self, fingerprint: str, *, last_resort: bool = False) -> None:
+        if not self._is_named:
+            seconds = self.run.pipeline.tools.spec.settings.retention.idle_run_seconds
+            bookmarks.leave(self._store, fingerprint, self.run.id, seconds, last_resort=last_resort)
+
+    def _fingerprint(self, parts: Sequence[object]) -> str:
+        return notes.key("history", self._owner, [*filter(None, parts)])
+
+    def _distrust(self) -> None:
+        """The history is unknown, edited or shortened, so the model may have read anything."""
+        labels = {UNTRUSTED, PRIVATE}
+        for item in self._items:
+            if isinstance(item, Call) and (tool := self.run.pipeline.tools.get(item.tool)):
+                with suppress(Unreadable):
+                    labels |= result_labels(tool.manifest, copy_arguments(item.arguments or {})[0])
+        with self.run.history.lock:
+            self.run.pipeline.recorder.add(self.run.history, Entry("inherit", labels=sorted(labels)))
+
+    def _as_recorded(self) -> Iterator[Item]:
+        """The items, with each call as the model wrote it and each result as the pipeline released it."""
+        calls: dict[str | None, ClientCall] = {}
+        for n, item in enumerate(self._items):
+            if isinstance(item, Call):
+                calls[item.id] = ClientCall(self.context, item)
+                yield calls[item.id].as_written()
+            elif isinstance(item, Result) and item.id in calls:
+                yield replace(item, content=calls[item.id].take_back(item, is_new=n >= self._start))
+            else:
+                yield item
+
+
+class _Turn(ModelTurn):
+    """A client writes its system messages afresh each time, so a blocked one refuses the request."""
+
+    def _sent(self, ledger: Ledger, item: Item, text: str, source: Event | None, *, is_needed: bool) -> Any:
+        is_system = isinstance(item, Said) and item.role == "system"
+        return super()._sent(ledger, item, text, source, is_needed=is_needed or is_system)
+
+
+def _part(item: Item) -> object:
+    """What identifies an item. System messages do not count, since many hold the date."""
+    if isinstance(item, Call):
+        return [item.id, call_key(item)]
+    if isinstance(item, Said):
+        return [item.role, item.text.strip()] if item.role != "system" and item.text.strip() else None
+    return [type(item).__name__, as_text(value_of(item))]

@@ -1,0 +1,118 @@
+"""URLs, read the way a browser reads them."""
+
+import re
+from collections.abc import Iterable
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import NamedTuple
+
+import ada_url
+
+from checkrein.parse.ip import parse_address
+
+_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.IGNORECASE)
+# Parsers disagree on where the host ends after a backslash, a control character, a space or an `@`.
+_AMBIGUOUS = re.compile(r"[^/?#@ ]*+(?://[^/?#@ ]*+)?[@ ]")
+_NAME = re.compile(r"[\w-]+(?:\.[\w-]+)*\.?")
+
+
+class Url(NamedTuple):
+    scheme: str
+    host: str
+    port: str
+    path: str
+    query: str
+    fragment: str
+
+    @property
+    def hostname(self) -> str:
+        """The host as lists name it, without the root's dot."""
+        return self.host.removesuffix(".")
+
+    @property
+    def port_number(self) -> int:
+        return int(self.port) if self.port else 443 if self.encrypted else 80
+
+    @property
+    def encrypted(self) -> bool:
+        return self.scheme in ("https", "wss")
+
+    @property
+    def authority(self) -> str:
+        return f"{self.host}:{self.port}" if self.port else self.host
+
+    @property
+    def origin(self) -> str:
+        return f"{self.scheme}://{self.authority}"
+
+    @property
+    def href(self) -> str:
+        """What a request asks for. The fragment is never sent."""
+        return f"{self.origin}{self.path}{self.query}"
+
+
+def parse_url(text: str) -> Url | None:
+    """None unless `text` is a URL with a host and no credentials. With no scheme, it is HTTPS."""
+    text = text.strip(" ")
+    if "\\" in text or not text.isprintable() or _AMBIGUOUS.match(text):
+        return None
+    if not _SCHEME.match(text):
+        if text.startswith("/"):
+            return None
+        text = f"https://{text}"
+    try:
+        parts = ada_url.parse_url(
+            text, attributes=("protocol", "hostname", "port", "pathname", "search", "hash")
+        )
+    except ValueError:
+        return None
+    if not parts["hostname"] or "://" not in text[: len(parts["protocol"]) + 2]:
+        return None
+    return Url(
+        parts["protocol"][:-1],
+        parts["hostname"],
+        parts["port"],
+        parts["pathname"],
+        parts["search"],
+        parts["hash"],
+    )
+
+
+def without_credentials(url: str) -> str:
+    """The scheme, host and port, for records: a path or a query can hold a token too."""
+    try:
+        parts = ada_url.parse_url(
+            url if _SCHEME.match(url) else f"https://{url}", attributes=("protocol", "host")
+        )
+    except ValueError:
+        return "(not a URL)"
+    return f"{parts['protocol']}//{parts['host']}" if parts["host"] else "(not a URL)"
+
+
+def host_pattern(text: str) -> str | IPv4Network | IPv6Network | None:
+    """A name, `*.name`, `*`, an address or a range, in the form that is compared. None for anything else."""
+    if text == "*":
+        return text
+    try:
+        return ip_network(text.strip("[]"))
+    except ValueError:
+        name = text.removeprefix("*.")
+    url = parse_url(name) if _NAME.fullmatch(name) else None
+    if url is None or parse_address(url.hostname):
+        return None
+    return url.hostname if name == text else f"*.{url.hostname}"
+
+
+class Hosts:
+    """A list of host patterns. `*.name` covers every subdomain, but not `name` itself."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        parsed = [pattern for pattern in map(host_pattern, patterns) if pattern]
+        self._names = {pattern for pattern in parsed if isinstance(pattern, str)}
+        self._suffixes = tuple(name[1:] for name in self._names if name.startswith("*"))
+        self._networks = [pattern for pattern in parsed if not isinstance(pattern, str)]
+
+    def __contains__(self, host: str) -> bool:
+        if host in self._names or host.endswith(self._suffixes):
+            return True
+        address = parse_address(host) if self._networks else None
+        return address is not None and any(address in network for network in self._networks)

@@ -1,1 +1,0 @@
-"""What every framework adapter needs, so that an adapter itself only translates."""

@@ -1,0 +1,1 @@
+from tests.guards import *  # noqa: F403
