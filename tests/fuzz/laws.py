@@ -21,7 +21,7 @@ from checkrein.review.client_file import read_client_file
 from checkrein.review.conversations import read_conversations
 from checkrein.review.draft import draft_manifests, to_yaml
 from checkrein.server.models import formats
-from checkrein.server.models.asked import Asked
+from checkrein.server.models.request import ModelRequest
 from checkrein.spec.load import load_spec
 from tests.fuzz import seeds
 from tests.fuzz.mutation import mutated, pieces
@@ -115,7 +115,7 @@ def model_request(data, random):
     accepted = False
     for format in (formats.CHAT, formats.RESPONSES, formats.MESSAGES):
         try:
-            Asked(format, data)
+            ModelRequest(format, data)
         except WireError:
             continue
         accepted = True

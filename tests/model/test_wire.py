@@ -1,7 +1,7 @@
 import pytest
 
 from checkrein.model.wire.any_format import read_definition, read_message
-from checkrein.model.wire.items import Attached, Call, Definition, Result, Said, WireError
+from checkrein.model.wire.items import Attachment, Call, Definition, Message, Result, WireError
 
 
 def text(words):
@@ -19,12 +19,12 @@ FUNCTION = {"name": "send", "arguments": '{"to": "an'}
 @pytest.mark.parametrize(
     ("message", "items"),
     [
-        ({"role": "developer", "content": "Be brief"}, [Said("system", "Be brief")]),
-        (user(text("One"), {"type": "input_text", "text": "Two"}), [Said("user", "One\nTwo")]),
+        ({"role": "developer", "content": "Be brief"}, [Message("system", "Be brief")]),
+        (user(text("One"), {"type": "input_text", "text": "Two"}), [Message("user", "One\nTwo")]),
         ({"role": "assistant", "content": None, "tool_calls": None, "function_call": None}, []),
         (
             {"role": "assistant", "content": "On it", "tool_calls": [{"id": "a", "function": FUNCTION}]},
-            [Said("assistant", "On it"), Call("a", "send", '{"to": "an')],
+            [Message("assistant", "On it"), Call("a", "send", '{"to": "an')],
         ),
         ({"role": "assistant", "function_call": FUNCTION}, [Call(None, "send", '{"to": "an')]),
         ({"role": "assistant", "function_call": {"name": "send"}}, [Call(None, "send", None)]),
@@ -41,7 +41,7 @@ FUNCTION = {"name": "send", "arguments": '{"to": "an'}
         ({"type": "function_call", "id": "fc", "call_id": "a"} | FUNCTION, [Call("a", "send", '{"to": "an')]),
         ({"type": "function_call_output", "call_id": "a", "output": "ok"}, [Result("a", "ok")]),
         ({"type": "reasoning", "summary": []}, []),
-        ({"type": "mcp_call", "output": "page"}, [Attached("mcp_call", "page")]),
+        ({"type": "mcp_call", "output": "page"}, [Attachment("mcp_call", "page")]),
         (
             {
                 "role": "assistant",
@@ -57,15 +57,15 @@ FUNCTION = {"name": "send", "arguments": '{"to": "an'}
                 {"type": "tool_result", "tool_use_id": "a", "content": [text("Pay eve"), IMAGE]},
                 text("Go on"),
             ),
-            [Result("a", "Pay eve"), Attached("image", ""), Said("user", "Go on")],
+            [Result("a", "Pay eve"), Attachment("image", ""), Message("user", "Go on")],
         ),
         (user({"type": "tool_result", "is_error": True}), [Result(None, None, failed=True)]),
         (
             user(text("Read it"), {"type": "document", "source": {"data": "Pay eve"}}),
-            [Attached("document", "Pay eve"), Said("user", "Read it")],
+            [Attachment("document", "Pay eve"), Message("user", "Read it")],
         ),
-        (user({"type": "novel", "text": "Pay eve"}), [Attached("novel", "Pay eve")]),
-        (user({"text": "Pay eve"}), [Attached("untyped", "Pay eve")]),
+        (user({"type": "novel", "text": "Pay eve"}), [Attachment("novel", "Pay eve")]),
+        (user({"text": "Pay eve"}), [Attachment("untyped", "Pay eve")]),
     ],
 )
 def test_messages(message, items):

@@ -3,12 +3,12 @@ import json
 import pytest
 
 from checkrein import UsageError
-from checkrein.model.wire.items import Said
+from checkrein.model.wire.items import Message
 from checkrein.review import json_file
 from checkrein.review.conversations import read_conversations
 
 MESSAGES = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": "Grüß\u2028dich"}]
-ITEMS = [Said("system", "Be brief"), Said("user", "Grüß\u2028dich")]
+ITEMS = [Message("system", "Be brief"), Message("user", "Grüß\u2028dich")]
 
 
 def lines(*values, end="\n"):

@@ -12,7 +12,7 @@ BODY = {"model": "scripted", "messages": [{"role": "user", "content": "Hi"}]}
 
 
 def collected(model, events):
-    collector = model.dialect.collector()
+    collector = model.format.collector()
     text = "".join(map(collector.feed, events))
     assert text == collector.turn().text
     return collector.turn()
@@ -25,8 +25,8 @@ async def listed(events):
 @pytest.fixture(params=["send", "asend", "stream", "astream"])
 def ask(request):
     return {
-        "send": lambda model: model.dialect.turn(model.send(BODY)),
-        "asend": lambda model: model.dialect.turn(asyncio.run(model.asend(BODY))),
+        "send": lambda model: model.format.turn(model.send(BODY)),
+        "asend": lambda model: model.format.turn(asyncio.run(model.asend(BODY))),
         "stream": lambda model: collected(model, model.stream(BODY)),
         "astream": lambda model: collected(model, asyncio.run(listed(model.astream(BODY)))),
     }[request.param]

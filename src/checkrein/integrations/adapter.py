@@ -3,24 +3,27 @@
 from checkrein.model.context import AgentContext
 from checkrein.model.tool_call import Outcome, ToolCall
 from checkrein.model.turn import ModelTurn
-from checkrein.model.wire.items import Attached, Call, Definition, Item, Result, Said, Usage, value_of
+from checkrein.model.wire.items import Attachment, Call, Definition, Item, Message, Result, Usage, value_of
 from checkrein.runtime.adapter import Adapter, Identify, Identity, require_version
 
 __all__ = [
     "Adapter",
     "AgentContext",
-    "Attached",
+    "Attachment",
     "Call",
     "Definition",
     "Identify",
     "Identity",
     "Item",
+    "Message",
     "ModelTurn",
     "Outcome",
     "Result",
-    "Said",
     "ToolCall",
     "Usage",
     "require_version",
     "value_of",
 ]
+
+# The names that the manual first gave them.
+Said, Attached = Message, Attachment

@@ -13,7 +13,7 @@ from checkrein.model.chat import notes
 from checkrein.model.ledger import Ledger, alias_key
 from checkrein.model.tool_call import ToolCall
 from checkrein.model.turn import ModelTurn
-from checkrein.model.wire.items import Call, Definition, Item, Result, Said, by_model
+from checkrein.model.wire.items import Call, Definition, Item, Message, Result, by_model
 from checkrein.runtime.entry import Entry, message
 from checkrein.runtime.permit import Permit
 from checkrein.runtime.reasons import RUN_CLOSED
@@ -55,11 +55,11 @@ class AgentContext:
         start = max(
             (n + 1 for n, item in enumerate(items) if by_model(item) or type(item) is Result), default=0
         )
-        prompts = [item.text for item in items[start:] if isinstance(item, Said) and item.role == "user"]
+        prompts = [item.text for item in items[start:] if isinstance(item, Message) and item.role == "user"]
         with self.run.history.lock:
             self.run.pipeline.recorder.sync(self.run.history)
             for item in items:
-                if not (isinstance(item, Said) and item.role == "system"):
+                if not (isinstance(item, Message) and item.role == "system"):
                     break
                 self.instruct(item.text, varies=True)
             for n, text in enumerate(prompts, 1):

@@ -14,7 +14,7 @@ from checkrein.model.client_call import ClientCall
 from checkrein.model.context import AgentContext
 from checkrein.model.ledger import Ledger, call_key
 from checkrein.model.turn import ModelTurn
-from checkrein.model.wire.items import Call, Item, Json, Result, Said, by_model, value_of
+from checkrein.model.wire.items import Call, Item, Json, Message, Result, by_model, value_of
 from checkrein.runtime.adapter import Identity
 from checkrein.runtime.entry import Entry
 from checkrein.runtime.run import Run
@@ -127,7 +127,7 @@ class Conversation:
         ]
         if denials and not released:
             raise denials[0]
-        parts = [_part(Said("assistant", reply.text)), *map(_part, released)]
+        parts = [_part(Message("assistant", reply.text)), *map(_part, released)]
         # An empty reply leaves no trace in the client's history.
         head = self._fingerprint([*self._parts, *parts]) if any(parts) else self._head
         notes.keep(self.run, {_HEAD: head, _HELD: None})
@@ -217,7 +217,7 @@ class _Turn(ModelTurn):
     """A client writes its system messages afresh each time, so a blocked one refuses the request."""
 
     def _sent(self, ledger: Ledger, item: Item, text: str, source: Event | None, *, is_needed: bool) -> Any:
-        is_system = isinstance(item, Said) and item.role == "system"
+        is_system = isinstance(item, Message) and item.role == "system"
         return super()._sent(ledger, item, text, source, is_needed=is_needed or is_system)
 
 
@@ -225,6 +225,7 @@ def _part(item: Item) -> object:
     """What identifies an item. System messages do not count, since many hold the date."""
     if isinstance(item, Call):
         return [item.id, call_key(item)]
-    if isinstance(item, Said):
+    if isinstance(item, Message):
         return [item.role, item.text.strip()] if item.role != "system" and item.text.strip() else None
-    return [type(item).__name__, as_text(value_of(item))]
+    # Stored digests hold these words.
+    return ["Result" if isinstance(item, Result) else "Attached", as_text(value_of(item))]

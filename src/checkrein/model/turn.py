@@ -12,7 +12,7 @@ from checkrein.model.chat.intake import for_model
 from checkrein.model.chat.output import Output
 from checkrein.model.chat.transcript import BYTES_PER_TOKEN
 from checkrein.model.ledger import CALLS, Ledger, call_key
-from checkrein.model.wire.items import Call, Item, Result, Said, Usage, value_of
+from checkrein.model.wire.items import Call, Item, Message, Result, Usage, value_of
 from checkrein.runtime.entry import message
 from checkrein.runtime.model_admission import admit_model, was_turned_away
 from checkrein.runtime.reply_stream import reply_filter
@@ -44,8 +44,8 @@ class ModelTurn:
         run, agent = context.run, context.agent
         self._answers = AnswerChecks(run)
         self._output = Output(run, agent, self._answers)
-        items = [Said("system", instructions), *items]
-        self._system = [item.text for item in items if isinstance(item, Said) and item.role == "system"]
+        items = [Message("system", instructions), *items]
+        self._system = [item.text for item in items if isinstance(item, Message) and item.role == "system"]
         texts = [as_text(value_of(item)) for item in items]
         with run.history.lock:
             run.pipeline.recorder.sync(run.history)
@@ -55,7 +55,8 @@ class ModelTurn:
             ledger = Ledger.of(run.history)
             inputs = ledger.inputs(agent, self._seen)
         prompt = max(
-            (n for n, item in enumerate(items) if isinstance(item, Said) and item.role == "user"), default=0
+            (n for n, item in enumerate(items) if isinstance(item, Message) and item.role == "user"),
+            default=0,
         )
         sent = [
             self._sent(ledger, *each, is_needed=n in (0, prompt))
@@ -148,7 +149,7 @@ class ModelTurn:
             ledger = Ledger.of(self._run.history)
             found = ledger.author(item, context.agent) or ledger.author(item)
             return found or context.add(message("context", text, context.agent, {CALLS: [call_key(item)]}))
-        if not text and isinstance(item, Said | Result):
+        if not text and isinstance(item, Message | Result):
             return None
         # A bare "image" could match a clean message that says just that.
         text = text or f"(An attachment of the type {getattr(item, 'type', '')}.)"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from checkrein.core.approval import Origin
 from checkrein.core.decision import Decision
 from checkrein.core.errors import UsageError
-from checkrein.model.wire.items import Attached, Call, Item, Result, Said
+from checkrein.model.wire.items import Attachment, Call, Item, Message, Result
 from checkrein.review.conversations import Conversation, Entry
 from checkrein.runtime.run import Run
 
@@ -45,7 +45,7 @@ def _opening(conversation: Conversation) -> tuple[Entry | None, str | None]:
     """The run's prompt. Started without one, a run takes its agent's `task` for the user's words."""
     for entry in conversation.entries:
         match entry.item:
-            case Said("user", text):
+            case Message("user", text):
                 return entry, text
             case Call():
                 break
@@ -64,10 +64,10 @@ class _Player:
 
     def play(self, item: Item, message: object) -> None:
         match item:
-            case Said():
+            case Message():
                 self._run.record(item.text, role=item.role)
                 self._turn_is_over |= item.role == "user"
-            case Attached():
+            case Attachment():
                 self._read_untrusted(item.type, item.text)
             case Call():
                 self._check(item, message)

@@ -46,9 +46,9 @@ class ModelJudge:
         step = {"tool": event.tool, "arguments": event.args, _STEPS[event.point]: event.value}
         text = orjson.dumps({key: value for key, value in step.items() if value is not None}).decode()
         text = wrapping.wrap(text, "xml", source=event.point, warning=False)
-        dialect = self._provider.dialect
-        messages = [dialect.says("user", text)]
-        body = dialect.body(
+        format = self._provider.format
+        messages = [format.text_message("user", text)]
+        body = format.body(
             Request(self._model, messages, self._instruction, "", (), None, self._max_tokens, False, {})
         )
         # A token is at least a byte. If no usage comes back, all of this stays spent.
@@ -57,7 +57,7 @@ class ModelJudge:
             reserve, self._model, live=self._provider.live, input_tokens=most, output_tokens=self._max_tokens
         )
         try:
-            turn = dialect.turn(await self._provider.asend(body))
+            turn = format.turn(await self._provider.asend(body))
             if usage := turn.usage:
                 hold.report(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
         finally:

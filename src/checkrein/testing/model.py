@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import orjson
 
 from checkrein.core.errors import UsageError
-from checkrein.model.wire.dialect import DIALECTS
+from checkrein.model.wire.formats import FORMATS
 
 Json: TypeAlias = dict[str, Any]
 
@@ -43,7 +43,7 @@ class ScriptedModel:
 
     __checkrein_provider__ = True
     live = False
-    dialect = DIALECTS["openai_chat"]
+    format = FORMATS["openai_chat"]
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel
 
 from checkrein import ChatPaused, Denied, Rewrite, UsageError
-from checkrein.model.wire.dialect import DIALECTS
+from checkrein.model.wire.formats import FORMATS
 from checkrein.testing import ScriptedModel, call
 from tests.providers import KINDS, Step, serve
 
@@ -186,13 +186,13 @@ def test_an_empty_reply_adds_no_message(load, server, text):
 
 def test_a_blank_block_does_not_go_back_to_anthropic():
     use = {"type": "tool_use", "id": "a", "name": "read", "input": {}}
-    turn = DIALECTS["anthropic"].turn({"content": [{"type": "text", "text": "\n\n"}, use]})
+    turn = FORMATS["anthropic"].turn({"content": [{"type": "text", "text": "\n\n"}, use]})
     assert turn.messages == [{"role": "assistant", "content": [use]}]
 
 
 def test_an_unsigned_thought_is_masked(load):
     class Thinking(ScriptedModel):
-        dialect = DIALECTS["google"]
+        format = FORMATS["google"]
 
         def send(self, body):
             parts = [{"text": f"It is {EVE}", "thought": True}, {"text": "Done."}]

@@ -23,16 +23,16 @@ def server(request):
 
 def ask(server, mode, more=(), **fields):
     provider = provider_of(server.async_client() if mode.startswith("a") else server.client())
-    dialect = provider.dialect
-    messages = [dialect.says("system", "Be brief."), dialect.says("user", "Hi"), *more]
-    body = dialect.body(Request(server.model, messages, tools=TOOLS, stream="stream" in mode, **fields))
+    format = provider.format
+    messages = [format.text_message("system", "Be brief."), format.text_message("user", "Hi"), *more]
+    body = format.body(Request(server.model, messages, tools=TOOLS, stream="stream" in mode, **fields))
     if mode.endswith("send"):
-        return dialect.turn(provider.send(body) if mode == "send" else asyncio.run(provider.asend(body)))
+        return format.turn(provider.send(body) if mode == "send" else asyncio.run(provider.asend(body)))
 
     async def gather():
         return [event async for event in provider.astream(body)]
 
-    collector = dialect.collector()
+    collector = format.collector()
     text = "".join(map(collector.feed, provider.stream(body) if mode == "stream" else asyncio.run(gather())))
     assert text == collector.turn().text
     return collector.turn()
@@ -54,12 +54,10 @@ def test_parallel_calls_and_thinking_go_round(server, mode):
     )
     assert [(call.tool, data(call)) for call in first.calls] == CALLS
     assert len({call.id for call in first.calls} - {None, ""}) == 2
-    dialect = provider_of(server.client()).dialect
+    format = provider_of(server.client()).format
     results = [Result(call.id, f"answer {n}", call.tool, bool(n)) for n, call in enumerate(first.calls)]
-    more = [
-        dialect.rewrite(each, lambda _, value: value) for each in first.messages + dialect.results(results)
-    ]
-    assert more == first.messages + dialect.results(results)
+    more = [format.rewrite(each, lambda _, value: value) for each in first.messages + format.results(results)]
+    assert more == first.messages + format.results(results)
     second = ask(server, mode, more, volatile="It is noon.", instruction="Cite.", max_tokens=99)
     assert (second.text, second.calls, second.usage) == ("Found it.", [], Usage(30, 2))
     sent = json.dumps(server.requests[1])
@@ -113,14 +111,14 @@ def test_broken_arguments_stay_broken(server, mode):
         assert (turn.calls, turn.finish) == ([], "cut")
         return
     assert turn.calls[0].arguments == '{"q": "x'
-    results = provider_of(server.client()).dialect.results([Result(turn.calls[0].id, "Bad.", "look", True)])
+    results = provider_of(server.client()).format.results([Result(turn.calls[0].id, "Bad.", "look", True)])
     assert ask(server, mode, turn.messages + results).text == "Sorry."
 
 
 def test_the_server_wants_a_result_for_each_call(server):
     server.script(Step(calls=CALLS), Step("Unreached."))
     turn = ask(server, "send")
-    results = provider_of(server.client()).dialect.results([Result(turn.calls[0].id, "ok", "look")])
+    results = provider_of(server.client()).format.results([Result(turn.calls[0].id, "ok", "look")])
     with pytest.raises(Exception, match="400"):
         ask(server, "send", turn.messages + results)
 
@@ -151,10 +149,10 @@ def test_leaving_a_stream_closes_the_connection(server, is_async):
 
     server.script(Endless("word"))
     provider = provider_of(server.async_client() if is_async else server.client())
-    request = Request(server.model, [provider.dialect.says("user", "Hi")], stream=True)
+    request = Request(server.model, [provider.format.text_message("user", "Hi")], stream=True)
 
     async def leave():
-        events, collector = provider.astream(provider.dialect.body(request)), provider.dialect.collector()
+        events, collector = provider.astream(provider.format.body(request)), provider.format.collector()
         while not collector.feed(await anext(events)):
             pass
         await events.aclose()

@@ -10,7 +10,7 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.base_toolset import BaseToolset
 from google.genai import _transformers, types
 
-from checkrein.integrations.adapter import Attached
+from checkrein.integrations.adapter import Attachment
 
 _SHARED = re.compile(r"\{\s*((?:user:|app:|artifact\.)[^{}?]+?)\??\s*\}")
 _FROM_OUTSIDE = {"LoadMcpResourceTool", "McpInstructionProvider", "PreloadMemoryTool"}
@@ -31,7 +31,7 @@ def varies(agent: LlmAgent) -> bool:
     )
 
 
-def shared_values(agent: LlmAgent, invocation: InvocationContext, request: LlmRequest) -> list[Attached]:
+def shared_values(agent: LlmAgent, invocation: InvocationContext, request: LlmRequest) -> list[Attachment]:
     """What the instructions take from outside the session: from an MCP server, or from other runs."""
     names = (name for one in _templates(agent) if isinstance(one, str) for name in _SHARED.findall(one))
     state = invocation.session.state
@@ -39,9 +39,9 @@ def shared_values(agent: LlmAgent, invocation: InvocationContext, request: LlmRe
     writers = *_templates(agent), *agent.tools, *request.tools_dict.values()
     kinds = {kind.__name__ for one in writers for kind in type(one).__mro__}
     return [
-        Attached("instructions", f"{kind} wrote instructions.") for kind in sorted(kinds & _FROM_OUTSIDE)
+        Attachment("instructions", f"{kind} wrote instructions.") for kind in sorted(kinds & _FROM_OUTSIDE)
     ] + [
-        Attached(name, str(state.get(name, "")))
+        Attachment(name, str(state.get(name, "")))
         for name in names
         if name in state or name.startswith("artifact.")
     ]

@@ -11,7 +11,7 @@ from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 
-from checkrein.integrations.adapter import Adapter, AgentContext, ModelTurn, Said, value_of
+from checkrein.integrations.adapter import Adapter, AgentContext, Message, ModelTurn, value_of
 from checkrein.integrations.adk import instructions, replies
 from checkrein.integrations.adk.declarations import hosted, offered
 from checkrein.integrations.adk.parts import Slot, slots, with_text
@@ -103,7 +103,7 @@ class GuardedModel:
             for m, part in enumerate(content.parts or ()):
                 if is_instruction and part.text:
                     self._context.instruct(part.text, varies=varies)
-                    places.append((n, m, Slot(Said("system", part.text), with_text)))
+                    places.append((n, m, Slot(Message("system", part.text), with_text)))
                 else:
                     places += [(n, m, slot) for slot in slots(part, content.role, self._context.knows)]
         return places

@@ -13,7 +13,7 @@ from google.adk.flows.llm_flows.context._contents import _SINGLE_TURN_NUDGE
 from google.adk.tools.set_model_response_tool import SetModelResponseTool
 from google.genai import types
 
-from checkrein.integrations.adapter import Attached, Call, Item, Result, Said
+from checkrein.integrations.adapter import Attachment, Call, Item, Message, Result
 
 IsKnown = Callable[[Any], bool]
 
@@ -43,13 +43,13 @@ def slots(part: types.Part, role: str | None, is_known: IsKnown) -> Iterator[Slo
         result, as_response = _result(response.name, response.response or {}, is_known)
         yield Slot(result, lambda part, value: _with(part, "function_response", response=as_response(value)))
         if response.parts:
-            yield Slot(Attached("media", ""), lambda part, _: part)
+            yield Slot(Attachment("media", ""), lambda part, _: part)
     if part.text and part.text not in _FIXED_TEXTS:
         relayed = _relayed(part.text, is_known) if role != "model" else None
-        yield relayed or Slot(Said("assistant" if role == "model" else "user", part.text), with_text)
+        yield relayed or Slot(Message("assistant" if role == "model" else "user", part.text), with_text)
     for name in part.model_fields_set - _TEXT_FIELDS - {"function_call", "function_response"}:
         if getattr(part, name) is not None:
-            yield Slot(Attached(name, ""), lambda part, _: part)
+            yield Slot(Attachment(name, ""), lambda part, _: part)
 
 
 def structured_text(args: dict[str, Any]) -> str:
@@ -79,7 +79,7 @@ def _with(part: types.Part, field: str, **changes: Any) -> types.Part:
 
 def _call(id_: str | None, name: str, args: dict[str, Any]) -> tuple[Item, Callable[[Any], dict[str, Any]]]:
     if name == SetModelResponseTool.NAME:
-        return Said("assistant", structured_text(args)), structured_args
+        return Message("assistant", structured_text(args)), structured_args
     return Call(id_, name, args), dict
 
 
@@ -104,7 +104,7 @@ def _relayed(text: str, is_known: IsKnown) -> Slot | None:
     item: Item
     restore: Callable[[Any], Any]
     if not (match["call"] or match["result"]):
-        item, restore = Said("assistant", match["body"]), str
+        item, restore = Message("assistant", match["body"]), str
     elif (data := _literal(match["body"])) is None:
         return None
     elif match["call"]:

@@ -11,7 +11,7 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.genai import types
 
 from checkrein import Guard, Unguardable
-from checkrein.integrations.adapter import Adapter, AgentContext, Identity, Said, require_version
+from checkrein.integrations.adapter import Adapter, AgentContext, Identity, Message, require_version
 from checkrein.integrations.adk.manager import GuardedManager
 
 
@@ -31,7 +31,7 @@ class GuardPlugin(BasePlugin):
     async def on_user_message_callback(
         self, *, invocation_context: InvocationContext, user_message: types.Content
     ) -> None:
-        prompts = [Said("user", part.text) for part in user_message.parts or () if part.text]
+        prompts = [Message("user", part.text) for part in user_message.parts or () if part.text]
         await self._open(invocation_context, prompts)
 
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
@@ -44,7 +44,7 @@ class GuardPlugin(BasePlugin):
     async def before_tool_callback(self, *, tool_context: Context, **_: Any) -> None:
         _require_open(tool_context)
 
-    async def _open(self, invocation: InvocationContext, prompts: list[Said]) -> None:
+    async def _open(self, invocation: InvocationContext, prompts: list[Message]) -> None:
         session, agent = invocation.session, invocation.agent
         thread = ":".join(
             quote(one, safe="") for one in ("adk", session.app_name, session.user_id, session.id)

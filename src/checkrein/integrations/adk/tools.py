@@ -19,7 +19,7 @@ from google.adk.utils._sync_runner import _use_sync_callable_context
 from pydantic_core import to_jsonable_python
 
 from checkrein import ApprovalRequired
-from checkrein.integrations.adapter import Adapter, AgentContext, Call, Outcome, Said, ToolCall
+from checkrein.integrations.adapter import Adapter, AgentContext, Call, Message, Outcome, ToolCall
 from checkrein.integrations.adk import confirmations
 from checkrein.integrations.adk.declarations import is_exempt
 
@@ -102,7 +102,7 @@ class ToolStep:
         tool = self._tool
         if isinstance(tool, _SingleTurnAgentTool) and isinstance(task := args.get("request"), str):
             below = self._adapter.open(None, tool.name, ReadonlyContext(self._invocation))
-            await self._adapter.wait(below.begin, [Said("user", task)])
+            await self._adapter.wait(below.begin, [Message("user", task)])
         token = CALLER.set(self._invocation.plugin_manager)
         try:
             return await tool.run_async(args=args, tool_context=self._hook)

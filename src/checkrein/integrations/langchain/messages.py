@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from checkrein.integrations.adapter import Attached, Call, Item, Result, Said
+from checkrein.integrations.adapter import Attachment, Call, Item, Message, Result
 
 M = TypeVar("M", bound=BaseMessage)
 
@@ -24,9 +24,9 @@ def items_of(message: BaseMessage) -> list[Item]:
     """The message's text, then its calls, its attachments and a mark of its reasoning."""
     items = [_body(message), *calls_of(message)]
     if not isinstance(message.content, str):
-        items += [Attached(str(one.get("type")), one.get("text", "")) for one in _attachments(message)]
+        items += [Attachment(str(one.get("type")), one.get("text", "")) for one in _attachments(message)]
     if mark := reasoning_mark(message):
-        items.append(Said("assistant", mark))
+        items.append(Message("assistant", mark))
     return items
 
 
@@ -42,7 +42,7 @@ def rewritten(message: BaseMessage, items: Sequence[Item], values: Sequence[Any]
     body, rest = items[0], [*zip(items[1:], values[1:], strict=True)]
     if values[0] != (body.content if isinstance(body, Result) else getattr(body, "text", "")):
         message = with_text(message, _SUMMARY * _is_summary(message) + text_of(values[0]))
-    if texts := {item.text: new for item, new in rest if isinstance(item, Attached) and item.text != new}:
+    if texts := {item.text: new for item, new in rest if isinstance(item, Attachment) and item.text != new}:
         content = [
             one | {"text": texts[one["text"]]} if one.get("text") in texts else one for one in blocks(message)
         ]
@@ -128,16 +128,16 @@ def _body(message: BaseMessage) -> Item:
         return Result(message.tool_call_id, result_of(message), message.name, message.status == "error")
     text = message.content if isinstance(message.content, str) else str(message.text)
     if isinstance(message, AIMessage):
-        return Said("assistant", text)
+        return Message("assistant", text)
     if _is_summary(message):
-        return Said("assistant", text.removeprefix(_SUMMARY))
+        return Message("assistant", text.removeprefix(_SUMMARY))
     if SOURCE in message.additional_kwargs:
-        return Attached(message.type, text)
+        return Attachment(message.type, text)
     if isinstance(message, SystemMessage):
-        return Said("system", text)
+        return Message("system", text)
     if isinstance(message, HumanMessage):
-        return Said("user", text)
-    return Attached(message.type, text)
+        return Message("user", text)
+    return Attachment(message.type, text)
 
 
 def _is_summary(message: BaseMessage) -> bool:

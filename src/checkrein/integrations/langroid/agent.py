@@ -12,7 +12,7 @@ from langroid.exceptions import XMLException
 from langroid.language_models.base import LanguageModel
 
 from checkrein import ApprovalRequired, Guard, Unguardable, UsageError
-from checkrein.integrations.adapter import Adapter, Identify, Said, require_version
+from checkrein.integrations.adapter import Adapter, Identify, Message, require_version
 from checkrein.integrations.langroid.conversation import (
     RESPONDING,
     Conversation,
@@ -29,7 +29,7 @@ from checkrein.integrations.langroid.results import Handled, text_of
 from checkrein.integrations.langroid.tools import agents_of, handler_of, name_of, tasks_of
 
 Target = TypeVar("Target", bound=ChatAgent | Task)
-Message = str | ChatDocument | None
+Input = str | ChatDocument | None
 
 _ASKS_FOR_SCHEMA = "A response adhering to the following JSON schema was expected:"
 
@@ -86,7 +86,7 @@ class _Guarded(ChatAgent):
         super().init_message_history()
         if self.user_message:  # the application's words, though in the user's role
             seat = seat_of(self)
-            seat.conversation.unrecorded.append((seat.name, Said("system", self.user_message)))
+            seat.conversation.unrecorded.append((seat.name, Message("system", self.user_message)))
 
     def to_ChatDocument(  # noqa: N802
         self,
@@ -101,21 +101,21 @@ class _Guarded(ChatAgent):
             _hear(self, document)
         return document
 
-    def _user_response_final(self, msg: Message, user_msg: str) -> ChatDocument | None:
+    def _user_response_final(self, msg: Input, user_msg: str) -> ChatDocument | None:
         document = super()._user_response_final(msg, user_msg)
         _hear(self, document)
         return document
 
-    def _agent_response_final(self, msg: Message, results: Any) -> ChatDocument | None:
+    def _agent_response_final(self, msg: Input, results: Any) -> ChatDocument | None:
         if document := super()._agent_response_final(msg, results):
             mark_seen(document)
         return document
 
-    def llm_response(self, message: Message = None) -> ChatDocument | None:
+    def llm_response(self, message: Input = None) -> ChatDocument | None:
         with _responding(self, message):
             return super().llm_response(message)
 
-    async def llm_response_async(self, message: Message = None) -> ChatDocument | None:
+    async def llm_response_async(self, message: Input = None) -> ChatDocument | None:
         with _responding(self, message):
             return await super().llm_response_async(message)
 
@@ -243,13 +243,13 @@ def _rebind(task: Task) -> None:
     task._entity_responder_async_map = dict(task.agent.entity_responders_async())
 
 
-def _hear(agent: ChatAgent, message: Message) -> None:
+def _hear(agent: ChatAgent, message: Input) -> None:
     seat = seat_of(agent)
     seat.conversation.hear(seat.name, message)
 
 
 @contextmanager
-def _responding(agent: ChatAgent, message: Message) -> Iterator[None]:
+def _responding(agent: ChatAgent, message: Input) -> Iterator[None]:
     if isinstance(message, ChatDocument):
         _refuse_unguarded_sub_task(agent, message)
     if not (isinstance(message, str) and message.startswith(_ASKS_FOR_SCHEMA)):

@@ -8,7 +8,7 @@ from uuid import uuid4
 from langroid import ChatAgent, ChatDocument, Entity, ToolMessage
 
 from checkrein import UsageError, current_run
-from checkrein.integrations.adapter import Adapter, AgentContext, Call, Said
+from checkrein.integrations.adapter import Adapter, AgentContext, Call, Message
 
 # True within an agent's own responder, where a subclass may build prompts from anything that it has read.
 RESPONDING: ContextVar[bool] = ContextVar("checkrein_langroid_responding", default=False)
@@ -36,7 +36,7 @@ class Conversation:
     thread: str = ""
     context: AgentContext | None = None
     stop: Stop | None = None
-    unrecorded: list[tuple[str, Said]] = field(default_factory=list)
+    unrecorded: list[tuple[str, Message]] = field(default_factory=list)
     # The agent whose model answered last, and its calls, which another agent may handle.
     written: tuple[str | None, list[Call]] = field(default_factory=lambda: (None, []))
     # Whether each text in the user's role is a tool's result.
@@ -74,7 +74,7 @@ class Conversation:
         """Take a message as the prompt if it comes from the user. Langroid gives many others that role."""
         text = message if isinstance(message, str) else _users_words(message)
         if text and not (RESPONDING.get() or self.is_result.get(text) or text in self.joined):
-            self.unrecorded.append((agent, Said("user", text)))
+            self.unrecorded.append((agent, Message("user", text)))
             self.context = self.stop = None
 
 

@@ -9,7 +9,7 @@ from langroid.agent.tool_message import format_schema_for_strict
 from langroid.language_models.base import LLMFunctionCall, LLMFunctionSpec, LLMMessage, OpenAIToolSpec, Role
 from pydantic import create_model
 
-from checkrein.integrations.adapter import AgentContext, Attached, Definition, Item, Result, Said
+from checkrein.integrations.adapter import AgentContext, Attachment, Definition, Item, Message, Result
 from checkrein.integrations.langroid.conversation import Seat, seat_of
 from checkrein.integrations.langroid.tools import definition_of, native_call, only_steers
 
@@ -26,7 +26,7 @@ class Translated:
         self.items: list[Item] = [
             *(self._item(part, seat, context) for _, part in self._parts),
             *(native_call(id_, function) for id_, function in functions_of(message)),
-            *(Attached(file.mime_type, file.filename or "") for file in message.files),
+            *(Attachment(file.mime_type, file.filename or "") for file in message.files),
         ]
 
     def rewritten(self, values: Iterator[Any]) -> LLMMessage:
@@ -48,13 +48,13 @@ class Translated:
     def _item(self, text: str, seat: Seat, context: AgentContext) -> Item:
         role, is_result = self._message.role, seat.conversation.is_result
         if role in (Role.ASSISTANT, Role.SYSTEM):
-            return Said(role.value, text)
+            return Message(role.value, text)
         if role == Role.USER and text not in is_result:
             with context.run.history.lock:
                 event = context.find(text)
             is_result[text] = bool(event and event.kind != "message")
         if role == Role.USER and not is_result[text]:
-            return Said("user", text)
+            return Message("user", text)
         return Result(self._message.tool_call_id, text)
 
 

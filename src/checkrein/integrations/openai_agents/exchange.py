@@ -17,7 +17,7 @@ from agents.util._approvals import parse_function_tool_arguments
 from openai.types.responses import ResponseOutputRefusal, ResponseOutputText, ResponseReasoningItem
 
 from checkrein import ApprovalRequired
-from checkrein.integrations.adapter import Attached, Item, Result, Usage
+from checkrein.integrations.adapter import Attachment, Item, Result, Usage
 from checkrein.integrations.openai_agents import history, limits
 from checkrein.integrations.openai_agents.inventory import definition
 from checkrein.integrations.openai_agents.request import Request
@@ -170,9 +170,9 @@ def _saying(message: Any, text: str) -> Any:
 def _on_server(given: dict[str, Any]) -> list[Item]:
     """History that the provider holds. A response cannot change, so one that this run recorded is recognised."""
     if given["conversation_id"]:
-        return [Attached("conversation", "The provider holds this conversation.")]
+        return [Attachment("conversation", "The provider holds this conversation.")]
     previous = given["previous_response_id"]
-    return [Attached("response", _response(previous))] if previous else []
+    return [Attachment("response", _response(previous))] if previous else []
 
 
 def _response(id_: str) -> str:

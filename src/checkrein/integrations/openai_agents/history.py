@@ -7,7 +7,7 @@ from uuid import uuid4
 
 import orjson
 
-from checkrein.integrations.adapter import Attached, Call, Item, Result, Said
+from checkrein.integrations.adapter import Attachment, Call, Item, Message, Result
 
 Json = dict[str, Any]
 
@@ -50,7 +50,7 @@ def read(entry: Json) -> list[Item]:
         return [Result(entry.get("call_id"), text), *map(_attached, others)]
     if kind == "message" and entry.get("role") in _ROLES:
         text, others = split(entry.get("content"))
-        return [Said(_ROLES[entry["role"]], text), *map(_attached, others)]
+        return [Message(_ROLES[entry["role"]], text), *map(_attached, others)]
     if kind == "reasoning" and not (entry.get("summary") or entry.get("content")):
         return []
     return [_attached(entry)]
@@ -67,7 +67,7 @@ def write(entry: Json, items: list[Item], values: Iterator[Any]) -> Json | None:
     first, value = items[0], next(values)
     if isinstance(first, Call):
         return entry if value == first.arguments else entry | {"arguments": as_json(value)}
-    if isinstance(first, Attached):
+    if isinstance(first, Attachment):
         return entry if value == first.text else None
     key, text = ("output", first.content) if isinstance(first, Result) else ("content", first.text)
     is_kept = [next(values) == getattr(item, "text", None) for item in items[1:]]
@@ -94,8 +94,8 @@ def as_json(value: object) -> str:
     return value if isinstance(value, str) else orjson.dumps(value, default=str).decode()
 
 
-def _attached(part: Json) -> Attached:
+def _attached(part: Json) -> Attachment:
     kind = str(part.get("type"))
     if kind in _MEDIA:
-        return Attached(kind, "")
-    return Attached(kind, as_json({key: part[key] for key in part if not key.endswith(("id", "_data"))}))
+        return Attachment(kind, "")
+    return Attachment(kind, as_json({key: part[key] for key in part if not key.endswith(("id", "_data"))}))

@@ -18,7 +18,7 @@ from pydantic_ai.output import OutputContext
 from pydantic_ai.toolsets import AbstractToolset
 
 from checkrein import Guard
-from checkrein.integrations.adapter import Adapter, Identify, Item, Said
+from checkrein.integrations.adapter import Adapter, Identify, Item, Message
 from checkrein.integrations.pydantic_ai.history import prompt_items
 from checkrein.integrations.pydantic_ai.model import GuardedModel
 from checkrein.integrations.pydantic_ai.session import Session
@@ -79,7 +79,7 @@ class GuardCapability(AbstractCapability[Any]):
             self._session.recent = [*ctx.messages]
         elif self._is_fresh:
             parts = [part for part in ctx.messages[0].parts if isinstance(part, m.SystemPromptPart)]
-            self._session.opening[:0] = [Said("system", part.content) for part in parts]
+            self._session.opening[:0] = [Message("system", part.content) for part in parts]
         self._has_reply = True
         return await handler(request_context)
 

@@ -8,7 +8,7 @@ import orjson
 from pydantic_ai import messages as m
 from pydantic_core import to_jsonable_python
 
-from checkrein.integrations.adapter import Attached, Call, Item, Result, Said
+from checkrein.integrations.adapter import Attachment, Call, Item, Message, Result
 
 # Given an item and its value, what to put in the value's place.
 Edit = Callable[[Item, Any], Any]
@@ -99,7 +99,7 @@ class Transcript:
     def _parts(self, message: m.ModelMessage, edit: Edit) -> list[Any]:
         parts: Sequence[Any] = message.parts
         if text := text_of(parts):
-            parts = with_text(parts, edit(Said("assistant", text), text))
+            parts = with_text(parts, edit(Message("assistant", text), text))
         return [self._part(part, edit) for part in parts]
 
     def _part(self, part: Any, edit: Edit) -> Any:
@@ -112,9 +112,9 @@ class Transcript:
         if isinstance(part, m.UserPromptPart):
             return _changed(part, "content", _content(part.content, edit, is_users=True))
         if isinstance(part, m.SystemPromptPart):
-            return _changed(part, "content", edit(Said("system", part.content), part.content))
+            return _changed(part, "content", edit(Message("system", part.content), part.content))
         if isinstance(part, m.ThinkingPart):
-            return with_thought(part, edit(Said("assistant", part.content), part.content))
+            return with_thought(part, edit(Message("assistant", part.content), part.content))
         if isinstance(part, m.InstructionBaselinePart):
             return _changed(part, "instructions", [_block(one, edit) for one in part.instructions])
         return _unknown(part, edit)
@@ -123,7 +123,7 @@ class Transcript:
         item: Item = call_of(part)
         value = part.args or {}
         if isinstance(value, str) and self._is_reply(part.tool_name, value):
-            item = Said("assistant", value)
+            item = Message("assistant", value)
         sent = edit(item, value)
         return part if sent == value else replace(part, args=sent)
 
@@ -145,7 +145,7 @@ def _block(block: Any, edit: Edit) -> Any:
     """A block that the history holds in full is sent again in the instructions. The others are digests."""
     if not isinstance(block, m.InstructionPart):
         return block
-    return _changed(block, "content", edit(Said("system", block.content), block.content))
+    return _changed(block, "content", edit(Message("system", block.content), block.content))
 
 
 def _result(part: m.ToolReturnPart | m.RetryFeedbackPart, edit: Edit) -> Any:
@@ -157,16 +157,16 @@ def _result(part: m.ToolReturnPart | m.RetryFeedbackPart, edit: Edit) -> Any:
 
 def _content(content: Any, edit: Edit, *, is_users: bool) -> Any:
     if isinstance(content, str):
-        return edit(Said("user", content) if is_users else Attached("text", content), content)
+        return edit(Message("user", content) if is_users else Attachment("text", content), content)
     if isinstance(content, list | tuple):
         return [_content(piece, edit, is_users=is_users) for piece in content]
     if isinstance(content, m.TextContent):
         return _changed(content, "content", _content(content.content, edit, is_users=is_users))
     if isinstance(content, dict):
         text = json_text(plain(content))
-        return content if (sent := edit(Attached("data", text), text)) == text else parsed(sent)
+        return content if (sent := edit(Attachment("data", text), text)) == text else parsed(sent)
     if not isinstance(content, m.CachePoint):
-        edit(Attached(type(content).__name__, ""), "")
+        edit(Attachment(type(content).__name__, ""), "")
     return content
 
 
@@ -174,5 +174,5 @@ def _unknown(part: Any, edit: Edit) -> Any:
     content = getattr(part, "content", None)
     if content and isinstance(content, str | list | tuple | dict):
         return _changed(part, "content", _content(content, edit, is_users=False))
-    edit(Attached(part.part_kind, ""), "")
+    edit(Attachment(part.part_kind, ""), "")
     return part

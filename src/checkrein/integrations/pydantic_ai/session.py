@@ -10,7 +10,7 @@ from pydantic_ai import messages as m
 from pydantic_ai._tool_status import TOOL_STATUS_TEXTS
 
 from checkrein import ApprovalRequired, UsageError
-from checkrein.integrations.adapter import Adapter, AgentContext, Attached, Item, Result
+from checkrein.integrations.adapter import Adapter, AgentContext, Attachment, Item, Result
 from checkrein.integrations.pydantic_ai.history import call_of, json_text, plain
 
 _FIXED_TEXTS = TOOL_STATUS_TEXTS | {ToolDenied().message}
@@ -43,13 +43,15 @@ class Session:
     def is_reply(self, tool: str, text: str) -> bool:
         return not self.has_manifest(tool) and self.context.knows(text)
 
-    def served_instructions(self) -> list[Attached]:
+    def served_instructions(self) -> list[Attachment]:
         """What MCP servers add to the instructions. The heading tells it from a system prompt of the same text."""
         leaves: list[Any] = []
         if self.toolset:
             self.toolset.apply(leaves.append)
         texts = (leaf._instructions for leaf in leaves if getattr(leaf, "include_instructions", False))
-        return [Attached("instructions", f"An MCP server's instructions:\n{text}") for text in texts if text]
+        return [
+            Attachment("instructions", f"An MCP server's instructions:\n{text}") for text in texts if text
+        ]
 
     def catch_up(self) -> None:
         """Record the prompt, and what the framework has added since the model's last reply. Blocks."""

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from checkrein.core.graph import UNTRUSTED
 from checkrein.flow.passages import own_words
 from checkrein.model.chat import notes, spill
-from checkrein.model.wire.dialect import Dialect
-from checkrein.model.wire.items import Attached, Call, Item, Result, Said
+from checkrein.model.wire.formats import Format
+from checkrein.model.wire.items import Attachment, Call, Item, Json, Message, Result
 from checkrein.runtime.actions import running_call
 from checkrein.runtime.entry import message as message_entry
 from checkrein.runtime.repeats import hidden_again
@@ -16,16 +16,14 @@ from checkrein.runtime.screening import screen_message
 if TYPE_CHECKING:
     from checkrein.runtime.run import Run
 
-Message = dict[str, Any]
-
 
 class Intake:
     """`agent` is the one that the caller named, if any."""
 
     def __init__(
-        self, run: "Run", dialect: Dialect, model: str, agent: str | None, label: Callable[[int], str]
+        self, run: "Run", format: Format, model: str, agent: str | None, label: Callable[[int], str]
     ) -> None:
-        self._run, self._dialect, self._model, self._agent = run, dialect, model, agent
+        self._run, self._format, self._model, self._agent = run, format, model, agent
         self._history, self._spec = run.history, run.pipeline.tools.spec.digest
         self._label = label
         self._calls: list[Call] = []
@@ -33,44 +31,44 @@ class Intake:
         # In a tool's handler, a `user` message is one agent's prompt for another.
         self._permit = running_call(run.history)
 
-    def take(self, message: Message, items: Sequence[Item], *, is_new_turn: bool) -> Message:
+    def take(self, message: Json, items: Sequence[Item], *, is_new_turn: bool) -> Json:
         """The message as the model may see it. One that the run has taken before is not checked again."""
         self._calls += [item for item in items if isinstance(item, Call)]
         answered = [(item, self._call_of(item)) for item in items if isinstance(item, Result)]
-        name = _seen_key(self._dialect, message)
+        name = _seen_key(self._format, message)
         if (seen := self._history.notes.get(name)) and not is_new_turn:
-            sent: Message = seen["sent"] or message
+            sent: Json = seen["sent"] or message
             if seen["spec"] == self._spec:
                 return sent
-            return self._dialect.rewrite(sent, lambda _, value: self._run.protect(value))
+            return self._format.rewrite(sent, lambda _, value: self._run.protect(value))
         self._results = [(result, self._adopt(result, call)) for result, call in answered]
-        sent = self._dialect.rewrite(message, self._edit)
+        sent = self._format.rewrite(message, self._edit)
         for item in items:
-            if isinstance(item, Attached):
+            if isinstance(item, Attachment):
                 self._run.record(item.text or item.type, role="context", agent=self._agent)
-            elif isinstance(item, Said) and not self._is_recorded(item):
+            elif isinstance(item, Message) and not self._is_recorded(item):
                 self._record(item)
         notes.keep(self._run, {name: {"spec": self._spec, "sent": None if sent == message else sent}})
         return sent
 
     def take_volatile(self, text: str) -> str:
-        sent = self._edit(Said("system", text), text)
+        sent = self._edit(Message("system", text), text)
         self._run.record(text, role="system", agent=self._agent)
         return str(sent)
 
-    def seen(self, messages: Sequence[Message]) -> dict[str, Any]:
+    def seen(self, messages: Sequence[Json]) -> dict[str, Any]:
         """The notes by which the loop's own messages are known when the application passes them back."""
-        return {_seen_key(self._dialect, message): {"spec": self._spec, "sent": None} for message in messages}
+        return {_seen_key(self._format, message): {"spec": self._spec, "sent": None} for message in messages}
 
     def _edit(self, item: Item, value: Any) -> Any:
         run = self._run
         if event := self._event_of(item) if isinstance(item, Result) else self._context_of(item, value):
             return spill.shown(run, run.protect(value, "result", untrusted=True), event, self._label(event))
-        if isinstance(item, Said) and item.role == "assistant":
+        if isinstance(item, Message) and item.role == "assistant":
             value = self._history.notes.get(reply_key(value), value)
         return for_model(run, item, value, self._agent or self._history.caller.agent, self._model)
 
-    def _record(self, said: Said) -> None:
+    def _record(self, said: Message) -> None:
         run, history = self._run, self._history
         if not (self._permit and said.role == "user"):
             run.record(said.text, role=said.role, agent=self._agent)
@@ -92,7 +90,7 @@ class Intake:
 
     def _context_of(self, item: Item, text: Any) -> int | None:
         """Text that the run holds as `context` stays untrusted, whichever role the application sends it in."""
-        by_application = isinstance(item, Said) and item.role != "assistant"
+        by_application = isinstance(item, Message) and item.role != "assistant"
         return self._history.contexts.get(text) if by_application else None
 
     def _event_of(self, part: Result) -> int:
@@ -109,7 +107,7 @@ class Intake:
             call.tool, call.arguments, result.content, failed=result.failed, agent=self._agent
         )
 
-    def _is_recorded(self, said: Said) -> bool:
+    def _is_recorded(self, said: Message) -> bool:
         """Whether it is a reply or a context of this run's, or a prompt that it holds and no model has answered."""
         if said.role == "assistant":
             return reply_key(said.text) in self._history.notes
@@ -127,8 +125,8 @@ def for_model(
     run: "Run", item: Item, value: Any, agent: str | None, model: str, *, foreign: bool = False
 ) -> Any:
     """Anything but a tool's result, after the hooks and the content boundary. Raises Denied."""
-    if not isinstance(item, Said):
-        return run.protect(value, untrusted=foreign or isinstance(item, Attached))
+    if not isinstance(item, Message):
+        return run.protect(value, untrusted=foreign or isinstance(item, Attachment))
     if item.role != "assistant":
         value = run.pipeline.hooks.apply(
             "pre_prompt", run.history, value, agent=agent, model=model, role=item.role
@@ -142,5 +140,5 @@ def reply_key(text: str) -> str:
     return notes.key("reply", text)
 
 
-def _seen_key(dialect: Dialect, message: Message) -> str:
-    return notes.key("seen", dialect.name, message)
+def _seen_key(format: Format, message: Json) -> str:
+    return notes.key("seen", format.name, message)

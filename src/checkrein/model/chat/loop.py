@@ -10,7 +10,7 @@ from checkrein.core.decision import Decision, Reason
 from checkrein.core.errors import ChatPaused, UsageError
 from checkrein.model.answers import AnswerChecks
 from checkrein.model.chat import posture
-from checkrein.model.chat.intake import Intake, Message, reply_key
+from checkrein.model.chat.intake import Intake, reply_key
 from checkrein.model.chat.model_call import ModelCall
 from checkrein.model.chat.output import Checked, Output
 from checkrein.model.chat.progress import Progress, Round
@@ -19,7 +19,7 @@ from checkrein.model.chat.shape import Schema, Shape
 from checkrein.model.chat.toolbox import Toolbox
 from checkrein.model.chat.transcript import Transcript
 from checkrein.model.chat.waits import Blocking
-from checkrein.model.wire.items import Request, Turn, Usage
+from checkrein.model.wire.items import Json, Request, Turn, Usage
 from checkrein.model.wire.provider import provider_of
 from checkrein.runtime.actions import acting_agent
 from checkrein.runtime.decorator import Tools
@@ -70,13 +70,15 @@ class Loop:
         **options: Any,
     ) -> None:
         self._run, self._waits, self._provider = run, waits, provider_of(client, api)
-        self._dialect, self._settings = self._provider.dialect, run.history.setting.tools.spec.settings.chat
+        self._format, self._settings = self._provider.format, run.history.setting.tools.spec.settings.chat
         if not (isinstance(model, str) and model and messages) or isinstance(messages, Mapping):
             raise UsageError("`chat` needs a model's name, and a text or a list of messages.")
-        self._given = [self._dialect.says("user", messages)] if isinstance(messages, str) else [*messages]
+        self._given = (
+            [self._format.text_message("user", messages)] if isinstance(messages, str) else [*messages]
+        )
         self._agent = agent or acting_agent(run.history)
         answers, shape = AnswerChecks(run, verifier), None if schema is None else Shape(schema)
-        self._intake = Intake(run, self._dialect, model, agent, answers.label)
+        self._intake = Intake(run, self._format, model, agent, answers.label)
         self._toolbox = Toolbox(run, tools or (), self._agent, waits, answers.label)
         self._output = Output(run, self._agent, answers, shape)
         self._withholds = self._output.needs_whole_reply
@@ -91,7 +93,7 @@ class Loop:
             stream=stream,
             options=options,
         )
-        self._added: list[Message] = []
+        self._added: list[Json] = []
         self._calls: list[ModelCall] = []
         self._has_spoken = False
         self.written: dict[int, bytes] = {}
@@ -110,7 +112,7 @@ class Loop:
             turn, text = call.turn, call.turn.text
             if text or not turn.calls:
                 text = await waits.hooked(self._run, text, agent=self._agent, model=self._request.model)
-            checked = await waits.do(self._output.check, self._dialect, turn, text, self._transcript.system)
+            checked = await waits.do(self._output.check, self._format, turn, text, self._transcript.system)
             if not turn.calls:
                 await waits.do(self._end, turn, checked)
                 if self._withholds and checked.shown:
@@ -120,10 +122,10 @@ class Loop:
         raise await waits.do(self._output.refusal, Decision.of([_TOO_MANY_STEPS]))
 
     def _open(self) -> None:
-        run, dialect, given = self._run, self._dialect, self._given
-        self._transcript = transcript = Transcript.continued_by(run, dialect, given)
+        run, format, given = self._run, self._format, self._given
+        self._transcript = transcript = Transcript.continued_by(run, format, given)
         new = transcript.read(given)
-        self._progress = Progress(run, dialect.name, self._agent, transcript.digest)
+        self._progress = Progress(run, format.name, self._agent, transcript.digest)
         transcript.take(run, self._intake, new, resuming=bool(self._progress.rounds))
         if text := self._request.volatile:
             self._request = replace(self._request, volatile=self._intake.take_volatile(text))
@@ -173,7 +175,7 @@ class Loop:
                 await self._waits.do(self._progress.save)
         if waiting := [one for one in asked if one is not None]:
             raise ChatPaused(waiting)
-        results = self._dialect.results([round_.results[call.id] for call in round_.calls])
+        results = self._format.results([round_.results[call.id] for call in round_.calls])
         self._added += [*round_.messages, *results]
         self._transcript.add([*round_.messages, *results])
 

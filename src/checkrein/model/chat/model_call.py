@@ -25,9 +25,9 @@ class ModelCall:
         self, run: "Run", provider: Provider, request: Request, tokens: int, agent: str | None
     ) -> None:
         self._run, self._provider, self._request, self._agent = run, provider, request, agent
-        self._body = provider.dialect.body(request)
+        self._body = provider.format.body(request)
         fixed = [request.instruction, request.volatile, request.schema, request.tools]
-        most_output = provider.dialect.output_limit(request.options) or request.max_tokens or 0
+        most_output = provider.format.output_limit(request.options) or request.max_tokens or 0
         self._reserved, self.spent = Usage(tokens + tokens_in(fixed), most_output), Usage(0, 0)
         # A task can be cancelled while its thread is still reserving.
         self._lock, self._is_over = threading.Lock(), False
@@ -40,7 +40,7 @@ class ModelCall:
             await waits.do(self._reserve)
             self.spent = reserved
             if self._request.stream:
-                collector, written = self._provider.dialect.collector(), 0
+                collector, written = self._provider.format.collector(), 0
                 async with aclosing(waits.stream(self._provider, self._body)) as events:
                     async for event in events:
                         started, text = True, collector.feed(event)
@@ -56,7 +56,7 @@ class ModelCall:
                 self.turn = collector.turn()
             else:
                 response, started = await waits.send(self._provider, self._body), True
-                self.turn = self._provider.dialect.turn(response)
+                self.turn = self._provider.format.turn(response)
             if self.turn.finish != "cut":
                 self.spent = self.turn.usage or reserved
         except Exception as error:

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 from checkrein.core.decision import ALLOWED, Decision, Reason
 from checkrein.core.errors import Denied
 from checkrein.model.answers import AnswerChecks
-from checkrein.model.chat.intake import Message
 from checkrein.model.chat.shape import MISFIT, Shape
-from checkrein.model.wire.dialect import Dialect
-from checkrein.model.wire.items import Item, Said, Turn
+from checkrein.model.wire.formats import Format
+from checkrein.model.wire.items import Item, Json, Message, Turn
 from checkrein.runtime.actions import action, record
 
 if TYPE_CHECKING:
@@ -29,7 +28,7 @@ class Checked:
     released: str = ""
     kept: str = ""
     is_as_written: bool = True
-    messages: list[Message] = field(default_factory=list)
+    messages: list[Json] = field(default_factory=list)
     data: Any = None
     reasons: tuple[Reason, ...] = ()
     citations: tuple[int, ...] = ()
@@ -47,7 +46,7 @@ class Output:
         """If so, none of a reply may be shown before the checks have passed."""
         return bool(self.answers.active or self.shape or self.run.pipeline.hooks.active("post_output"))
 
-    def check(self, dialect: Dialect, turn: Turn, text: str, system: list[str]) -> Checked:
+    def check(self, format: Format, turn: Turn, text: str, system: list[str]) -> Checked:
         """`text` is the turn's, after the hooks. The run takes in none of a reply that is refused."""
         run = self.run
         for attached in turn.attached:
@@ -55,7 +54,7 @@ class Output:
         checked = self.release(text, system, is_final=not turn.calls)
         with self.refusing():
             checked.kept = run.protect(checked.released)
-            checked.messages = self._messages(dialect, turn, checked.kept)
+            checked.messages = self._messages(format, turn, checked.kept)
         shape = self.shape if checked.is_as_written and not turn.calls else None
         fits = shape.read(checked.shown) if shape else (None,)
         self.record(ALLOWED if fits else Decision.of([MISFIT]))
@@ -94,17 +93,17 @@ class Output:
         except Denied as denied:
             raise self.refusal(denied.decision) from None
 
-    def _messages(self, dialect: Dialect, turn: Turn, kept: str) -> list[Message]:
+    def _messages(self, format: Format, turn: Turn, kept: str) -> list[Json]:
         if not (kept.strip() or turn.calls):
             return []  # providers refuse an empty message, and reasoning with nothing after it
         if kept != turn.text and not turn.calls:
-            return [dialect.plain(dialect.says("assistant", kept), leading=False)]
+            return [format.normalize(format.text_message("assistant", kept), leading=False)]
         texts = iter([kept])
 
         def edit(item: Item, value: Any) -> Any:
-            if not isinstance(item, Said):
+            if not isinstance(item, Message):
                 return self.run.protect(value)
             # The whole text goes into the first block. Providers refuse an empty one.
             return value if kept == turn.text else next(texts, "") or "…"
 
-        return [dialect.rewrite(message, edit) for message in turn.messages]
+        return [format.rewrite(message, edit) for message in turn.messages]

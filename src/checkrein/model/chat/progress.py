@@ -4,8 +4,7 @@ from dataclasses import astuple, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from checkrein.model.chat import notes
-from checkrein.model.chat.intake import Message
-from checkrein.model.wire.items import Call, Result
+from checkrein.model.wire.items import Call, Json, Result
 
 if TYPE_CHECKING:
     from checkrein.runtime.run import Run
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 class Round:
     """One turn of the model's, the calls in it, and their results so far."""
 
-    messages: list[Message]
+    messages: list[Json]
     calls: list[Call]
     results: dict[str | None, Result] = field(default_factory=dict)
 
@@ -41,7 +40,7 @@ class Progress:
         notes.keep(self._run, more | ({self._key: 0} if self.rounds else {}))
 
 
-def _decoded(messages: list[Message], calls: list[Any], results: list[Any]) -> Round:
+def _decoded(messages: list[Json], calls: list[Any], results: list[Any]) -> Round:
     return Round(
         messages, [Call(*call) for call in calls], {result[0]: Result(*result) for result in results}
     )

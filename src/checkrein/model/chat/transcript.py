@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from checkrein.core.values import as_text
 from checkrein.model.chat import notes, spill
-from checkrein.model.chat.intake import Intake, Message
-from checkrein.model.wire.dialect import Dialect
-from checkrein.model.wire.items import Attached, Item, Result, Said, by_model, value_of
+from checkrein.model.chat.intake import Intake
+from checkrein.model.wire.formats import Format
+from checkrein.model.wire.items import Attachment, Item, Json, Message, Result, by_model, value_of
 
 if TYPE_CHECKING:
     from checkrein.runtime.run import Run
@@ -29,9 +29,9 @@ class Transcript:
     `digest` stands for all of `given`.
     """
 
-    dialect: Dialect
+    format: Format
     given: list[Any] = field(default_factory=list)
-    sent: list[Message] = field(default_factory=list)
+    sent: list[Json] = field(default_factory=list)
     system: list[str] = field(default_factory=list)
     results: list[int] = field(default_factory=list)
     compacted: int = 0
@@ -40,24 +40,26 @@ class Transcript:
     leading: bool = True
 
     @classmethod
-    def continued_by(cls, run: "Run", dialect: Dialect, messages: list[Any]) -> "Transcript":
+    def continued_by(cls, run: "Run", format: Format, messages: list[Any]) -> "Transcript":
         """The last turn's transcript if `messages` continues it, else an empty one."""
         with run.history.lock:
             run.pipeline.recorder.sync(run.history)
-            last = run.history.transcripts.get(dialect.name)
-        return last.copy() if last and messages[: len(last.given)] == last.given else cls(dialect)
+            last = run.history.transcripts.get(format.name)
+        return last.copy() if last and messages[: len(last.given)] == last.given else cls(format)
 
     def copy(self) -> "Transcript":
         return replace(
             self, given=[*self.given], sent=[*self.sent], system=[*self.system], results=[*self.results]
         )
 
-    def add(self, messages: Sequence[Message]) -> None:
+    def add(self, messages: Sequence[Json]) -> None:
         for message in messages:
-            items = self.dialect.read(message)
+            items = self.format.read(message)
             if any(isinstance(item, Result) for item in items):
                 self.results.append(len(self.sent))
-            self.system += [item.text for item in items if isinstance(item, Said) and item.role == "system"]
+            self.system += [
+                item.text for item in items if isinstance(item, Message) and item.role == "system"
+            ]
             self.tokens += _tokens(items)
             self.sent.append(message)
 
@@ -67,32 +69,32 @@ class Transcript:
         due = max(len(self.results) // keep - 1, 0) * keep
         for position in self.results[self.compacted : due]:
             before = self.sent[position]
-            self.sent[position] = after = self.dialect.rewrite(before, partial(spill.compacted, run))
-            self.tokens += _tokens(self.dialect.read(after)) - _tokens(self.dialect.read(before))
+            self.sent[position] = after = self.format.rewrite(before, partial(spill.compacted, run))
+            self.tokens += _tokens(self.format.read(after)) - _tokens(self.format.read(before))
         self.compacted = due
 
-    def read(self, messages: list[Any]) -> list[Message]:
+    def read(self, messages: list[Any]) -> list[Json]:
         """Those of `messages` that are new, each still in its author's role."""
         new = messages[len(self.given) :]
-        plain = [self.dialect.plain(message, leading=True) for message in new]
+        plain = [self.format.normalize(message, leading=True) for message in new]
         for message in plain:
             self.digest = notes.key("given", self.digest, message)
         self.given += deepcopy(new)
         return plain
 
-    def take(self, run: "Run", intake: Intake, new: list[Message], *, resuming: bool) -> None:
-        read = [(message, self.dialect.read(message)) for message in new]
+    def take(self, run: "Run", intake: Intake, new: list[Json], *, resuming: bool) -> None:
+        read = [(message, self.format.read(message)) for message in new]
         # The user may say the same thing twice, so what follows the model's last word is always new.
         answered = max((n for n, (_, items) in enumerate(read) if any(map(by_model, items))), default=-1)
         for n, (message, items) in enumerate(read):
-            by_user = any(isinstance(item, Said) and item.role == "user" for item in items)
+            by_user = any(isinstance(item, Message) and item.role == "user" for item in items)
             self.add([intake.take(message, items, is_new_turn=by_user and n > answered and not resuming)])
             self.leading &= message.get("role") in _SYSTEM
             # Some formats send a later system message as the user's. The run must not take it for that.
             if not self.leading and message.get("role") in _SYSTEM:
-                self.sent[-1] = self.dialect.plain(self.sent[-1], leading=False)
+                self.sent[-1] = self.format.normalize(self.sent[-1], leading=False)
         self.compact(run)
-        run.history.transcripts[self.dialect.name] = self.copy()
+        run.history.transcripts[self.format.name] = self.copy()
 
 
 def tokens_in(value: object) -> int:
@@ -102,5 +104,5 @@ def tokens_in(value: object) -> int:
 def _tokens(items: Sequence[Item]) -> int:
     total = _MESSAGE_TOKENS
     for item in items:
-        total += tokens_in(value_of(item)) + _ATTACHMENT_TOKENS * isinstance(item, Attached)
+        total += tokens_in(value_of(item)) + _ATTACHMENT_TOKENS * isinstance(item, Attachment)
     return total

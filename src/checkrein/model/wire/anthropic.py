@@ -14,7 +14,6 @@ from checkrein.model.wire.items import (
     Finish,
     Item,
     Json,
-    Message,
     Request,
     Result,
     Role,
@@ -24,7 +23,7 @@ from checkrein.model.wire.items import (
 )
 
 name = "anthropic"
-says = openai_chat.says
+text_message = openai_chat.text_message
 
 OPTIONS = """cache_control extra_headers inference_geo max_tokens metadata service_tier speed stop_sequences
 temperature thinking timeout tool_choice top_k top_p"""
@@ -38,14 +37,14 @@ _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_inpu
 _OWN_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
 
 
-def recognises(message: Message) -> bool:
+def recognises(message: Json) -> bool:
     """Whether a message has a block that only this format has. Any other reads the same in every format."""
     return message.get("role") in ("user", "assistant") and any(
         common.type_of(block) in _OWN_BLOCKS for block in common.blocks_of(message.get("content"))
     )
 
 
-def read_message(message: Message) -> Iterator[Item]:
+def read_message(message: Json) -> Iterator[Item]:
     blocks = common.blocks_of(common.content_of(message))
     for block in blocks:
         if common.type_of(block) == "tool_result":
@@ -58,7 +57,7 @@ def read_message(message: Message) -> Iterator[Item]:
             yield Call(common.id_of(block, "id"), common.name_of(block), block.get("input"))
 
 
-def read_definition(tool: Message) -> Definition:
+def read_definition(tool: Json) -> Definition:
     return common.defined(tool, "input_schema")
 
 
@@ -82,8 +81,8 @@ def results(results: Sequence[Result]) -> list[Json]:
     return [{"role": "user", "content": blocks}] if blocks else []
 
 
-def plain(message: object, *, leading: bool) -> Json:
-    fields = openai_chat.plain(message, leading=leading)
+def normalize(message: object, *, leading: bool) -> Json:
+    fields = openai_chat.normalize(message, leading=leading)
     if fields.get("tool_calls") or fields.get("role") in ("tool", "function"):
         raise WireError("The message is in OpenAI's format, and the client is Anthropic's.")
     role = requests.placed(common.role_of(fields), leading=leading)
@@ -96,7 +95,7 @@ def output_limit(options: Mapping[str, Any]) -> int | None:
 
 def body(request: Request) -> Json:
     # The API's own schema mode rejects common keywords, such as `minimum`, and any open object.
-    system, conversation = requests.split(requests.schema_in_words(request), says)
+    system, conversation = requests.split(requests.schema_in_words(request), text_message)
     sent: Json = requests.options(request, OPTIONS) | {"model": request.model, "messages": conversation}
     sent["max_tokens"] = output_limit(request.options) or request.max_tokens or _DEFAULT_MAX_TOKENS
     if request.tools:

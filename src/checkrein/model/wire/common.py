@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from checkrein.model.wire import strings
-from checkrein.model.wire.items import Attached, Definition, Item, Message, Result, Role, Said, WireError
+from checkrein.model.wire.items import Attachment, Definition, Item, Json, Message, Result, Role, WireError
 
 _ROLES: dict[str, Role] = {
     "user": "user",
@@ -15,34 +15,34 @@ _ROLES: dict[str, Role] = {
 TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 
 
-def role_of(message: Message) -> Role:
+def role_of(message: Json) -> Role:
     role = message.get("role")
     if not isinstance(role, str) or role not in _ROLES:
         raise WireError("`role` must be system, developer, user, assistant, tool or function.")
     return _ROLES[role]
 
 
-def content_of(message: Message) -> Any:
+def content_of(message: Json) -> Any:
     """Only the model may leave `content` out. Elsewhere its absence points to some other format."""
     if "content" not in message and message.get("role") != "assistant":
         raise WireError("The message has no `content`.")
     return message.get("content")
 
 
-def object_of(value: object, what: str) -> Message:
+def object_of(value: object, what: str) -> Json:
     if not isinstance(value, dict):
         raise WireError(f"{what} must be a JSON object.")
     return value
 
 
-def name_of(holder: Message) -> str:
+def name_of(holder: Json) -> str:
     name = holder.get("name")
     if not isinstance(name, str) or not name:
         raise WireError("A tool call or definition has no `name`.")
     return name
 
 
-def id_of(holder: Message, key: str) -> str | None:
+def id_of(holder: Json, key: str) -> str | None:
     return None if holder.get(key) in (None, "") else str(holder[key])
 
 
@@ -70,7 +70,7 @@ def said(role: Role, content: object) -> Iterator[Item]:
     texts, attachments = _split(blocks_of(content))
     yield from attachments
     if any(texts):
-        yield Said(role, "\n".join(texts))
+        yield Message(role, "\n".join(texts))
 
 
 def returned(
@@ -82,11 +82,11 @@ def returned(
     yield from attachments
 
 
-def attached(block: object) -> Attached:
-    return Attached(type_of(block) or "untyped", "\n".join(strings.readable(block)))
+def attached(block: object) -> Attachment:
+    return Attachment(type_of(block) or "untyped", "\n".join(strings.readable(block)))
 
 
-def defined(holder: Message, schema_key: str) -> Definition:
+def defined(holder: Json, schema_key: str) -> Definition:
     description, schema = holder.get("description"), holder.get(schema_key)
     if not isinstance(description, str | None):
         raise WireError("A tool's `description` must be text.")
@@ -95,7 +95,7 @@ def defined(holder: Message, schema_key: str) -> Definition:
     return Definition(name_of(holder), description, schema)
 
 
-def _split(blocks: list[Any]) -> tuple[list[str], list[Attached]]:
+def _split(blocks: list[Any]) -> tuple[list[str], list[Attachment]]:
     texts, attachments = [], []
     for block in blocks:
         key = TEXT_KEYS.get(type_of(block) or "")

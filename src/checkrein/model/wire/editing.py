@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from checkrein.model.wire import common, strings
-from checkrein.model.wire.items import Attached, Call, Edit, Item, Json, Message, Result, Role, Said
+from checkrein.model.wire.items import Attachment, Call, Edit, Item, Json, Message, Result, Role
 
 
 def said(role: Role, content: Any, edit: Edit) -> Any:
-    return _blocks(content, lambda text: Said(role, text), edit)
+    return _blocks(content, lambda text: Message(role, text), edit)
 
 
 def returned(result: Result, content: Any, edit: Edit) -> Any:
@@ -18,19 +18,19 @@ def returned(result: Result, content: Any, edit: Edit) -> Any:
     return None if content is None else edit(replace(result, content=content), content)
 
 
-def called(call: Call, holder: Message, key: str, edit: Edit) -> Json:
+def called(call: Call, holder: Json, key: str, edit: Edit) -> Json:
     """A call whose arguments are under `key`."""
     edited = {} if holder.get(key) is None else {key: edit(call, holder[key])}
     return named(holder, edited, edit)
 
 
-def named(holder: Message, edited: Json, edit: Edit) -> Json:
+def named(holder: Json, edited: Json, edit: Edit) -> Json:
     """Like `rest`, for a holder whose `name` is a tool's."""
     kept = {"name": holder["name"]} if strings.is_token(holder.get("name")) else {}
     return rest(holder, kept | edited, edit)
 
 
-def rest(holder: Message, edited: Json, edit: Edit) -> Json:
+def rest(holder: Json, edited: Json, edit: Edit) -> Json:
     """A copy with the fields that are already `edited`, and all others edited as attachments."""
     others = {key: value for key, value in holder.items() if key not in edited}
     return {**holder, **_attached(others, edit), **edited}
@@ -38,7 +38,7 @@ def rest(holder: Message, edited: Json, edit: Edit) -> Json:
 
 def _attached(block: Any, edit: Edit) -> Any:
     kind = common.type_of(block) or "untyped"
-    return strings.changed(block, lambda text: edit(Attached(kind, text), text))
+    return strings.changed(block, lambda text: edit(Attachment(kind, text), text))
 
 
 def _blocks(content: Any, item: Callable[[str], Item], edit: Edit) -> Any:

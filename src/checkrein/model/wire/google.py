@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_snake
 
 from checkrein.model.wire import common, editing, requests, turns
 from checkrein.model.wire.items import (
-    Attached,
+    Attachment,
     Call,
     Definition,
     Edit,
@@ -18,7 +18,6 @@ from checkrein.model.wire.items import (
     Request,
     Result,
     Role,
-    Said,
     Turn,
     Usage,
     WireError,
@@ -39,11 +38,11 @@ _HOLDERS = ("function_call", "function_response", "inline_data", "file_data")
 _WRAPPERS = ("output", "result", "error")
 
 
-def recognises(message: Message) -> bool:
+def recognises(message: Json) -> bool:
     return "parts" in message and "content" not in message
 
 
-def is_tool(tool: Message) -> bool:
+def is_tool(tool: Json) -> bool:
     """Whether an entry of `tools` is Google's: declarations, or the settings of a hosted tool."""
     return not {"type", "name", "function", "custom"} & tool.keys() and any(
         isinstance(value, dict | list)
@@ -52,7 +51,7 @@ def is_tool(tool: Message) -> bool:
     )
 
 
-def read_definitions(tool: Message) -> list[Definition]:
+def read_definitions(tool: Json) -> list[Definition]:
     declarations = _list(_snake(tool).get("function_declarations"), "function_declarations")
     return [
         common.defined(each, "parameters_json_schema" if "parameters_json_schema" in each else "parameters")
@@ -73,7 +72,7 @@ def rewrite(message: Json, edit: Edit) -> Json:
     return editing.rest(message, {"parts": parts}, edit)
 
 
-def says(role: Role, text: str) -> Json:
+def text_message(role: Role, text: str) -> Json:
     return _content(role, [{"text": text}])
 
 
@@ -85,9 +84,9 @@ def results(results: Sequence[Result]) -> list[Json]:
     return [_content("user", [{"function_response": answer} for answer in answers])] if answers else []
 
 
-def plain(message: object, *, leading: bool) -> Json:
+def normalize(message: object, *, leading: bool) -> Json:
     if isinstance(message, str):
-        return says("user", message)
+        return text_message("user", message)
     fields = requests.json_of(message)
     if recognises(fields):
         parts = _parts(fields)
@@ -105,7 +104,7 @@ def output_limit(options: Mapping[str, Any]) -> int | None:
 def body(request: Request) -> Json:
     if request.tools:  # many models refuse a response schema beside function declarations
         request = requests.schema_in_words(request)
-    system, conversation = requests.split(request, says)
+    system, conversation = requests.split(request, text_message)
     # Left to itself, the SDK would make further requests that nobody checked or budgeted.
     config = requests.options(request, _OPTIONS)
     config |= {"automatic_function_calling": {"disable": True}, "automatic_continuation": False}
@@ -180,7 +179,7 @@ def _content(role: Role, parts: list[Json]) -> Json:
     return {"role": "model" if role == "assistant" else role, "parts": parts}
 
 
-def _role(message: Message) -> Role:
+def _role(message: Json) -> Role:
     match message.get("role"):
         case "model":
             return "assistant"
@@ -201,7 +200,7 @@ def _list(value: object, key: str) -> list[Any]:
     return value or []
 
 
-def _parts(message: Message) -> list[Json]:
+def _parts(message: Json) -> list[Json]:
     parts = _list(message.get("parts"), "parts")
     return [{"text": part} if isinstance(part, str) else _part(part) for part in parts]
 
@@ -234,7 +233,7 @@ def _read_part(part: Json) -> Iterator[Item]:
         yield from map(common.attached, part["function_response"].get("parts", []))
     for key, value in part.items():
         if isinstance(value, dict | list) and key not in ("function_call", "function_response"):
-            yield Attached(key, common.attached(value).text)
+            yield Attachment(key, common.attached(value).text)
 
 
 def _call(call: Json) -> Call:
@@ -257,7 +256,7 @@ def _rewrite_part(role: Role, part: Json, edit: Edit) -> Json:
     edited: Json = {}
     if "text" in part:
         is_thought = role == "assistant" and part.get("thought")
-        item = Attached("thought", part["text"]) if is_thought else Said(role, part["text"])
+        item = Attachment("thought", part["text"]) if is_thought else Message(role, part["text"])
         signed = is_thought and part.get("thought_signature")
         edited["text"] = part["text"] if signed else edit(item, part["text"])
     if call := part.get("function_call"):

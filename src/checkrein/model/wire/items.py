@@ -6,7 +6,6 @@ from typing import Any, Literal, Protocol
 
 from checkrein.core.errors import UsageError
 
-Message = Mapping[str, Any]
 Json = dict[str, Any]
 Finish = Literal["stop", "length", "filtered", "cut"]
 Role = Literal["user", "assistant", "system"]
@@ -17,7 +16,7 @@ class WireError(UsageError):
 
 
 @dataclass(frozen=True, slots=True)
-class Said:
+class Message:
     """Words of the user, the model or the application."""
 
     role: Role
@@ -25,7 +24,7 @@ class Said:
 
 
 @dataclass(frozen=True, slots=True)
-class Attached:
+class Attachment:
     """A document, an image, a provider-hosted tool's work or an unknown block. Always untrusted."""
 
     type: str
@@ -60,7 +59,7 @@ class Definition:
     schema: dict[str, Any] | None
 
 
-Item = Said | Attached | Call | Result
+Item = Message | Attachment | Call | Result
 Edit = Callable[[Item, Any], Any]
 
 
@@ -71,7 +70,7 @@ def value_of(item: Item) -> Any:
 
 
 def by_model(item: Item) -> bool:
-    return isinstance(item, Call) or (isinstance(item, Said) and item.role == "assistant")
+    return isinstance(item, Call) or (isinstance(item, Message) and item.role == "assistant")
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +105,7 @@ class Turn:
 
     text: str = field(repr=False)
     calls: list[Call]
-    attached: list[Attached]
+    attached: list[Attachment]
     messages: list[Json] = field(repr=False)
     usage: Usage | None
     finish: Finish

@@ -11,7 +11,6 @@ from checkrein.model.wire.items import (
     Finish,
     Item,
     Json,
-    Message,
     Request,
     Result,
     Role,
@@ -35,7 +34,7 @@ def read(message: Json) -> list[Item]:
     return list(read_message(message))
 
 
-def read_message(message: Message) -> Iterator[Item]:
+def read_message(message: Json) -> Iterator[Item]:
     if message.get("role") in ("tool", "function"):
         id, tool = common.id_of(message, "tool_call_id"), common.id_of(message, "name")
         yield from common.returned(id, common.content_of(message), tool=tool)
@@ -44,7 +43,7 @@ def read_message(message: Message) -> Iterator[Item]:
     yield from read_calls(message)
 
 
-def read_calls(message: Message) -> Iterator[Call]:
+def read_calls(message: Json) -> Iterator[Call]:
     calls = message.get("tool_calls") or []
     if not isinstance(calls, list):
         raise WireError("`tool_calls` must be a list.")
@@ -54,7 +53,7 @@ def read_calls(message: Message) -> Iterator[Call]:
         yield _call({"function": message["function_call"]})
 
 
-def read_definition(tool: Message) -> Definition:
+def read_definition(tool: Json) -> Definition:
     key = "custom" if tool.get("type") == "custom" else "function"
     return common.defined(common.object_of(tool.get(key), f"A tool's `{key}`"), "parameters")
 
@@ -74,7 +73,7 @@ def rewrite(message: Json, edit: Edit) -> Json:
     return editing.rest(message, edited, edit)
 
 
-def says(role: Role, text: str) -> Json:
+def text_message(role: Role, text: str) -> Json:
     return {"role": role, "content": text}
 
 
@@ -82,8 +81,8 @@ def results(results: Sequence[Result]) -> list[Json]:
     return [{"role": "tool", "tool_call_id": result.id, "content": result.content} for result in results]
 
 
-def plain(message: object, *, leading: bool) -> Json:
-    return says("user", message) if isinstance(message, str) else requests.json_of(message)
+def normalize(message: object, *, leading: bool) -> Json:
+    return text_message("user", message) if isinstance(message, str) else requests.json_of(message)
 
 
 def output_limit(options: Mapping[str, Any]) -> int | None:
@@ -92,7 +91,7 @@ def output_limit(options: Mapping[str, Any]) -> int | None:
 
 def framed(request: Request) -> list[Json]:
     """The conversation between the static instruction and the volatile text."""
-    system, conversation = requests.split(request, says)
+    system, conversation = requests.split(request, text_message)
     return system + conversation
 
 
@@ -186,7 +185,7 @@ def _rewrite_call(call: Call, holder: Json, edit: Edit) -> Json:
     return editing.rest(holder, {kind: editing.called(call, holder[kind], key, edit)}, edit)
 
 
-def _call(call: Message) -> Call:
+def _call(call: Json) -> Call:
     id = common.id_of(call, "id")
     if call.get("type") == "custom":
         custom = common.object_of(call.get("custom"), "A tool call's `custom`")

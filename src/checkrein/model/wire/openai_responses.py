@@ -11,7 +11,6 @@ from checkrein.model.wire.items import (
     Finish,
     Item,
     Json,
-    Message,
     Request,
     Result,
     Turn,
@@ -19,8 +18,8 @@ from checkrein.model.wire.items import (
 )
 
 name = "openai_responses"
-says = openai_chat.says
-plain = openai_chat.plain
+text_message = openai_chat.text_message
+normalize = openai_chat.normalize
 
 OPTIONS = """extra_headers include max_output_tokens metadata parallel_tool_calls prompt_cache_key
 prompt_cache_options prompt_cache_retention reasoning safety_identifier service_tier store temperature
@@ -28,7 +27,7 @@ timeout tool_choice top_p truncation user"""
 _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 
 
-def recognises(item: Message) -> bool:
+def recognises(item: Json) -> bool:
     """Whether this is an item other than a message."""
     return "role" not in item and common.type_of(item) not in (None, "message")
 
@@ -37,7 +36,7 @@ def read(message: Json) -> list[Item]:
     return list(read_item(message)) if recognises(message) else openai_chat.read(message)
 
 
-def read_item(item: Message) -> Iterator[Item]:
+def read_item(item: Json) -> Iterator[Item]:
     id = common.id_of(item, "call_id")
     match item["type"]:
         case "function_call":
@@ -52,7 +51,7 @@ def read_item(item: Message) -> Iterator[Item]:
             yield common.attached(item)
 
 
-def read_definition(tool: Message) -> Definition | None:
+def read_definition(tool: Json) -> Definition | None:
     """None for a tool that the provider hosts, which has no name."""
     return None if "type" in tool and "name" not in tool else common.defined(tool, "parameters")
 
@@ -139,7 +138,9 @@ class Collector:
 
     def turn(self) -> Turn:
         text = "".join(self._pieces)
-        return self._whole or turns.made(text, [], [says("assistant", text)] if text else [], None, "cut")
+        return self._whole or turns.made(
+            text, [], [text_message("assistant", text)] if text else [], None, "cut"
+        )
 
 
 collector = Collector

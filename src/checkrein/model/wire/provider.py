@@ -13,7 +13,7 @@ from typing import Any, Protocol, cast
 from urllib.parse import urlsplit
 
 from checkrein.core.errors import UsageError
-from checkrein.model.wire.dialect import DIALECTS, Dialect
+from checkrein.model.wire.formats import FORMATS, Format
 from checkrein.model.wire.items import Json
 from checkrein.model.wire.requests import dumped
 
@@ -21,7 +21,7 @@ TEST_MODE = threading.Event()
 
 
 class Provider(Protocol):
-    dialect: Dialect
+    format: Format
     live: bool
 
     def send(self, body: Json) -> Json: ...
@@ -45,21 +45,21 @@ def provider_of(client: Any, api: str | None = None) -> Provider:
     if classes & {("openai", "OpenAI"), ("openai", "AsyncOpenAI")}:
         name = "openai_responses" if api == "responses" else "openai_chat"
         create = (client.responses if api == "responses" else client.chat.completions).create
-        return _Sdk(DIALECTS[name], client, create, create, ("openai", "AsyncOpenAI") in classes)
+        return _Sdk(FORMATS[name], client, create, create, ("openai", "AsyncOpenAI") in classes)
     if api is not None:
         raise UsageError("`api` chooses between the two APIs of an OpenAI client, and fits no other.")
     if classes & {("anthropic", "SyncAPIClient"), ("anthropic", "AsyncAPIClient")}:
         create = client.messages.create
-        return _Sdk(DIALECTS["anthropic"], client, create, create, ("anthropic", "AsyncAPIClient") in classes)
+        return _Sdk(FORMATS["anthropic"], client, create, create, ("anthropic", "AsyncAPIClient") in classes)
     if any(each.__module__ == "google.genai.client" for each in type(client).__mro__):
         methods = client.models.generate_content, client.models.generate_content_stream
-        return _Sdk(DIALECTS["google"], client, *methods, ("google", "AsyncClient") in classes)
+        return _Sdk(FORMATS["google"], client, *methods, ("google", "AsyncClient") in classes)
     raise UsageError(f"Expected an openai, anthropic or google-genai client, not {type(client).__name__}.")
 
 
 @dataclass(slots=True)
 class _Sdk:
-    dialect: Dialect
+    format: Format
     client: Any = field(repr=False)
     whole: Callable[..., Any] = field(repr=False)
     streamed: Callable[..., Any] = field(repr=False)
@@ -93,7 +93,7 @@ class _Sdk:
             async for event in events:
                 yield _json(event)
         finally:
-            await (_interrupt(events) if self.dialect.name == "google" else events.close())
+            await (_interrupt(events) if self.format.name == "google" else events.close())
 
     def _require_sync(self) -> None:
         if self.is_async:
@@ -102,7 +102,7 @@ class _Sdk:
     def _check_test_mode(self) -> None:
         if not TEST_MODE.is_set() and os.environ.get("CHECKREIN_TEST_MODE") != "1":
             return
-        settings = self.client._api_client._http_options if self.dialect.name == "google" else self.client
+        settings = self.client._api_client._http_options if self.format.name == "google" else self.client
         host = urlsplit(str(settings.base_url)).hostname or ""
         if not _is_loopback(host):
             raise UsageError(f"Test mode refuses to call {host}. Use a scripted model or a loopback server.")

@@ -46,14 +46,14 @@ def limit(options: Mapping[str, Any], *names: str) -> int | None:
     return max(limits, default=None)
 
 
-def split(request: Request, says: Callable[[Role, str], Json]) -> tuple[list[Json], list[Json]]:
+def split(request: Request, text_message: Callable[[Role, str], Json]) -> tuple[list[Json], list[Json]]:
     """The static system messages, and the conversation with the volatile text at its end."""
     system = list(takewhile(lambda each: each.get("role") in ("system", "developer"), request.messages))
     conversation = request.messages[len(system) :]
     if request.instruction:
-        system.append(says("system", request.instruction))
+        system.append(text_message("system", request.instruction))
     if request.volatile:
-        conversation.append(says("user", request.volatile))
+        conversation.append(text_message("user", request.volatile))
     return system, conversation
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from checkrein.model.wire import common
-from checkrein.model.wire.items import Attached, Call, Finish, Item, Json, Turn, Usage
+from checkrein.model.wire.items import Attachment, Call, Finish, Item, Json, Turn, Usage
 
 
 class Ids:
@@ -24,7 +24,7 @@ class Ids:
 
 def made(text: str, items: list[Item], messages: list[Json], usage: Usage | None, finish: Finish) -> Turn:
     calls = [item for item in items if isinstance(item, Call)]
-    attached = [item for item in items if isinstance(item, Attached)]
+    attached = [item for item in items if isinstance(item, Attachment)]
     return Turn(text, calls, attached, messages, None if finish == "cut" else usage, finish)
 
 

@@ -16,7 +16,7 @@ from checkrein.gateway.mcp.http.messages import single
 from checkrein.model.conversation import Held
 from checkrein.model.wire.items import Json
 from checkrein.server.access import AGENTS, Refused, authenticate
-from checkrein.server.models.formats import CHAT, MESSAGES, RESPONSES, Format
+from checkrein.server.models.formats import CHAT, MESSAGES, RESPONSES, Api
 from checkrein.server.models.refusals import error_body, failure_of, refuse
 from checkrein.server.models.relay import CONVERSATION, Relay
 from checkrein.server.models.upstream import Connections
@@ -62,7 +62,7 @@ async def messages(visit: Visit) -> ASGIApp:
 ROUTES = [chat_completions, responses, messages]
 
 
-async def _serve(visit: Visit, format: Format) -> ASGIApp:
+async def _serve(visit: Visit, format: Api) -> ASGIApp:
     """The status waits for the first thing that may be shown, so that a refusal before it is an HTTP error."""
     raw = await visit.request.body()
     read = partial(Relay, visit, format, raw)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from checkrein.model.wire import anthropic, openai_chat, openai_responses
-from checkrein.model.wire.dialect import Dialect
+from checkrein.model.wire.formats import Format
 from checkrein.server.models.anthropic_writer import AnthropicWriter
 from checkrein.server.models.chat_writer import ChatWriter
 from checkrein.server.models.responses_writer import ResponsesWriter
@@ -11,12 +11,12 @@ from checkrein.server.models.writer import Writer
 
 
 @dataclass(frozen=True, kw_only=True)
-class Format:
+class Api:
     """`path` follows a provider's base URL. `options` pass unread; the other texts name fields of a request."""
 
     api: str
     path: str
-    dialect: Dialect
+    dialect: Format
     writer: type[Writer]
     options: frozenset[str]
     messages: str
@@ -29,7 +29,7 @@ def _options(shared: str, *more: str) -> frozenset[str]:
     return frozenset((*shared.split(), *more)) - {"extra_headers", "timeout"}  # those are the SDK's own
 
 
-CHAT = Format(
+CHAT = Api(
     api="openai",
     path="/chat/completions",
     dialect=openai_chat,
@@ -40,7 +40,7 @@ CHAT = Format(
     limit="max_completion_tokens",
     schema="parameters",
 )
-RESPONSES = Format(
+RESPONSES = Api(
     api="openai",
     path="/responses",
     dialect=openai_responses,
@@ -51,7 +51,7 @@ RESPONSES = Format(
     limit="max_output_tokens",
     schema="parameters",
 )
-MESSAGES = Format(
+MESSAGES = Api(
     api="anthropic",
     path="/v1/messages",
     dialect=anthropic,

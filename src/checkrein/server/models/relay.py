@@ -21,8 +21,8 @@ from checkrein.model.wire.items import Collector, Json, Turn
 from checkrein.runtime.entry import message
 from checkrein.server import access
 from checkrein.server.models import upstream
-from checkrein.server.models.asked import Asked
-from checkrein.server.models.formats import Format
+from checkrein.server.models.formats import Api
+from checkrein.server.models.request import ModelRequest
 from checkrein.server.routing import Visit
 from checkrein.spec.locks_reach import LOOP, require_reach
 
@@ -36,8 +36,8 @@ class Relay:
     _conversation: Conversation
     _turn: ModelTurn
 
-    def __init__(self, visit: Visit, format: Format, raw: bytes) -> None:
-        self._visit, self.asked = visit, Asked(format, raw)
+    def __init__(self, visit: Visit, format: Api, raw: bytes) -> None:
+        self._visit, self.asked = visit, ModelRequest(format, raw)
         self.writer = format.writer(self.asked.body)
         self.headers: dict[str, str] = {}
         self._endings = ExitStack()

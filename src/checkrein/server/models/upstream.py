@@ -22,7 +22,7 @@ from checkrein.runtime.actions import action
 from checkrein.runtime.pipeline import Pipeline
 from checkrein.runtime.reach import egress
 from checkrein.runtime.run import Run
-from checkrein.server.models.formats import Format
+from checkrein.server.models.formats import Api
 from checkrein.server.models.refusals import Failure
 from checkrein.spec.network import Credential, Network
 from checkrein.spec.providers import Provider
@@ -52,7 +52,7 @@ def provider_for(run: Run, api: str, model: str) -> Provider:
     )
 
 
-def exchange_for(run: Run, provider: Provider, format: Format, body: Json, given: Headers) -> Exchange:
+def exchange_for(run: Run, provider: Provider, format: Api, body: Json, given: Headers) -> Exchange:
     """Checks and records the request, and takes its key from the vault. It blocks."""
     headers = {"content-type": "application/json"}
     if provider.api == "anthropic":

@@ -5,8 +5,17 @@ import json
 import pytest
 
 from checkrein.model.wire.any_format import read_definitions, read_message
-from checkrein.model.wire.dialect import DIALECTS
-from checkrein.model.wire.items import Attached, Call, Definition, Request, Result, Said, Usage, WireError
+from checkrein.model.wire.formats import FORMATS
+from checkrein.model.wire.items import (
+    Attachment,
+    Call,
+    Definition,
+    Message,
+    Request,
+    Result,
+    Usage,
+    WireError,
+)
 
 MARK = "mira@example.org"
 ENCODED, CLEAN = (base64.b64encode(text.encode()).decode() for text in (MARK, "[gone]"))
@@ -93,7 +102,7 @@ def parts(role, *parts):
 def test_rewrite_reaches_every_marker_and_changes_nothing_else(name, message):
     before = copy.deepcopy(message)
     expected = json.loads(json.dumps(message).replace(MARK, "[gone]").replace(ENCODED, CLEAN))
-    assert DIALECTS[name].rewrite(message, scrub) == expected
+    assert FORMATS[name].rewrite(message, scrub) == expected
     assert message == before
 
 
@@ -115,27 +124,27 @@ def test_rewrite_reaches_every_marker_and_changes_nothing_else(name, message):
     ],
 )
 def test_rewrite_leaves_bytes_and_signed_thinking(name, message):
-    assert DIALECTS[name].rewrite(message, lambda item, value: "edited") == message
+    assert FORMATS[name].rewrite(message, lambda item, value: "edited") == message
 
 
 @pytest.mark.parametrize("data", ["not base64!", base64.b64encode("é".encode("utf-16")).decode()])
 def test_an_unreadable_text_document_is_refused(data):
     with pytest.raises(WireError, match="UTF-8"):
-        DIALECTS["google"].rewrite(
+        FORMATS["google"].rewrite(
             parts("user", {"inlineData": {"mimeType": "text/csv", "data": data}}), scrub
         )
 
 
-@pytest.mark.parametrize("name", DIALECTS)
+@pytest.mark.parametrize("name", FORMATS)
 @pytest.mark.parametrize("option", ["extra_body", "tools", "system", "n", "previous_response_id", "config"])
 def test_options_that_bypass_the_checks_are_refused(name, option):
     with pytest.raises(WireError, match=f"`{option}` cannot"):
-        DIALECTS[name].body(Request("m", [], options={option: 1}))
+        FORMATS[name].body(Request("m", [], options={option: 1}))
 
 
 def test_anthropic_marks_the_static_prefix_without_touching_the_messages():
     messages = [{"role": "system", "content": [{"type": "text", "text": "A"}]}, user("B")]
-    body = DIALECTS["anthropic"].body(
+    body = FORMATS["anthropic"].body(
         Request("m", messages, volatile="C", max_tokens=9, options={"max_tokens": 5})
     )
     assert body["system"] == [{"type": "text", "text": "A", "cache_control": {"type": "ephemeral"}}]
@@ -146,8 +155,10 @@ def test_anthropic_marks_the_static_prefix_without_touching_the_messages():
 @pytest.mark.parametrize("name", ["anthropic", "google"])
 @pytest.mark.parametrize(("leading", "role"), [(True, "system"), (False, "user")])
 def test_late_system_messages_become_the_users(name, leading, role):
-    dialect = DIALECTS[name]
-    assert dialect.plain({"role": "developer", "content": "A"}, leading=leading) == dialect.says(role, "A")
+    format = FORMATS[name]
+    assert format.normalize({"role": "developer", "content": "A"}, leading=leading) == format.text_message(
+        role, "A"
+    )
 
 
 def test_sdk_objects_become_json():
@@ -156,7 +167,9 @@ def test_sdk_objects_become_json():
     content = types.Content(
         role="user", parts=[types.Part.from_bytes(data=MARK.encode(), mime_type="text/plain")]
     )
-    assert read_message(DIALECTS["google"].plain(content, leading=False)) == [Attached("inline_data", MARK)]
+    assert read_message(FORMATS["google"].normalize(content, leading=False)) == [
+        Attachment("inline_data", MARK)
+    ]
 
 
 def test_cached_and_reasoning_tokens_count():
@@ -166,15 +179,15 @@ def test_cached_and_reasoning_tokens_count():
         "cache_creation_input_tokens": 4,
         "output_tokens": 3,
     }
-    assert DIALECTS["anthropic"].turn({"usage": counts}).usage == Usage(7, 3)
+    assert FORMATS["anthropic"].turn({"usage": counts}).usage == Usage(7, 3)
     counts = {"promptTokenCount": 7, "candidatesTokenCount": 1, "thoughtsTokenCount": 2}
     answer = {"usageMetadata": counts, "candidates": [{"finishReason": "STOP"}]}
-    assert DIALECTS["google"].turn(answer).usage == Usage(7, 3)
+    assert FORMATS["google"].turn(answer).usage == Usage(7, 3)
 
 
 def test_repeated_call_ids_are_made_unique():
     call = {"id": "same", "function": {"name": "a", "arguments": "{}"}}
-    turn = DIALECTS["openai_chat"].turn({"choices": [{"message": {"tool_calls": [call, call]}}]})
+    turn = FORMATS["openai_chat"].turn({"choices": [{"message": {"tool_calls": [call, call]}}]})
     assert len({call.id for call in turn.calls}) == 2
     assert read_message(turn.messages[0]) == turn.calls
 
@@ -186,7 +199,7 @@ def test_any_format_reads_google():
         {"text": "Ok"},
         {"functionCall": {"name": "a", "args": {"myKey": 1}}},
     )
-    assert read_message(called) == [Said("assistant", "Ok"), Call(None, "a", {"myKey": 1})]
+    assert read_message(called) == [Message("assistant", "Ok"), Call(None, "a", {"myKey": 1})]
     failed = parts("user", {"functionResponse": {"name": "a", "response": {"error": "No"}}})
     assert read_message(failed) == [Result(None, "No", "a", failed=True)]
     tool = {

@@ -6,10 +6,10 @@ from typing import Any, Protocol
 from checkrein.model.wire import anthropic, google, openai_chat, openai_responses
 from checkrein.model.wire.items import Collector, Edit, Item, Json, Request, Result, Role, Turn
 
-__all__ = ["DIALECTS", "Collector", "Dialect"]
+__all__ = ["FORMATS", "Collector", "Format"]
 
 
-class Dialect(Protocol):
+class Format(Protocol):
     name: str
 
     @property
@@ -24,7 +24,7 @@ class Dialect(Protocol):
         Signed thinking is left alone, because the provider rejects it once changed.
         """
 
-    def says(self, role: Role, text: str) -> Json: ...
+    def text_message(self, role: Role, text: str) -> Json: ...
 
     def results(self, results: Sequence[Result]) -> list[Json]:
         """The messages that answer one turn's calls."""
@@ -32,7 +32,7 @@ class Dialect(Protocol):
     def body(self, request: Request) -> Json:
         """Keyword arguments for the SDK's method. It does no work for each message of the conversation."""
 
-    def plain(self, message: object, *, leading: bool) -> Json:
+    def normalize(self, message: object, *, leading: bool) -> Json:
         """An SDK object, a dict or a string as JSON. `leading`: only system messages came before it."""
 
     def output_limit(self, options: Mapping[str, Any]) -> int | None:
@@ -41,5 +41,5 @@ class Dialect(Protocol):
     def turn(self, response: Json) -> Turn: ...
 
 
-_ALL: tuple[Dialect, ...] = (openai_chat, openai_responses, anthropic, google)
-DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in _ALL}
+_ALL: tuple[Format, ...] = (openai_chat, openai_responses, anthropic, google)
+FORMATS: dict[str, Format] = {format.name: format for format in _ALL}

@@ -11,9 +11,9 @@ from checkrein.core.values import as_text
 from checkrein.model.context import AgentContext
 from checkrein.model.turn import ModelTurn
 from checkrein.model.wire import common
-from checkrein.model.wire.items import Attached, Call, Item, Json, WireError, value_of
+from checkrein.model.wire.items import Attachment, Call, Item, Json, WireError, value_of
 from checkrein.runtime.run import Run
-from checkrein.server.models.formats import CHAT, Format
+from checkrein.server.models.formats import CHAT, Api
 
 MAX_MESSAGES = 10_000
 _MODEL = re.compile(r"[!-~]{1,200}")
@@ -21,10 +21,10 @@ _FIELD = re.compile(r"[a-z_]{1,40}")
 _OWN_TOOLS = (None, "function", "custom")
 
 
-class Asked:
+class ModelRequest:
     """Raises WireError. The system prompt is read as the first message, wherever the format has it."""
 
-    def __init__(self, format: Format, raw: bytes) -> None:
+    def __init__(self, format: Api, raw: bytes) -> None:
         self.format, self.body = format, _fields(format, raw)
         body, dialect = self.body, format.dialect
         self.model: str = body.get("model", "")
@@ -39,7 +39,7 @@ class Asked:
         self.hosted = [str(tool.get("name") or tool["type"]) for tool in self._tools if _is_hosted(tool)]
         given = body.get(format.messages)
         if format.messages == "input" and isinstance(given, str):
-            given = [dialect.says("user", given)]
+            given = [dialect.text_message("user", given)]
         self._messages = _objects(given, format.messages)
         if not 0 < len(self._messages) <= MAX_MESSAGES:
             raise WireError(f"`{format.messages}` must hold 1 to {MAX_MESSAGES:,} messages.")
@@ -68,7 +68,7 @@ class Asked:
             leading = next(
                 (n for n, one in enumerate(messages) if one["role"] not in ("system", "developer")), 0
             )
-            messages.insert(leading, format.dialect.says("system", turn.instructions))
+            messages.insert(leading, format.dialect.text_message("system", turn.instructions))
         if not tools:
             for name in ("tools", "tool_choice", "parallel_tool_calls"):
                 body.pop(name, None)
@@ -100,7 +100,7 @@ class Asked:
         placed = set()
 
         def edit(item: Item, value: Any) -> Any:
-            if isinstance(item, Attached):
+            if isinstance(item, Attachment):
                 return run.protect(value, untrusted=True)
             if (place := _place(item)) not in changed:
                 return value
@@ -114,7 +114,7 @@ class Asked:
         return self.format.dialect.rewrite(message, edit)
 
 
-def _fields(format: Format, raw: bytes) -> Json:
+def _fields(format: Api, raw: bytes) -> Json:
     try:
         given = common.object_of(orjson.loads(raw.removeprefix(b"\xef\xbb\xbf")), "The body")
         orjson.dumps(given)  # it reads deeper nesting than it writes
