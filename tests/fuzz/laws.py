@@ -13,15 +13,15 @@ from checkrein import Guard
 from checkrein.core.errors import SpecError, UsageError
 from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.upstream.events import Events
+from checkrein.model.wire import anthropic, openai_chat, openai_responses
 from checkrein.model.wire.items import WireError
+from checkrein.model.wire.request import ModelRequest
 from checkrein.parse.shell import parse_line
 from checkrein.parse.url import parse_url, without_credentials
 from checkrein.policy.parser import parse
 from checkrein.review.client_file import read_client_file
 from checkrein.review.conversations import read_conversations
 from checkrein.review.draft import draft_manifests, to_yaml
-from checkrein.server.models import formats
-from checkrein.server.models.request import ModelRequest
 from checkrein.spec.load import load_spec
 from tests.fuzz import seeds
 from tests.fuzz.mutation import mutated, pieces
@@ -113,7 +113,7 @@ def reply_stream(data, random):
 
 def model_request(data, random):
     accepted = False
-    for format in (formats.CHAT, formats.RESPONSES, formats.MESSAGES):
+    for format in (openai_chat.FORMAT, openai_responses.FORMAT, anthropic.FORMAT):
         try:
             ModelRequest(format, data)
         except WireError:

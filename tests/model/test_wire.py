@@ -1,6 +1,6 @@
 import pytest
 
-from checkrein.model.wire.any_format import read_definition, read_message
+from checkrein.model.wire.formats import read_definition, read_message
 from checkrein.model.wire.items import Attachment, Call, Definition, Message, Result, WireError
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
 
 from checkrein.core.errors import UsageError
-from checkrein.model.wire import any_format, common
+from checkrein.model.wire import formats
 from checkrein.model.wire.items import Definition, Item, WireError
 from checkrein.review.json_file import Node, read_values
 
@@ -42,7 +43,7 @@ def read_conversations(path: Path) -> list[Conversation]:
 
 def _gather(nodes: Iterable[Node], *, nested: bool) -> Iterator[Conversation]:
     """Messages that follow each other are one conversation. Every other value holds its own."""
-    for are_messages, group in groupby(nodes, _is_message):
+    for are_messages, group in groupby(nodes, lambda node: formats.is_message(node.value)):
         if are_messages:
             yield Conversation(_entries(group))
             continue
@@ -57,52 +58,20 @@ def _gather(nodes: Iterable[Node], *, nested: bool) -> Iterator[Conversation]:
                 yield from _gather(node.children(), nested=True)
 
 
-def _is_message(node: Node) -> bool:
-    value = node.value
-    return (
-        isinstance(value, dict)
-        and "messages" not in value
-        and not value.keys().isdisjoint(("role", "type", "parts"))
-    )
-
-
 def _from_object(node: Node) -> Conversation:
-    if node.value.keys().isdisjoint(("messages", "input", "contents")):
+    if not (message_keys := formats.message_keys(node.value)):
         raise node.error(_EXPECTED)
     conversation = Conversation()
-    for key in ("system", "instructions"):
-        if node.value.get(key):
-            prompt = node.child(key)
-            items = _read(prompt, lambda content: list(common.said("system", content)))
-            conversation.entries += [Entry(item, prompt) for item in items]
-    for key in ("systemInstruction", "system_instruction"):
-        if node.value.get(key):
-            prompt = node.child(key)
-            conversation.entries += [Entry(item, prompt) for item in _read(prompt, _google_instruction)]
-    if "messages" in node.value or "contents" in node.value:
-        conversation.entries += _entries(
-            _members(node, "messages" if "messages" in node.value else "contents")
-        )
-    else:
-        conversation.entries += _responses_entries(node)
-    for key in ("tools", "functions"):
-        if node.value.get(key):
-            for tool in _members(node, key):
-                conversation.definitions += _read(tool, any_format.read_definitions)
+    for key in (*filter(node.value.get, formats.SYSTEM_KEYS), *message_keys):
+        member = node.child(key)
+        if (items := _read(member, partial(formats.read_prompt, key))) is None:
+            conversation.entries += _entries(_members(node, key))
+        else:
+            conversation.entries += [Entry(item, member) for item in items]
+    for key in filter(node.value.get, formats.TOOL_KEYS):
+        for tool in _members(node, key):
+            conversation.definitions += _read(tool, formats.read_definitions)
     return conversation
-
-
-def _google_instruction(value: object) -> list[Item]:
-    content = value if isinstance(value, dict) else {"parts": [{"text": value}]}
-    return any_format.read_message(content | {"role": "system"})
-
-
-def _responses_entries(node: Node) -> list[Entry]:
-    if isinstance(node.value["input"], str):
-        entries = [Entry(item, node.child("input")) for item in common.said("user", node.value["input"])]
-    else:
-        entries = _entries(_members(node, "input"))
-    return entries + (_entries(_members(node, "output")) if node.value.get("output") else [])
 
 
 def _members(node: Node, key: str) -> list[Node]:
@@ -113,7 +82,7 @@ def _members(node: Node, key: str) -> list[Node]:
 
 
 def _entries(messages: Iterable[Node]) -> list[Entry]:
-    return [Entry(item, node) for node in messages for item in _read(node, any_format.read_message)]
+    return [Entry(item, node) for node in messages for item in _read(node, formats.read_message)]
 
 
 def _read(node: Node, reader: Callable[[object], T]) -> T:

@@ -2,15 +2,15 @@
 
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, TypeAlias
 
 import orjson
 
 from checkrein.core.errors import UsageError
-from checkrein.model.wire.formats import FORMATS
-
-Json: TypeAlias = dict[str, Any]
+from checkrein.model.wire import openai_chat
+from checkrein.model.wire.items import Call, Json, Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ class ScriptedModel:
 
     __checkrein_provider__ = True
     live = False
-    format = FORMATS["openai_chat"]
+    format = openai_chat.FORMAT
 
     def __init__(
         self,
@@ -58,23 +58,27 @@ class ScriptedModel:
                 _check(turn, number)
         self.requests: list[Json] = []
         self._turns, self._chunk_size, self._lock = turns, chunk_size, threading.Lock()
-        self._usage = usage and {"prompt_tokens": usage[0], "completion_tokens": usage[1]}
+        self._usage = usage and Usage(*usage)
 
     @property
     def remaining(self) -> int:
         return max(len(self._turns) - len(self.requests), 0)
 
     def send(self, body: Json) -> Json:
-        message = self._message(body)
-        choice = {"index": 0, "message": message, "finish_reason": _finish(message)}
-        return {"choices": [choice], "usage": self._usage}
+        writer, text, calls = self._reply(body)
+        for _ in chain(writer.text(text), *map(writer.call, calls)):
+            pass
+        return writer.whole()
 
     def stream(self, body: Json) -> Generator[Json, None, None]:
-        message = self._message(body)
-        for delta in self._deltas(message):
-            yield {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
-        yield {"choices": [{"index": 0, "delta": {}, "finish_reason": _finish(message)}]}
-        yield {"choices": [], "usage": self._usage}
+        writer, text, calls = self._reply(body)
+        yield from writer.start()
+        for piece in self._pieces(text):
+            yield from writer.text(piece)
+        for index, one in enumerate(calls):
+            yield from writer.call(replace(one, arguments=""))
+            yield from (writer.arguments(index, piece) for piece in self._pieces(one.arguments))
+        yield from filter(None, writer.end({}))  # an SDK does not pass the end marker on
 
     async def asend(self, body: Json) -> Json:
         return self.send(body)
@@ -83,22 +87,18 @@ class ScriptedModel:
         for event in self.stream(body):
             yield event
 
-    def _message(self, body: Json) -> Json:
+    def _reply(self, body: Json) -> tuple[openai_chat.Writer, str, list[Call]]:
         answer = self._next(body)
         if isinstance(answer, BaseException):
             raise answer
         if isinstance(answer, str):
-            return {"role": "assistant", "content": answer}
+            return openai_chat.Writer.of(self._usage, has_calls=False), answer, []
         # Ids follow the conversation's length, so they stay unique when another model continues it.
         calls = [
-            {
-                "id": f"call_{len(body['messages'])}_{index}",
-                "type": "function",
-                "function": {"name": one.tool, "arguments": one.arguments},
-            }
+            Call(f"call_{len(body[self.format.messages_key])}_{index}", one.tool, one.arguments)
             for index, one in enumerate([answer] if isinstance(answer, ScriptedCall) else answer)
         ]
-        return {"role": "assistant", "content": None, "tool_calls": calls}
+        return openai_chat.Writer.of(self._usage, has_calls=True), "", calls
 
     def _next(self, body: Json) -> Answer:
         with self._lock:
@@ -114,22 +114,8 @@ class ScriptedModel:
         _check(answer, number)
         return answer
 
-    def _deltas(self, message: Json) -> Iterator[Json]:
-        yield {"role": "assistant"}
-        for piece in self._pieces(message["content"] or ""):
-            yield {"content": piece}
-        for index, whole in enumerate(message.get("tool_calls", ())):
-            function = whole["function"]
-            yield {"tool_calls": [whole | {"index": index, "function": function | {"arguments": ""}}]}
-            for piece in self._pieces(function["arguments"]):
-                yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
-
     def _pieces(self, text: str) -> Iterator[str]:
         return (text[start : start + self._chunk_size] for start in range(0, len(text), self._chunk_size))
-
-
-def _finish(message: Json) -> str:
-    return "tool_calls" if "tool_calls" in message else "stop"
 
 
 def _check(answer: object, number: int) -> None:

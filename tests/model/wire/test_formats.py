@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from checkrein.model.wire.any_format import read_definitions, read_message
-from checkrein.model.wire.formats import FORMATS
+from checkrein.model.wire.formats import FORMATS, read_definitions, read_message
 from checkrein.model.wire.items import (
     Attachment,
     Call,

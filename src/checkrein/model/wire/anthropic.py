@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from checkrein.model.wire import common, editing, openai_chat, requests, turns
+from checkrein.core.values import as_text
+from checkrein.model.wire import base, common
 from checkrein.model.wire.items import (
     Call,
     Definition,
@@ -22,11 +23,6 @@ from checkrein.model.wire.items import (
     WireError,
 )
 
-name = "anthropic"
-text_message = openai_chat.text_message
-
-OPTIONS = """cache_control extra_headers inference_geo max_tokens metadata service_tier speed stop_sequences
-temperature thinking timeout tool_choice top_k top_p"""
 _DEFAULT_MAX_TOKENS = 4096  # the API requires a limit
 _FINISHES: dict[str, Finish] = {
     "max_tokens": "length",
@@ -35,97 +31,7 @@ _FINISHES: dict[str, Finish] = {
 }
 _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _OWN_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
-
-
-def recognises(message: Json) -> bool:
-    """Whether a message has a block that only this format has. Any other reads the same in every format."""
-    return message.get("role") in ("user", "assistant") and any(
-        common.type_of(block) in _OWN_BLOCKS for block in common.blocks_of(message.get("content"))
-    )
-
-
-def read_message(message: Json) -> Iterator[Item]:
-    blocks = common.blocks_of(common.content_of(message))
-    for block in blocks:
-        if common.type_of(block) == "tool_result":
-            id = common.id_of(block, "tool_use_id")
-            yield from common.returned(id, block.get("content"), failed=bool(block.get("is_error")))
-    rest = [block for block in blocks if common.type_of(block) not in _OWN_BLOCKS]
-    yield from common.said(common.role_of(message), rest)
-    for block in blocks:
-        if common.type_of(block) == "tool_use":
-            yield Call(common.id_of(block, "id"), common.name_of(block), block.get("input"))
-
-
-def read_definition(tool: Json) -> Definition:
-    return common.defined(tool, "input_schema")
-
-
-def read(message: Json) -> list[Item]:
-    return list(read_message(message))
-
-
-def rewrite(message: Json, edit: Edit) -> Json:
-    role, content = common.role_of(message), common.content_of(message)
-    if isinstance(content, str | None):
-        return editing.rest(message, {"content": editing.said(role, content, edit)}, edit)
-    blocks = [_rewrite_block(role, block, edit) for block in common.blocks_of(content)]
-    return editing.rest(message, {"content": blocks}, edit)
-
-
-def results(results: Sequence[Result]) -> list[Json]:
-    blocks = [
-        {"type": "tool_result", "tool_use_id": each.id, "content": each.content, "is_error": each.failed}
-        for each in results
-    ]
-    return [{"role": "user", "content": blocks}] if blocks else []
-
-
-def normalize(message: object, *, leading: bool) -> Json:
-    fields = openai_chat.normalize(message, leading=leading)
-    if fields.get("tool_calls") or fields.get("role") in ("tool", "function"):
-        raise WireError("The message is in OpenAI's format, and the client is Anthropic's.")
-    role = requests.placed(common.role_of(fields), leading=leading)
-    return {"role": role, "content": common.content_of(fields)}
-
-
-def output_limit(options: Mapping[str, Any]) -> int | None:
-    return requests.limit(options, "max_tokens")
-
-
-def body(request: Request) -> Json:
-    # The API's own schema mode rejects common keywords, such as `minimum`, and any open object.
-    system, conversation = requests.split(requests.schema_in_words(request), text_message)
-    sent: Json = requests.options(request, OPTIONS) | {"model": request.model, "messages": conversation}
-    sent["max_tokens"] = output_limit(request.options) or request.max_tokens or _DEFAULT_MAX_TOKENS
-    if request.tools:
-        sent["tools"] = [requests.declared(tool, "input_schema") for tool in request.tools]
-    if blocks := [block for message in system for block in common.blocks_of(message["content"]) if block]:
-        sent["system"] = [
-            {"type": "text", "text": each} if isinstance(each, str) else each for each in blocks
-        ]
-    # Tools come before the system prompt in the cache, so one mark covers both.
-    prefix: list[Json] = sent.get("system") or sent.get("tools", [])
-    if prefix:
-        prefix[-1] = {"cache_control": {"type": "ephemeral"}, **prefix[-1]}
-    if request.stream:
-        sent["stream"] = True
-    return sent
-
-
-def turn(response: Json) -> Turn:
-    ids = turns.Ids()
-    blocks = [
-        ids.given(block, "id") if block.get("type") == "tool_use" else block
-        for block in response.get("content") or []
-        if block.get("type") != "text" or block.get("text")
-    ]
-    # The API can write a text block of only white space, but does not take one back.
-    kept = [_sendable(block) for block in blocks if block.get("type") != "text" or block["text"].strip()]
-    messages = [{"role": "assistant", "content": kept}] if kept else []
-    items = read({"role": "assistant", "content": blocks})
-    finish = _FINISHES.get(response.get("stop_reason", ""), "stop")
-    return turns.made(turns.text_of(blocks), items, messages, _usage(response.get("usage")), finish)
+_THINKING = {"thinking": ("type", "thinking", "signature"), "redacted_thinking": ("type", "data")}
 
 
 class Collector:
@@ -146,7 +52,7 @@ class Collector:
                 self._counts |= event["message"].get("usage") or {}
             case "content_block_start":
                 self._blocks[event["index"]] = event["content_block"]
-                return turns.text_of([event["content_block"]])
+                return common.text_of([event["content_block"]])
             case "content_block_delta":
                 return self._extend(event["index"], event["delta"])
             case "message_delta":
@@ -163,7 +69,7 @@ class Collector:
                 blocks[index]["input"] = _parsed("".join(pieces))
             else:
                 blocks[index][key] = blocks[index].get(key, "") + "".join(pieces)
-        whole = turn({**self._ending, "content": list(blocks.values()), "usage": self._counts})
+        whole = FORMAT.turn({**self._ending, "content": list(blocks.values()), "usage": self._counts})
         return whole if self._ended else replace(whole, usage=None, finish="cut")
 
     def _extend(self, index: int, delta: Json) -> str:
@@ -176,7 +82,185 @@ class Collector:
         return str(delta.get("text") or "")
 
 
-collector = Collector
+class Writer(base.Writer):
+    COPIED = ("id", "model", "stop_reason", "stop_sequence")
+
+    def __init__(self, request: Json) -> None:
+        super().__init__(request)
+        self._blocks: list[Json] = []
+        self._text: tuple[int, list[str]] | None = None
+        self._is_open = False
+
+    def observe(self, event: Json) -> None:
+        answer = event.get("message") or event
+        self.copy(answer)
+        if event.get("type") == "message_delta":
+            self.copy(event["delta"])
+        counts = {key: count for key, count in (answer.get("usage") or {}).items() if count is not None}
+        self.metadata["usage"] = self.metadata.get("usage", {}) | counts
+
+    def find_reasoning(self, messages: list[Json]) -> list[tuple[Json, str]]:
+        return [
+            ({key: block.get(key, "") for key in _THINKING[block["type"]]}, block.get("thinking", ""))
+            for message in messages
+            for block in message["content"]
+            if block.get("type") in _THINKING
+        ]
+
+    def start(self) -> Iterator[Json]:
+        yield {
+            "type": "message_start",
+            "message": self.whole() | {"stop_reason": None, "stop_sequence": None},
+        }
+
+    def reasoning(self, block: Json) -> Iterator[Json]:
+        keys = [key for key in ("thinking", "signature") if key in block]
+        yield from self._open(block, dict.fromkeys(keys, ""))
+        yield from (self._delta({"type": f"{key}_delta", key: block[key]}) for key in keys)
+
+    def text(self, piece: str) -> Iterator[Json]:
+        if self._text is None:
+            self._text = len(self._blocks), []
+            yield from self._open({"type": "text", "text": ""}, {})
+        self._text[1].append(piece)
+        yield self._delta({"type": "text_delta", "text": piece})
+
+    def call(self, call: Call) -> Iterator[Json]:
+        block = {"type": "tool_use", "id": call.id, "name": call.tool, "input": call.arguments}
+        yield from self._open(block, {"input": {}})
+        yield self._delta({"type": "input_json_delta", "partial_json": as_text(call.arguments)})
+
+    def end(self, extra: Json) -> Iterator[Json]:
+        self._extra = extra
+        yield from self._close()
+        delta = {key: self.metadata.get(key) for key in ("stop_reason", "stop_sequence")}
+        yield {"type": "message_delta", "delta": delta, "usage": self.whole()["usage"], **extra}
+        yield {"type": "message_stop"}
+
+    def whole(self) -> Json:
+        blocks = [*self._blocks]
+        if self._text:
+            blocks[self._text[0]] = {"type": "text", "text": "".join(self._text[1])}
+        usage = {"input_tokens": 0, "output_tokens": 0, **self.metadata.get("usage", {})}
+        head = {"type": "message", "role": "assistant", "stop_sequence": None}
+        return head | self.metadata | {"content": blocks, "usage": usage, **self._extra}
+
+    def _open(self, block: Json, emptied: Json) -> Iterator[Json]:
+        yield from self._close()
+        self._blocks.append(block)
+        self._is_open = True
+        yield {
+            "type": "content_block_start",
+            "index": len(self._blocks) - 1,
+            "content_block": block | emptied,
+        }
+
+    def _delta(self, delta: Json) -> Json:
+        return {"type": "content_block_delta", "index": len(self._blocks) - 1, "delta": delta}
+
+    def _close(self) -> Iterator[Json]:
+        if self._is_open:
+            self._is_open = False
+            yield {"type": "content_block_stop", "index": len(self._blocks) - 1}
+
+
+class Anthropic(base.ServedFormat):
+    name, api, path = "anthropic", "anthropic", "/v1/messages"
+    collector, writer = Collector, Writer
+    options = """cache_control extra_headers inference_geo max_tokens metadata service_tier speed
+    stop_sequences temperature thinking timeout tool_choice top_k top_p"""
+    gateway_options = "output_config"
+    limit_keys = ("max_tokens",)
+    system_key, schema_key, key_header = "system", "input_schema", "X-Api-Key"
+
+    def read(self, message: Json) -> list[Item]:
+        return list(read_message(message))
+
+    def rewrite(self, message: Json, edit: Edit) -> Json:
+        role, content = common.role_of(message), common.content_of(message)
+        if isinstance(content, str | None):
+            return common.edit_rest(message, {"content": common.edit_text(role, content, edit)}, edit)
+        blocks = [_rewrite_block(role, block, edit) for block in common.blocks_of(content)]
+        return common.edit_rest(message, {"content": blocks}, edit)
+
+    def results(self, results: Sequence[Result]) -> list[Json]:
+        blocks = [
+            {"type": "tool_result", "tool_use_id": each.id, "content": each.content, "is_error": each.failed}
+            for each in results
+        ]
+        return [{"role": "user", "content": blocks}] if blocks else []
+
+    def normalize(self, message: object, *, leading: bool) -> Json:
+        fields = super().normalize(message, leading=leading)
+        if fields.get("tool_calls") or fields.get("role") in ("tool", "function"):
+            raise WireError("The message is in OpenAI's format, and the client is Anthropic's.")
+        role = base.role_in_place(common.role_of(fields), leading=leading)
+        return {"role": role, "content": common.content_of(fields)}
+
+    def body(self, request: Request) -> Json:
+        # The API's own schema mode rejects common keywords, such as `minimum`, and any open object.
+        system, conversation = self.split(base.schema_in_words(request))
+        sent: Json = self.checked_options(request) | {"model": request.model, "messages": conversation}
+        sent["max_tokens"] = self.output_limit(request.options) or request.max_tokens or _DEFAULT_MAX_TOKENS
+        if request.tools:
+            sent["tools"] = [base.write_definition(tool, "input_schema") for tool in request.tools]
+        if blocks := [block for message in system for block in common.blocks_of(message["content"]) if block]:
+            sent["system"] = [
+                {"type": "text", "text": each} if isinstance(each, str) else each for each in blocks
+            ]
+        # Tools come before the system prompt in the cache, so one mark covers both.
+        prefix: list[Json] = sent.get("system") or sent.get("tools", [])
+        if prefix:
+            prefix[-1] = {"cache_control": {"type": "ephemeral"}, **prefix[-1]}
+        if request.stream:
+            sent["stream"] = True
+        return sent
+
+    def turn(self, response: Json) -> Turn:
+        ids = base.CallIds()
+        blocks = [
+            ids.assign(block, "id") if block.get("type") == "tool_use" else block
+            for block in response.get("content") or []
+            if block.get("type") != "text" or block.get("text")
+        ]
+        # The API can write a text block of only white space, but does not take one back.
+        kept = [_sendable(block) for block in blocks if block.get("type") != "text" or block["text"].strip()]
+        messages = [{"role": "assistant", "content": kept}] if kept else []
+        items = self.read({"role": "assistant", "content": blocks})
+        finish = _FINISHES.get(response.get("stop_reason", ""), "stop")
+        return base.make_turn(common.text_of(blocks), items, messages, _usage(response.get("usage")), finish)
+
+    def headers(self, given: Mapping[str, str]) -> dict[str, str]:
+        names = [name for name in ("anthropic-version", "anthropic-beta") if name in given]
+        passed = {name: given[name] for name in names if given[name].isascii()}
+        return super().headers(given) | {"anthropic-version": "2023-06-01"} | passed
+
+
+FORMAT = Anthropic()
+
+
+def recognises(message: Json) -> bool:
+    """Whether a message has a block that only this format has. Any other reads the same in every format."""
+    return message.get("role") in ("user", "assistant") and any(
+        common.type_of(block) in _OWN_BLOCKS for block in common.blocks_of(message.get("content"))
+    )
+
+
+def read_message(message: Json) -> Iterator[Item]:
+    blocks = common.blocks_of(common.content_of(message))
+    for block in blocks:
+        if common.type_of(block) == "tool_result":
+            id = common.id_of(block, "tool_use_id")
+            yield from common.read_result(id, block.get("content"), failed=bool(block.get("is_error")))
+    rest = [block for block in blocks if common.type_of(block) not in _OWN_BLOCKS]
+    yield from common.read_text(common.role_of(message), rest)
+    for block in blocks:
+        if common.type_of(block) == "tool_use":
+            yield Call(common.id_of(block, "id"), common.name_of(block), block.get("input"))
+
+
+def read_definition(tool: Json) -> Definition:
+    return common.read_definition(tool, "input_schema")
 
 
 def _rewrite_block(role: Role, block: Any, edit: Edit) -> Any:
@@ -187,12 +271,14 @@ def _rewrite_block(role: Role, block: Any, edit: Edit) -> Any:
             return block
         case "tool_use":
             call = Call(common.id_of(block, "id"), common.name_of(block), block.get("input"))
-            return editing.called(call, block, "input", edit)
+            return common.edit_call(call, block, "input", edit)
         case "tool_result" if "content" in block:
             result = Result(common.id_of(block, "tool_use_id"), None, failed=bool(block.get("is_error")))
-            return editing.rest(block, {"content": editing.returned(result, block["content"], edit)}, edit)
+            return common.edit_rest(
+                block, {"content": common.edit_result(result, block["content"], edit)}, edit
+            )
         case _:
-            return editing.said(role, block, edit)
+            return common.edit_text(role, block, edit)
 
 
 def _parsed(arguments: str) -> Any:
@@ -211,4 +297,4 @@ def _sendable(block: Json) -> Json:
 
 
 def _usage(counts: Json | None) -> Usage | None:
-    return turns.usage(counts, _INPUT_TOKENS, ["output_tokens"])
+    return base.read_usage(counts, _INPUT_TOKENS, ["output_tokens"])

@@ -1,45 +1,68 @@
-"""What the chat loop needs from a format. Each format's module is one implementation."""
+"""The formats by name, and readers for data whose format nobody stated."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from checkrein.model.wire import anthropic, common, google, openai_chat, openai_responses
+from checkrein.model.wire.base import Format as Format
+from checkrein.model.wire.items import Definition, Item, Json
 
-from checkrein.model.wire import anthropic, google, openai_chat, openai_responses
-from checkrein.model.wire.items import Collector, Edit, Item, Json, Request, Result, Role, Turn
-
-__all__ = ["FORMATS", "Collector", "Format"]
-
-
-class Format(Protocol):
-    name: str
-
-    @property
-    def collector(self) -> Callable[[], Collector]:
-        """Makes the collector for one streamed answer."""
-
-    def read(self, message: Json) -> list[Item]: ...
-
-    def rewrite(self, message: Json, edit: Edit) -> Json:
-        """A copy with each piece of text that the provider reads replaced by `edit(item, value)`.
-
-        Signed thinking is left alone, because the provider rejects it once changed.
-        """
-
-    def text_message(self, role: Role, text: str) -> Json: ...
-
-    def results(self, results: Sequence[Result]) -> list[Json]:
-        """The messages that answer one turn's calls."""
-
-    def body(self, request: Request) -> Json:
-        """Keyword arguments for the SDK's method. It does no work for each message of the conversation."""
-
-    def normalize(self, message: object, *, leading: bool) -> Json:
-        """An SDK object, a dict or a string as JSON. `leading`: only system messages came before it."""
-
-    def output_limit(self, options: Mapping[str, Any]) -> int | None:
-        """The caller's own limit on output tokens, which wins over the request's."""
-
-    def turn(self, response: Json) -> Turn: ...
+FORMATS: dict[str, Format] = {
+    each.name: each for each in (openai_chat.FORMAT, openai_responses.FORMAT, anthropic.FORMAT, google.FORMAT)
+}
+TOOL_KEYS = ("tools", "functions")
+SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
 
 
-_ALL: tuple[Format, ...] = (openai_chat, openai_responses, anthropic, google)
-FORMATS: dict[str, Format] = {format.name: format for format in _ALL}
+def is_message(value: object) -> bool:
+    return (
+        isinstance(value, dict)
+        and "messages" not in value
+        and not value.keys().isdisjoint(("role", "type", "parts"))
+    )
+
+
+def message_keys(request: Json) -> list[str]:
+    """The fields of a saved request that hold its conversation, in order."""
+    for key in ("messages", "contents"):
+        if key in request:
+            return [key]
+    if "input" not in request:
+        return []
+    return ["input", "output"] if request.get("output") else ["input"]
+
+
+def read_prompt(key: str, value: object) -> list[Item] | None:
+    """What a request's field holds, if that is a system prompt or the user's bare text."""
+    if key in ("system", "instructions"):
+        return list(common.read_text("system", value))
+    if key in SYSTEM_KEYS:
+        content = value if isinstance(value, dict) else {"parts": [{"text": value}]}
+        return read_message(content | {"role": "system"})
+    return list(common.read_text("user", value)) if key == "input" and isinstance(value, str) else None
+
+
+def read_message(value: object) -> list[Item]:
+    message = common.object_of(value, "A message")
+    if google.recognises(message):
+        return google.FORMAT.read(message)
+    if openai_responses.recognises(message):
+        return list(openai_responses.read_item(message))
+    if anthropic.recognises(message):
+        # Proxies put Anthropic's blocks and OpenAI's `tool_calls` in one message.
+        return [*anthropic.read_message(message), *openai_chat.read_calls(message)]
+    return list(openai_chat.read_message(message))
+
+
+def read_definitions(value: object) -> list[Definition]:
+    """What one entry of `tools` defines. Google's hold several functions, and a hosted tool holds none."""
+    tool = common.object_of(value, "A tool definition")
+    if google.is_tool(tool):
+        return google.read_definitions(tool)
+    return list(filter(None, [read_definition(tool)]))
+
+
+def read_definition(value: object) -> Definition | None:
+    tool = common.object_of(value, "A tool definition")
+    if "input_schema" in tool:
+        return anthropic.read_definition(tool)
+    if "function" in tool or "custom" in tool:
+        return openai_chat.read_definition(tool)
+    return openai_responses.read_definition(tool)

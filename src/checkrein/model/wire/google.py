@@ -1,11 +1,11 @@
 """Google's `generateContent`, in the SDK's snake case. The REST API's camel case is read too."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic.alias_generators import to_snake
 
-from checkrein.model.wire import common, editing, requests, turns
+from checkrein.model.wire import base, common
 from checkrein.model.wire.items import (
     Attachment,
     Call,
@@ -23,10 +23,6 @@ from checkrein.model.wire.items import (
     WireError,
 )
 
-name = "google"
-
-_OPTIONS = """frequency_penalty labels max_output_tokens media_resolution presence_penalty safety_settings seed
-service_tier stop_sequences temperature thinking_config tool_config top_k top_p"""
 _FINISHES: dict[str, Finish] = {
     "STOP": "stop",
     "MAX_TOKENS": "length",
@@ -36,6 +32,123 @@ _FINISHES: dict[str, Finish] = {
 }
 _HOLDERS = ("function_call", "function_response", "inline_data", "file_data")
 _WRAPPERS = ("output", "result", "error")
+
+
+class Collector:
+    def __init__(self) -> None:
+        self.usage: Usage | None = None
+        self._parts: list[Json] = []
+        self._ids = base.CallIds()
+        self._finish: Finish = "cut"
+
+    def feed(self, event: Json) -> str:
+        event = _snake(event)
+        counts = _snake(event.get("usage_metadata") or {})
+        inputs = ["prompt_token_count", "tool_use_prompt_token_count"]
+        self.usage = (
+            base.read_usage(counts, inputs, ["candidates_token_count", "thoughts_token_count"]) or self.usage
+        )
+        candidate = _snake((event.get("candidates") or [{}])[0])
+        if candidate.get("finish_reason"):
+            self._finish = _FINISHES.get(candidate["finish_reason"], "filtered")
+        if _snake(event.get("prompt_feedback") or {}).get("block_reason"):
+            self._finish = "filtered"
+        parts = _parts(candidate.get("content") or {})
+        for part in parts:
+            self._add(part)
+        return "".join(map(_text, parts))
+
+    def turn(self) -> Turn:
+        message = _content("assistant", [dict(part) for part in self._parts])
+        text = "".join(map(_text, self._parts))
+        return base.make_turn(
+            text, FORMAT.read(message), [message] if self._parts else [], self.usage, self._finish
+        )
+
+    def _add(self, part: Json) -> None:
+        last = self._parts[-1] if self._parts else {}
+        if "function_call" in part:
+            call = {"args": {}, **self._ids.assign(part["function_call"], "id")}
+            self._parts.append({**part, "function_call": call})
+        elif _is_loose_text(part) and _is_loose_text(last) and part.get("thought") == last.get("thought"):
+            last["text"] += part["text"]
+        elif part != {"text": ""}:
+            self._parts.append(part)
+
+
+class Google(base.Format):
+    name = "google"
+    collector = Collector
+    options = """frequency_penalty labels max_output_tokens media_resolution presence_penalty
+    safety_settings seed service_tier stop_sequences temperature thinking_config tool_config
+    top_k top_p"""
+    limit_keys = ("max_output_tokens",)
+
+    def read(self, message: Json) -> list[Item]:
+        role, parts = _role(message), _parts(message)
+        items = [item for part in parts for item in _read_part(part)]
+        text = "\n".join(filter(None, map(_text, parts)))
+        before: list[Item] = [item for item in items if not isinstance(item, Call)]
+        return [*before, *common.read_text(role, text), *(item for item in items if isinstance(item, Call))]
+
+    def rewrite(self, message: Json, edit: Edit) -> Json:
+        parts = [_rewrite_part(_role(message), part, edit) for part in _parts(message)]
+        return common.edit_rest(message, {"parts": parts}, edit)
+
+    def text_message(self, role: Role, text: str) -> Json:
+        return _content(role, [{"text": text}])
+
+    def results(self, results: Sequence[Result]) -> list[Json]:
+        answers = [
+            {
+                "id": each.id,
+                "name": each.tool,
+                "response": {"error" if each.failed else "output": each.content},
+            }
+            for each in results
+        ]
+        return [_content("user", [{"function_response": answer} for answer in answers])] if answers else []
+
+    def normalize(self, message: object, *, leading: bool) -> Json:
+        if isinstance(message, str):
+            return self.text_message("user", message)
+        fields = common.json_of(message)
+        if recognises(fields):
+            parts = _parts(fields)
+        elif "content" in fields and not fields.get("tool_calls") and fields.get("role") != "tool":
+            parts = [_text_part(block) for block in common.blocks_of(fields["content"])]
+        else:
+            raise WireError("A message for Google needs `parts`, or `content` that is only text.")
+        return _content(base.role_in_place(_role(fields), leading=leading), parts)
+
+    def body(self, request: Request) -> Json:
+        if request.tools:  # many models refuse a response schema beside function declarations
+            request = base.schema_in_words(request)
+        system, conversation = self.split(request)
+        # Left to itself, the SDK would make further requests that nobody checked or budgeted.
+        config = self.checked_options(request)
+        config |= {"automatic_function_calling": {"disable": True}, "automatic_continuation": False}
+        if system:
+            config["system_instruction"] = {
+                "parts": [part for message in system for part in message["parts"]]
+            }
+        if request.tools:
+            declarations = [base.write_definition(tool, "parameters_json_schema") for tool in request.tools]
+            config["tools"] = [{"function_declarations": declarations}]
+        if request.schema is not None:
+            config |= {"response_mime_type": "application/json", "response_json_schema": request.schema}
+        if limit := self.output_limit(request.options) or request.max_tokens:
+            config["max_output_tokens"] = limit
+        return {"model": request.model, "contents": conversation, "config": config}
+
+    def turn(self, response: Json) -> Turn:
+        """A whole response has the shape of one event of a stream."""
+        whole = Collector()
+        whole.feed(response)
+        return whole.turn()
+
+
+FORMAT = Google()
 
 
 def recognises(message: Json) -> bool:
@@ -54,120 +167,11 @@ def is_tool(tool: Json) -> bool:
 def read_definitions(tool: Json) -> list[Definition]:
     declarations = _list(_snake(tool).get("function_declarations"), "function_declarations")
     return [
-        common.defined(each, "parameters_json_schema" if "parameters_json_schema" in each else "parameters")
+        common.read_definition(
+            each, "parameters_json_schema" if "parameters_json_schema" in each else "parameters"
+        )
         for each in map(_snake, declarations)
     ]
-
-
-def read(message: Json) -> list[Item]:
-    role, parts = _role(message), _parts(message)
-    items = [item for part in parts for item in _read_part(part)]
-    text = "\n".join(filter(None, map(_text, parts)))
-    before: list[Item] = [item for item in items if not isinstance(item, Call)]
-    return [*before, *common.said(role, text), *(item for item in items if isinstance(item, Call))]
-
-
-def rewrite(message: Json, edit: Edit) -> Json:
-    parts = [_rewrite_part(_role(message), part, edit) for part in _parts(message)]
-    return editing.rest(message, {"parts": parts}, edit)
-
-
-def text_message(role: Role, text: str) -> Json:
-    return _content(role, [{"text": text}])
-
-
-def results(results: Sequence[Result]) -> list[Json]:
-    answers = [
-        {"id": each.id, "name": each.tool, "response": {"error" if each.failed else "output": each.content}}
-        for each in results
-    ]
-    return [_content("user", [{"function_response": answer} for answer in answers])] if answers else []
-
-
-def normalize(message: object, *, leading: bool) -> Json:
-    if isinstance(message, str):
-        return text_message("user", message)
-    fields = requests.json_of(message)
-    if recognises(fields):
-        parts = _parts(fields)
-    elif "content" in fields and not fields.get("tool_calls") and fields.get("role") != "tool":
-        parts = [_text_part(block) for block in common.blocks_of(fields["content"])]
-    else:
-        raise WireError("A message for Google needs `parts`, or `content` that is only text.")
-    return _content(requests.placed(_role(fields), leading=leading), parts)
-
-
-def output_limit(options: Mapping[str, Any]) -> int | None:
-    return requests.limit(options, "max_output_tokens")
-
-
-def body(request: Request) -> Json:
-    if request.tools:  # many models refuse a response schema beside function declarations
-        request = requests.schema_in_words(request)
-    system, conversation = requests.split(request, text_message)
-    # Left to itself, the SDK would make further requests that nobody checked or budgeted.
-    config = requests.options(request, _OPTIONS)
-    config |= {"automatic_function_calling": {"disable": True}, "automatic_continuation": False}
-    if system:
-        config["system_instruction"] = {"parts": [part for message in system for part in message["parts"]]}
-    if request.tools:
-        declarations = [requests.declared(tool, "parameters_json_schema") for tool in request.tools]
-        config["tools"] = [{"function_declarations": declarations}]
-    if request.schema is not None:
-        config |= {"response_mime_type": "application/json", "response_json_schema": request.schema}
-    if limit := output_limit(request.options) or request.max_tokens:
-        config["max_output_tokens"] = limit
-    return {"model": request.model, "contents": conversation, "config": config}
-
-
-def turn(response: Json) -> Turn:
-    """A whole response has the shape of one event of a stream."""
-    whole = Collector()
-    whole.feed(response)
-    return whole.turn()
-
-
-class Collector:
-    def __init__(self) -> None:
-        self.usage: Usage | None = None
-        self._parts: list[Json] = []
-        self._ids = turns.Ids()
-        self._finish: Finish = "cut"
-
-    def feed(self, event: Json) -> str:
-        event = _snake(event)
-        counts = _snake(event.get("usage_metadata") or {})
-        inputs = ["prompt_token_count", "tool_use_prompt_token_count"]
-        self.usage = (
-            turns.usage(counts, inputs, ["candidates_token_count", "thoughts_token_count"]) or self.usage
-        )
-        candidate = _snake((event.get("candidates") or [{}])[0])
-        if candidate.get("finish_reason"):
-            self._finish = _FINISHES.get(candidate["finish_reason"], "filtered")
-        if _snake(event.get("prompt_feedback") or {}).get("block_reason"):
-            self._finish = "filtered"
-        parts = _parts(candidate.get("content") or {})
-        for part in parts:
-            self._add(part)
-        return "".join(map(_text, parts))
-
-    def turn(self) -> Turn:
-        message = _content("assistant", [dict(part) for part in self._parts])
-        text = "".join(map(_text, self._parts))
-        return turns.made(text, read(message), [message] if self._parts else [], self.usage, self._finish)
-
-    def _add(self, part: Json) -> None:
-        last = self._parts[-1] if self._parts else {}
-        if "function_call" in part:
-            call = {"args": {}, **self._ids.given(part["function_call"], "id")}
-            self._parts.append({**part, "function_call": call})
-        elif _is_loose_text(part) and _is_loose_text(last) and part.get("thought") == last.get("thought"):
-            last["text"] += part["text"]
-        elif part != {"text": ""}:
-            self._parts.append(part)
-
-
-collector = Collector
 
 
 def _is_loose_text(part: Json) -> bool:
@@ -218,7 +222,7 @@ def _part(value: object) -> Json:
 def _text_part(block: object) -> Json:
     if not isinstance(block, str) and common.type_of(block) not in common.TEXT_KEYS:
         raise WireError("Give Google anything but text as `parts`.")
-    return {"text": turns.text_of([block])}
+    return {"text": common.text_of([block])}
 
 
 def _text(part: Json) -> str:
@@ -230,10 +234,10 @@ def _read_part(part: Json) -> Iterator[Item]:
         yield _call(part["function_call"])
     if "function_response" in part:
         yield _result(part["function_response"])
-        yield from map(common.attached, part["function_response"].get("parts", []))
+        yield from map(common.read_attachment, part["function_response"].get("parts", []))
     for key, value in part.items():
         if isinstance(value, dict | list) and key not in ("function_call", "function_response"):
-            yield Attachment(key, common.attached(value).text)
+            yield Attachment(key, common.read_attachment(value).text)
 
 
 def _call(call: Json) -> Call:
@@ -260,10 +264,10 @@ def _rewrite_part(role: Role, part: Json, edit: Edit) -> Json:
         signed = is_thought and part.get("thought_signature")
         edited["text"] = part["text"] if signed else edit(item, part["text"])
     if call := part.get("function_call"):
-        edited["function_call"] = editing.called(_call(call), call, "args", edit)
+        edited["function_call"] = common.edit_call(_call(call), call, "args", edit)
     if answer := part.get("function_response"):
         result, key = _result(answer), _wrapper(answer.get("response"))
         content = edit(result, result.content)
         response = content if key is None and isinstance(content, dict) else {key or "output": content}
-        edited["function_response"] = editing.named(answer, {"response": response}, edit)
-    return editing.rest(part, edited, edit)
+        edited["function_response"] = common.edit_named(answer, {"response": response}, edit)
+    return common.edit_rest(part, edited, edit)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from checkrein.core.errors import UsageError
 
@@ -17,7 +17,7 @@ class WireError(UsageError):
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """Words of the user, the model or the application."""
+    """Text from the user, the model or the application."""
 
     role: Role
     text: str = field(repr=False)
@@ -109,16 +109,3 @@ class Turn:
     messages: list[Json] = field(repr=False)
     usage: Usage | None
     finish: Finish
-
-
-class Collector(Protocol):
-    """Builds a turn from the events of a stream."""
-
-    @property
-    def usage(self) -> Usage | None:
-        """What the provider has reported so far."""
-
-    def feed(self, event: Json) -> str:
-        """Take one event, and return the reply text that it adds."""
-
-    def turn(self) -> Turn: ...

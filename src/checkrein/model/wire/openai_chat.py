@@ -1,9 +1,12 @@
 """OpenAI Chat Completions, with the `function_call` form that came before `tool_calls`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from checkrein.model.wire import common, editing, requests, turns
+import orjson
+
+from checkrein.core.values import as_text
+from checkrein.model.wire import base, common
 from checkrein.model.wire.items import (
     Call,
     Definition,
@@ -13,109 +16,15 @@ from checkrein.model.wire.items import (
     Json,
     Request,
     Result,
-    Role,
     Turn,
     Usage,
     WireError,
 )
 
-name = "openai_chat"
-
-OPTIONS = """extra_headers frequency_penalty logit_bias max_completion_tokens max_tokens metadata
-parallel_tool_calls presence_penalty prompt_cache_key prompt_cache_options prompt_cache_retention
-reasoning_effort safety_identifier seed service_tier stop store temperature timeout tool_choice top_p user
-verbosity"""
 _FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "filtered"}
 # Some compatible servers want their reasoning back with the results of its calls.
 _TEXTS = ("content", "refusal", "reasoning_content")
-
-
-def read(message: Json) -> list[Item]:
-    return list(read_message(message))
-
-
-def read_message(message: Json) -> Iterator[Item]:
-    if message.get("role") in ("tool", "function"):
-        id, tool = common.id_of(message, "tool_call_id"), common.id_of(message, "name")
-        yield from common.returned(id, common.content_of(message), tool=tool)
-    else:
-        yield from common.said(common.role_of(message), common.content_of(message))
-    yield from read_calls(message)
-
-
-def read_calls(message: Json) -> Iterator[Call]:
-    calls = message.get("tool_calls") or []
-    if not isinstance(calls, list):
-        raise WireError("`tool_calls` must be a list.")
-    for call in calls:
-        yield _call(common.object_of(call, "Each of `tool_calls`"))
-    if message.get("function_call") is not None:
-        yield _call({"function": message["function_call"]})
-
-
-def read_definition(tool: Json) -> Definition:
-    key = "custom" if tool.get("type") == "custom" else "function"
-    return common.defined(common.object_of(tool.get(key), f"A tool's `{key}`"), "parameters")
-
-
-def rewrite(message: Json, edit: Edit) -> Json:
-    edited: Json = {}
-    if message.get("role") in ("tool", "function"):
-        result = Result(common.id_of(message, "tool_call_id"), None, common.id_of(message, "name"))
-        edited["content"] = editing.returned(result, common.content_of(message), edit)
-    elif "content" in message:
-        edited["content"] = editing.said(common.role_of(message), message["content"], edit)
-    if message.get("tool_calls"):
-        calls = zip(read_calls(message), message["tool_calls"], strict=False)
-        edited["tool_calls"] = [_rewrite_call(call, holder, edit) for call, holder in calls]
-    if (legacy := message.get("function_call")) is not None:
-        edited["function_call"] = editing.called(_call({"function": legacy}), legacy, "arguments", edit)
-    return editing.rest(message, edited, edit)
-
-
-def text_message(role: Role, text: str) -> Json:
-    return {"role": role, "content": text}
-
-
-def results(results: Sequence[Result]) -> list[Json]:
-    return [{"role": "tool", "tool_call_id": result.id, "content": result.content} for result in results]
-
-
-def normalize(message: object, *, leading: bool) -> Json:
-    return text_message("user", message) if isinstance(message, str) else requests.json_of(message)
-
-
-def output_limit(options: Mapping[str, Any]) -> int | None:
-    return requests.limit(options, "max_completion_tokens", "max_tokens")
-
-
-def framed(request: Request) -> list[Json]:
-    """The conversation between the static instruction and the volatile text."""
-    system, conversation = requests.split(request, text_message)
-    return system + conversation
-
-
-def body(request: Request) -> Json:
-    sent = requests.options(request, OPTIONS) | {"model": request.model, "messages": framed(request)}
-    if request.tools:
-        sent["tools"] = [
-            {"type": "function", "function": requests.declared(tool, "parameters")} for tool in request.tools
-        ]
-    if request.schema is not None:
-        named = {"name": "reply", "schema": request.schema}
-        sent["response_format"] = {"type": "json_schema", "json_schema": named}
-    if request.max_tokens and output_limit(request.options) is None:
-        sent["max_completion_tokens"] = request.max_tokens
-    if request.stream:
-        sent |= {"stream": True, "stream_options": {"include_usage": True}}
-    return sent
-
-
-def turn(response: Json) -> Turn:
-    choice = (response.get("choices") or [{}])[0]
-    answer = choice.get("message") or {}
-    finish = _FINISHES.get(choice.get("finish_reason", ""), "stop") if choice else "cut"
-    return _turn(answer, _usage(response), finish)
+_DONE: Json = {}
 
 
 class Collector:
@@ -157,32 +66,200 @@ class Collector:
             call[kind][text] += part.get(text) or ""
 
 
-collector = Collector
+class Writer(base.Writer):
+    COPIED = ("id", "created", "model", "service_tier", "system_fingerprint", "usage", "finish_reason")
+
+    def __init__(self, request: Json) -> None:
+        super().__init__(request)
+        self._message: Json = {"role": "assistant", "content": None, "refusal": None}
+        self._pieces: list[str] = []
+
+    @classmethod
+    def of(cls, usage: Usage | None, *, has_calls: bool) -> "Writer":
+        """For a reply that no provider wrote."""
+        writer = cls({"stream_options": {"include_usage": True}})
+        counts = usage and {"prompt_tokens": usage.input_tokens, "completion_tokens": usage.output_tokens}
+        writer.copy({"usage": counts, "finish_reason": "tool_calls" if has_calls else "stop"})
+        return writer
+
+    def encode(self, event: Json) -> bytes:
+        return b"data: %s\n\n" % (base.END_OF_STREAM.encode() if event is _DONE else orjson.dumps(event))
+
+    def observe(self, event: Json) -> None:
+        self.copy(event)
+        self.copy({"finish_reason": (event.get("choices") or [{}])[0].get("finish_reason")})
+
+    def find_reasoning(self, messages: list[Json]) -> list[tuple[Json, str]]:
+        texts = filter(None, (message.get("reasoning_content") for message in messages))
+        return [({"reasoning_content": text}, text) for text in texts]
+
+    def start(self) -> Iterator[Json]:
+        yield self._chunk({"role": "assistant", "content": ""})
+
+    def reasoning(self, block: Json) -> Iterator[Json]:
+        self._message |= block
+        yield self._chunk(block)
+
+    def text(self, piece: str) -> Iterator[Json]:
+        self._pieces.append(piece)
+        yield self._chunk({"content": piece})
+
+    def call(self, call: Call) -> Iterator[Json]:
+        customs = (
+            tool["custom"]["name"] for tool in self.request.get("tools", ()) if tool.get("type") == "custom"
+        )
+        kind = "custom" if isinstance(call.arguments, dict) and call.tool in customs else "function"
+        calls = self._message.setdefault("tool_calls", [])
+        calls.append({"id": call.id, "type": kind, kind: write_call(call, is_custom=kind == "custom")})
+        yield self._chunk({"tool_calls": [{"index": len(calls) - 1, **calls[-1]}]})
+
+    def arguments(self, index: int, piece: str) -> Json:
+        """An event that continues the arguments of a call."""
+        return self._chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
+
+    def end(self, extra: Json) -> Iterator[Json]:
+        self._extra = extra
+        yield self._chunk({}, self.metadata.get("finish_reason", "stop")) | extra
+        if self.request.get("stream_options", {}).get("include_usage"):
+            yield self._chunk({}) | {"choices": [], "usage": self.metadata.get("usage")}
+        yield _DONE
+
+    def whole(self) -> Json:
+        message = self._message | {"content": "".join(self._pieces) or None}
+        choice = {"index": 0, "message": message, "finish_reason": self.metadata.get("finish_reason", "stop")}
+        usage = self.metadata.get("usage")
+        return self._head("chat.completion") | {"choices": [choice], "usage": usage, **self._extra}
+
+    def _chunk(self, delta: Json, finish: str | None = None) -> Json:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish}
+        return self._head("chat.completion.chunk") | {"choices": [choice]}
+
+    def _head(self, kind: str) -> Json:
+        head = {key: value for key, value in self.metadata.items() if key not in ("usage", "finish_reason")}
+        return head | {"object": kind}
+
+
+class OpenAIChat(base.ServedFormat):
+    name, api, path = "openai_chat", "openai", "/chat/completions"
+    collector, writer = Collector, Writer
+    options = """extra_headers frequency_penalty logit_bias max_completion_tokens max_tokens metadata
+    parallel_tool_calls presence_penalty prompt_cache_key prompt_cache_options
+    prompt_cache_retention reasoning_effort safety_identifier seed service_tier stop store
+    temperature timeout tool_choice top_p user verbosity"""
+    gateway_options = "response_format stream_options"
+    limit_keys = ("max_completion_tokens", "max_tokens")
+
+    def read(self, message: Json) -> list[Item]:
+        return list(read_message(message))
+
+    def rewrite(self, message: Json, edit: Edit) -> Json:
+        edited: Json = {}
+        if message.get("role") in ("tool", "function"):
+            result = Result(common.id_of(message, "tool_call_id"), None, common.id_of(message, "name"))
+            edited["content"] = common.edit_result(result, common.content_of(message), edit)
+        elif "content" in message:
+            edited["content"] = common.edit_text(common.role_of(message), message["content"], edit)
+        if message.get("tool_calls"):
+            calls = zip(read_calls(message), message["tool_calls"], strict=False)
+            edited["tool_calls"] = [_rewrite_call(call, holder, edit) for call, holder in calls]
+        if (legacy := message.get("function_call")) is not None:
+            edited["function_call"] = common.edit_call(_call({"function": legacy}), legacy, "arguments", edit)
+        return common.edit_rest(message, edited, edit)
+
+    def results(self, results: Sequence[Result]) -> list[Json]:
+        return [{"role": "tool", "tool_call_id": result.id, "content": result.content} for result in results]
+
+    def body(self, request: Request) -> Json:
+        system, conversation = self.split(request)
+        sent = self.checked_options(request) | {"model": request.model, "messages": system + conversation}
+        if request.tools:
+            sent["tools"] = [
+                {"type": "function", "function": base.write_definition(tool, "parameters")}
+                for tool in request.tools
+            ]
+        if request.schema is not None:
+            named = {"name": "reply", "schema": request.schema}
+            sent["response_format"] = {"type": "json_schema", "json_schema": named}
+        if request.max_tokens and self.output_limit(request.options) is None:
+            sent["max_completion_tokens"] = request.max_tokens
+        if request.stream:
+            sent |= {"stream": True, "stream_options": {"include_usage": True}}
+        return sent
+
+    def turn(self, response: Json) -> Turn:
+        choice = (response.get("choices") or [{}])[0]
+        answer = choice.get("message") or {}
+        finish = _FINISHES.get(choice.get("finish_reason", ""), "stop") if choice else "cut"
+        return _turn(answer, _usage(response), finish)
+
+    def definition_key(self, tool: Json) -> str:
+        return tool.get("type") or "function"
+
+    def with_usage(self, body: Json) -> Json:
+        if not body.get("stream"):
+            return body
+        return body | {"stream_options": {**body.get("stream_options", {}), "include_usage": True}}
+
+
+FORMAT = OpenAIChat()
+
+
+def write_call(call: Call, *, is_custom: bool) -> dict[str, Any]:
+    """A call's name and arguments, as both of OpenAI's formats have them."""
+    if is_custom:
+        return {"name": call.tool, "input": call.arguments.get("input")}
+    return {"name": call.tool, "arguments": as_text(call.arguments)}
+
+
+def read_message(message: Json) -> Iterator[Item]:
+    if message.get("role") in ("tool", "function"):
+        id, tool = common.id_of(message, "tool_call_id"), common.id_of(message, "name")
+        yield from common.read_result(id, common.content_of(message), tool=tool)
+    else:
+        yield from common.read_text(common.role_of(message), common.content_of(message))
+    yield from read_calls(message)
+
+
+def read_calls(message: Json) -> Iterator[Call]:
+    calls = message.get("tool_calls") or []
+    if not isinstance(calls, list):
+        raise WireError("`tool_calls` must be a list.")
+    for call in calls:
+        yield _call(common.object_of(call, "Each of `tool_calls`"))
+    if message.get("function_call") is not None:
+        yield _call({"function": message["function_call"]})
+
+
+def read_definition(tool: Json) -> Definition:
+    key = "custom" if tool.get("type") == "custom" else "function"
+    return common.read_definition(common.object_of(tool.get(key), f"A tool's `{key}`"), "parameters")
 
 
 def _turn(answer: Json, usage: Usage | None, finish: Finish) -> Turn:
-    text, ids = _text(answer), turns.Ids()
+    text, ids = _text(answer), base.CallIds()
     message: Json = {"role": "assistant", "content": text}
     if answer.get("reasoning_content"):
         message["reasoning_content"] = answer["reasoning_content"]
     if calls := answer.get("tool_calls"):
         message["content"] = text or None
-        message["tool_calls"] = [{"type": "function", **ids.given(call, "id")} for call in calls]
+        message["tool_calls"] = [{"type": "function", **ids.assign(call, "id")} for call in calls]
     messages = [message] if text or calls else []
-    return turns.made(text, read(message), messages, usage, "filtered" if answer.get("refusal") else finish)
+    return base.make_turn(
+        text, FORMAT.read(message), messages, usage, "filtered" if answer.get("refusal") else finish
+    )
 
 
 def _text(answer: Json) -> str:
-    return turns.text_of(common.blocks_of(answer.get("content"))) + (answer.get("refusal") or "")
+    return common.text_of(common.blocks_of(answer.get("content"))) + (answer.get("refusal") or "")
 
 
 def _usage(response: Json) -> Usage | None:
-    return turns.usage(response.get("usage"), ["prompt_tokens"], ["completion_tokens"])
+    return base.read_usage(response.get("usage"), ["prompt_tokens"], ["completion_tokens"])
 
 
 def _rewrite_call(call: Call, holder: Json, edit: Edit) -> Json:
     kind, key = ("custom", "input") if holder.get("type") == "custom" else ("function", "arguments")
-    return editing.rest(holder, {kind: editing.called(call, holder[kind], key, edit)}, edit)
+    return common.edit_rest(holder, {kind: common.edit_call(call, holder[kind], key, edit)}, edit)
 
 
 def _call(call: Json) -> Call:

@@ -1,9 +1,10 @@
 """OpenAI Responses. Its messages read as in Chat Completions; calls and results are items of their own."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+import secrets
+from collections.abc import Iterator, Sequence
+from itertools import count
 
-from checkrein.model.wire import common, editing, openai_chat, requests, turns
+from checkrein.model.wire import base, common, openai_chat
 from checkrein.model.wire.items import (
     Call,
     Definition,
@@ -17,103 +18,15 @@ from checkrein.model.wire.items import (
     Usage,
 )
 
-name = "openai_responses"
-text_message = openai_chat.text_message
-normalize = openai_chat.normalize
-
-OPTIONS = """extra_headers include max_output_tokens metadata parallel_tool_calls prompt_cache_key
-prompt_cache_options prompt_cache_retention reasoning safety_identifier service_tier store temperature
-timeout tool_choice top_p truncation user"""
 _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
-
-
-def recognises(item: Json) -> bool:
-    """Whether this is an item other than a message."""
-    return "role" not in item and common.type_of(item) not in (None, "message")
-
-
-def read(message: Json) -> list[Item]:
-    return list(read_item(message)) if recognises(message) else openai_chat.read(message)
-
-
-def read_item(item: Json) -> Iterator[Item]:
-    id = common.id_of(item, "call_id")
-    match item["type"]:
-        case "function_call":
-            yield Call(id, common.name_of(item), item.get("arguments"))
-        case "custom_tool_call":
-            yield Call(id, common.name_of(item), {"input": item.get("input")})
-        case "function_call_output" | "custom_tool_call_output":
-            yield from common.returned(id, item.get("output"))
-        case "reasoning":
-            return
-        case _:
-            yield common.attached(item)
-
-
-def read_definition(tool: Json) -> Definition | None:
-    """None for a tool that the provider hosts, which has no name."""
-    return None if "type" in tool and "name" not in tool else common.defined(tool, "parameters")
-
-
-def rewrite(message: Json, edit: Edit) -> Json:
-    if not recognises(message):
-        return openai_chat.rewrite(message, edit)
-    if message["type"] == "reasoning" and message.get("encrypted_content"):
-        return dict(message)
-    match next(read_item(message), None):
-        case Call() as call:
-            return editing.called(call, message, _ARGUMENTS[message["type"]], edit)
-        case Result() as result:
-            return editing.rest(
-                message, {"output": editing.returned(result, message.get("output"), edit)}, edit
-            )
-        case _:
-            return editing.rest(message, {}, edit)
-
-
-def results(results: Sequence[Result]) -> list[Json]:
-    return [{"type": "function_call_output", "call_id": each.id, "output": each.content} for each in results]
-
-
-def output_limit(options: Mapping[str, Any]) -> int | None:
-    return requests.limit(options, "max_output_tokens")
-
-
-def body(request: Request) -> Json:
-    sent = requests.options(request, OPTIONS) | {
-        "model": request.model,
-        "input": openai_chat.framed(request),
-    }
-    # Strict mode, the default here, would make every optional argument required.
-    if request.tools:
-        sent["tools"] = [
-            {"type": "function", "strict": False, **requests.declared(tool, "parameters")}
-            for tool in request.tools
-        ]
-    if request.schema is not None:
-        sent["text"] = {
-            "format": {"type": "json_schema", "name": "reply", "schema": request.schema, "strict": False}
-        }
-    if limit := output_limit(request.options) or request.max_tokens:
-        sent["max_output_tokens"] = limit
-    if request.stream:
-        sent["stream"] = True
-    return sent
-
-
-def turn(response: Json) -> Turn:
-    ids = turns.Ids()
-    output = [
-        ids.given(item, "call_id") if item.get("type") in _ARGUMENTS else item
-        for item in response.get("output") or []
-    ]
-    blocks = [
-        block for item in output if item.get("type") == "message" for block in item.get("content") or []
-    ]
-    finish = "filtered" if "refusal" in map(common.type_of, blocks) else _finish(response)
-    items = [each for item in output for each in read(item)]
-    return turns.made(turns.text_of(blocks), items, output, _usage(response), finish)
+# The client's own settings, which a response repeats.
+_ECHOED: Json = {
+    "instructions": None,
+    "tools": [],
+    "tool_choice": "auto",
+    "parallel_tool_calls": True,
+    "text": None,
+}
 
 
 class Collector:
@@ -130,7 +43,7 @@ class Collector:
                 self._pieces.append(event.get("delta") or "")
                 return self._pieces[-1]
             case "response.completed" | "response.incomplete":
-                self._whole, self.usage = turn(event["response"]), _usage(event["response"])
+                self._whole, self.usage = FORMAT.turn(event["response"]), _usage(event["response"])
                 return "" if any(self._pieces) else self._whole.text
             case "response.failed":
                 self.usage = _usage(event["response"])
@@ -138,12 +51,223 @@ class Collector:
 
     def turn(self) -> Turn:
         text = "".join(self._pieces)
-        return self._whole or turns.made(
-            text, [], [text_message("assistant", text)] if text else [], None, "cut"
+        return self._whole or base.make_turn(
+            text, [], [FORMAT.text_message("assistant", text)] if text else [], None, "cut"
         )
 
 
-collector = Collector
+class Writer(base.Writer):
+    COPIED = ("id", "created_at", "model", "status", "incomplete_details", "service_tier", "usage")
+
+    def __init__(self, request: Json) -> None:
+        super().__init__(request)
+        self._sequence = count()
+        self._reasoning: dict[str, Json] = {}
+        self._output: list[Json] = []
+        self._pieces: list[str] = []
+
+    def error(self, body: Json) -> Json:
+        fault = body["error"]
+        return self._event("error", **{key: fault[key] for key in ("code", "message", "param")}, error=fault)
+
+    def observe(self, event: Json) -> None:
+        answer = event if "output" in event else event.get("response") or {}
+        self.copy(answer)
+        for item in [event["item"]] if "item" in event else answer.get("output") or ():
+            if item["type"] == "reasoning":
+                self._reasoning[item["id"]] = item
+            else:  # the provider takes reasoning back only beside the item that followed it
+                self.metadata.setdefault("ids", {}).setdefault(
+                    item.get("call_id") or item["type"], item.get("id")
+                )
+
+    def find_reasoning(self, messages: list[Json]) -> list[tuple[Json, str]]:
+        found = []
+        for item in self._reasoning.values():
+            texts = [part["text"] for part in item.get("summary") or ()]
+            kept = {key: item[key] for key in ("type", "id", "encrypted_content") if item.get(key)}
+            summary = [{"type": "summary_text", "text": text} for text in texts]
+            found.append((kept | {"summary": summary}, "\n".join(texts)))
+        return found
+
+    def start(self) -> Iterator[Json]:
+        response = self.whole() | {"status": "in_progress", "usage": None, "incomplete_details": None}
+        yield self._event("response.created", response=response)
+        yield self._event("response.in_progress", response=response)
+
+    def reasoning(self, block: Json) -> Iterator[Json]:
+        yield from self._added(block, {})
+        yield self._done()
+
+    def text(self, piece: str) -> Iterator[Json]:
+        if not self._pieces:
+            item = {
+                "type": "message",
+                "id": self._id("message", "msg"),
+                "role": "assistant",
+                "status": "completed",
+            }
+            yield from self._added(item, {"content": [], "status": "in_progress"})
+            yield self._within("content_part.added", content_index=0, part=_part(""))
+        self._pieces.append(piece)
+        yield self._within("output_text.delta", content_index=0, delta=piece, logprobs=[])
+
+    def call(self, call: Call) -> Iterator[Json]:
+        customs = (tool["name"] for tool in self.request.get("tools", ()) if tool.get("type") == "custom")
+        is_custom = isinstance(call.arguments, dict) and call.tool in customs
+        kind, key = ("custom_tool_call", "input") if is_custom else ("function_call", "arguments")
+        item = {"type": kind, "id": self._id(str(call.id), "fc"), "call_id": call.id, "status": "completed"}
+        item |= openai_chat.write_call(call, is_custom=is_custom)
+        yield from self._added(item, {key: "", "status": "in_progress"})
+        yield self._within(f"{kind}_{key}.delta", delta=item[key])
+        yield self._within(f"{kind}_{key}.done", name=call.tool, **{key: item[key]})
+        yield self._done()
+
+    def end(self, extra: Json) -> Iterator[Json]:
+        self._extra = extra
+        yield from self._close_text()
+        response = self.whole()
+        ending = "incomplete" if response["status"] == "incomplete" else "completed"
+        yield self._event(f"response.{ending}", response=response)
+
+    def whole(self) -> Json:
+        echoed = {key: self.request.get(key, default) for key, default in _ECHOED.items()}
+        metadata = {key: value for key, value in self.metadata.items() if key != "ids"}
+        return {
+            "object": "response",
+            "status": "completed",
+            **echoed,
+            **metadata,
+            "output": [*self._output],
+        } | self._extra
+
+    def _added(self, item: Json, emptied: Json) -> Iterator[Json]:
+        yield from self._close_text()
+        self._output.append(item)
+        yield self._event(
+            "response.output_item.added", output_index=len(self._output) - 1, item=item | emptied
+        )
+
+    def _close_text(self) -> Iterator[Json]:
+        if self._pieces:
+            text, self._pieces = "".join(self._pieces), []
+            self._output[-1]["content"] = [_part(text)]
+            yield self._within("output_text.done", content_index=0, text=text, logprobs=[])
+            yield self._within("content_part.done", content_index=0, part=_part(text))
+            yield self._done()
+
+    def _done(self) -> Json:
+        return self._event(
+            "response.output_item.done", output_index=len(self._output) - 1, item=self._output[-1]
+        )
+
+    def _within(self, kind: str, **fields: object) -> Json:
+        at = {"output_index": len(self._output) - 1, "item_id": self._output[-1]["id"]}
+        return self._event(f"response.{kind}", **at, **fields)
+
+    def _event(self, kind: str, **fields: object) -> Json:
+        return {"type": kind, "sequence_number": next(self._sequence), **fields}
+
+    def _id(self, of: str, prefix: str) -> str:
+        return self.metadata.get("ids", {}).get(of) or f"{prefix}_{secrets.token_hex(12)}"
+
+
+class OpenAIResponses(base.ServedFormat):
+    name, api, path = "openai_responses", "openai", "/responses"
+    collector, writer = Collector, Writer
+    options = """extra_headers include max_output_tokens metadata parallel_tool_calls prompt_cache_key
+    prompt_cache_options prompt_cache_retention reasoning safety_identifier service_tier
+    store temperature timeout tool_choice top_p truncation user"""
+    gateway_options = "text stream_options"
+    limit_keys = ("max_output_tokens",)
+    messages_key, system_key = "input", "instructions"
+
+    def read(self, message: Json) -> list[Item]:
+        return list(read_item(message)) if recognises(message) else openai_chat.FORMAT.read(message)
+
+    def rewrite(self, message: Json, edit: Edit) -> Json:
+        if not recognises(message):
+            return openai_chat.FORMAT.rewrite(message, edit)
+        if message["type"] == "reasoning" and message.get("encrypted_content"):
+            return dict(message)
+        match next(read_item(message), None):
+            case Call() as call:
+                return common.edit_call(call, message, _ARGUMENTS[message["type"]], edit)
+            case Result() as result:
+                return common.edit_rest(
+                    message, {"output": common.edit_result(result, message.get("output"), edit)}, edit
+                )
+            case _:
+                return common.edit_rest(message, {}, edit)
+
+    def results(self, results: Sequence[Result]) -> list[Json]:
+        return [
+            {"type": "function_call_output", "call_id": each.id, "output": each.content} for each in results
+        ]
+
+    def body(self, request: Request) -> Json:
+        system, conversation = self.split(request)
+        sent = self.checked_options(request) | {"model": request.model, "input": system + conversation}
+        # Strict mode, the default here, would make every optional argument required.
+        if request.tools:
+            sent["tools"] = [
+                {"type": "function", "strict": False, **base.write_definition(tool, "parameters")}
+                for tool in request.tools
+            ]
+        if request.schema is not None:
+            sent["text"] = {
+                "format": {"type": "json_schema", "name": "reply", "schema": request.schema, "strict": False}
+            }
+        if limit := self.output_limit(request.options) or request.max_tokens:
+            sent["max_output_tokens"] = limit
+        if request.stream:
+            sent["stream"] = True
+        return sent
+
+    def turn(self, response: Json) -> Turn:
+        ids = base.CallIds()
+        output = [
+            ids.assign(item, "call_id") if item.get("type") in _ARGUMENTS else item
+            for item in response.get("output") or []
+        ]
+        blocks = [
+            block for item in output if item.get("type") == "message" for block in item.get("content") or []
+        ]
+        finish = "filtered" if "refusal" in map(common.type_of, blocks) else _finish(response)
+        items = [each for item in output for each in self.read(item)]
+        return base.make_turn(common.text_of(blocks), items, output, _usage(response), finish)
+
+    def messages(self, body: Json) -> object:
+        given = body.get("input")
+        return [self.text_message("user", given)] if isinstance(given, str) else given
+
+
+FORMAT = OpenAIResponses()
+
+
+def recognises(item: Json) -> bool:
+    """Whether this is an item other than a message."""
+    return "role" not in item and common.type_of(item) not in (None, "message")
+
+
+def read_item(item: Json) -> Iterator[Item]:
+    id = common.id_of(item, "call_id")
+    match item["type"]:
+        case "function_call":
+            yield Call(id, common.name_of(item), item.get("arguments"))
+        case "custom_tool_call":
+            yield Call(id, common.name_of(item), {"input": item.get("input")})
+        case "function_call_output" | "custom_tool_call_output":
+            yield from common.read_result(id, item.get("output"))
+        case "reasoning":
+            return
+        case _:
+            yield common.read_attachment(item)
+
+
+def read_definition(tool: Json) -> Definition | None:
+    """None for a tool that the provider hosts, which has no name."""
+    return None if "type" in tool and "name" not in tool else common.read_definition(tool, "parameters")
 
 
 def _finish(response: Json) -> Finish:
@@ -154,4 +278,8 @@ def _finish(response: Json) -> Finish:
 
 
 def _usage(response: Json) -> Usage | None:
-    return turns.usage(response.get("usage"), ["input_tokens"], ["output_tokens"])
+    return base.read_usage(response.get("usage"), ["input_tokens"], ["output_tokens"])
+
+
+def _part(text: str) -> Json:
+    return {"type": "output_text", "text": text, "annotations": []}

@@ -13,9 +13,9 @@ from typing import Any, Protocol, cast
 from urllib.parse import urlsplit
 
 from checkrein.core.errors import UsageError
+from checkrein.model.wire.common import dumped
 from checkrein.model.wire.formats import FORMATS, Format
 from checkrein.model.wire.items import Json
-from checkrein.model.wire.requests import dumped
 
 TEST_MODE = threading.Event()
 

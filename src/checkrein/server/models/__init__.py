@@ -14,9 +14,10 @@ from checkrein.core.errors import CheckreinError
 from checkrein.gateway.mcp.http.callers import bearer
 from checkrein.gateway.mcp.http.messages import single
 from checkrein.model.conversation import Held
+from checkrein.model.wire import anthropic, openai_chat, openai_responses
+from checkrein.model.wire.base import ServedFormat
 from checkrein.model.wire.items import Json
 from checkrein.server.access import AGENTS, Refused, authenticate
-from checkrein.server.models.formats import CHAT, MESSAGES, RESPONSES, Api
 from checkrein.server.models.refusals import error_body, failure_of, refuse
 from checkrein.server.models.relay import CONVERSATION, Relay
 from checkrein.server.models.upstream import Connections
@@ -37,7 +38,9 @@ async def lifespan(app: Starlette) -> AsyncIterator[None]:
 
 def _by_key(service: Service, request: Request) -> Token:
     """Anthropic's SDK sends its key in a header of its own."""
-    return authenticate(service, bearer(request.headers) or single(request.headers, "X-Api-Key"))
+    return authenticate(
+        service, bearer(request.headers) or single(request.headers, anthropic.FORMAT.key_header)
+    )
 
 
 _HEADERS = ("Checkrein-Agent", CONVERSATION)
@@ -46,23 +49,23 @@ _gateway = partial(endpoint, "POST", roles=AGENTS, headers=_HEADERS, identify=_b
 
 @_gateway("/v1/chat/completions", summary="The model gateway, as OpenAI's Chat Completions")
 async def chat_completions(visit: Visit) -> ASGIApp:
-    return await _serve(visit, CHAT)
+    return await _serve(visit, openai_chat.FORMAT)
 
 
 @_gateway("/v1/responses", summary="The model gateway, as OpenAI's Responses")
 async def responses(visit: Visit) -> ASGIApp:
-    return await _serve(visit, RESPONSES)
+    return await _serve(visit, openai_responses.FORMAT)
 
 
 @_gateway("/v1/messages", summary="The model gateway, as Anthropic's Messages")
 async def messages(visit: Visit) -> ASGIApp:
-    return await _serve(visit, MESSAGES)
+    return await _serve(visit, anthropic.FORMAT)
 
 
 ROUTES = [chat_completions, responses, messages]
 
 
-async def _serve(visit: Visit, format: Api) -> ASGIApp:
+async def _serve(visit: Visit, format: ServedFormat) -> ASGIApp:
     """The status waits for the first thing that may be shown, so that a refusal before it is an HTTP error."""
     raw = await visit.request.body()
     read = partial(Relay, visit, format, raw)
@@ -74,7 +77,7 @@ async def _serve(visit: Visit, format: Api) -> ASGIApp:
         response: Response = refuse(visit.request, failure_of(error))
         response.headers.update(relay.headers)
         return response
-    if relay.asked.stream:
+    if relay.request.stream:
         return partial(_stream, relay, first, batches)
     await batches.aclose()
     return json_reply(relay.writer.whole(), headers=relay.headers)

@@ -5,18 +5,11 @@ from starlette.responses import Response
 
 from checkrein.core.errors import CheckreinError, Denied
 from checkrein.model.conversation import Held
+from checkrein.model.wire.base import write_error
 from checkrein.model.wire.items import Json
 from checkrein.server.access import Refused
 from checkrein.server.routing import json_reply, refusal_for
 
-_TYPES = {
-    401: "authentication_error",
-    403: "permission_error",
-    404: "not_found_error",
-    413: "request_too_large",
-    429: "rate_limit_error",
-    529: "overloaded_error",
-}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
 
@@ -47,11 +40,9 @@ def failure_of(error: Refused | CheckreinError | Held) -> Refused:
 
 
 def error_body(refusal: Refused) -> Json:
-    """One body fits both: OpenAI's SDK reads `error`, and Anthropic's `type` as well."""
-    kind = _TYPES.get(refusal.status, "api_error" if refusal.status >= 500 else "invalid_request_error")
-    fields = refusal.fields if isinstance(refusal, Failure) else {}
-    error = {"type": kind, "message": refusal.message, "param": None, "code": None, **fields}
-    return {"type": "error", "error": error}
+    return write_error(
+        refusal.status, refusal.message, refusal.fields if isinstance(refusal, Failure) else {}
+    )
 
 
 def refuse(request: Request, refusal: Refused) -> Response:

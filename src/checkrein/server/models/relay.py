@@ -17,12 +17,12 @@ from checkrein.gateway.mcp.http import callers
 from checkrein.gateway.mcp.http.messages import single
 from checkrein.model.conversation import Conversation, Reply
 from checkrein.model.turn import ModelTurn
-from checkrein.model.wire.items import Collector, Json, Turn
+from checkrein.model.wire.base import Collector, ServedFormat
+from checkrein.model.wire.items import Json, Turn
+from checkrein.model.wire.request import ModelRequest
 from checkrein.runtime.entry import message
 from checkrein.server import access
 from checkrein.server.models import upstream
-from checkrein.server.models.formats import Api
-from checkrein.server.models.request import ModelRequest
 from checkrein.server.routing import Visit
 from checkrein.spec.locks_reach import LOOP, require_reach
 
@@ -36,9 +36,9 @@ class Relay:
     _conversation: Conversation
     _turn: ModelTurn
 
-    def __init__(self, visit: Visit, format: Api, raw: bytes) -> None:
-        self._visit, self.asked = visit, ModelRequest(format, raw)
-        self.writer = format.writer(self.asked.body)
+    def __init__(self, visit: Visit, format: ServedFormat, raw: bytes) -> None:
+        self._visit, self.request = visit, ModelRequest(format, raw)
+        self.writer = format.writer(self.request.body)
         self.headers: dict[str, str] = {}
         self._endings = ExitStack()
         self._fault: BaseException | None = _NOT_SENT
@@ -64,44 +64,47 @@ class Relay:
                 await run_in_threadpool(self._endings.close)
 
     def _begin(self) -> Exchange | Reply:
-        visit, asked, headers = self._visit, self.asked, self._visit.request.headers
+        visit, request, headers = self._visit, self.request, self._visit.request.headers
         agent = callers.granted_agent(visit.token, single(headers, "Checkrein-Agent"))
         self._conversation = conversation = Conversation(
             visit.service.store,
             partial(access.open_run, visit.service, visit.token, agent=agent),
             access.run_id(visit.token, agent or ""),
             single(headers, CONVERSATION),
-            asked.items,
-            f"{asked.format.path} {asked.model}",
+            request.items,
+            f"{request.format.path} {request.model}",
         )
         self._endings.callback(conversation.leave)
         run = conversation.run
         if run.id.isascii():
             self.headers[CONVERSATION] = run.id
         require_reach(run.pipeline.tools.spec, "The model gateway", LOOP)
-        provider = upstream.provider_for(run, asked.format.api, asked.model)
-        tools = asked.offered(conversation.context)
+        provider = upstream.provider_for(run, request.format.api, request.model)
+        tools = request.offered(conversation.context.offer)
         if held := conversation.take_held():
-            self.writer.facts, self._thoughts = held.extra["facts"], held.extra["thoughts"]
+            self.writer.metadata, self._thoughts = held.extra["facts"], held.extra["thoughts"]
             return held
         self._turn = turn = conversation.turn(
-            asked.model, asked.max_tokens, asked.hosted, as_text(tools), asked.asides
+            request.model, request.max_tokens, request.hosted, as_text(tools), request.asides
         )
         self._endings.callback(lambda: turn.abandon(self._fault))
-        return upstream.exchange_for(run, provider, asked.format, asked.outgoing(run, turn, tools), headers)
+        limit = run.pipeline.tools.spec.settings.chat.max_output_tokens
+        protect = partial(run.protect, untrusted=True)
+        body = request.outgoing(turn.values, turn.instructions, tools, max_tokens=limit, protect=protect)
+        return upstream.exchange_for(run, provider, request.format, body, headers)
 
     async def _ask(self, exchange: Exchange) -> AsyncGenerator[list[Json], None]:
-        dialect, response = self.asked.format.dialect, await self._send(exchange)
+        format, response = self.request.format, await self._send(exchange)
         try:
             if not response.is_success:
                 self._fault = _NOT_SENT
-                raise await upstream.turned_away(response)
-            if self.asked.stream:
-                collector = dialect.collector()
+                raise await upstream.provider_error(response)
+            if self.request.stream:
+                collector = format.collector()
                 async with aclosing(upstream.events(response)) as events:
                     async for event in events:
                         with upstream.reading():
-                            self.writer.hear(event)
+                            self.writer.observe(event)
                             self._unfed += collector.feed(event)
                         if self._is_due() and (batch := await run_in_threadpool(self._feed, collector)):
                             yield batch
@@ -110,8 +113,8 @@ class Relay:
             else:
                 await response.aread()
                 with upstream.reading():
-                    self.writer.hear(answer := orjson.loads(response.content))
-                    whole = dialect.turn(answer)
+                    self.writer.observe(answer := orjson.loads(response.content))
+                    whole = format.turn(answer)
         finally:
             with anyio.CancelScope(shield=True):
                 await response.aclose()
@@ -150,15 +153,15 @@ class Relay:
                 context.add(message("context", attached.text or attached.type, context.agent))
         self._check_thoughts(whole)
         rest = turn.finish(whole.text, whole.calls, whole.usage)
-        if self.asked.stream and not turn.withholds:
+        if self.request.stream and not turn.withholds:
             rest = turn.feed(self._unfed) + turn.flush()
-        extra = {"facts": self.writer.facts, "thoughts": self._thoughts}
+        extra = {"facts": self.writer.metadata, "thoughts": self._thoughts}
         return self._release(Reply("".join([*self._shown, rest]), whole.calls, extra), rest)
 
     def _check_thoughts(self, so_far: Turn) -> None:
         """Reasoning is signed, so a block that the guard would change is left out."""
         with upstream.reading():
-            found = self.writer.thoughts(so_far.messages)[self._thoughts_read :]
+            found = self.writer.find_reasoning(so_far.messages)[self._thoughts_read :]
         self._thoughts_read += len(found)
         self._thoughts += [block for block, text in found if self._turn.aside(text) == text]
 
@@ -187,4 +190,4 @@ class Relay:
     def _unsent_thoughts(self) -> Iterator[Json]:
         for block in self._thoughts[self._thoughts_sent :]:
             self._thoughts_sent += 1
-            yield from self.writer.thought(block)
+            yield from self.writer.reasoning(block)

@@ -17,12 +17,12 @@ from checkrein.confine.exchange import Exchange
 from checkrein.confine.http import tls_context
 from checkrein.core.decision import Decision, Reason
 from checkrein.core.errors import Denied, UsageError
+from checkrein.model.wire.base import END_OF_STREAM, ServedFormat, read_error
 from checkrein.model.wire.items import Json
 from checkrein.runtime.actions import action
 from checkrein.runtime.pipeline import Pipeline
 from checkrein.runtime.reach import egress
 from checkrein.runtime.run import Run
-from checkrein.server.models.formats import Api
 from checkrein.server.models.refusals import Failure
 from checkrein.spec.network import Credential, Network
 from checkrein.spec.providers import Provider
@@ -32,7 +32,6 @@ _NOT_ALLOWED = Reason.deny(
     "This model is not offered to this caller through this API.",
     suggestion="Use a model that is listed under `providers`.",
 )
-_ANTHROPIC_HEADERS = ("anthropic-version", "anthropic-beta")
 _KEYWORD = re.compile(r"[\w.\[\]-]{1,64}", re.ASCII)
 _CONNECT_SECONDS = 10.0
 
@@ -52,24 +51,19 @@ def provider_for(run: Run, api: str, model: str) -> Provider:
     )
 
 
-def exchange_for(run: Run, provider: Provider, format: Api, body: Json, given: Headers) -> Exchange:
+def exchange_for(run: Run, provider: Provider, format: ServedFormat, body: Json, given: Headers) -> Exchange:
     """Checks and records the request, and takes its key from the vault. It blocks."""
-    headers = {"content-type": "application/json"}
-    if provider.api == "anthropic":
-        headers["anthropic-version"] = "2023-06-01"
-        headers |= {name: given[name] for name in _ANTHROPIC_HEADERS if given.get(name, "\x80").isascii()}
     request = httpx2.Request(
         "POST",
         provider.url.rstrip("/") + format.path,
-        headers=headers,
+        headers=format.headers(given),
         content=orjson.dumps(body),
         extensions={"timeout": {"connect": _CONNECT_SECONDS}},
     )
     way_out = egress(run.pipeline, run.history, "model")
     if provider.secret:
-        header = "X-Api-Key" if provider.api == "anthropic" else "Authorization"
         credential = Credential.model_construct(
-            hosts=[request.url.host], secret=provider.secret, header=header
+            hosts=[request.url.host], secret=provider.secret, header=format.key_header
         )
         way_out = replace(way_out, credential=credential)
     try:
@@ -105,21 +99,21 @@ class Connections:
 
 async def events(response: httpx2.Response) -> AsyncGenerator[Json, None]:
     async for event in httpx2.EventSource(response, max_event_size=None):  # the surface bounds the whole
-        if event.data and event.data != "[DONE]":
+        if event.data and event.data != END_OF_STREAM:
             with reading():
                 data = orjson.loads(event.data)
             yield data
 
 
-async def turned_away(response: httpx2.Response) -> Failure:
+async def provider_error(response: httpx2.Response) -> Failure:
     """The provider's own message may quote the prompt or its key, so only keywords are passed on."""
     status, fields = response.status_code, {}
     if status in (401, 403, 407) or status < 400:  # nothing that the client could mend
         message = f"The provider answered {status}. Its URL or key in the gateway may be wrong."
         return Failure(502, message, {"code": "provider_error"}, {"X-Should-Retry": "false"})
     try:
-        error = orjson.loads(await response.aread())["error"]
-        fields = {key: error[key] for key in ("type", "code", "param") if _is_keyword(error.get(key))}
+        error = read_error(orjson.loads(await response.aread()))
+        fields = {key: value for key, value in error.items() if _is_keyword(value)}
     except (httpx2.HTTPError, ValueError, LookupError, TypeError, AttributeError):
         pass
     wait = response.headers.get("retry-after", "")

@@ -1,32 +1,32 @@
-"""A client's request: read into items, and written again with what the guard lets the model see."""
+"""A client's request: read into items, and written again with the values that the model may see."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 import orjson
 
 from checkrein.core.values import as_text
-from checkrein.model.context import AgentContext
-from checkrein.model.turn import ModelTurn
 from checkrein.model.wire import common
-from checkrein.model.wire.items import Attachment, Call, Item, Json, WireError, value_of
-from checkrein.runtime.run import Run
-from checkrein.server.models.formats import CHAT, Api
+from checkrein.model.wire.base import ServedFormat
+from checkrein.model.wire.items import Attachment, Call, Definition, Item, Json, WireError, value_of
 
 MAX_MESSAGES = 10_000
 _MODEL = re.compile(r"[!-~]{1,200}")
 _FIELD = re.compile(r"[a-z_]{1,40}")
 _OWN_TOOLS = (None, "function", "custom")
+_SDK_OPTIONS = {"extra_headers", "timeout"}
+
+Offer = Callable[[Definition], Definition | None]
 
 
 class ModelRequest:
     """Raises WireError. The system prompt is read as the first message, wherever the format has it."""
 
-    def __init__(self, format: Api, raw: bytes) -> None:
+    def __init__(self, format: ServedFormat, raw: bytes) -> None:
         self.format, self.body = format, _fields(format, raw)
-        body, dialect = self.body, format.dialect
+        body = self.body
         self.model: str = body.get("model", "")
         if not (isinstance(self.model, str) and _MODEL.fullmatch(self.model)):
             raise WireError("`model` must be a name of up to 200 characters.")
@@ -34,74 +34,82 @@ class ModelRequest:
         if not isinstance(self.stream, bool):
             raise WireError("`stream` must be true or false.")
         common.object_of(body.get("stream_options", {}), "`stream_options`")
-        self.max_tokens = dialect.output_limit(body)
+        self.max_tokens = format.output_limit(body)
         self._tools = _objects(body.get("tools", []), "tools")
         self.hosted = [str(tool.get("name") or tool["type"]) for tool in self._tools if _is_hosted(tool)]
-        given = body.get(format.messages)
-        if format.messages == "input" and isinstance(given, str):
-            given = [dialect.text_message("user", given)]
-        self._messages = _objects(given, format.messages)
+        self._messages = _objects(format.messages(body), format.messages_key)
         if not 0 < len(self._messages) <= MAX_MESSAGES:
-            raise WireError(f"`{format.messages}` must hold 1 to {MAX_MESSAGES:,} messages.")
+            raise WireError(f"`{format.messages_key}` must hold 1 to {MAX_MESSAGES:,} messages.")
         if any(message.get("type") == "item_reference" for message in self._messages):
             raise WireError("The gateway cannot check an `item_reference`. Send the item itself.")
-        self._system = [{"role": "system", "content": body[format.system]}] if format.system in body else []
-        self._read = [dialect.read(message) for message in (*self._system, *self._messages)]
+        self._system = (
+            [{"role": "system", "content": body[format.system_key]}] if format.system_key in body else []
+        )
+        self._read = [format.read(message) for message in (*self._system, *self._messages)]
         self.items = [item for items in self._read for item in items]
         self.asides = [as_text(text) for message in self._messages for text in _asides(message) if text]
 
-    def offered(self, context: AgentContext) -> list[Json]:
+    def offered(self, offer: Offer) -> list[Json]:
         """The tools that the model may be told of."""
-        return [*filter(None, (self._offer(context, tool) for tool in self._tools))]
+        return [*filter(None, (self._offer(offer, tool) for tool in self._tools))]
 
-    def outgoing(self, run: Run, turn: ModelTurn, tools: list[Json]) -> Json:
-        format, values = self.format, iter(turn.values)
+    def outgoing(
+        self,
+        values: Sequence[Any],
+        instructions: str,
+        tools: list[Json],
+        *,
+        max_tokens: int,
+        protect: Callable[[str], Any],
+    ) -> Json:
+        """The body for the provider. `values` replace those of `items`, and attachments pass through `protect`."""
+        format, remaining = self.format, iter(values)
         messages = [
-            self._rewritten(run, message, items, values)
+            self._rewritten(message, items, remaining, protect)
             for message, items in zip((*self._system, *self._messages), self._read, strict=True)
         ]
         system, messages = messages[: len(self._system)], messages[len(self._system) :]
-        body = {**self.body, format.messages: messages, "tools": tools}
-        if format.system and (prompt := _joined(system[0]["content"] if system else "", turn.instructions)):
-            body[format.system] = prompt
-        elif turn.instructions:
+        body = {**self.body, format.messages_key: messages, "tools": tools}
+        if format.system_key and (prompt := _joined(system[0]["content"] if system else "", instructions)):
+            body[format.system_key] = prompt
+        elif instructions:
             leading = next(
                 (n for n, one in enumerate(messages) if one["role"] not in ("system", "developer")), 0
             )
-            messages.insert(leading, format.dialect.text_message("system", turn.instructions))
+            messages.insert(leading, format.text_message("system", instructions))
         if not tools:
             for name in ("tools", "tool_choice", "parallel_tool_calls"):
                 body.pop(name, None)
         if self.max_tokens is None:  # or the reply could cost more than was reserved
-            body[format.limit] = run.pipeline.tools.spec.settings.chat.max_output_tokens
-        if self.stream and format is CHAT:
-            body["stream_options"] = {**body.get("stream_options", {}), "include_usage": True}
-        return body
+            body[format.limit_keys[0]] = max_tokens
+        return format.with_usage(body)
 
-    def _offer(self, context: AgentContext, tool: Json) -> Json | None:
+    def _offer(self, offer: Offer, tool: Json) -> Json | None:
         if _is_hosted(tool):
             return tool
-        key = (tool.get("type") or "function") if self.format is CHAT else None
+        key = self.format.definition_key(tool)
         holder = {**common.object_of(tool.get(key), f"A tool's `{key}`")} if key else {**tool}
-        own = common.defined(holder, self.format.schema)
-        if (told := context.offer(own)) is None:
+        own = common.read_definition(holder, self.format.schema_key)
+        if (told := offer(own)) is None:
             return None
         if told.description:
             holder["description"] = told.description
         if told.schema != own.schema and own.schema is not None:
-            holder[self.format.schema] = told.schema
+            holder[self.format.schema_key] = told.schema
             if holder.get("strict"):  # the manifest's schema need not meet strict mode's demands
                 holder["strict"] = False
         return {**tool, key: holder} if key else holder
 
-    def _rewritten(self, run: Run, message: Json, items: list[Item], values: Iterator[Any]) -> Json:
+    def _rewritten(
+        self, message: Json, items: list[Item], values: Iterator[Any], protect: Callable[[str], Any]
+    ) -> Json:
         sent = zip(items, [*islice(values, len(items))], strict=True)
         changed = {_place(item): new for item, new in sent if new != value_of(item)}
         placed = set()
 
         def edit(item: Item, value: Any) -> Any:
             if isinstance(item, Attachment):
-                return run.protect(value, untrusted=True)
+                return protect(value)
             if (place := _place(item)) not in changed:
                 return value
             if isinstance(item, Call):
@@ -111,23 +119,24 @@ class ModelRequest:
             placed.add(place)
             return as_text(changed[place]) if is_first else "…"
 
-        return self.format.dialect.rewrite(message, edit)
+        return self.format.rewrite(message, edit)
 
 
-def _fields(format: Api, raw: bytes) -> Json:
+def _fields(format: ServedFormat, raw: bytes) -> Json:
     try:
         given = common.object_of(orjson.loads(raw.removeprefix(b"\xef\xbb\xbf")), "The body")
         orjson.dumps(given)  # it reads deeper nesting than it writes
     except (orjson.JSONDecodeError, orjson.JSONEncodeError):
         raise WireError("The body is not JSON, or is nested too deeply.") from None
     body = {name: value for name, value in given.items() if value is not None}
+    known = {*format.options.split(), *format.gateway_options.split()} - _SDK_OPTIONS
     for name, value in body.items():
-        is_known = name in format.options or name in (
+        is_known = name in known or name in (
             "model",
             "stream",
             "tools",
-            format.messages,
-            format.system,
+            format.messages_key,
+            format.system_key,
         )
         if not (is_known or value is False or (name, value) == ("n", 1)):
             named = f"`{name}`" if _FIELD.fullmatch(name) else "one of the fields"
