@@ -13,8 +13,8 @@ from checkrein import Denied, UsageError
 from checkrein.confine.paths import PathRules
 from checkrein.confine.sandbox import command, processes, run_command, view
 from checkrein.confine.sandbox.supervisor import supervise
+from checkrein.spec.confine import CommandLimits
 from checkrein.spec.load import load_spec
-from checkrein.spec.sandbox import CommandLimits
 
 SPIN = "while ((SECONDS < 8)); do :; done"
 SPAWN = """

@@ -10,7 +10,7 @@ import pytest
 from checkrein import ApprovalRequired, Denied, UsageError
 from checkrein.confine.sandbox import run_python
 from checkrein.core.decision import ALLOWED
-from checkrein.spec.sandbox import Sandbox
+from checkrein.spec.confine import Sandbox
 
 # Like every hog here, it ends by itself if no limit ends it.
 SPIN = "import time\nend = time.time() + 8\nwhile time.time() < end:\n    pass\n"

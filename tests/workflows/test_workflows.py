@@ -11,7 +11,7 @@ import pytest
 from pydantic import BaseModel, SecretStr, computed_field
 
 from checkrein import Denied, Guard, StoreError, UsageError, current_run
-from checkrein.spec.workflows import Workflows as Settings
+from checkrein.spec.retention import Workflows as Settings
 from checkrein.store.backup import back_up
 from checkrein.testing import ScriptedModel, call
 from checkrein.workflows import Failed, InputTimeout, InvalidData, Uncertain, Workflows

@@ -15,7 +15,7 @@ from checkrein.core.errors import UsageError
 
 if TYPE_CHECKING:
     from checkrein.review.checkup.sample import DryRun
-    from checkrein.review.doctor import Finding
+    from checkrein.review.doctor import DoctorFinding
     from checkrein.runtime.guard import Guard
 
 
@@ -81,7 +81,7 @@ def _imported(name: str) -> "Guard":
     return guard
 
 
-def _show(findings: list["Finding"], *, ready: bool) -> None:
+def _show(findings: list["DoctorFinding"], *, ready: bool) -> None:
     labels = ["accepted" if one.acknowledged else one.severity for one in findings]
     for label, one in zip(labels, findings, strict=True):
         tags = ", ".join(filter(None, (f"{one.code}: {one.subject}", one.location)))

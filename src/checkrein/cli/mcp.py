@@ -44,7 +44,7 @@ def mcp(
     """Guard the spec's MCP servers, as one server."""
     from checkrein.gateway.mcp.gateway import open_run
     from checkrein.runtime.guard import Guard
-    from checkrein.spec.locks_reach import MODEL, require_reach
+    from checkrein.spec.load import MODEL, require_reach
 
     if spec is None:
         raise UsageError(

@@ -8,7 +8,7 @@ from checkrein.confine.globs import Glob, glob_for
 from checkrein.confine.places import absolute, prefixes, resolve, within
 from checkrein.core.decision import Reason, Verdict
 from checkrein.core.errors import SpecError
-from checkrein.spec.files import Files
+from checkrein.spec.confine import Files
 from checkrein.spec.load import Spec
 from checkrein.spec.nodes import KeyPath
 

@@ -4,16 +4,14 @@ import operator
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from math import inf
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from checkrein.policy.frame import Frame, Getter, holds
+from checkrein.policy.frame import Frame, Getter, Lookup, Step, holds
 from checkrein.policy.order import Names, order
 from checkrein.policy.relation import Row
-from checkrein.policy.syntax import Node
+from checkrein.policy.syntax import Body, Node
+from checkrein.policy.terms import Terms
 from checkrein.policy.values import SORTS, Unknown, between, bounds, cause, key_of
-
-if TYPE_CHECKING:
-    from checkrein.policy.steps import Compiler
 
 _FOLDS: dict[str, tuple[Callable[[float, float], float], float]] = {
     "count": (operator.add, 0),
@@ -86,10 +84,20 @@ class Tally:
         return total
 
 
+class BodyCompiler(Protocol):
+    """What compiles the conditions inside an aggregate."""
+
+    terms: Terms
+
+    def body(self, body: Body, bound: Names, outside: Names, then: Step) -> Step: ...
+
+    def lookup(self, node: Node, bound: Names) -> Lookup: ...
+
+
 class Aggregates:
     """`event_columns` has the views whose rows arrive in order, each with the column of its event, if any."""
 
-    def __init__(self, compiler: "Compiler", event_columns: dict[str, int | None]) -> None:
+    def __init__(self, compiler: BodyCompiler, event_columns: dict[str, int | None]) -> None:
         self._compiler, self._event_columns = compiler, event_columns
 
     def compile(self, node: Node, bound: Names) -> Getter:

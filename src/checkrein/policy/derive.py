@@ -13,10 +13,9 @@ from checkrein.policy.order import EVENT, NEW, surroundings
 from checkrein.policy.program import Level, Program, Row
 from checkrein.policy.relation import Columns, Relation
 from checkrein.policy.steps import Compiler
-from checkrein.policy.syntax import Body, Node, Rule, var, variables
+from checkrein.policy.syntax import EVENT_KINDS, SUBJECTS, Body, Node, Rule, var, variables
 from checkrein.policy.values import Range, Unknown
 from checkrein.policy.views import View, Views
-from checkrein.policy.vocabulary import EVENT_KINDS, SUBJECTS
 
 Triggers = dict[str, list[Step]]
 

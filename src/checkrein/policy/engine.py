@@ -17,11 +17,10 @@ from checkrein.policy.derive import Derivations
 from checkrein.policy.frame import Frame, Limits, Memory, Step, Subject, found
 from checkrein.policy.inline import Inliner
 from checkrein.policy.program import Level, Program, as_row
-from checkrein.policy.syntax import HEADS, Body, Node, Rule, var
+from checkrein.policy.syntax import ACTIONS, HEADS, SUBJECTS, Body, Node, Rule, var
 from checkrein.policy.typos import misspelt_tools
 from checkrein.policy.values import Unknown
 from checkrein.policy.views import Views
-from checkrein.policy.vocabulary import ACTIONS, SUBJECTS
 from checkrein.spec.models import PolicySettings
 
 _NO_CALL = Action("", {}, b"", None, None, CLEAN)

@@ -12,8 +12,8 @@ from checkrein.core.graph import Event
 from checkrein.core.values import as_data
 from checkrein.policy.frame import Frame
 from checkrein.policy.order import EVENT, NEW
+from checkrein.policy.syntax import ACTIONS, EVENT_KINDS
 from checkrein.policy.values import Unknown
-from checkrein.policy.vocabulary import ACTIONS, EVENT_KINDS
 
 Source = Callable[[Frame, Sequence[Any]], Iterable[tuple[Any, ...]]]
 

@@ -15,7 +15,7 @@ from checkrein.core.action import Action
 from checkrein.core.caller import Caller
 from checkrein.core.errors import LimitPassed
 from checkrein.core.graph import Event, RunGraph
-from checkrein.policy.relation import Relation
+from checkrein.policy.relation import Columns, Relation, Row
 from checkrein.policy.values import Truth, Unknown
 
 _STEPS_BETWEEN_CHECKS = 50
@@ -130,3 +130,16 @@ def apart(frame: Frame) -> Iterator[None]:
     frame.vars, frame.doubt, frame.possible, frame.strict = {}, None, None, False
     yield
     frame.vars, frame.new, frame.derived, frame.doubt, frame.possible, frame.strict = saved
+
+
+class Lookup(NamedTuple):
+    """`probes` give the values of `columns`; `writes` says which variable each other column binds."""
+
+    relation: Callable[[Frame], Relation]
+    columns: Columns
+    probes: list[Getter]
+    writes: list[tuple[int, str]]
+    mismatch: Unknown
+
+    def find(self, frame: Frame) -> list[tuple[list[Row], Unknown | None]]:
+        return self.relation(frame).find(self.columns, [probe(frame) for probe in self.probes], self.mismatch)

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from checkrein.policy.resolve import is_custom
-from checkrein.policy.syntax import Body, Node, show, variables
-from checkrein.policy.vocabulary import ACTIONS, SUBJECTS
+from checkrein.policy.syntax import ACTIONS, SUBJECTS, Body, Node, show, variables
 
 Names = frozenset[str]
 

@@ -18,9 +18,8 @@ from checkrein.policy.order import Unsafe, order
 from checkrein.policy.parser import parse
 from checkrein.policy.resolve import RESERVED, Resolver, is_custom
 from checkrein.policy.shadowed import mark_shadowed
-from checkrein.policy.syntax import HEADS, Node, Rule, variables
+from checkrein.policy.syntax import ACTIONS, HEADS, SUBJECTS, Node, Rule, variables
 from checkrein.policy.typos import impossible_values, misspelt_heads
-from checkrein.policy.vocabulary import ACTIONS, SUBJECTS
 from checkrein.spec.digest import text_digest
 from checkrein.spec.load import PolicySource, Spec
 from checkrein.spec.nodes import KeyPath

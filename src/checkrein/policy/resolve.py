@@ -9,7 +9,11 @@ from checkrein.core.errors import Problem
 from checkrein.policy.builtins import FUNCTIONS, TESTS, pattern
 from checkrein.policy.custom import Customs
 from checkrein.policy.syntax import (
+    AGGREGATES,
+    ARITIES,
+    CONSTANTS,
     DECISIONS,
+    GIVEN,
     GROUP,
     HEADS,
     Body,
@@ -20,7 +24,6 @@ from checkrein.policy.syntax import (
     var,
     variables,
 )
-from checkrein.policy.vocabulary import AGGREGATES, ARITIES, CONSTANTS, GIVEN
 from checkrein.spec.models import Manifest
 from checkrein.spec.spelling import suggest
 

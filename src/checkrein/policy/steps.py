@@ -8,8 +8,7 @@ from checkrein.core.graph import Event
 from checkrein.policy.aggregates import Aggregates
 from checkrein.policy.custom import Customs
 from checkrein.policy.events import SOURCES, precedes
-from checkrein.policy.frame import Frame, Step, found, given, holds
-from checkrein.policy.lookup import Lookup
+from checkrein.policy.frame import Frame, Lookup, Step, found, given, holds
 from checkrein.policy.order import Names, binds, order, outputs
 from checkrein.policy.relation import Columns, Relation
 from checkrein.policy.resolve import is_custom

@@ -5,8 +5,7 @@ from typing import get_args
 
 from checkrein.core.errors import Problem
 from checkrein.core.graph import INJECTION, PRIVATE, UNTRUSTED
-from checkrein.policy.syntax import HEADS, Node, Rule
-from checkrein.policy.vocabulary import ORIGIN_LEVELS
+from checkrein.policy.syntax import HEADS, ORIGIN_LEVELS, Node, Rule
 from checkrein.spec.models import Effect, Risk
 from checkrein.spec.spelling import slip_of, suggest
 

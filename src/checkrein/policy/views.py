@@ -9,8 +9,7 @@ from itertools import count
 
 from checkrein.policy.order import EVENT, Names, Unsafe, binds, order, surroundings
 from checkrein.policy.program import Level, Program
-from checkrein.policy.syntax import Body, Node, Rule, conjunction, show, var, variables
-from checkrein.policy.vocabulary import SUBJECTS
+from checkrein.policy.syntax import SUBJECTS, Body, Node, Rule, conjunction, show, var, variables
 
 ACTION = Node("given", "action")
 _TERMS = "$terms"

@@ -5,16 +5,16 @@ from collections.abc import Collection, Iterable, Iterator
 from checkrein.review.checkup.machine import permissions, sandboxes
 from checkrein.review.checkup.models import model_findings
 from checkrein.review.checkup.state import read_state
-from checkrein.runtime.findings.finding import Finding, listed, settled
+from checkrein.runtime.findings.finding import DoctorFinding, listed, settled
 from checkrein.runtime.findings.startup import static_findings
 from checkrein.runtime.guard import Guard
 from checkrein.spec.checks import tool_references
 from checkrein.spec.models import Settings
 
-__all__ = ["Finding", "examine", "is_ready"]
+__all__ = ["DoctorFinding", "examine", "is_ready"]
 
 
-def examine(guard: Guard, *, models: Collection[str] = (), chain: bool = True) -> list[Finding]:
+def examine(guard: Guard, *, models: Collection[str] = (), chain: bool = True) -> list[DoctorFinding]:
     """Every finding, the gravest first. `chain=False` skips the one check whose time grows with the log."""
     settings = guard.spec.settings
     # Before the store is opened, which may correct its files' modes.
@@ -31,32 +31,32 @@ def examine(guard: Guard, *, models: Collection[str] = (), chain: bool = True) -
     return settled([*found, *_unused_acknowledgements(settings, found)], guard.spec)
 
 
-def is_ready(findings: Iterable[Finding]) -> bool:
+def is_ready(findings: Iterable[DoctorFinding]) -> bool:
     """Security readiness: no error, unless the spec acknowledges it."""
     return not any(finding.counts_from("error") for finding in findings)
 
 
-def _observing(settings: Settings) -> Iterator[Finding]:
+def _observing(settings: Settings) -> Iterator[DoctorFinding]:
     if settings.mode == "observe":
         message, fix = "Every call runs, whatever its verdict.", "Set `mode: enforce` when the trial is over."
-        yield Finding("observe_mode", "error", "mode", message, fix, ("mode",))
+        yield DoctorFinding("observe_mode", "error", "mode", message, fix, ("mode",))
 
 
-def _unseen_tools(guard: Guard) -> Iterator[Finding]:
+def _unseen_tools(guard: Guard) -> Iterator[DoctorFinding]:
     settings = guard.spec.settings
     references = tool_references(settings.tools, settings.agents)
     if unseen := {name: path for path, name in references if name not in guard.tools}:
         message = f"The spec names {listed(unseen)} without a manifest, so the findings leave that out."
         fix = "Add the manifests, or run the doctor with --guard if decorators declare them."
-        yield Finding("unseen_tool", "warning", "tools", message, fix, next(iter(unseen.values())))
+        yield DoctorFinding("unseen_tool", "warning", "tools", message, fix, next(iter(unseen.values())))
 
 
-def _unused_acknowledgements(settings: Settings, found: list[Finding]) -> Iterator[Finding]:
+def _unused_acknowledgements(settings: Settings, found: list[DoctorFinding]) -> Iterator[DoctorFinding]:
     used = {(finding.code, finding.subject) for finding in found}
     for code, subjects in settings.doctor.acknowledged.items():
         for subject in subjects:
             if (code, subject) not in used:
-                yield Finding(
+                yield DoctorFinding(
                     "unused_acknowledgement",
                     "note",
                     subject,

@@ -16,7 +16,7 @@ from checkrein.runtime.deadline import off_loop
 from checkrein.runtime.guard import Guard
 from checkrein.runtime.handling import frame_of
 from checkrein.runtime.waiting import finish_in_thread
-from checkrein.spec.locks_reach import LOOP, require_reach
+from checkrein.spec.load import LOOP, require_reach
 
 log = logging.getLogger("checkrein")
 

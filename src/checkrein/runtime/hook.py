@@ -12,7 +12,7 @@ from checkrein.core.values import Unreadable, copy_arguments, snapshot, well_for
 from checkrein.runtime.deadline import Late, within
 from checkrein.runtime.history import History
 from checkrein.runtime.hook_types import CALL_POINTS, TEXT_POINTS, HookEvent, Objection, Point, Rewrite
-from checkrein.spec.hooks import LONGEST_SECONDS
+from checkrein.spec.plugins import LONGEST_SECONDS
 
 _INSIDE: ContextVar[tuple["Hook", ...]] = ContextVar("checkrein_hooks", default=())
 

@@ -1,10 +1,12 @@
-"""The bounds of the model and tool loop."""
+"""Settings for model calls: the limits of the chat loop, and the providers that the gateway forwards to."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from checkrein.spec.section import Section, Tighter
+from checkrein.parse.url import parse_url
+from checkrein.spec.secrets import SecretName
+from checkrein.spec.section import Section, Text, Tighter
 
 
 class Chat(Section):
@@ -13,3 +15,23 @@ class Chat(Section):
     max_output_tokens: Annotated[int, Field(ge=1, le=1_000_000), Tighter.LOWER] = 4096
     spill_chars: Annotated[int, Field(ge=1000, le=100_000_000), Tighter.NEITHER] = 40_000
     keep_results: Annotated[int, Field(ge=1, le=1_000_000), Tighter.NEITHER] = 20
+
+
+def _base_url(text: str) -> str:
+    if not text.startswith(("https://", "http://")) or parse_url(text) is None or {"?", "#"} & {*text}:
+        raise ValueError(
+            "This is not an HTTP URL, or it holds credentials or a query.",
+            "Write the base URL that the provider's SDK takes.",
+        )
+    return text
+
+
+class Provider(Section):
+    """`models`, `tenants` and `agents` are globs. The first provider that fits a request gets it."""
+
+    api: Annotated[Literal["openai", "anthropic"], Tighter.NEITHER]
+    url: Annotated[str, AfterValidator(_base_url), Tighter.NEITHER]
+    secret: Annotated[SecretName | None, Tighter.NEITHER] = None
+    models: Annotated[list[Text], Field(min_length=1), Tighter.FEWER]
+    tenants: Annotated[list[Text] | None, Tighter.FEWER] = None
+    agents: Annotated[list[Text] | None, Tighter.FEWER] = None

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any, get_args
 
 from checkrein.core.errors import Problem, SpecError
-from checkrein.spec.locks import split
 from checkrein.spec.models import Profile
-from checkrein.spec.nodes import KeyPath, Node
+from checkrein.spec.nodes import KeyPath, Node, split
 from checkrein.spec.packs import pack_layers
 from checkrein.spec.reader import read_file, read_mapping
 

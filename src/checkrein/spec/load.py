@@ -16,7 +16,7 @@ from checkrein.spec.levels import level_faults
 from checkrein.spec.locks import Lock
 from checkrein.spec.mcp_checks import server_problems
 from checkrein.spec.models import Manifest, Settings
-from checkrein.spec.nodes import KeyPath, Node
+from checkrein.spec.nodes import KeyPath, Node, joined, split
 from checkrein.spec.reader import read_mapping
 from checkrein.spec.secrets import commented_keys, literal_keys, without_keys
 from checkrein.spec.shape import EMPTY, shape_faults
@@ -125,7 +125,7 @@ class Spec:
         tools = ChainMap({name: manifest}, self._declared, self.settings.tools)
         _raise_any(root.problem(*fault) for fault in level_faults(self.settings, tools))
         if self.locks:
-            from checkrein.spec.locks_check import manifest_problems
+            from checkrein.spec.locks.check import manifest_problems
 
             _raise_any(manifest_problems(self.locks, name, manifest, root))
         self._declared[name] = manifest
@@ -182,7 +182,7 @@ def _load(layers: Layers, looked_for: Sequence[str]) -> Spec:
 
     has_locks = any(key in layer.children() for layer in layers.written for key in ("locked", "unlocked"))
     if has_locks and layers.builtin and not problems:
-        from checkrein.spec.locks_check import without_loosening
+        from checkrein.spec.locks.check import without_loosening
 
         layers.builtin = without_loosening(layers)
         layers.nodes = layers.stack(layers.builtin, len(layers.written))
@@ -198,8 +198,8 @@ def _load(layers: Layers, looked_for: Sequence[str]) -> Spec:
 
 
 def _checked_locks(layers: Layers) -> list[Lock]:
-    from checkrein.spec.locks_check import lock_problems
-    from checkrein.spec.locks_read import read_locks
+    from checkrein.spec.locks.check import lock_problems
+    from checkrein.spec.locks.read import read_locks
 
     problems: list[Problem] = []
     locks = read_locks(layers, layers.builtin, problems)
@@ -226,3 +226,26 @@ def _raise_any(problems: Iterable[Problem]) -> None:
             here.append(problem)
     if found:
         raise SpecError(problem for place in sorted(found) for problem in found[place])
+
+
+# A framework runs its own loop.
+LOOP = ("chat.max_steps", "chat.max_calls")
+# The hook and the MCP gateway see tool calls, and neither the agent's model calls nor its answers.
+MODEL = (*LOOP, "chat.max_output_tokens", "answers.*", "content.access.*.models", "budgets.*.tokens")
+
+
+def require_reach(spec: Spec, entry_point: str, unreached: tuple[str, ...]) -> None:
+    """Raise SpecError if a lock covers one of these settings, as the organisation or the application wrote it."""
+    problems = [
+        spec.problem(
+            path,
+            f"{entry_point} cannot apply this check, which is under {lock}.",
+            f"Use `run.chat`, or list `{joined(path)}` under `unlocked` in that file.",
+        )
+        for lock in spec.locks
+        for pattern in unreached
+        for path in spec.written(split(pattern))
+        if lock.fixes(path) and not (path[0] == "budgets" and spec.layer_of(*path) == "profile")
+    ]
+    if problems:
+        raise SpecError(problems)

@@ -1,22 +1,26 @@
-"""The servers behind the gateway, under `mcp`."""
+"""Settings for the MCP servers behind the gateway, and the names under which their tools are served."""
 
+import hashlib
+import json
 import re
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
 from checkrein.parse.url import parse_url
+from checkrein.spec.confine import Variable
 from checkrein.spec.network import Seconds
-from checkrein.spec.sandbox import Variable
 from checkrein.spec.secrets import SecretName
 from checkrein.spec.section import Section, Text, Tighter
+
+_SERVER = re.compile(r"[A-Za-z][A-Za-z0-9-]*+(?:_[A-Za-z0-9-]++)*+")
 
 Governed = Literal["allow", "ask", "deny"]
 
 
 def is_server_name(text: str) -> bool:
     """In `server__tool`, the first `__` must be where the server's name ends."""
-    return len(text) <= 32 and re.fullmatch(r"[A-Za-z][A-Za-z0-9-]*(?:_[A-Za-z0-9-]+)*", text) is not None
+    return len(text) <= 32 and _SERVER.fullmatch(text) is not None
 
 
 def _word(text: str) -> str:
@@ -76,3 +80,21 @@ class Mcp(Section):
     require_allow: Annotated[bool, Tighter.HIGHER] = False
     require_https: Annotated[bool, Tighter.HIGHER] = True
     servers: Annotated[dict[Text, Server], Tighter.FEWER] = {}
+
+
+# Model providers take 64 characters, and clients put `mcp__checkrein__` in front.
+MAX_LENGTH = 48
+
+_UNACCEPTED = re.compile(r"[^A-Za-z0-9_-]")
+_HASHED = re.compile(r"-[0-9a-f]{10}\Z")
+
+
+def tool_name(server: str, tool: str) -> str:
+    """`server__tool`. A name that had to be altered ends in a hash, so that it stays distinct."""
+    name = f"{server}__{tool}"
+    accepted = _UNACCEPTED.sub("_", name)[:MAX_LENGTH]
+    if accepted == name and _SERVER.fullmatch(server) and not _HASHED.search(name):
+        return name
+    suffix = "-" + hashlib.sha256(json.dumps([server, tool]).encode()).hexdigest()[:10]
+    start = "" if accepted[0].isalpha() else "_"
+    return (start + accepted)[: MAX_LENGTH - len(suffix)] + suffix

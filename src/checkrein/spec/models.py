@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from checkrein.spec.answers import Answers
-from checkrein.spec.chat import Chat
+from checkrein.spec.chat import Chat, Provider
+from checkrein.spec.confine import Files, Sandbox, SharedFiles, Shell
 from checkrein.spec.content import Cleaning, Content, ToolCategory
 from checkrein.spec.controls import (
     Breaker,
@@ -19,23 +20,16 @@ from checkrein.spec.controls import (
     caps_something,
 )
 from checkrein.spec.doctor import Doctor
-from checkrein.spec.evals import Suite
-from checkrein.spec.files import Files, SharedFiles
-from checkrein.spec.hooks import Hooks
 from checkrein.spec.mcp import Mcp
 from checkrein.spec.network import Network
 from checkrein.spec.overridable import Overridable
-from checkrein.spec.plugins import Plugins
-from checkrein.spec.providers import Provider
-from checkrein.spec.retention import Retention
-from checkrein.spec.sandbox import Sandbox
+from checkrein.spec.plugins import Hooks, Plugins
+from checkrein.spec.retention import Retention, Workflows
 from checkrein.spec.schemas import missing_argument, schema_fault
 from checkrein.spec.section import Section, Text, Tighter
-from checkrein.spec.shadow import Shadow
-from checkrein.spec.shell import Shell
+from checkrein.spec.shadow import Shadow, Suite
 from checkrein.spec.spelling import slip_of, suggest
 from checkrein.spec.webhook import WebhookSettings
-from checkrein.spec.workflows import Workflows
 
 
 def _well_formed(digest: str) -> str:

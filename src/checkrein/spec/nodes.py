@@ -1,6 +1,6 @@
 """A tree of JSON values in which each value remembers its file and line."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from checkrein.core.errors import Problem
@@ -49,6 +49,27 @@ class Node(NamedTuple):
     def problem(self, path: KeyPath, message: str, suggestion: str) -> Problem:
         *_, nearest = self, *self.along(path)
         return problem_at(nearest.file, nearest.line, Fault(path, message, suggestion))
+
+
+def overlap(first: KeyPath, second: KeyPath) -> bool:
+    """Whether one path leads to the other. `*` is any step."""
+    return all(one == other or "*" in (one, other) for one, other in zip(first, second, strict=False))
+
+
+def any_covers(patterns: Iterable[KeyPath], path: KeyPath) -> bool:
+    """Whether `path` is at or below one of `patterns`, in which `*` is any step."""
+    return any(
+        len(pattern) <= len(path) and all(step in ("*", at) for step, at in zip(pattern, path, strict=False))
+        for pattern in patterns
+    )
+
+
+def split(dotted: str) -> KeyPath:
+    return tuple(dotted.split("."))
+
+
+def joined(path: KeyPath) -> str:
+    return ".".join(map(str, path))
 
 
 def dotted(path: KeyPath) -> str:

@@ -1,4 +1,4 @@
-"""The plugins that a spec names. None can be declared fail-open: whatever a plugin fails on is refused."""
+"""Settings for hooks, judges and plugins. None can be fail-open: whatever a plugin fails on is refused."""
 
 import re
 from collections.abc import Iterator
@@ -7,9 +7,18 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, ValidationError
 
 from checkrein.core.finding import Category
-from checkrein.spec.hooks import LONGEST_SECONDS
 from checkrein.spec.nodes import Fault, KeyPath
 from checkrein.spec.section import Section, Text, Tighter
+
+LONGEST_SECONDS = 600
+
+
+class Hooks(Section):
+    """For a hook without its own `timeout`, and a judge without its own `deadline`."""
+
+    timeout_seconds: Annotated[float, Field(ge=0.001, le=LONGEST_SECONDS), Tighter.LOWER] = 5
+    judge_deadline_seconds: Annotated[float, Field(ge=0.001, le=LONGEST_SECONDS), Tighter.LOWER] = 30
+
 
 Kind = Literal["detector", "judge", "evaluator", "approver", "sandbox"]
 Seconds = Annotated[float, Field(ge=0.001, le=LONGEST_SECONDS)]

@@ -1,11 +1,11 @@
-"""Which checks and policy rules only record what they would have done.
+"""Settings for trying a spec out: checks in shadow mode, which only record, and suites of labelled cases.
 
 A reason code that no check lists here, such as that of a failure, cannot be shadowed.
 """
 
 from typing import Annotated, NamedTuple
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from checkrein.spec.nodes import KeyPath
 from checkrein.spec.section import Section, Text, Tighter
@@ -89,3 +89,19 @@ class Shadow(Section):
 
     checks: Annotated[list[Annotated[str, AfterValidator(_known_check)]], Tighter.FEWER] = []
     rules: Annotated[list[Text], Tighter.FEWER] = []
+
+
+_Rate = Field(ge=0, le=1, allow_inf_nan=False)
+
+
+class Suite(Section):
+    """`files` are relative to the spec file that names them. Without `agents`, it stands for every agent."""
+
+    files: Annotated[list[Text], Field(min_length=1), Tighter.MORE]
+    agents: Annotated[list[Text] | None, Tighter.NEITHER] = None
+    min_cases: Annotated[int, Field(ge=1, le=1_000_000), Tighter.HIGHER] = 1
+    min_caught: Annotated[float, _Rate, Tighter.HIGHER] = 1.0
+    max_false_alarms: Annotated[float, _Rate, Tighter.LOWER] = 0.0
+
+    def covers(self, agent: str | None) -> bool:
+        return self.agents is None or agent in self.agents

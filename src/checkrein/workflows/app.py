@@ -20,7 +20,7 @@ from checkrein.core.values import snapshot
 from checkrein.runtime.guard import Guard
 from checkrein.runtime.handling import CURRENT
 from checkrein.runtime.waiting import call_blocking
-from checkrein.spec.workflows import Validation
+from checkrein.spec.retention import Validation
 from checkrein.workflows.contract import Contract, Shape, permitted
 from checkrein.workflows.engine import UNKNOWN, Engine
 from checkrein.workflows.execution import EXECUTION, Execution, current

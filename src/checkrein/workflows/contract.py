@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from checkrein.core.errors import UsageError
 from checkrein.spec.load import Spec
-from checkrein.spec.workflows import Validation, Workflows
+from checkrein.spec.retention import Validation, Workflows
 from checkrein.workflows.errors import InvalidData
 
 _MOST_FAULTS = 5

@@ -12,7 +12,7 @@ from checkrein.confine.sandbox.processes import process_limit
 from checkrein.confine.sandbox.supervisor import options_file, supervise
 from checkrein.confine.sandbox.view import View
 from checkrein.core.errors import Denied, UsageError
-from checkrein.spec.sandbox import CommandLimits, Sandbox
+from checkrein.spec.confine import CommandLimits, Sandbox
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 # The kernel's limit on one argument.

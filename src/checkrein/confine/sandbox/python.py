@@ -7,7 +7,7 @@ from checkrein.confine.sandbox.data import NOT_DATA, is_plain_data
 from checkrein.confine.sandbox.output import Capture, Output, Stop, Stopped
 from checkrein.core.errors import ApprovalRequired, Denied, UsageError
 from checkrein.core.extras import install_hint
-from checkrein.spec.sandbox import PythonLimits, Sandbox
+from checkrein.spec.confine import PythonLimits, Sandbox
 
 if TYPE_CHECKING:
     from pydantic_monty import ExternalResult, FunctionSnapshot, MontySession, ResourceLimits

@@ -13,7 +13,7 @@ from typing import IO
 from checkrein.confine.sandbox.linux import kill_process, memory_file, open_process
 from checkrein.confine.sandbox.output import Capture, Output, Stop, Stopped
 from checkrein.core.errors import Denied
-from checkrein.spec.sandbox import CommandLimits
+from checkrein.spec.confine import CommandLimits
 
 # 128 plus Linux's SIGXCPU and SIGXFSZ.
 _LIMIT_EXITS: dict[int, Stop] = {152: "cpu", 153: "file_size"}

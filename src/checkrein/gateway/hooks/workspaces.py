@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 import checkrein
 from checkrein.runtime.guard import Guard
 from checkrein.runtime.hosted import HostedCalls
-from checkrein.spec.load import PolicySource, Spec, load_spec
-from checkrein.spec.locks_reach import MODEL, require_reach
+from checkrein.spec.load import MODEL, PolicySource, Spec, load_spec, require_reach
 from checkrein.store import Store
 
 Roots = tuple[str, ...]

@@ -7,9 +7,9 @@ from checkrein.core.decision import Reason
 from checkrein.core.values import Unreadable, copy_arguments
 from checkrein.model.wire.items import Definition
 from checkrein.runtime.scope import unusable
+from checkrein.spec.mcp import tool_name
 from checkrein.spec.models import Manifest
 from checkrein.spec.schemas import missing_argument, schema_fault
-from checkrein.spec.served_names import tool_name
 
 if TYPE_CHECKING:
     from checkrein.runtime.guard import Guard

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from checkrein.confine.sandbox import Output, run_command, run_python
 from checkrein.core.errors import CheckreinError, Denied
-from checkrein.runtime.findings.finding import Finding, Severity
+from checkrein.runtime.findings.finding import DoctorFinding, Severity
 from checkrein.runtime.guard import Guard
 from checkrein.store.folder import DATABASE_FILE, KEY_FILE
 
 _BEYOND_OWNER = stat.S_IRWXG | stat.S_IRWXO
 
 
-def permissions(guard: Guard) -> Iterator[Finding]:
+def permissions(guard: Guard) -> Iterator[DoctorFinding]:
     if os.name != "posix":
         return
     rules = [Path(os.path.realpath(file)) for file in (*guard.spec.files, *guard.spec.policy_files)]
@@ -39,11 +39,13 @@ def _mode(place: Path) -> int:
     return place.stat().st_mode if os.path.exists(place) else 0
 
 
-def _exposed(place: Path, severity: Severity, who: str, mode: str) -> Finding:
-    return Finding("file_permissions", severity, str(place), f"{who} {place}.", f"Use `chmod {mode}` on it.")
+def _exposed(place: Path, severity: Severity, who: str, mode: str) -> DoctorFinding:
+    return DoctorFinding(
+        "file_permissions", severity, str(place), f"{who} {place}.", f"Use `chmod {mode}` on it."
+    )
 
 
-def sandboxes(guard: Guard) -> Iterator[Finding]:
+def sandboxes(guard: Guard) -> Iterator[DoctorFinding]:
     """Each sandbox that the spec may need runs a program that does nothing."""
     settings = guard.spec.settings
     local = {name: server for name, server in settings.mcp.servers.items() if server.command}
@@ -51,7 +53,7 @@ def sandboxes(guard: Guard) -> Iterator[Finding]:
         if not server.sandbox:
             message = f"The server `{name}` runs with all of this user's access."
             fix = "Set `sandbox: true`, if it needs no network."
-            yield Finding("unsandboxed_server", "note", name, message, fix, ("mcp", "servers", name))
+            yield DoctorFinding("unsandboxed_server", "note", name, message, fix, ("mcp", "servers", name))
     for_servers = any(server.sandbox for server in local.values())
     for_tools = any(tool.manifest.enabled and tool.manifest.runs_code for tool in guard.tools.values())
     faults = {}
@@ -66,7 +68,7 @@ def sandboxes(guard: Guard) -> Iterator[Finding]:
             needed = all(faults.values()) or (kind == "command" and for_servers)
             message = f"The {kind} sandbox does not work here. {fault}"
             fix = "Repair it, or acknowledge this if no tool uses it."
-            yield Finding("sandbox_unavailable", "error" if needed else "warning", kind, message, fix)
+            yield DoctorFinding("sandbox_unavailable", "error" if needed else "warning", kind, message, fix)
 
 
 def _fault(probe: Callable[[], Output]) -> str | None:

@@ -5,13 +5,13 @@ import time
 from collections.abc import Collection, Iterator
 
 from checkrein.controls.prices import pricing_of
-from checkrein.runtime.findings.finding import Finding
+from checkrein.runtime.findings.finding import DoctorFinding
 from checkrein.spec.models import Settings
 
 
 def model_findings(
     settings: Settings, named: Collection[str], recorded: Collection[str]
-) -> Iterator[Finding]:
+) -> Iterator[DoctorFinding]:
     """A model that was only `recorded` cannot be an error, since a run's caller may have made the name up."""
     hosts = settings.network.surfaces.model.allow or []
     if not (named or recorded or hosts):
@@ -22,7 +22,7 @@ def model_findings(
         url = f"https://{host.replace('*', 'any').lower()}"
         # The patterns are prefixes, which a longer name that somebody else owns would match.
         if not any(re.fullmatch(one.api_pattern, url) for one in providers):
-            yield Finding(
+            yield DoctorFinding(
                 "unknown_provider",
                 "warning",
                 host,
@@ -37,9 +37,9 @@ def model_findings(
         if not any(one.model_match and one.model_match.is_match(model.lower()) for one in providers):
             message = f"No known provider offers a model named like `{model}`."
             fix = "Check the spelling. List a model of your own under `prices`."
-            yield Finding("unknown_provider", "warning", model, message, fix, path)
+            yield DoctorFinding("unknown_provider", "warning", model, message, fix, path)
         refused = settings.unpriced_models == "deny"
-        yield Finding(
+        yield DoctorFinding(
             "unpriced_model",
             "error" if refused and model in named else "warning",
             model,

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from checkrein.core.errors import StoreError
-from checkrein.runtime.findings.finding import Finding
+from checkrein.runtime.findings.finding import DoctorFinding
 from checkrein.runtime.guard import Guard
 from checkrein.spec.models import Settings
 from checkrein.spec.nodes import KeyPath
@@ -17,13 +17,13 @@ RECENT_RECORDS = 1000
 class State(NamedTuple):
     """`models` are those that the recent records name."""
 
-    findings: list[Finding]
+    findings: list[DoctorFinding]
     models: list[str]
 
 
 def read_state(guard: Guard, *, chain: bool) -> State:
     store, settings = guard.store, guard.spec.settings
-    findings, models = list[Finding](), list[str]()
+    findings, models = list[DoctorFinding](), list[str]()
     try:
         try:
             # The log is read before the vault, because reading the log never creates a store.
@@ -38,23 +38,26 @@ def read_state(guard: Guard, *, chain: bool) -> State:
         if error.args == no_store(store.backend).args:
             message = f"There is no store at {store.backend} yet."
             fix = "The first guarded call creates it. If the agent has run, name its state with --state."
-            findings += [Finding("no_store", "note", "store", message, fix), *_missing_secrets(settings, ())]
+            findings += [
+                DoctorFinding("no_store", "note", "store", message, fix),
+                *_missing_secrets(settings, ()),
+            ]
         else:
             fix = "Calls are denied until it works. The chain and the secrets could not be checked."
-            findings.append(Finding("store_unusable", "error", "store", str(error), fix))
+            findings.append(DoctorFinding("store_unusable", "error", "store", str(error), fix))
     return State(findings, models)
 
 
-def broken_chain(error: BrokenChain) -> Finding:
+def broken_chain(error: BrokenChain) -> DoctorFinding:
     fix = "Back the store up as evidence, and compare it with your last checkpoint."
-    return Finding("broken_chain", "error", "audit", str(error), fix)
+    return DoctorFinding("broken_chain", "error", "audit", str(error), fix)
 
 
-def _missing_secrets(settings: Settings, held: Collection[str]) -> Iterator[Finding]:
+def _missing_secrets(settings: Settings, held: Collection[str]) -> Iterator[DoctorFinding]:
     for path, name in _named_secrets(settings):
         if name not in held:
             message = f"The vault has no secret `{name}`, which `{'.'.join(map(str, path))}` names."
-            yield Finding(
+            yield DoctorFinding(
                 "missing_secret", "error", name, message, f"Run `checkrein secrets set {name}`.", path
             )
 

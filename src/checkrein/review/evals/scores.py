@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from checkrein.core.decision import Decision, Reason, Shadowed
-from checkrein.spec.evals import Suite
-from checkrein.spec.shadow import check_of
+from checkrein.spec.shadow import Suite, check_of
 
 
 @dataclass(frozen=True, slots=True)

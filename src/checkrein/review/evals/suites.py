@@ -13,8 +13,8 @@ from checkrein.review.evals.scores import Labelled, SuiteScore, all_promoted, ch
 from checkrein.review.json_file import Node, read_values
 from checkrein.review.policy.cases import read_cases
 from checkrein.review.policy.trial import mismatch, run_cases
-from checkrein.spec.evals import Suite
 from checkrein.spec.load import Spec
+from checkrein.spec.shadow import Suite
 from checkrein.spec.spelling import suggest
 
 _CATEGORIES = get_args(Category)

@@ -6,9 +6,8 @@ from checkrein.policy.aggregates import tally_shape
 from checkrein.policy.engine import VALUE, Policy
 from checkrein.policy.order import EVENT, Names, binds, order, outputs, surroundings
 from checkrein.policy.program import Level
-from checkrein.policy.syntax import Body, Node, Rule, variables
-from checkrein.policy.vocabulary import SUBJECTS
-from checkrein.review.policy.finding import Finding
+from checkrein.policy.syntax import SUBJECTS, Body, Node, Rule, variables
+from checkrein.review.policy.finding import LintFinding
 from checkrein.review.policy.subjects import Subjects
 
 # A cause, and what to do about it.
@@ -26,12 +25,12 @@ _DISTINCT = (
 )
 
 
-def growing_costs(policy: Policy) -> Iterator[Finding]:
+def growing_costs(policy: Policy) -> Iterator[LintFinding]:
     planner = _Planner(policy)
     for plan in policy.plans:
         given = variables(plan.body) & {VALUE}
         if growth := next(planner.body(plan.body, given, given), None):
-            yield Finding.at(
+            yield LintFinding.at(
                 plan.rule, "cost", f"This rule slows as a run gets longer: {growth[0]}.", growth[1]
             )
 

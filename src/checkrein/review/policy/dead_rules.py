@@ -5,10 +5,9 @@ from itertools import combinations
 
 from checkrein.policy.dependencies import uses
 from checkrein.policy.program import Program
-from checkrein.policy.syntax import HEADS, Node, Rule, var
-from checkrein.policy.vocabulary import ACTIONS, EVENT_KINDS
+from checkrein.policy.syntax import ACTIONS, EVENT_KINDS, HEADS, Node, Rule, var
 from checkrein.review.policy.clauses import Clause, alternatives, clause
-from checkrein.review.policy.finding import Finding
+from checkrein.review.policy.finding import LintFinding
 from checkrein.review.policy.implication import follows
 from checkrein.spec.models import Settings
 
@@ -18,17 +17,20 @@ _ORDERS = {"=": "=", "!=": "<>", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
 
 def dead_rules(
     program: Program, settings: Settings, clauses: Mapping[Rule, list[Clause]]
-) -> Iterator[tuple[Rule, Finding]]:
+) -> Iterator[tuple[Rule, LintFinding]]:
     """A rule with alternatives is dead only if all of them are."""
     used, empty = _used(program), _empty(program, clauses)
     for rule, own in clauses.items():
         name = rule.head.name
         if name not in used:
             message = f"No `deny`, `ask`, `allow` or `trust` rule uses `{name}`."
-            yield rule, Finding.at(rule, "unreachable", message, "Use it or remove it.")
+            yield rule, LintFinding.at(rule, "unreachable", message, "Use it or remove it.")
         elif name == "allow" and settings.policy.default == "allow":
             message = "An `allow` rule changes nothing while the default is to allow."
-            yield rule, Finding.at(rule, "unreachable", message, "Set `policy.default: deny`, or remove it.")
+            yield (
+                rule,
+                LintFinding.at(rule, "unreachable", message, "Set `policy.default: deny`, or remove it."),
+            )
         else:
             faults = [
                 next(_out_of_reach(rule, one, settings, empty), None)
@@ -68,27 +70,27 @@ def _atoms(one: Clause) -> list[Node]:
     return [node for node in one.conditions if node.kind == "atom"]
 
 
-def _out_of_reach(rule: Rule, one: Clause, settings: Settings, empty: set[str]) -> Iterator[Finding]:
+def _out_of_reach(rule: Rule, one: Clause, settings: Settings, empty: set[str]) -> Iterator[LintFinding]:
     for atom in _atoms(one):
         if atom.name in empty:
             suggestion = "Give it a fact, or list it under `policy.run_facts`."
-            yield Finding.at(rule, "unreachable", f"`{atom.name}` never has a row.", suggestion, atom)
+            yield LintFinding.at(rule, "unreachable", f"`{atom.name}` never has a row.", suggestion, atom)
         tool = str(atom.args[0].value) if atom.name == "call" else ""
         if tool in settings.tools and not settings.tools[tool].enabled:
             message = f"`{tool}` is disabled, so its calls never reach the policy."
-            yield Finding.at(rule, "unreachable", message, "Enable the tool, or remove the rule.", atom)
+            yield LintFinding.at(rule, "unreachable", message, "Enable the tool, or remove the rule.", atom)
     for first, second in combinations([atom for atom in _atoms(one) if atom.name in ACTIONS], 2):
         if _differ(first, second):
             message = f"No action is both `{first}` and `{second}`."
-            yield Finding.at(rule, "unreachable", message, "For either, write `( a ; b )`.", second)
+            yield LintFinding.at(rule, "unreachable", message, "For either, write `( a ; b )`.", second)
 
 
-def _contradictions(rule: Rule, one: Clause) -> Iterator[Finding]:
+def _contradictions(rule: Rule, one: Clause) -> Iterator[LintFinding]:
     for nodes in _conflicts(one):
         message = f"`{', '.join(map(str, nodes))}` is never true."
         if rule.head.name in ("deny", "ask"):
             message += " The rule can fire only on an unknown value."
-        yield Finding.at(rule, "contradictory", message, "Correct it. For either, write `( a ; b )`.")
+        yield LintFinding.at(rule, "contradictory", message, "Correct it. For either, write `( a ; b )`.")
 
 
 def _conflicts(one: Clause) -> Iterator[list[Node]]:

@@ -9,7 +9,7 @@ Code = Literal["load", "unknown", "unreachable", "contradictory", "redundant", "
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class LintFinding:
     code: Code
     file: str
     line: int | None

@@ -5,9 +5,8 @@ from functools import cache
 
 from checkrein.core.graph import PRIVATE, UNTRUSTED
 from checkrein.policy.program import Program
-from checkrein.policy.syntax import HEADS, Body, Node, Rule
-from checkrein.policy.vocabulary import EVENT_FIELDS, SUBJECTS
-from checkrein.review.policy.finding import Finding
+from checkrein.policy.syntax import EVENT_FIELDS, HEADS, SUBJECTS, Body, Node, Rule
+from checkrein.review.policy.finding import LintFinding
 from checkrein.review.policy.subjects import ARGS, Subjects, Tools, either, named_tools
 from checkrein.spec.models import Manifest
 from checkrein.spec.schemas import missing_argument
@@ -16,7 +15,7 @@ from checkrein.spec.spelling import suggest
 
 def unknown_names(
     program: Program, manifests: Mapping[str, Manifest], more: Collection[str]
-) -> list[Finding]:
+) -> list[LintFinding]:
     """`more` names the tools that the application declares in code."""
     checker = _Checker(program, manifests, more)
     helpers = [name for group in reversed(program.groups) for name in group]
@@ -33,23 +32,23 @@ class _Checker:
         self._called_for: dict[str, Tools] = {}
         self._suggest_tool = cache(lambda name: suggest(name, self._schemas, "Or name it with `--tool`."))
 
-    def predicate(self, name: str) -> Iterator[Finding]:
+    def predicate(self, name: str) -> Iterator[LintFinding]:
         tools = None if name in self._program.recursive else self._called_for.get(name)
         for rule in self._program.rules.get(name, ()):
             yield from self._body(rule, (*rule.body, *rule.head.args), {ARGS: tools})
 
-    def _body(self, rule: Rule, body: Body, around: Mapping[Node, Tools]) -> Iterator[Finding]:
+    def _body(self, rule: Rule, body: Body, around: Mapping[Node, Tools]) -> Iterator[LintFinding]:
         own = self._subjects.of(body)
         known = {**own, **around} | {subject: tools for subject, tools in own.items() if tools}
         for node in body:
             for name in sorted(named_tools(node, body) or ()) if self._schemas else ():
                 if name not in self._schemas:
-                    yield Finding.at(
+                    yield LintFinding.at(
                         rule, "unknown", f"Unknown tool `{name}`.", self._suggest_tool(name), node
                     )
             yield from self._node(rule, node, known)
 
-    def _node(self, rule: Rule, node: Node, known: Mapping[Node, Tools]) -> Iterator[Finding]:
+    def _node(self, rule: Rule, node: Node, known: Mapping[Node, Tools]) -> Iterator[LintFinding]:
         if node.kind == "and":
             yield from self._body(rule, node.args, known)
         elif node.kind == "aggregate":
@@ -64,24 +63,24 @@ class _Checker:
             for arg in node.args:
                 yield from self._node(rule, arg, known)
 
-    def _atom(self, rule: Rule, atom: Node, tools: Tools) -> Iterator[Finding]:
+    def _atom(self, rule: Rule, atom: Node, tools: Tools) -> Iterator[LintFinding]:
         if atom.name not in SUBJECTS:
             self._called_for[atom.name] = either([tools, self._called_for.get(atom.name, tools)])
         label = atom.args[1] if atom.name == "label" else atom
         if label.kind == "const" and str(label.value) not in self._labels:
             suggestion = suggest(str(label.value), self._labels, "Or make it a tool's `data_class`.")
-            yield Finding.at(rule, "unknown", f"No event has the label {label}.", suggestion, atom)
+            yield LintFinding.at(rule, "unknown", f"No event has the label {label}.", suggestion, atom)
 
     def _field(
         self, rule: Rule, base: Node, path: list[str], known: Mapping[Node, Tools], node: Node
-    ) -> Iterator[Finding]:
+    ) -> Iterator[LintFinding]:
         if base not in known:
             return
         if base != ARGS:
             field, *path = path
             if field not in EVENT_FIELDS:
                 message = f"An event has no field `{field}`."
-                yield Finding.at(rule, "unknown", message, suggest(field, EVENT_FIELDS), node)
+                yield LintFinding.at(rule, "unknown", message, suggest(field, EVENT_FIELDS), node)
             if field != "args":
                 return
         tools = known[base]
@@ -96,7 +95,9 @@ class _Checker:
         if self._schemas and not any("." in key for key in path):
             whose = " or ".join(f"`{tool}`" for tool in sorted(tools)) if tools else "any tool"
             message = f"`{'.'.join(path)}` is not an argument of {whose}."
-            yield Finding.at(rule, "unknown", message, suggest(step, names, "Or add it to the schema."), node)
+            yield LintFinding.at(
+                rule, "unknown", message, suggest(step, names, "Or add it to the schema."), node
+            )
 
 
 def _path(node: Node) -> tuple[Node, list[str]]:

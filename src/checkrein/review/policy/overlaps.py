@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from checkrein.policy.syntax import DECISIONS, Rule
 from checkrein.review.policy.clauses import Clause, shape
-from checkrein.review.policy.finding import Finding
+from checkrein.review.policy.finding import LintFinding
 from checkrein.review.policy.implication import follows
 from checkrein.review.policy.limits import Limit, own_limit
 
@@ -35,7 +35,7 @@ class _Outline:
         return follows(self.clause, other.clause)
 
 
-def overlapping_rules(live: Mapping[Rule, list[Clause]]) -> Iterator[Finding]:
+def overlapping_rules(live: Mapping[Rule, list[Clause]]) -> Iterator[LintFinding]:
     """Removing every rule that is reported changes no verdict: of two equal rules, the first is kept."""
     outlines = {rule: [_Outline(rule, clause) for clause in found] for rule, found in live.items()}
     kept: dict[str, list[_Outline]] = defaultdict(list)
@@ -64,12 +64,14 @@ def _covering(own: list[_Outline], rivals: list[_Outline]) -> list[Rule]:
     return list(found)
 
 
-def _finding(rule: Rule, covering: list[Rule], *, same: bool) -> Finding:
+def _finding(rule: Rule, covering: list[Rule], *, same: bool) -> LintFinding:
     places = " or ".join(other.location for other in covering)
     if same:
-        return Finding.at(rule, "redundant", f"This rule repeats the one at {places}.", "Remove one of them.")
+        return LintFinding.at(
+            rule, "redundant", f"This rule repeats the one at {places}.", "Remove one of them."
+        )
     if all(other.head.name == rule.head.name for other in covering):
         message = f"Whenever this rule holds, so does the one at {places}."
     else:
         message = f"This `{rule.head.name}` never decides: whenever it holds, so does the rule at {places}."
-    return Finding.at(rule, "subsumed", message, "Remove this rule, or narrow the other.")
+    return LintFinding.at(rule, "subsumed", message, "Remove this rule, or narrow the other.")

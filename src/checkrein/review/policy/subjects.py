@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from checkrein.policy.program import Program
-from checkrein.policy.syntax import Body, Node, const
-from checkrein.policy.vocabulary import SUBJECTS
+from checkrein.policy.syntax import SUBJECTS, Body, Node, const
 from checkrein.review.policy.limits import as_limit
 
 # None stands for any tool.

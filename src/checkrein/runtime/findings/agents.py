@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from checkrein.flow.kinds import canonical
 from checkrein.flow.mentions import links_and_addresses
-from checkrein.runtime.findings.finding import Finding, listed
+from checkrein.runtime.findings.finding import DoctorFinding, listed
 from checkrein.runtime.required import requirements
 from checkrein.runtime.scope import team_of
 from checkrein.runtime.tool import Tool, Tools
@@ -16,7 +16,7 @@ _DESTINATIONS = ("email", "url", "iban", "phone")
 _ACCOUNT_OR_PHONE = re.compile(r"[A-Z]{2}\d\d(?: ?[A-Z\d]{1,4}\b|[A-Z\d]{4})+|\+?\(?\d[\d ().-]{5,}\d")
 
 
-def agent_findings(tools: Tools) -> Iterator[Finding]:
+def agent_findings(tools: Tools) -> Iterator[DoctorFinding]:
     settings = tools.spec.settings
     if not settings.agents:
         yield from _trifecta(DEFAULT_AGENT, Agent(), within_reach(tools, None), settings)
@@ -24,7 +24,7 @@ def agent_findings(tools: Tools) -> Iterator[Finding]:
         reach = within_reach(tools, name)
         yield from _trifecta(name, agent, reach, settings)
         if agent.users is None:
-            yield Finding(
+            yield DoctorFinding(
                 "users_unstated",
                 "warning",
                 name,
@@ -46,7 +46,7 @@ def within_reach(tools: Tools, agent: str | None) -> list[Tool]:
     return [tool for name, tool in tools.items() if name in granted and tool.manifest.enabled]
 
 
-def _trifecta(name: str, agent: Agent, reach: list[Tool], settings: Settings) -> Iterator[Finding]:
+def _trifecta(name: str, agent: Agent, reach: list[Tool], settings: Settings) -> Iterator[DoctorFinding]:
     private = [tool.name for tool in reach if tool.manifest.private is not False]
     untrusted = [tool.name for tool in reach if tool.manifest.trusted is not True]
     egress = [tool.name for tool in reach if _sends(tool.manifest)]
@@ -54,7 +54,7 @@ def _trifecta(name: str, agent: Agent, reach: list[Tool], settings: Settings) ->
     if settings.flow.trifecta != "report" or not (private and egress and (untrusted or public)):
         return
     traced = settings.flow.tracing != "report"
-    yield Finding(
+    yield DoctorFinding(
         "trifecta",
         "note" if traced else "warning",
         name,
@@ -72,11 +72,11 @@ def _sends(manifest: Manifest) -> bool:
     return bool(manifest.egress) or manifest.publishes
 
 
-def _public(name: str, reach: list[Tool]) -> Iterator[Finding]:
+def _public(name: str, reach: list[Tool]) -> Iterator[DoctorFinding]:
     acting = [tool.name for tool in reach if _is_privileged(tool.manifest)]
     private = [tool.name for tool in reach if tool.manifest.effect == "read" and tool.manifest.private]
     if acting or private:
-        yield Finding(
+        yield DoctorFinding(
             "public_privileged",
             "error" if acting else "warning",
             name,
@@ -92,11 +92,11 @@ def _is_privileged(manifest: Manifest) -> bool:
     return not harmless or manifest.runs_code or bool(manifest.secret)
 
 
-def _needs_approval(name: str, reach: list[Tool], settings: Settings) -> Iterator[Finding]:
+def _needs_approval(name: str, reach: list[Tool], settings: Settings) -> Iterator[DoctorFinding]:
     if asking := [
         tool.name for tool in reach if any(requirements(tool.name, tool.manifest, settings.approvals))
     ]:
-        yield Finding(
+        yield DoctorFinding(
             "unattended_approval",
             "warning",
             name,
@@ -106,7 +106,9 @@ def _needs_approval(name: str, reach: list[Tool], settings: Settings) -> Iterato
         )
 
 
-def _no_destination(name: str, agent: Agent, reach: list[Tool], settings: Settings) -> Iterator[Finding]:
+def _no_destination(
+    name: str, agent: Agent, reach: list[Tool], settings: Settings
+) -> Iterator[DoctorFinding]:
     if settings.flow.tracing == "report":
         return
     known = {kind for kind, globs in settings.trusted.items() if globs}
@@ -124,7 +126,7 @@ def _no_destination(name: str, agent: Agent, reach: list[Tool], settings: Settin
     }
     if stranded:
         keys = dict.fromkeys(f"trusted.{kind}" for kinds in stranded.values() for kind in kinds)
-        yield Finding(
+        yield DoctorFinding(
             "unattended_destination",
             "warning",
             name,

@@ -25,7 +25,7 @@ _NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class DoctorFinding:
     """`path` is the setting concerned, and `acknowledged` the operator's reason for accepting the finding."""
 
     code: Choice | Fault
@@ -41,7 +41,7 @@ class Finding:
         return not self.acknowledged and _SEVERITIES.index(self.severity) >= _SEVERITIES.index(severity)
 
 
-def settled(findings: Iterable[Finding], spec: Spec) -> list[Finding]:
+def settled(findings: Iterable[DoctorFinding], spec: Spec) -> list[DoctorFinding]:
     """The findings with their places and acknowledgements, the gravest first."""
     accepted = spec.settings.doctor.acknowledged
     placed = [

@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from checkrein.runtime.findings.finding import Finding, Severity
+from checkrein.runtime.findings.finding import DoctorFinding, Severity
 from checkrein.runtime.tool import Tools
 from checkrein.spec.models import Settings
 from checkrein.spec.nodes import KeyPath
@@ -15,7 +15,7 @@ _WILDCARD = re.compile(r"[*?]|\[[^\]]*\]")
 _RUNS_ANYTHING = re.compile(r"\*|(?:ba|da|z)?sh|env|eval|sudo|xargs|python[\d.]*|node|perl|ruby|npx|uvx")
 
 
-def wildcard_grants(tools: Tools) -> Iterator[Finding]:
+def wildcard_grants(tools: Tools) -> Iterator[DoctorFinding]:
     settings = tools.spec.settings
     acts = any(tool.manifest.enabled and tool.manifest.effect != "read" for tool in tools.values())
     for name, agent in settings.agents.items():
@@ -37,9 +37,9 @@ def wildcard_grants(tools: Tools) -> Iterator[Finding]:
             yield _grant(path, "holds a whole disk or home folder", "Name the folders that the tools need.")
 
 
-def _grant(path: KeyPath, what: str, fix: str, severity: Severity = "warning") -> Finding:
+def _grant(path: KeyPath, what: str, fix: str, severity: Severity = "warning") -> DoctorFinding:
     key = ".".join(map(str, path))
-    return Finding("wildcard_grant", severity, key, f"`{key}` {what}.", fix, path)
+    return DoctorFinding("wildcard_grant", severity, key, f"`{key}` {what}.", fix, path)
 
 
 def _host_lists(tools: Tools) -> Iterator[tuple[KeyPath, list[str] | None]]:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from checkrein.runtime.findings.finding import Finding, listed
+from checkrein.runtime.findings.finding import DoctorFinding, listed
 from checkrein.runtime.tool import Tools
 
 # Programs that fetch what they run, by the words that start them.
@@ -14,7 +14,7 @@ _EXACT_VERSION = re.compile(r"(?:@v?\d+\.\d+\.\d+[\w.+-]*|==\d[\w.+!-]*|[@#][0-9
 _IMAGE_DIGEST = re.compile(r"@sha256:[0-9a-f]{64}\Z")
 
 
-def pins(tools: Tools) -> Iterator[Finding]:
+def pins(tools: Tools) -> Iterator[DoctorFinding]:
     unpinned = []
     for name, tool in tools.items():
         pinned, path = tool.manifest.digest, ("tools", name, "digest")
@@ -27,25 +27,25 @@ def pins(tools: Tools) -> Iterator[Finding]:
             fix += " If a decorator completes it, run the doctor with --guard first."
         if pinned:
             message = f"`{name}` has changed since it was pinned, so every call is denied."
-            yield Finding("pin_mismatch", "error", name, message, fix, path)
+            yield DoctorFinding("pin_mismatch", "error", name, message, fix, path)
         elif tools.spec.settings.require.digests:
             message = f"`{name}` lacks the pin that the spec requires, so every call is denied."
-            yield Finding("pin_missing", "error", name, message, fix, path)
+            yield DoctorFinding("pin_missing", "error", name, message, fix, path)
         else:
             unpinned.append(name)
     if unpinned:
         message = f"A change to the definition of {listed(unpinned)} would go unnoticed."
         fix = "Give each a `digest`. `checkrein explain` shows them, and `tools pin` pins a server's."
-        yield Finding("unpinned_tools", "note", "tools", message, fix, ("tools",))
+        yield DoctorFinding("unpinned_tools", "note", "tools", message, fix, ("tools",))
 
 
-def floating_servers(tools: Tools) -> Iterator[Finding]:
+def floating_servers(tools: Tools) -> Iterator[DoctorFinding]:
     for name, server in tools.spec.settings.mcp.servers.items():
         program, *arguments = server.command or [""]
         words = (os.path.basename(program), *arguments)
         for starts, pin in ((_FETCHERS, _EXACT_VERSION), (_CONTAINERS, _IMAGE_DIGEST)):
             if any(words[: len(start)] == start for start in starts) and not any(map(pin.search, arguments)):
-                yield Finding(
+                yield DoctorFinding(
                     "unpinned_server",
                     "warning",
                     name,
@@ -55,11 +55,11 @@ def floating_servers(tools: Tools) -> Iterator[Finding]:
                 )
 
 
-def missing_targets(tools: Tools) -> Iterator[Finding]:
+def missing_targets(tools: Tools) -> Iterator[DoctorFinding]:
     for name, tool in tools.items():
         manifest = tool.manifest
         if manifest.enabled and manifest.effect != "read" and manifest.targets is None and tool.flow.applies:
-            yield Finding(
+            yield DoctorFinding(
                 "no_targets",
                 "warning",
                 name,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from checkrein.core.errors import SpecError
 from checkrein.runtime.findings.agents import agent_findings
-from checkrein.runtime.findings.finding import Finding, settled
+from checkrein.runtime.findings.finding import DoctorFinding, settled
 from checkrein.runtime.findings.grants import wildcard_grants
 from checkrein.runtime.findings.manifests import floating_servers, missing_targets, pins
 from checkrein.runtime.terminal import visible
@@ -16,7 +16,7 @@ _LOGGED = 10
 log = logging.getLogger("checkrein.doctor")
 
 
-def static_findings(tools: Tools) -> Iterator[Finding]:
+def static_findings(tools: Tools) -> Iterator[DoctorFinding]:
     for check in (pins, floating_servers, missing_targets, wildcard_grants, agent_findings):
         yield from check(tools)
 

@@ -13,7 +13,7 @@ from checkrein.runtime.hook import Unfit
 from checkrein.runtime.hook_types import Objection
 from checkrein.runtime.plugins.bounded import Bounded
 from checkrein.runtime.plugins.types import Confinement, SandboxJob
-from checkrein.spec.sandbox import Sandbox
+from checkrein.spec.confine import Sandbox
 
 Kind = Literal["python", "command"]
 Confined = tuple[Sandbox, Sequence[str]]

@@ -24,7 +24,7 @@ from checkrein.runtime.entry import message
 from checkrein.server import access
 from checkrein.server.models import upstream
 from checkrein.server.routing import Visit
-from checkrein.spec.locks_reach import LOOP, require_reach
+from checkrein.spec.load import LOOP, require_reach
 
 CONVERSATION = "Checkrein-Conversation"
 _NOT_SENT = CheckreinError()  # a turn that is abandoned with this costs nothing

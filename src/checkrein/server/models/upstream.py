@@ -24,8 +24,8 @@ from checkrein.runtime.pipeline import Pipeline
 from checkrein.runtime.reach import egress
 from checkrein.runtime.run import Run
 from checkrein.server.models.refusals import Failure
+from checkrein.spec.chat import Provider
 from checkrein.spec.network import Credential, Network
-from checkrein.spec.providers import Provider
 
 _NOT_ALLOWED = Reason.deny(
     "model.not_allowed",

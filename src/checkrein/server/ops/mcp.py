@@ -11,7 +11,7 @@ from checkrein.gateway.mcp.http.endpoint import Endpoint
 from checkrein.server.access import AGENTS, Refused
 from checkrein.server.routing import Visit, endpoint
 from checkrein.server.service import Service
-from checkrein.spec.locks_reach import MODEL, require_reach
+from checkrein.spec.load import MODEL, require_reach
 
 
 @asynccontextmanager

@@ -7,7 +7,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 
 from checkrein.core.errors import SpecError
-from checkrein.review.doctor import Finding, examine, is_ready
+from checkrein.review.doctor import DoctorFinding, examine, is_ready
 from checkrein.runtime import telemetry
 from checkrein.server.access import ADMINS, EVERY_ROLE, OPERATORS, Refused, name_of, require_all_tenants
 from checkrein.server.meter import family
@@ -29,7 +29,7 @@ class InForce(BaseModel):
 
 class SecurityReadiness(BaseModel):
     ready: bool
-    findings: list[Finding]
+    findings: list[DoctorFinding]
 
 
 @endpoint("GET", "/v1/health", roles=PUBLIC, summary="Whether the process answers", reply=Health)

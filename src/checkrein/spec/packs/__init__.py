@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from checkrein.core.errors import Problem
+from checkrein.spec.mcp import tool_name
 from checkrein.spec.nodes import Node
 from checkrein.spec.reader import read_file
-from checkrein.spec.served_names import tool_name
 
 _FOLDER = Path(__file__).parent
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from checkrein.spec.locks import overlap, split
-from checkrein.spec.nodes import KeyPath
+from checkrein.spec.nodes import KeyPath, overlap, split
 
 
 class Support(NamedTuple):

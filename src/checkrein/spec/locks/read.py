@@ -7,10 +7,10 @@ from typing import Any
 
 from checkrein.core.errors import Problem
 from checkrein.spec.layers import Layers, merge
-from checkrein.spec.locks import Lock, any_covers, joined, split
-from checkrein.spec.locks_support import is_check, support
+from checkrein.spec.locks import Lock
+from checkrein.spec.locks.support import is_check, support
 from checkrein.spec.models import Settings
-from checkrein.spec.nodes import KeyPath, Node
+from checkrein.spec.nodes import KeyPath, Node, any_covers, joined, split
 from checkrein.spec.shape import shape_faults, unknown_key
 from checkrein.spec.spelling import suggest
 

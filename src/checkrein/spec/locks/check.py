@@ -7,11 +7,11 @@ from typing import Any
 from checkrein.core.errors import Problem
 from checkrein.spec.compare import Change, changes
 from checkrein.spec.layers import Layers, merge, replaced
-from checkrein.spec.locks import Lock, any_covers, joined, overlap, split
-from checkrein.spec.locks_read import anchored, read_locks
-from checkrein.spec.locks_support import implied
+from checkrein.spec.locks import Lock
+from checkrein.spec.locks.read import anchored, read_locks
+from checkrein.spec.locks.support import implied
 from checkrein.spec.models import Manifest, Settings
-from checkrein.spec.nodes import KeyPath, Node
+from checkrein.spec.nodes import KeyPath, Node, any_covers, joined, overlap, split
 from checkrein.spec.shadow import settings_behind
 
 # A function or a server supplies these where the spec leaves them out.

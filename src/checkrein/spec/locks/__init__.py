@@ -1,10 +1,9 @@
 """What a layer has locked, and the settings that must not loosen because the lock rests on them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from checkrein.spec.models import Settings
-from checkrein.spec.nodes import KeyPath
+from checkrein.spec.nodes import KeyPath, any_covers
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,24 +34,3 @@ class Lock:
 
     def __str__(self) -> str:
         return f"the lock on `{self.name}` at {self.place}"
-
-
-def overlap(first: KeyPath, second: KeyPath) -> bool:
-    """Whether one path leads to the other. `*` is any step."""
-    return all(one == other or "*" in (one, other) for one, other in zip(first, second, strict=False))
-
-
-def any_covers(patterns: Iterable[KeyPath], path: KeyPath) -> bool:
-    """Whether `path` is at or below one of `patterns`, in which `*` is any step."""
-    return any(
-        len(pattern) <= len(path) and all(step in ("*", at) for step, at in zip(pattern, path, strict=False))
-        for pattern in patterns
-    )
-
-
-def split(dotted: str) -> KeyPath:
-    return tuple(dotted.split("."))
-
-
-def joined(path: KeyPath) -> str:
-    return ".".join(map(str, path))
