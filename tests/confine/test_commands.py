@@ -132,7 +132,7 @@ def test_bad_rules_are_refused(rule, cause):
 
 @pytest.mark.parametrize(("budget", "expected"), [(3, {"shell.unknown"}), (100, set())])
 def test_a_glob_over_too_many_entries_asks(check, monkeypatch, budget, expected):
-    monkeypatch.setattr("checkrein.confine.expansion.MAX_ENTRIES", budget)
+    monkeypatch.setattr("checkrein.confine.globs.MAX_ENTRIES", budget)
     Path("notes").mkdir()
     for name in "abcd":
         Path("notes", name).touch()

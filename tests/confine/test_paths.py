@@ -5,8 +5,7 @@ import pytest
 
 import checkrein
 from checkrein.confine.globs import glob_for, names_of
-from checkrein.confine.paths import PathRules
-from checkrein.confine.protected import Protected
+from checkrein.confine.paths import PathRules, Protected
 from checkrein.core.errors import SpecError
 from checkrein.spec.load import load_spec
 

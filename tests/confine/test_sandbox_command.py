@@ -11,7 +11,7 @@ import pytest
 
 from checkrein import Denied, UsageError
 from checkrein.confine.paths import PathRules
-from checkrein.confine.sandbox import command, processes, run_command, view
+from checkrein.confine.sandbox import command, linux, mounts, run_command
 from checkrein.confine.sandbox.supervisor import supervise
 from checkrein.spec.confine import CommandLimits
 from checkrein.spec.load import load_spec
@@ -213,7 +213,7 @@ def test_bad_commands(run, argv):
 
 @pytest.mark.parametrize("limit", ["MAX_ENTRIES", "MAX_MOUNTS"])
 def test_roots_that_are_too_large_are_refused(run, monkeypatch, limit):
-    monkeypatch.setattr(view, limit, 3)
+    monkeypatch.setattr(mounts, limit, 3)
     with pytest.raises(Denied, match="more than 3"):
         run("true")
 
@@ -222,7 +222,7 @@ def test_roots_that_are_too_large_are_refused(run, monkeypatch, limit):
 def test_without_isolation_nothing_runs(run, root, tmp_path, monkeypatch, cause):
     if cause == "cannot be limited":
         monkeypatch.setattr(os, "getuid", lambda: 0)
-        monkeypatch.setattr(processes, "CGROUPS", tmp_path)
+        monkeypatch.setattr(linux, "CGROUPS", tmp_path)
     else:
         monkeypatch.setattr(command, "SYSTEM_PATH", str(tmp_path))
     if cause == "could not make a sandbox":
@@ -237,7 +237,7 @@ def test_without_isolation_nothing_runs(run, root, tmp_path, monkeypatch, cause)
 @pytest.mark.parametrize("folder", ["/dev", "/proc/sys/kernel/random"])
 def test_the_kernels_own_files_cannot_be_a_root(folder):
     with pytest.raises(Denied, match="kernel's own files"):
-        view.View(PathRules(load_spec({"files": {"roots": [folder]}}), list), None)
+        mounts.MountPlan(PathRules(load_spec({"files": {"roots": [folder]}}), list), None)
 
 
 def test_a_failed_setup_is_not_the_commands_own_exit():

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from checkrein import ApprovalRequired
-from checkrein.store import controls_upkeep
+from checkrein.store import counters, idempotency
 
 ORDER = {"order": "A7", "sum": 20}
 
@@ -75,7 +75,7 @@ def test_a_timeout_stays_uncertain_through_pruning_and_a_failed_repeat(load, att
     assert attempt(guard.run("Pay"), handler=done.wait) == "ToolTimeout"
     done.set()
     clock.now += 400 * 86400
-    guard.store.write(lambda session: controls_upkeep.prune(session, clock.now))
+    guard.store.write(lambda session: idempotency.prune(session, clock.now))
     assert attempt(guard.run("Pay")) == "idempotency.uncertain"
     assert (
         attempt(guard.run("Pay", approver=lambda request: True), handler=lambda: 1 / 0) == "ZeroDivisionError"
@@ -96,7 +96,7 @@ def test_a_call_whose_process_died_asks_at_once(load, attempt, clock):
 def test_erasing_a_run_drops_the_result_and_keeps_the_key(load, attempt):
     guard = load({"idempotency": {"scope": "tenant", "duplicate": "replay"}})
     assert attempt(guard.run("Pay", id="first")) == "ran"
-    guard.store.write(lambda session: controls_upkeep.erase_run(session, "first"))
+    guard.store.write(lambda session: idempotency.erase_run(session, "first"))
     assert attempt(guard.run("Pay")) == "idempotency.duplicate"
 
 
@@ -105,7 +105,10 @@ def test_pruning_keeps_the_counts_of_open_stored_runs(load, attempt, clock):
     assert [attempt(guard.run("Pay", id="kept")), attempt(guard.run("Pay"))] == ["ran", "ran"]
 
     def prune(days):
-        return guard.store.write(lambda session: controls_upkeep.prune(session, clock.now + days * 86400))
+        now = clock.now + days * 86400
+        return guard.store.write(
+            lambda session: counters.prune(session, now) + idempotency.prune(session, now)
+        )
 
     assert [prune(0), prune(1), prune(31), prune(400)] == [0, 3, 1, 0]
     assert attempt(guard.run("Pay", id="kept")) == "limit.calls"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from checkrein.store.folder import DATABASE_FILE
+from checkrein.store.sqlite import DATABASE_FILE
 
 READ, SEND, REFUND, WIPE = (f"office__{name}" for name in ("read", "send", "refund", "wipe"))
 AMOUNT = {"type": "object", "properties": {"amount": {"type": "string"}}, "required": ["amount"]}

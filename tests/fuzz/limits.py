@@ -18,7 +18,7 @@ from starlette.testclient import TestClient
 
 from checkrein import Guard
 from checkrein.cli import scan
-from checkrein.confine.expansion import Expansion
+from checkrein.confine.globs import Expansion
 from checkrein.confine.intake import Intake
 from checkrein.confine.sandbox import command
 from checkrein.gateway.hooks import client, install

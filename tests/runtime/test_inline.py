@@ -12,7 +12,7 @@ from checkrein import ApprovalRequired, Denied, Guard
 from checkrein.core.approval import Answer
 from checkrein.core.haste import WouldWait, hastily, is_small, may_wait
 from checkrein.runtime.journal import Journal
-from checkrein.store.folder import DATABASE_FILE
+from checkrein.store.sqlite import DATABASE_FILE
 
 TOOLS = {
     "fetch": {"effect": "read"},

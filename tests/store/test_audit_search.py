@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from checkrein.store import BrokenChain, audit_search, audit_table, chain_watch
-from checkrein.store.audit_search import Wanted, batches, search
+from checkrein.store.audit_search import AuditQuery, batches, search
 from checkrein.store.chain_watch import ChainWatch
 
 ENTRIES = [
@@ -40,9 +40,9 @@ def numbers(records):
     ],
 )
 def test_fields_match_exactly(log, fields, expected):
-    found = search(log, Wanted(fields), limit=10)
+    found = search(log, AuditQuery(fields), limit=10)
     assert (numbers(found.records), found.older) == (expected, None)
-    assert [seq for batch in batches(log, Wanted(fields)) for seq in numbers(batch)] == expected
+    assert [seq for batch in batches(log, AuditQuery(fields)) for seq in numbers(batch)] == expected
 
 
 def test_days_are_included(log):
@@ -52,13 +52,13 @@ def test_days_are_included(log):
         (today + day, date.max, 0),
         (date.min, today - 2 * day, 0),
     ]:
-        assert len(search(log, Wanted({}, first, last), limit=10).records) == count
+        assert len(search(log, AuditQuery({}, first, last), limit=10).records) == count
 
 
 def test_pages_neither_skip_nor_repeat(log):
-    first = search(log, Wanted(), limit=3)
+    first = search(log, AuditQuery(), limit=3)
     log.audit.append({"type": "switch"})
-    second = search(log, Wanted(), before=first.older, limit=3)
+    second = search(log, AuditQuery(), before=first.older, limit=3)
     assert (numbers(first.records), numbers(second.records), second.older) == ([6, 5, 4], [3, 2, 1], None)
 
 
@@ -66,13 +66,13 @@ def test_a_long_search_stops_and_can_be_continued(store, monkeypatch):
     monkeypatch.setattr(audit_search, "MOST_EXAMINED", audit_table.PAGE_ROWS)
     store.audit.append({"tenant": "rare"})
     store.write(lambda _: [store.audit.append({"tenant": "busy"}) for _ in range(audit_table.PAGE_ROWS)])
-    assert search(store, Wanted({"tenant": "rare"}), limit=5) == ([], 2)
-    assert numbers(search(store, Wanted({"tenant": "rare"}), before=2, limit=5).records) == [1]
+    assert search(store, AuditQuery({"tenant": "rare"}), limit=5) == ([], 2)
+    assert numbers(search(store, AuditQuery({"tenant": "rare"}), before=2, limit=5).records) == [1]
 
 
 def test_a_damaged_record_hides_no_other(log, sql):
     sql("UPDATE audit SET body = ? WHERE seq = 5", b"[")
-    kinds = [record["type"] for record in search(log, Wanted(), limit=3).records]
+    kinds = [record["type"] for record in search(log, AuditQuery(), limit=3).records]
     assert kinds == ["switch", "unreadable", "decision"]
 
 

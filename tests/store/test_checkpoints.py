@@ -8,9 +8,9 @@ from math import inf, nan
 import pytest
 
 from checkrein.core.errors import UsageError
-from checkrein.store import BrokenChain, Store
-from checkrein.store.audit_table import PAGE_ROWS, AuditTable
-from checkrein.store.checkpoint import read_signed
+from checkrein.store import BrokenChain, Store, audit_table
+from checkrein.store.audit_table import PAGE_ROWS
+from checkrein.store.chain import read_signed
 from checkrein.store.record import time_of
 
 
@@ -128,12 +128,12 @@ def test_a_writer_with_a_stale_head_continues_the_chain(store, through):
 
 def test_pruning_during_verification_raises_no_alarm(store, checkpoint, monkeypatch):
     def page_after_pruning(*arguments, **options):
-        monkeypatch.setattr(AuditTable, "page", page)
+        monkeypatch.setattr(audit_table, "page", page)
         prune_through(store, 3)
         return page(*arguments, **options)
 
-    page = AuditTable.page
-    monkeypatch.setattr(AuditTable, "page", page_after_pruning)
+    page = audit_table.page
+    monkeypatch.setattr(audit_table, "page", page_after_pruning)
     assert store.audit.verify(checkpoint) == 2
 
 

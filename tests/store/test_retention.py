@@ -11,7 +11,7 @@ from checkrein.spec.load import load_spec
 from checkrein.spec.retention import DAY, Retention
 from checkrein.store import Store, approvals, retention, runs
 from checkrein.store.pruning import LEASE_SECONDS, Pruning
-from checkrein.store.run_pages import PAGE_ROWS, run_pages
+from checkrein.store.runs import PAGE_ROWS, run_pages
 
 LABELS = '["untrusted"]'
 SEALED = 101 + 29  # bytes that an entry of `add_run` takes

@@ -19,7 +19,7 @@ import checkrein.store
 from checkrein.core.errors import StoreError, UsageError
 from checkrein.store import Store, migrations, schema
 from checkrein.store.keys import Keys
-from checkrein.store.statement import Statement
+from checkrein.store.schema import Statement
 
 sqlite_only = pytest.mark.parametrize("state", ["sqlite"], indirect=True)
 postgres_only = pytest.mark.parametrize("state", ["postgresql"], indirect=True)

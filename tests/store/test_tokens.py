@@ -4,7 +4,7 @@ import pytest
 
 from checkrein.core.errors import UsageError
 from checkrein.store import Store
-from checkrein.store.statement import Statement
+from checkrein.store.schema import Statement
 from checkrein.store.tokens import Tokens, tokens
 
 

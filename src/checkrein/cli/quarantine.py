@@ -11,7 +11,7 @@ from checkrein.cli import options
 from checkrein.cli.output import moment, say, say_json
 
 if TYPE_CHECKING:
-    from checkrein.store.quarantine import Item
+    from checkrein.store.quarantine import QuarantinedItem
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The item's id.")]
 
@@ -72,7 +72,7 @@ def delete(
         say(f"Erased {id}.")
 
 
-def _summary(item: "Item") -> dict[str, Any]:
+def _summary(item: "QuarantinedItem") -> dict[str, Any]:
     return item._asdict() | {"created": moment(item.created), "expires": moment(item.expires)}
 
 

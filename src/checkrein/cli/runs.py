@@ -34,7 +34,7 @@ def list_runs(
 ) -> None:
     """List the stored runs, with the one used last at the end."""
     from checkrein.store import Store
-    from checkrein.store.run_pages import run_pages
+    from checkrein.store.runs import run_pages
 
     with closing(Store(state, create=False)) as store:
         rows = (row for page in run_pages(store) for row in page if tenant in (None, row.tenant))

@@ -21,7 +21,6 @@ def prune(state: options.State = None, spec: options.Spec = None, as_json: optio
     from checkrein.spec.load import DEFAULT_FILE, load_spec
     from checkrein.store import Store
     from checkrein.store.pruning import Pruning
-    from checkrein.store.wal import empty_wal
 
     if spec is None and not os.path.lexists(DEFAULT_FILE):
         raise UsageError("Name the spec with --spec. The default retention could remove what yours keeps.")
@@ -31,7 +30,7 @@ def prune(state: options.State = None, spec: options.Spec = None, as_json: optio
         if not pruning.begin(only_if_due=False):
             raise StoreError("Another process is pruning the store. Try again in a minute.")
         pruning.run()
-        empty_wal(store)
+        store.empty_wal()
     if as_json:
         say_json(pruning.removed)
     else:
@@ -47,7 +46,7 @@ def backup(
     as_json: options.Json = False,
 ) -> None:
     """Copy a SQLite store and its workflows, even while in use. The copy does not hold the master key."""
-    from checkrein.store.backend import backend_for
+    from checkrein.store import backend_for
     from checkrein.store.backup import back_up
 
     written = back_up(backend_for(state), file)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from checkrein.confine.globs import Glob, glob_for
+from checkrein.confine.globs import PathGlob, glob_for
 from checkrein.confine.places import absolute, prefixes, resolve, within
 from checkrein.core.decision import Reason, Verdict
 from checkrein.core.errors import SpecError
@@ -31,9 +31,9 @@ class Bounds:
     start: str
     read: Roots
     write: Roots
-    deny: tuple[tuple[Glob, Reason], ...]
+    deny: tuple[tuple[PathGlob, Reason], ...]
     max_read_bytes: int
-    read_only: tuple[tuple[Glob, Reason], ...] = ()
+    read_only: tuple[tuple[PathGlob, Reason], ...] = ()
     scratch: tuple[str, ...] = ()
 
     def in_scratch(self, real: str) -> bool:

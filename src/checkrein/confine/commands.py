@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from checkrein.confine.expansion import Expansion
+from checkrein.confine.globs import Expansion
 from checkrein.confine.paths import INVALID, Access, PathRules
 from checkrein.confine.urls import UrlRules
 from checkrein.core.decision import Reason

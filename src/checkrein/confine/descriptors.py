@@ -21,7 +21,7 @@ _SPECIAL = Reason.deny(
 )
 
 
-class Refused(Exception):
+class FileRefused(Exception):
     def __init__(self, reason: Reason) -> None:
         self.reason = reason
 
@@ -57,7 +57,7 @@ def open_file(folder: int, name: str, flags: int) -> int:
     file = _open(folder, name, flags | os.O_NONBLOCK | os.O_NOCTTY)
     try:
         _require_file(os.fstat(file))
-    except (Refused, OSError):
+    except (FileRefused, OSError):
         os.close(file)
         raise
     return file
@@ -100,7 +100,7 @@ def _open(folder: int, name: str, flags: int) -> int:
     except OSError as error:
         found = status(folder, name)
         if error.errno == errno.ELOOP or (found and stat.S_ISLNK(found.st_mode)):
-            raise Refused(_CHANGED) from None
+            raise FileRefused(_CHANGED) from None
         raise
 
 
@@ -108,4 +108,4 @@ def _require_file(found: os.stat_result) -> None:
     if stat.S_ISDIR(found.st_mode):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
     if not stat.S_ISREG(found.st_mode):
-        raise Refused(_CHANGED if stat.S_ISLNK(found.st_mode) else _SPECIAL)
+        raise FileRefused(_CHANGED if stat.S_ISLNK(found.st_mode) else _SPECIAL)

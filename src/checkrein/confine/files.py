@@ -1,4 +1,4 @@
-"""`run.files`: file operations that keep to the bounds at the moment of use."""
+"""`run.files`: file operations that are checked against the spec's `files` rules as each file is opened."""
 
 import io
 import os
@@ -9,8 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import IO, Any
 
-from checkrein.confine.descriptors import Refused, folder_at, names_in, open_file, replace_file, status
-from checkrein.confine.drafts import BytesDraft, TextDraft
+from checkrein.confine.descriptors import FileRefused, folder_at, names_in, open_file, replace_file, status
 from checkrein.confine.paths import INVALID, Access, PathRules, entry
 from checkrein.confine.places import Place, absolute, resolve
 from checkrein.core.decision import Reason, Verdict
@@ -71,7 +70,7 @@ class Files:
             while chunk := file.read(2**16):
                 data += chunk
                 if len(data) > self._bounds.max_read_bytes:
-                    raise Refused(_TOO_LARGE)
+                    raise FileRefused(_TOO_LARGE)
         return bytes(data)
 
     def read_text(self, path: AnyPath, *, encoding: str = "utf-8-sig") -> str:
@@ -100,7 +99,7 @@ class Files:
     def mkdir(self, path: AnyPath) -> None:
         """Make a folder and those above it, unless they exist."""
         with self._reporting("mkdir"):
-            with suppress(Refused, FileNotFoundError), folder_at(self._judged(path, "read")):
+            with suppress(FileRefused, FileNotFoundError), folder_at(self._judged(path, "read")):
                 return
             with folder_at(self._judged(path, "write"), create=True):
                 return
@@ -118,7 +117,7 @@ class Files:
             return [name for name in names_in(folder) if self._readable(os.path.join(path or ".", name))]
 
     def _readable(self, path: str) -> bool:
-        with suppress(Refused):
+        with suppress(FileRefused):
             return bool(self._judged(path, "read"))
         return False
 
@@ -129,10 +128,10 @@ class Files:
             place = find(absolute(spelt, self._bounds.start))
             os.fsencode(place.real)
         except ValueError:
-            raise Refused(INVALID) from None
+            raise FileRefused(INVALID) from None
         reason = self._rules.objection(place, access, self._bounds)
         if reason and not (reason.verdict is Verdict.ASK and self._approved(spelt)):
-            raise Refused(replace(reason, verdict=Verdict.DENY))
+            raise FileRefused(replace(reason, verdict=Verdict.DENY))
         return place.real
 
     def _open_checked(self, folder: int, name: str, flags: int) -> int:
@@ -140,7 +139,7 @@ class Files:
         found, writes = os.fstat(file), flags & os.O_WRONLY
         if found.st_nlink > 1 if writes else found.st_size > self._bounds.max_read_bytes:
             os.close(file)
-            raise Refused(_SHARED if writes else _TOO_LARGE)
+            raise FileRefused(_SHARED if writes else _TOO_LARGE)
         return file
 
     @contextmanager
@@ -149,7 +148,7 @@ class Files:
         self._admit(operation)
         try:
             yield
-        except Refused as refusal:
+        except FileRefused as refusal:
             raise self._refuse(operation, refusal.reason) from None
         except OSError as error:
             raise OSError(error.errno, error.strerror) from None
@@ -161,3 +160,36 @@ def _beside(real: str) -> Iterator[tuple[int, str]]:
     above, name = os.path.split(real)
     with folder_at(above) as folder:
         yield folder, name or "."
+
+
+class _Draft(io.IOBase):
+    """A file open for writing: saved atomically when it is closed, and discarded after an error."""
+
+    getvalue: Callable[[], Any]
+
+    def __init__(self, save: Callable[[Any], None]) -> None:
+        super().__init__()
+        self._save = save
+
+    def close(self) -> None:
+        if not self.closed:
+            content = self.getvalue()
+            super().close()
+            self._save(content)
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            super().close()
+
+    def __del__(self) -> None:
+        """A draft that nobody closed may be half written."""
+
+
+class TextDraft(_Draft, io.StringIO):
+    pass
+
+
+class BytesDraft(_Draft, io.BytesIO):
+    pass

@@ -1,19 +1,23 @@
-"""Deny globs. One that matches a folder matches all that is below it."""
+"""Globs: matching a path against the spec's patterns, and expanding a shell line's against the disk."""
 
 import fnmatch
 import glob
+import os
 import re
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from itertools import groupby, takewhile
 
 from checkrein.confine.places import absolute, folded, resolve
+
+MAX_ENTRIES = 10_000
 
 
 def names_of(path: str) -> list[str]:
     return [name for name in folded(path).split("/") if name and name != "."]
 
 
-class Glob:
+class PathGlob:
     """Runs of name patterns, with any number of folders between one run and the next."""
 
     def __init__(self, pattern: str) -> None:
@@ -45,7 +49,7 @@ class Glob:
         return len(self._runs[0]) > 1 and bool(self._runs[0][0](names[-1]))
 
 
-def glob_for(pattern: str, folder: str) -> Glob:
+def glob_for(pattern: str, folder: str) -> PathGlob:
     """A pattern that starts at `/`, `~`, `.` or `..` names one place. Any other matches at every depth."""
     names = pattern.split("/")
     anchored = names[0] in ("", "~", ".", "..")
@@ -54,6 +58,40 @@ def glob_for(pattern: str, folder: str) -> Glob:
     if ".." in rest:
         raise ValueError("`..` can only come at the start of a glob.")
     if not anchored:
-        return Glob(pattern)
+        return PathGlob(pattern)
     start = absolute("/".join([*fixed, ""]), folder)
-    return Glob("/".join([glob.escape(resolve(start).real), *rest]))
+    return PathGlob("/".join([glob.escape(resolve(start).real), *rest]))
+
+
+class Expansion:
+    """Expands the globs of one line, within one budget of folder entries."""
+
+    def __init__(self, start: str) -> None:
+        self._start = start
+        self._left = MAX_ENTRIES
+
+    def matches(self, glob: str) -> list[str] | None:
+        """Every match, and perhaps more. None once the budget is spent."""
+        paths = [""]
+        for part in absolute(glob, self._start).split("/")[1:]:
+            if not re.search(r"[*?\[]", part):
+                paths = [f"{path}/{part}" for path in paths]
+                continue
+            # Bash and fnmatch read brackets differently, so they stand for anything.
+            pattern = re.sub(r"\[.*\]", "*", part)
+            paths = [
+                f"{path}/{name}"
+                for path in paths
+                for name in self._names(path or "/")
+                if fnmatchcase(name, pattern) and (name[0] != "." or part[0] == ".")
+            ]
+        return paths if self._left > 0 else None
+
+    def _names(self, folder: str) -> list[str]:
+        try:
+            with os.scandir(folder) as entries:
+                names = [entry.name for _, entry in zip(range(self._left), entries, strict=False)]
+        except OSError:
+            return []
+        self._left -= len(names)
+        return names

@@ -1,4 +1,4 @@
-"""Judges a path against the roots, the deny globs and Checkrein's own files."""
+"""Checks a path against the roots, the deny globs and Checkrein's own files: stops traversal and symlink escapes."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
+from platformdirs import user_cache_path
+
 from checkrein.confine.bounds import Bounds, bounds_by_agent
-from checkrein.confine.globs import Glob, names_of
-from checkrein.confine.places import Place, absolute, resolve, within
-from checkrein.confine.protected import Protected
+from checkrein.confine.globs import PathGlob, names_of
+from checkrein.confine.places import Place, absolute, folded, prefixes, resolve, within
 from checkrein.core.decision import Reason, Verdict
 from checkrein.spec.load import Spec
 
@@ -38,6 +39,30 @@ _SCRIPT = Reason.ask(
     suggestion="Read it before you approve, or run it in the sandbox.",
 )
 
+# The master key can be given in the environment, and it is in memory in any case.
+PROCESS_SECRETS = (PathGlob("/proc/**/environ"), PathGlob("/proc/**/mem"))
+
+
+class Protected:
+    """Checkrein's own files, which no setting opens to a tool."""
+
+    def __init__(self, spec: Spec, others: Iterable[Path]) -> None:
+        own: list[str | Path] = [*spec.files, *spec.policy_files, *others, user_cache_path("checkrein")]
+        places = [resolve(os.path.join(spec.folder, path)) for path in own]
+        self.paths = tuple(dict.fromkeys(Path(place.real) for place in places))
+        self._prefixes = prefixes(folded(str(path)) for path in self.paths)
+        steps = [Path(step) for place in places for step in (place.real, *place.links)]
+        self._way = {folded(str(folder)) for step in steps for folder in (step, *step.parents)}
+
+    def holds(self, real: str) -> bool:
+        if real.startswith("/proc/") and any(glob.matches(names_of(real)) for glob in PROCESS_SECRETS):
+            return True
+        return within(folded(real), self._prefixes)
+
+    def depends_on(self, real: str) -> bool:
+        """Whether to move or remove this folder or link would let another file take a protected one's name."""
+        return folded(real) in self._way
+
 
 class PathRules:
     def __init__(self, spec: Spec, protected: Callable[[], Iterable[Path]]) -> None:
@@ -46,7 +71,7 @@ class PathRules:
         self._scripts_ask = spec.settings.files.scripts == "ask"
         self._shadowed = "files" in spec.settings.shadow.checks
         self._disposable = [
-            Glob(glob[1:] if glob[:2] == "./" else glob) for glob in spec.settings.files.disposable
+            PathGlob(glob[1:] if glob[:2] == "./" else glob) for glob in spec.settings.files.disposable
         ]
 
     @cached_property

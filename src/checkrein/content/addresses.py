@@ -2,8 +2,9 @@
 
 import re
 
-from checkrein.content.detector import Detector, Span, starting_at, walk_back
+from checkrein.content.detector import Detector, starting_at, walk_back
 from checkrein.content.matcher import Pattern
+from checkrein.content.rewriting import Span
 
 _TYPES_AFTER_NAME = (
     "Street|St|Avenue|Ave|Road|Rd|Boulevard|Blvd|Lane|Ln|Drive|Dr|Court|Ct|Place|Pl|Square|Sq|Terrace|Way|Circle"

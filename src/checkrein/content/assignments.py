@@ -3,9 +3,10 @@
 import re
 from functools import partial
 
-from checkrein.content.detector import Detector, Span, before, starting_at, walk_back
+from checkrein.content.detector import Detector, before, starting_at, walk_back
 from checkrein.content.fields import holds_real_value, kind_of_field, names_a_password
 from checkrein.content.matcher import Pattern
+from checkrein.content.rewriting import Span
 from checkrein.core.finding import Category
 
 # The last letters of the names in fields.py, which has the last word.

@@ -8,9 +8,8 @@ from typing import Any
 import orjson
 
 from checkrein.content.document import Place, findings_in
-from checkrein.content.facts import facts_about
 from checkrein.content.normalise import released
-from checkrein.content.placeholders import PLACEHOLDER, Minter
+from checkrein.content.placeholders import PLACEHOLDER, Minter, facts_about
 from checkrein.content.scanner import Scanner
 from checkrein.content.shapes import map_scalars, scalars, within_json
 from checkrein.core.errors import Denied

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from checkrein.content.matcher import Pattern
-
-Span = tuple[int, int]
+from checkrein.content.rewriting import Span
 
 
 class Detector(NamedTuple):

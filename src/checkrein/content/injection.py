@@ -1,5 +1,6 @@
-"""Finds instructions planted in text: by phrase, by the operator's patterns and by classifier."""
+"""Detects prompt injection in text: by phrase, by the operator's patterns and by classifier."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -9,7 +10,6 @@ from typing import Any, NamedTuple
 from checkrein.content.classifier import suspicious
 from checkrein.content.matcher import Matcher, Pattern
 from checkrein.content.onnx import TextClassifier
-from checkrein.content.passages import passage_around
 from checkrein.content.phrases import LEVELS, PHRASES
 from checkrein.core.finding import Finding, Sensitivity
 from checkrein.spec.content import Injection, ToolCategory
@@ -27,6 +27,14 @@ SENSITIVITY_OF: dict[ToolCategory, Sensitivity] = {
 
 _MATCHER = Matcher([Pattern(phrase.regex, caseless=True) for phrase in PHRASES])
 _EDGE = " \t\r\n.,:;!?\"'"
+
+_REACH = 2000
+_LEAD_IN = 30
+
+_UP_TO_SENTENCE = re.compile(r".*(?:[.!?]\s|[\n。])", re.DOTALL)
+_BLANK_LINE = re.compile(r"\n[ \t\r]*\n")
+_VISIBLE = re.compile(r"\S")
+_OPENING_TAG = re.compile(r"<([A-Za-z][\w-]{0,30})>\s*\Z")
 
 
 class _Sign(NamedTuple):
@@ -113,3 +121,30 @@ def _compiled(pattern: str) -> Any:
     import re2
 
     return re2.compile(pattern)
+
+
+def passage_around(text: str, start: int, end: int) -> tuple[int, int]:
+    """From the phrase's sentence to the end of its paragraph, or of the tag that it opens.
+
+    A paragraph that only introduces the instruction takes the next one with it.
+    """
+    floor, ceiling = max(0, start - 200), min(len(text), end + _REACH)
+    before = _UP_TO_SENTENCE.match(text, floor, start + 1)
+    start = before.end() if before else floor
+    stop = _paragraph_end(text, end, ceiling)
+    rest = text[end:stop].rstrip()
+    if len(rest) < _LEAD_IN or rest.endswith(":"):
+        stop = _paragraph_end(text, stop, ceiling)
+    if tag := _OPENING_TAG.search(text, floor, start):
+        closing = f"</{tag[1]}>"
+        if (found := text.find(closing, end, ceiling)) >= 0:
+            return tag.start(), max(stop, found + len(closing))
+    return start, stop
+
+
+def _paragraph_end(text: str, start: int, ceiling: int) -> int:
+    visible = _VISIBLE.search(text, start, ceiling)
+    if not visible:
+        return start
+    blank = _BLANK_LINE.search(text, visible.start(), ceiling)
+    return blank.start() if blank else ceiling

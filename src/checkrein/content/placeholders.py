@@ -1,5 +1,6 @@
-"""What stands in for a hidden value within one run."""
+"""What replaces a redacted value: a placeholder that can be restored within its run, or facts about the value."""
 
+import ipaddress
 import re
 import secrets
 from dataclasses import dataclass, field
@@ -11,6 +12,14 @@ LONGEST_PLACEHOLDER = 46
 
 # The read that returned a value from a file: its server, its path, its arguments, and whether the file is JSON.
 Source = dict[str, Any]
+
+_CARD_BRANDS = {
+    "visa": "4",
+    "mastercard": "5[1-5]|2[2-7]",
+    "amex": "3[47]",
+    "discover": "6011|65",
+    "jcb": "35",
+}
 
 
 @dataclass(slots=True)
@@ -61,3 +70,31 @@ class Minter:
     def spoil(self) -> None:
         if self.sources and self.sources[0] not in self._known.spoilt:
             self.fresh["", None] = Hidden("", "", "", None, False, self.sources)
+
+
+def facts_about(kind: str, value: str) -> str:
+    """Such as `[card: present, valid, visa]`. Validity is stated only where the value can be checked."""
+    valid, variety = _examine(kind, value)
+    said = ["present", {True: "valid", False: "invalid", None: ""}[valid], variety]
+    return f"[{kind}: {', '.join(filter(None, said))}]"
+
+
+def _examine(kind: str, value: str) -> tuple[bool | None, str]:
+    from stdnum import iban, luhn
+    from stdnum.us import ssn
+
+    compact = re.sub(r"[ -]", "", value)
+    if kind == "card":
+        brand = next((name for name, start in _CARD_BRANDS.items() if re.match(start, compact)), "")
+        return bool(luhn.is_valid(compact)), brand
+    if kind == "iban":
+        valid = bool(iban.is_valid(compact))
+        return valid, compact[:2].upper() if valid else ""
+    if kind == "ssn":
+        return bool(ssn.is_valid(compact)), ""
+    if kind == "ip":
+        try:
+            return True, f"IPv{ipaddress.ip_address(value).version}"
+        except ValueError:
+            return False, ""
+    return None, ""

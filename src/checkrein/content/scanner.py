@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, get_args
 
 from checkrein.content.injection import InjectionDetector
 from checkrein.content.normalise import views
-from checkrein.content.openings import before_any_secret
-from checkrein.content.sensitive import find_sensitive
+from checkrein.content.sensitive import before_any_secret, find_sensitive
 from checkrein.core.errors import UsageError
 from checkrein.core.finding import Category, Finding, Sensitivity
 from checkrein.spec.content import Content

@@ -1,11 +1,18 @@
-"""Personal data and secrets in text, in one pass for each category."""
+"""Finds PII and secrets in text, in one pass for each category."""
 
+import re
 from collections.abc import Collection, Iterator
 from functools import cache
 
+from checkrein.content import characters, encodings
 from checkrein.content.detector import Detector
 from checkrein.content.matcher import Matcher
 from checkrein.core.finding import Category, Finding
+
+_OPENING = re.compile(f"-----BEGIN|<!--|{encodings.ESCAPE.pattern}")
+# Common in prose, and in neither form part of an anchor when it stands inside a word.
+_APOSTROPHE = re.compile("’(?<=[A-Za-z]’)(?=[a-z])")
+_REVERSED_HEX_WORDS = re.compile(rf"(?:[ \n][0-9a-fA-F]{{2}}(?![{encodings.BASE64}])[^ \n]*+)*+")
 
 
 def find_sensitive(text: str, categories: Collection[str]) -> list[Finding]:
@@ -18,7 +25,7 @@ def find_sensitive(text: str, categories: Collection[str]) -> list[Finding]:
     return sorted([*secrets, *_outside(secrets, people)], key=lambda finding: finding.start)
 
 
-def secret_anchors(text: str) -> list[int]:
+def _secret_anchors(text: str) -> list[int]:
     """The last character of each anchor of a secret, whether or not a value goes with it."""
     return [end - 1 for _, _, end in _detectors("secret")[1].scan(text.encode("ascii", "replace"))]
 
@@ -34,9 +41,7 @@ def _detectors(category: Category) -> tuple[list[Detector], Matcher]:
         detectors = [*CREDENTIALS, *field_detectors(category)]
     else:
         from checkrein.content.addresses import ADDRESSES
-        from checkrein.content.birth_dates import BIRTH_DATES
-        from checkrein.content.identifiers import IDENTIFIERS
-        from checkrein.content.phones import PHONES
+        from checkrein.content.pii import BIRTH_DATES, IDENTIFIERS, PHONES
 
         detectors = [*IDENTIFIERS, *BIRTH_DATES, *ADDRESSES, *PHONES, *field_detectors(category)]
     return detectors, Matcher([detector.anchor for detector in detectors])
@@ -71,3 +76,21 @@ def _outside(secrets: list[Finding], people: list[Finding]) -> Iterator[Finding]
             at += 1
         if at == len(secrets) or finding.end <= secrets[at].start:
             yield finding
+
+
+def before_any_secret(text: str) -> int:
+    """How much of a streamed text can hold no part of a secret, whatever follows.
+
+    A secret is one word, which a scan finds once the word is whole, or it begins no earlier than the word with
+    its first sign: a detector's anchor, the start of a key's header, or anything that decoding would change.
+    """
+    text = _APOSTROPHE.sub("'", text)
+    firsts = (
+        _OPENING.search(text),
+        next(characters.foldable(text), None),
+        next(iter(encodings.runs(text)), None),
+    )
+    sign = min([len(text), *_secret_anchors(text), *(first.start() for first in firsts if first)])
+    end = max(text.rfind(" ", 0, sign), text.rfind("\n", 0, sign)) + 1
+    pairs = _REVERSED_HEX_WORDS.match(text[:end][::-1])  # these may begin a run of spaced hex
+    return end - pairs.end() if pairs else end

@@ -7,7 +7,7 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from checkrein.gateway.mcp.http.hosts import require_ours
+from checkrein.gateway.mcp.http.callers import require_ours
 from checkrein.gateway.mcp.http.messages import Refused
 from checkrein.server.routing import json_refusal
 from checkrein.server.service import Service

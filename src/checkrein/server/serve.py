@@ -12,7 +12,7 @@ import uvicorn
 
 from checkrein.core.errors import CheckreinError, UsageError
 from checkrein.gateway.mcp.http import listen
-from checkrein.gateway.mcp.http.hosts import is_loopback
+from checkrein.gateway.mcp.http.callers import is_loopback
 from checkrein.server.app import create_app
 from checkrein.server.service import Service
 

@@ -1,15 +1,17 @@
 """State that outlives a process. SQLAlchemy loads at the first use, and Alembic only to migrate."""
 
+import os
+import re
+import time
 from collections.abc import Callable
-from os import PathLike
 from typing import TYPE_CHECKING, TypeVar
 
 from checkrein.core.errors import StoreError
+from checkrein.core.extras import install_hint
 from checkrein.store.audit import AuditLog
-from checkrein.store.backend import WrongKey, backend_for
+from checkrein.store.backend import Backend, WrongKey
 from checkrein.store.chain import BrokenChain
-from checkrein.store.database import Database
-from checkrein.store.folder import DATABASE_FILE
+from checkrein.store.database import LOCK_WAIT_SECONDS, Database, let_others_write
 
 if TYPE_CHECKING:
     from checkrein.store.session import Session
@@ -25,7 +27,7 @@ class Store:
     Nothing is created until it is used. With `create=False`, using a store that does not exist is an error.
     """
 
-    def __init__(self, state: str | PathLike[str] | None = None, *, create: bool = True) -> None:
+    def __init__(self, state: str | os.PathLike[str] | None = None, *, create: bool = True) -> None:
         self.backend = backend_for(state)
         self._database, self._create = Database(self.backend), create
         self.audit = AuditLog(self._database, create=create)
@@ -35,8 +37,7 @@ class Store:
 
     def exists(self) -> bool:
         """False only for a folder that is known to hold no store."""
-        folder = getattr(self.backend, "folder", None)
-        return folder is None or (folder / DATABASE_FILE).exists()
+        return self.backend.exists()
 
     def read(self, work: "Callable[[Session], T]") -> T:
         """Each statement of `work` sees what is committed at that moment."""
@@ -51,6 +52,22 @@ class Store:
 
         return self._database.run(whole, create=self._create)
 
+    def empty_wal(self) -> None:
+        """Erase the copies of deleted rows that SQLite keeps in its write-ahead log."""
+
+        def is_blocked(session: "Session") -> bool:
+            return bool(session.connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar())
+
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        while not self.backend.shared and self.read(is_blocked):
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    "The change is made, but another connection is reading the store, so encrypted copies of "
+                    "what was removed remain in its write-ahead log. Run `checkrein store prune` when that "
+                    "reader is done."
+                )
+            let_others_write()
+
     def close(self) -> None:
         """Write any waiting records and release the store. A later use opens it again."""
         self.audit.close()
@@ -64,3 +81,21 @@ class Store:
             raise
         except StoreError:
             return
+
+
+def backend_for(state: str | os.PathLike[str] | None) -> Backend:
+    """The backend that `state` names. Only that backend's driver is imported."""
+    chosen = os.fspath(state or os.environ.get("CHECKREIN_STATE") or "")
+    if not re.search(r"://|postgres(ql)?:/|\bpassword\s*=", chosen):
+        from checkrein.store.sqlite import Sqlite, state_folder
+
+        return Sqlite(state_folder(chosen))
+    url = chosen.strip()
+    if not url.startswith(("postgresql://", "postgres://")):
+        # It is not repeated, since it may hold a password.
+        raise StoreError("The state must be a folder, or a URL that starts with postgresql://.")
+    try:
+        from checkrein.store.postgres import Postgres
+    except ImportError:
+        raise StoreError(f"The PostgreSQL driver is missing. {install_hint('postgres')}") from None
+    return Postgres(url)

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Column, ColumnElement, Double, Index, LargeBinary, Table, Text, bindparam, or_, select
 
-from checkrein.store.schema import metadata
+from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
-from checkrein.store.statement import Statement
 
 approvals = Table(
     "approvals",

@@ -11,11 +11,19 @@ from typing import TYPE_CHECKING, Any
 from checkrein.core.errors import StoreError, UsageError
 from checkrein.core.haste import may_wait
 from checkrein.store.backlog import Backlog
-from checkrein.store.chain import BrokenChain, Row
-from checkrein.store.checkpoint import Mark, public_key, read_signed, sign
+from checkrein.store.chain import (
+    BrokenChain,
+    ChainPosition,
+    Link,
+    Row,
+    Verified,
+    public_key,
+    read_signed,
+    sign,
+    verify_log,
+)
 from checkrein.store.database import Database, let_others_write
-from checkrein.store.record import Draft, read_record, time_of
-from checkrein.store.verification import Verified, verify_log
+from checkrein.store.record import PendingRecord, now, read_record, time_of
 
 if TYPE_CHECKING:
     from checkrein.store.keys import Keys
@@ -35,9 +43,12 @@ def watching(written: dict[int, bytes]) -> Iterator[None]:
 
 
 class AuditLog:
+    """Appends, reads, verifies and prunes the records. `audit_table` loads SQLAlchemy, so it is imported late."""
+
     def __init__(self, database: Database, *, create: bool) -> None:
         self._database, self._create = database, create
         self._backlog = Backlog()
+        self._head: Link | None = None
         self._failing = False
 
     def append(self, entry: Mapping[str, Any], *, content: bytes | None = None) -> None:
@@ -45,11 +56,11 @@ class AuditLog:
 
         Inside `Store.write`, the record is part of that transaction.
         """
-        self._commit(Draft(entry, content), wait=True)
+        self._commit(PendingRecord(entry, content), wait=True)
 
     def append_eventually(self, entry: Mapping[str, Any], *, content: bytes | None = None) -> None:
         """Like `append`, but if the store fails the entry waits for the next append, `close` or exit."""
-        draft = Draft(entry, content)
+        draft = PendingRecord(entry, content)
         try:
             self._commit(draft, wait=not self._failing)
         except StoreError as error:
@@ -98,13 +109,13 @@ class AuditLog:
         """Check the whole chain and return how many records it holds. Raises BrokenChain at the first bad one."""
         return self.examine(None if checkpoint is None else self.read_checkpoint(checkpoint)).records
 
-    def examine(self, checkpoint: Mark | None = None) -> Verified:
+    def examine(self, checkpoint: ChainPosition | None = None) -> Verified:
         """Like `verify`, and says where the chain starts and ends."""
         while True:
             anchor = self._anchor()
             try:
                 return verify_log(
-                    self._keys().audit_chain, anchor, self._rows(newest_first=False), checkpoint
+                    self._keys().audit_chain, anchor, self._rows(newest_first=False), checkpoint, now()
                 )
             except BrokenChain:
                 if self._anchor() == anchor:  # otherwise pruning overtook the reading
@@ -117,7 +128,7 @@ class AuditLog:
             raise UsageError("The audit log is empty, so there is nothing to sign.")
         return sign("checkpoint", head, self._keys().audit_signing)
 
-    def read_checkpoint(self, text: str | bytes) -> Mark:
+    def read_checkpoint(self, text: str | bytes) -> ChainPosition:
         if mark := read_signed("checkpoint", text, public_key(self._keys().audit_signing)):
             return mark
         raise UsageError("This is not a checkpoint, or it was altered, or another master key signed it.")
@@ -128,8 +139,10 @@ class AuditLog:
         Each batch is one transaction. Raises BrokenChain rather than delete the evidence of a change.
         """
 
+        from checkrein.store import audit_table
+
         def batch(session: "Session") -> int:
-            return session.transaction(lambda _: session.audit.prune_page(before))
+            return session.transaction(lambda _: audit_table.prune_page(session, before))
 
         total = 0
         while pruned := self._database.run(batch, create=self._create):
@@ -146,10 +159,10 @@ class AuditLog:
                 with self._database.lock:
                     self._backlog.abandon(str(error))
 
-    def _commit(self, draft: Draft, *, wait: bool) -> None:
+    def _commit(self, draft: PendingRecord, *, wait: bool) -> None:
         def work(session: "Session") -> None:
             self.catch_up(session)
-            seq = _write(session, draft)
+            seq = self._write(session, draft)
             if (written := _WATCHER.get()) is not None:
                 written[seq] = draft.body
 
@@ -165,27 +178,33 @@ class AuditLog:
         if self._backlog and not session.in_transaction:
             may_wait()
             self._backlog.hash_contents(session.keys.content_hash)
-            self._backlog.drain(lambda draft: _write(session, draft))
+            self._backlog.drain(lambda draft: self._write(session, draft))
             atexit.unregister(self.close)
 
     def _keys(self) -> "Keys":
         return self._database.run(lambda session: session.keys, create=False)
 
-    def _anchor(self) -> Mark | None:
-        return self._database.run(lambda session: session.audit.anchor(), create=False)
+    def _anchor(self) -> ChainPosition | None:
+        from checkrein.store import audit_table
+
+        return self._database.run(audit_table.read_anchor, create=False)
 
     def _rows(self, *, newest_first: bool) -> Iterator[Row]:
         """Read a page at a time, so that a slow reader holds up no writer."""
+        from checkrein.store import audit_table
+
         last = None
 
         def read_page(session: "Session") -> list[Row]:
-            return session.audit.page(last, newest_first=newest_first)
+            return audit_table.page(session, last, newest_first=newest_first)
 
         while page := self._database.run(read_page, create=False):
             yield from page
             last = page[-1][0]
 
+    def _write(self, session: "Session", draft: PendingRecord) -> int:
+        from checkrein.store import audit_table
 
-def _write(session: "Session", draft: Draft) -> int:
-    draft.hash_content(session.keys.content_hash)
-    return session.audit.append(draft.body)
+        draft.hash_content(session.keys.content_hash)
+        self._head = audit_table.append(session, draft.body, self._head)
+        return self._head[0]

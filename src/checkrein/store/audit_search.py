@@ -17,7 +17,7 @@ MOST_EXAMINED = 100_000
 
 
 @dataclass(frozen=True, slots=True)
-class Wanted:
+class AuditQuery:
     """Records whose `fields` have exactly these values, made in these days (UTC, both included)."""
 
     fields: Mapping[str, str] = field(default_factory=dict)
@@ -40,36 +40,38 @@ class Wanted:
                 yield record
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     """Newest first and not verified. If the log goes on, `older` is the `before` that continues the search."""
 
     records: list[dict[str, Any]]
     older: int | None
 
 
-def search(store: Store, wanted: Wanted, *, before: int | None = None, limit: int) -> Found:
+def search(store: Store, wanted: AuditQuery, *, before: int | None = None, limit: int) -> SearchResult:
     """Up to `limit` records numbered below `before`. Fewer, if `MOST_EXAMINED` records hold no more."""
     records: list[dict[str, Any]] = []
     examined = 0
     for rows in _pages(store, before):
         if examined >= MOST_EXAMINED:
-            return Found(records, rows[0][0] + 1)
+            return SearchResult(records, rows[0][0] + 1)
         for record in wanted.among(rows):
             if len(records) == limit:
-                return Found(records, record["seq"] + 1)
+                return SearchResult(records, record["seq"] + 1)
             records.append(record)
         examined += len(rows)
-    return Found(records, None)
+    return SearchResult(records, None)
 
 
-def batches(store: Store, wanted: Wanted) -> Iterator[list[dict[str, Any]]]:
+def batches(store: Store, wanted: AuditQuery) -> Iterator[list[dict[str, Any]]]:
     """Every match, newest first. Each batch, which may be empty, takes one short read."""
     return (list(wanted.among(rows)) for rows in _pages(store, None))
 
 
 def _pages(store: Store, before: int | None) -> Iterator[list[Row]]:
+    from checkrein.store import audit_table  # loads SQLAlchemy
+
     def read(session: "Session") -> list[Row]:
-        return session.audit.page(before, newest_first=True)
+        return audit_table.page(session, before, newest_first=True)
 
     while rows := store.read(read):
         yield rows

@@ -1,17 +1,22 @@
 """The audit log's SQL."""
 
-from typing import TYPE_CHECKING
-
 from sqlalchemy import LargeBinary, bindparam, cast, exists, select
 
-from checkrein.store.chain import START, BrokenChain, Link, Row, follow, next_link
-from checkrein.store.checkpoint import Mark, public_key, read_signed, sign
+from checkrein.store.chain import (
+    START,
+    BrokenChain,
+    ChainPosition,
+    Link,
+    Row,
+    follow,
+    next_link,
+    public_key,
+    read_signed,
+    sign,
+)
 from checkrein.store.record import now, read_record, time_of
-from checkrein.store.schema import audit, properties
-from checkrein.store.statement import Statement
-
-if TYPE_CHECKING:
-    from checkrein.store.session import Session
+from checkrein.store.schema import Statement, audit, properties
+from checkrein.store.session import Session
 
 PAGE_ROWS = 1000
 
@@ -22,7 +27,7 @@ _AFTER = Statement(_rows.where(audit.c.seq > bindparam("seq")).order_by(audit.c.
 _BEFORE = Statement(_rows.where(audit.c.seq < bindparam("seq")).order_by(audit.c.seq.desc()).limit(PAGE_ROWS))
 _INSERT = Statement(audit.insert())
 # A remembered head may be stale. Then either the next number is taken, or the head itself is gone: pruning
-# frees the number too.
+# and a rollback free the number too.
 _INSERT_IF_NEXT = Statement(
     audit.insert().from_select(
         list(audit.c),
@@ -40,68 +45,59 @@ _DROP_ANCHOR = Statement(properties.delete().where(properties.c.name == _ANCHOR_
 _ADD_ANCHOR = Statement(properties.insert())
 
 
-class AuditTable:
-    def __init__(self, session: "Session") -> None:
-        self._session = session
-        self._head: Link | None = None
+def append(session: Session, body: bytes, head: Link | None) -> Link:
+    """Add a record and return the new head. `head` is the last one known, which saves a read if it is current."""
+    if not session.writes_alone:
+        return session.transaction(lambda _: append(session, body, head))
+    return _insert_if_next(session, body, head) or session.transaction(lambda _: _insert_last(session, body))
 
-    def append(self, body: bytes) -> int:
-        """Returns the record's number."""
-        if not (self._session.writes_alone and self._insert_if_next(body)):
-            self._session.transaction(lambda _: self._insert_last(body))
-        return self._head[0] if self._head else 0
 
-    def forget_head(self) -> None:
-        self._head = None
+def page(session: Session, beyond: int | None, *, newest_first: bool) -> list[Row]:
+    if beyond is None:
+        beyond = 2**63 - 1 if newest_first else -(2**63)
+    return session.rows(_BEFORE if newest_first else _AFTER, seq=beyond)
 
-    def page(self, beyond: int | None, *, newest_first: bool) -> list[Row]:
-        if beyond is None:
-            beyond = 2**63 - 1 if newest_first else -(2**63)
-        return self._session.rows(_BEFORE if newest_first else _AFTER, seq=beyond)
 
-    def anchor(self) -> Mark | None:
-        """The last record that was pruned."""
-        for (text,) in self._session.rows(_ANCHOR):
-            if anchor := read_signed("anchor", text, public_key(self._session.keys.audit_signing)):
-                return anchor
-            raise BrokenChain(1, "the anchor that stands for the pruned records was edited or forged")
+def read_anchor(session: Session) -> ChainPosition | None:
+    """The last record that was pruned."""
+    for (text,) in session.rows(_ANCHOR):
+        if anchor := read_signed("anchor", text, public_key(session.keys.audit_signing)):
+            return anchor
+        raise BrokenChain(1, "the anchor that stands for the pruned records was edited or forged")
+    return None
+
+
+def prune_page(session: Session, before: float) -> int:
+    """Delete a page of old records, in a transaction. They are verified first, or the anchor would hide an edit."""
+    anchor = read_anchor(session)
+    rows, old = page(session, None, newest_first=False), []
+    for seq, body, mac in follow(session.keys.audit_chain, anchor.link if anchor else START, rows):
+        if not time_of(read_record(seq, body)) < before:
+            break
+        old.append((seq, mac.hex()))
+    if old:
+        mark = ChainPosition(anchor.log if anchor else old[0][1], *old[-1], now())
+        session.change(_DELETE_THROUGH, seq=mark.seq)
+        session.change(_DROP_ANCHOR)
+        session.change(_ADD_ANCHOR, name=_ANCHOR_NAME, value=sign("anchor", mark, session.keys.audit_signing))
+    return len(old)
+
+
+def _insert_if_next(session: Session, body: bytes, head: Link | None) -> Link | None:
+    if head is None:
         return None
+    seq, mac = link = next_link(session.keys.audit_chain, head, body)
+    added = session.change(_INSERT_IF_NEXT, seq=seq, body=body, mac=mac, head_seq=head[0], head_mac=head[1])
+    return link if added else None
 
-    def prune_page(self, before: float) -> int:
-        """In a transaction. What goes is verified first, or the new anchor would hide a change to it."""
-        session, anchor = self._session, self.anchor()
-        rows, old = self.page(None, newest_first=False), []
-        for seq, body, mac in follow(session.keys.audit_chain, anchor.link if anchor else START, rows):
-            if not time_of(read_record(seq, body)) < before:
-                break
-            old.append((seq, mac.hex()))
-        if old:
-            mark = Mark(anchor.log if anchor else old[0][1], *old[-1], now())
-            session.change(_DELETE_THROUGH, seq=mark.seq)
-            session.change(_DROP_ANCHOR)
-            session.change(
-                _ADD_ANCHOR, name=_ANCHOR_NAME, value=sign("anchor", mark, session.keys.audit_signing)
-            )
-        return len(old)
 
-    def _insert_if_next(self, body: bytes) -> bool:
-        if (head := self._head) is None:
-            return False
-        seq, mac = link = next_link(self._session.keys.audit_chain, head, body)
-        added = self._session.change(
-            _INSERT_IF_NEXT, seq=seq, body=body, mac=mac, head_seq=head[0], head_mac=head[1]
-        )
-        self._head = link if added else None
-        return bool(added)
+def _insert_last(session: Session, body: bytes) -> Link:
+    seq, mac = link = next_link(session.keys.audit_chain, _stored_head(session), body)
+    session.change(_INSERT, seq=seq, body=body, mac=mac)
+    return link
 
-    def _insert_last(self, body: bytes) -> None:
-        if self._insert_if_next(body):
-            return
-        seq, mac = link = next_link(self._session.keys.audit_chain, self._stored_head(), body)
-        self._session.change(_INSERT, seq=seq, body=body, mac=mac)
-        self._head = link
 
-    def _stored_head(self) -> Link:
-        for seq, _, mac in self._session.rows(_HEAD):
-            return seq, mac
-        return anchor.link if (anchor := self.anchor()) else START
+def _stored_head(session: Session) -> Link:
+    for seq, _, mac in session.rows(_HEAD):
+        return seq, mac
+    return anchor.link if (anchor := read_anchor(session)) else START

@@ -1,12 +1,8 @@
 """What differs between SQLite and PostgreSQL. All else in the store is written once."""
 
-import os
-import re
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from checkrein.core.errors import StoreError
-from checkrein.core.extras import install_hint
-from checkrein.store.folder import state_folder
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -18,7 +14,7 @@ class WrongKey(StoreError):
     """The master key is not the one that the store was created with."""
 
 
-class Fault(NamedTuple):
+class DatabaseFault(NamedTuple):
     """Why the database failed, and whether to wait for a lock or to connect again."""
 
     cause: str
@@ -31,6 +27,9 @@ class Backend(Protocol):
 
     # On a server, writers run side by side unless `begin` keeps them apart.
     shared: bool
+
+    def exists(self) -> bool:
+        """False only if it is known, without connecting, that there is no store."""
 
     def connect(self, *, create: bool) -> "Connection":
         """Outside a transaction each statement commits by itself. Errors are the driver's own."""
@@ -46,25 +45,8 @@ class Backend(Protocol):
 
     def keys(self, *, generate: bool) -> "Keys": ...
 
-    def fault(self, error: Exception) -> Fault | None:
+    def fault(self, error: Exception) -> DatabaseFault | None:
         """None if this is not the database's error."""
-
-
-def backend_for(state: str | os.PathLike[str] | None) -> Backend:
-    chosen = os.fspath(state or os.environ.get("CHECKREIN_STATE") or "")
-    if not re.search(r"://|postgres(ql)?:/|\bpassword\s*=", chosen):
-        from checkrein.store.sqlite import Sqlite
-
-        return Sqlite(state_folder(chosen))
-    url = chosen.strip()
-    if not url.startswith(("postgresql://", "postgres://")):
-        # It is not repeated, since it may hold a password.
-        raise StoreError("The state must be a folder, or a URL that starts with postgresql://.")
-    try:
-        from checkrein.store.postgres import Postgres
-    except ImportError:
-        raise StoreError(f"The PostgreSQL driver is missing. {install_hint('postgres')}") from None
-    return Postgres(url)
 
 
 def no_store(backend: object) -> StoreError:
@@ -76,7 +58,7 @@ def no_store(backend: object) -> StoreError:
 def connect(url: str, **options: Any) -> "Connection":
     from sqlalchemy import NullPool, create_engine, event
 
-    from checkrein.store.statement import check_text
+    from checkrein.store.schema import check_text
 
     def raise_driver_error(context: Any) -> None:
         raise context.original_exception  # SQLAlchemy's wrapper would quote the statement's parameters

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from weakref import WeakSet
 
 from checkrein.store.chain import Mac
-from checkrein.store.record import Draft
+from checkrein.store.record import PendingRecord
 
 MAX_RECORDS = 10_000
 MAX_BYTES = 32 * 2**20
@@ -19,14 +19,14 @@ class Backlog:
     """A bounded queue. What leaves it unwritten goes to the log instead. The caller does the locking."""
 
     def __init__(self) -> None:
-        self._drafts: deque[tuple[Draft, int]] = deque()
+        self._drafts: deque[tuple[PendingRecord, int]] = deque()
         self._bytes = 0
         _backlogs.add(self)
 
     def __len__(self) -> int:
         return len(self._drafts)
 
-    def add(self, draft: Draft, cause: str) -> None:
+    def add(self, draft: PendingRecord, cause: str) -> None:
         if len(self) >= MAX_RECORDS or self._bytes + draft.size > MAX_BYTES:
             _report_unwritten(draft, f"Too much is waiting already. {cause}")
             return
@@ -39,7 +39,7 @@ class Backlog:
         for draft, _ in self._drafts:
             draft.hash_content(keyed)
 
-    def drain(self, write: Callable[[Draft], object]) -> None:
+    def drain(self, write: Callable[[PendingRecord], object]) -> None:
         """Oldest first. If `write` raises, that record and the later ones stay."""
         while self._drafts:
             write(self._drafts[0][0])
@@ -49,7 +49,7 @@ class Backlog:
         self.drain(lambda draft: _report_unwritten(draft, cause))
 
 
-def _report_unwritten(draft: Draft, cause: str) -> None:
+def _report_unwritten(draft: PendingRecord, cause: str) -> None:
     _log.error("An audit record was not written. %s The record: %s", cause, draft.body.decode())
 
 

@@ -8,8 +8,7 @@ from tempfile import NamedTemporaryFile
 
 from checkrein.core.errors import StoreError, UsageError
 from checkrein.store.backend import Backend, no_store
-from checkrein.store.folder import DATABASE_FILE
-from checkrein.store.sqlite import Sqlite
+from checkrein.store.sqlite import DATABASE_FILE, Sqlite
 
 WORKFLOWS_FILE = "workflows.db"
 
@@ -18,7 +17,7 @@ def back_up(backend: Backend, target: Path) -> list[Path]:
     """Write `target`, and any workflows beside it: all or nothing, for their owner only, never over a file."""
     if not isinstance(backend, Sqlite):
         raise UsageError("Back up a PostgreSQL store with `pg_dump --format=custom`.")
-    if not (backend.folder / DATABASE_FILE).exists():
+    if not backend.exists():
         raise no_store(backend)
     sources = {target: backend.folder / DATABASE_FILE}
     if (backend.folder / WORKFLOWS_FILE).exists():

@@ -1,9 +1,19 @@
-"""The audit chain: each record's MAC covers the MAC before it, its own number and its stored bytes."""
+"""The audit log's tamper evidence: a hash chain, signed checkpoints, and their verification.
+
+Each record's MAC covers the MAC before it, its own number and its stored bytes.
+"""
 
 import hmac
+import json
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from checkrein.core.errors import StoreError
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
 
 Mac = Callable[[bytes], bytes]  # HMAC-SHA256 under one key
 Link = tuple[int, bytes]  # seq, mac
@@ -39,3 +49,88 @@ def follow(keyed: Mac, link: Link, rows: Iterable[Row]) -> Iterator[Row]:
         if seq < link[0] or not hmac.compare_digest(mac, link[1]):
             raise BrokenChain(seq, "it was edited, moved or forged")
         yield row
+
+
+# A checkpoint says that the log reached a record; an anchor, that it was pruned through one. The kind is
+# signed, so an exported checkpoint cannot excuse a deletion.
+Kind = Literal["checkpoint", "anchor"]
+
+
+class ChainPosition(NamedTuple):
+    log: str  # tells one store's chain from another's: the MAC of record 1
+    seq: int
+    mac: str
+    time: str
+
+    @property
+    def link(self) -> Link:
+        return self.seq, bytes.fromhex(self.mac)
+
+
+def sign(kind: Kind, mark: ChainPosition, key: "Ed25519PrivateKey") -> str:
+    """One line of JSON."""
+    proof = {"public_key": public_key(key).hex(), "signature": key.sign(_message(kind, mark)).hex()}
+    return json.dumps({"format": _format(kind), **mark._asdict(), **proof})
+
+
+def read_signed(kind: Kind, text: str | bytes, trusted_key: bytes) -> ChainPosition | None:
+    """None unless `trusted_key` signed it as this kind. The key that the text names is not consulted."""
+    from cryptography.exceptions import InvalidSignature
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+    with suppress(InvalidSignature, ValueError, TypeError, KeyError, RecursionError):
+        fields = json.loads(text)
+        mark = ChainPosition._make(fields[name] for name in ChainPosition._fields)
+        signature = bytes.fromhex(fields["signature"])
+        Ed25519PublicKey.from_public_bytes(trusted_key).verify(signature, _message(kind, mark))
+        return mark
+    return None
+
+
+def public_key(key: "Ed25519PrivateKey") -> bytes:
+    return key.public_key().public_bytes_raw()
+
+
+def _format(kind: Kind) -> str:
+    return f"checkrein-{kind}/1"
+
+
+def _message(kind: Kind, mark: ChainPosition) -> bytes:
+    return json.dumps([_format(kind), *mark], separators=(",", ":")).encode()
+
+
+class Verified(NamedTuple):
+    pruned: int
+    head: ChainPosition
+
+    @property
+    def records(self) -> int:
+        return self.head.seq - self.pruned
+
+
+def verify_log(
+    keyed: Mac, anchor: ChainPosition | None, rows: Iterable[Row], checkpoint: ChainPosition | None, now: str
+) -> Verified:
+    seq, mac = start = anchor.link if anchor else START
+    log = anchor.log if anchor else ""
+    wanted, found = checkpoint.seq if checkpoint else None, mac
+    for seq, _, mac in follow(keyed, start, rows):
+        log = log or mac.hex()
+        if seq == wanted:
+            found = mac
+    verified = Verified(start[0], ChainPosition(log, seq, mac.hex(), now))
+    if checkpoint:
+        _compare(verified, checkpoint, found)
+    return verified
+
+
+def _compare(verified: Verified, checkpoint: ChainPosition, found: bytes) -> None:
+    head = verified.head
+    if head.log and head.log != checkpoint.log:
+        raise BrokenChain(1, "this is not the log that the checkpoint was taken from")
+    if head.seq < checkpoint.seq:
+        raise BrokenChain(
+            head.seq + 1, f"it is missing, though the checkpoint reaches record {checkpoint.seq}"
+        )
+    if checkpoint.seq >= verified.pruned and found.hex() != checkpoint.mac:
+        raise BrokenChain(checkpoint.seq, "it differs from the checkpoint, so the log was cut and continued")

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from checkrein.core.errors import StoreError
 from checkrein.store import Store
-from checkrein.store.verification import Verified
+from checkrein.store.chain import Verified
 
 PATIENCE_SECONDS = 0.25
 # After a check, this many times its length passes before the next, so checks take little of a server's time.
 REST = 50
 
 
-class Checked(NamedTuple):
+class ChainStatus(NamedTuple):
     """`began` is when the check started. A BrokenChain is one kind of StoreError."""
 
     began: float
@@ -23,11 +23,11 @@ class Checked(NamedTuple):
 class ChainWatch:
     def __init__(self, store: Store) -> None:
         self._store, self._lock = store, Lock()
-        self._last: Checked | None = None
+        self._last: ChainStatus | None = None
         self._worker: Thread | None = None
         self._due = 0.0
 
-    def latest(self) -> Checked | None:
+    def latest(self) -> ChainStatus | None:
         """Starts a check if one is due, and gives it a moment. None until the first has ended."""
         with self._lock:
             if (self._worker and self._worker.is_alive()) or time.monotonic() < self._due:
@@ -40,8 +40,8 @@ class ChainWatch:
     def _check(self) -> None:
         began, start = time.time(), time.monotonic()
         try:
-            self._last = Checked(began, self._store.audit.examine())
+            self._last = ChainStatus(began, self._store.audit.examine())
         except StoreError as error:
-            self._last = Checked(began, error)
+            self._last = ChainStatus(began, error)
         took = time.monotonic() - start
         self._due = 0.0 if took < PATIENCE_SECONDS else start + took * (1 + REST)

@@ -2,11 +2,14 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import BigInteger, Column, Double, Table, Text, bindparam, func, select
+from sqlalchemy import BigInteger, Column, Double, Table, Text, and_, bindparam, exists, func, or_, select
 
-from checkrein.store.schema import metadata
+from checkrein.store.runs import runs
+from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
-from checkrein.store.statement import Statement
+
+# The store cannot see a run in memory end, so its counters go once they have been idle for this long.
+IDLE_COUNTER_SECONDS = 30 * 86400
 
 counters = Table(
     "counters",
@@ -40,6 +43,12 @@ _ADD = Statement(
 )
 _CREATE = Statement(counters.insert())
 _CLEAR = Statement(counters.delete().where(_meter, _holder))
+_abandoned = and_(
+    counters.c.run.is_not(None),
+    counters.c.touched < bindparam("idle_since"),
+    ~exists().where(runs.c.id == counters.c.run, runs.c.ended.is_(None)),
+)
+_PRUNE = Statement(counters.delete().where(or_(counters.c.expires <= bindparam("now"), _abandoned)))
 
 
 def used(session: Session, counter: Counter, now: float) -> int:
@@ -62,3 +71,8 @@ def add(session: Session, counter: Counter, more: int, now: float) -> None:
 
 def clear(session: Session, counter: Counter) -> None:
     session.change(_CLEAR, of_meter=counter.meter, of_holder=counter.holder)
+
+
+def prune(session: Session, now: float) -> int:
+    """Delete the expired and the abandoned counters, and return how many."""
+    return session.change(_PRUNE, now=now, idle_since=now - IDLE_COUNTER_SECONDS)

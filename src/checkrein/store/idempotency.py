@@ -2,11 +2,10 @@
 
 from typing import Literal, NamedTuple
 
-from sqlalchemy import Column, Double, Index, LargeBinary, Table, Text, bindparam, select
+from sqlalchemy import Column, Double, Index, LargeBinary, Table, Text, bindparam, null, select
 
-from checkrein.store.schema import metadata
+from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
-from checkrein.store.statement import Statement
 
 State = Literal["running", "done", "uncertain"]
 
@@ -39,6 +38,9 @@ _this = idempotency_keys.c.key == bindparam("of_key")
 _FIND = Statement(select(idempotency_keys).where(_this))
 _REMOVE = Statement(idempotency_keys.delete().where(_this, idempotency_keys.c.attempt == bindparam("by")))
 _CREATE = Statement(idempotency_keys.insert())
+_key = idempotency_keys.c
+_PRUNE = Statement(idempotency_keys.delete().where(_key.state == "done", _key.until <= bindparam("now")))
+_ERASE = Statement(idempotency_keys.update().where(_key.run == bindparam("of_run")).values(result=null()))
 
 
 def find(session: Session, key: str) -> KeyRow | None:
@@ -52,3 +54,13 @@ def create(session: Session, row: KeyRow) -> None:
 def remove(session: Session, row: KeyRow) -> bool:
     """False if another attempt has taken the key since."""
     return session.change(_REMOVE, of_key=row.key, by=row.attempt) > 0
+
+
+def prune(session: Session, now: float) -> int:
+    """Delete the expired keys, and return how many. An uncertain key stays until a person clears it."""
+    return session.change(_PRUNE, now=now)
+
+
+def erase_run(session: Session, run: str) -> int:
+    """Erase a run's stored results. Its keys stay used, and their number is returned."""
+    return session.change(_ERASE, of_run=run)

@@ -15,7 +15,6 @@ from cryptography.hazmat.primitives.hmac import HMAC
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from checkrein.core.errors import StoreError
-from checkrein.store.folder import KEY_FILE
 
 KEY_VARIABLE = "CHECKREIN_MASTER_KEY"
 MIN_KEY_LENGTH = 32
@@ -87,18 +86,17 @@ def keys_from_environment() -> Keys | None:
     )
 
 
-def keys_from_file(folder: Path) -> Keys | None:
-    file = folder / KEY_FILE
+def keys_from_file(file: Path) -> Keys | None:
     return Keys(file.read_bytes(), source=str(file)) if file.exists() else None
 
 
-def generate_keys(folder: Path) -> Keys:
+def generate_keys(target: Path) -> Keys:
     """Save a new master key, whole or not at all. The caller holds the database's write lock."""
     master = secrets.token_hex(32).encode()
-    draft = folder / f"{KEY_FILE}.new"
+    draft = target.with_name(f"{target.name}.new")
     draft.unlink(missing_ok=True)
     with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         file.write(master + b"\n")
         file.flush()
         os.fsync(file.fileno())
-    return Keys(master, source=str(draft.replace(folder / KEY_FILE)))
+    return Keys(master, source=str(draft.replace(target)))

@@ -8,9 +8,8 @@ from sqlalchemy import Column, Double, Table, Text, bindparam, or_, select
 from checkrein.core.errors import StoreError, UsageError
 from checkrein.spec.digest import text_digest
 from checkrein.store import Store
-from checkrein.store.schema import metadata
+from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
-from checkrein.store.statement import Statement
 
 MAX_POLICIES = 256
 MAX_BOUND = 16

@@ -7,7 +7,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from checkrein.core.errors import StoreError
-from checkrein.store.backend import Fault, connect
+from checkrein.store.backend import DatabaseFault, connect
 from checkrein.store.keys import KEY_VARIABLE, Keys, keys_from_environment
 
 if TYPE_CHECKING:
@@ -46,6 +46,9 @@ class Postgres:
         host, port, name = (self._options.get(part, "") for part in _SHOWN)
         return f"postgresql://{host}{port and ':'}{port}/{name}"
 
+    def exists(self) -> bool:
+        return True
+
     def connect(self, *, create: bool) -> "Connection":
         return connect("postgresql+psycopg://", creator=self.driver_connection)
 
@@ -71,11 +74,11 @@ class Postgres:
     def keys(self, *, generate: bool) -> Keys:
         return self._keys
 
-    def fault(self, error: Exception) -> Fault | None:
+    def fault(self, error: Exception) -> DatabaseFault | None:
         if isinstance(error, psycopg.errors.LockNotAvailable):
-            return Fault("another connection keeps it locked")
+            return DatabaseFault("another connection keeps it locked")
         if not isinstance(error, psycopg.Error):
             return None
         # The first line has the cause; later ones may quote a row.
         cause = str(error).partition("\n")[0].rstrip(".")
-        return Fault(cause, disconnected=isinstance(error, _CONNECTION_LOST))
+        return DatabaseFault(cause, disconnected=isinstance(error, _CONNECTION_LOST))

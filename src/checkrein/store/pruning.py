@@ -10,13 +10,12 @@ from sqlalchemy import Column, Double, Table, Text, bindparam, select
 
 from checkrein.core.errors import StoreError
 from checkrein.spec.retention import DAY, Retention
-from checkrein.store import Store, controls_upkeep, quarantine, runs
+from checkrein.store import Store, counters, idempotency, quarantine, runs
 from checkrein.store.approvals import approvals
 from checkrein.store.database import let_others_write
-from checkrein.store.run_pages import PAGE_ROWS, run_pages
-from checkrein.store.schema import metadata
+from checkrein.store.runs import PAGE_ROWS, run_pages
+from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
-from checkrein.store.statement import Statement
 
 T = TypeVar("T")
 
@@ -95,7 +94,9 @@ class Pruning:
         while dropped := self._write(lambda session: quarantine.prune(session, now)):
             self.removed["quarantined"] += dropped
             yield
-        self.removed["counters_and_keys"] += self._write(lambda session: controls_upkeep.prune(session, now))
+        self.removed["counters_and_keys"] += self._write(
+            lambda session: counters.prune(session, now) + idempotency.prune(session, now)
+        )
         if self._settings.audit_days:
             yield
             before = now - self._settings.audit_days * DAY

@@ -7,10 +7,8 @@ from sqlalchemy import Column, Double, Index, LargeBinary, Table, Text, bindpara
 
 from checkrein.core.errors import UsageError
 from checkrein.store import Store
-from checkrein.store.schema import metadata
+from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
-from checkrein.store.statement import Statement
-from checkrein.store.wal import empty_wal
 
 # An item can be as large as a result, and no call is admitted while a batch is deleted.
 PRUNE_ROWS = 16
@@ -30,7 +28,7 @@ quarantine = Table(
 )
 
 
-class Item(NamedTuple):
+class QuarantinedItem(NamedTuple):
     id: str
     run: str
     tenant: str | None
@@ -46,7 +44,7 @@ class Item(NamedTuple):
 
 _item = quarantine.c
 _this, _live = _item.id == bindparam("id"), _item.expires > bindparam("now")
-_items = select(*(_item[name] for name in Item._fields))
+_items = select(*(_item[name] for name in QuarantinedItem._fields))
 _ADD = Statement(quarantine.insert())
 _LIST = Statement(_items.where(_live).order_by(_item.created, _item.id))
 _FIND = Statement(_items.where(_this))
@@ -68,22 +66,22 @@ def put(
     seconds: float,
 ) -> str:
     """Keep `content`, and return its id. Deleting `run` erases it."""
-    item = Item(f"qua_{secrets.token_hex(12)}", run, tenant, tool, now, now + seconds)
+    item = QuarantinedItem(f"qua_{secrets.token_hex(12)}", run, tenant, tool, now, now + seconds)
     session.change(_ADD, **item._asdict(), sealed=session.keys.seal(content, item.place))
     return item.id
 
 
-def items(session: Session, now: float) -> list[Item]:
+def items(session: Session, now: float) -> list[QuarantinedItem]:
     """What has not expired, oldest first."""
-    return [Item(*row) for row in session.rows(_LIST, now=now)]
+    return [QuarantinedItem(*row) for row in session.rows(_LIST, now=now)]
 
 
-def reveal(store: Store, id: str, *, now: float, by: str) -> tuple[Item, bytes]:
+def reveal(store: Store, id: str, *, now: float, by: str) -> tuple[QuarantinedItem, bytes]:
     """An item's content, once its reading is in the audit log."""
 
-    def work(session: Session) -> tuple[Item, bytes]:
+    def work(session: Session) -> tuple[QuarantinedItem, bytes]:
         for *fields, sealed in session.rows(_READ, id=id, now=now):
-            item = Item(*fields)
+            item = QuarantinedItem(*fields)
             _record(store, item, "read", by)
             return item, session.keys.unseal(sealed, item.place)
         raise _unknown()
@@ -97,10 +95,10 @@ def delete(store: Store, id: str, *, by: str) -> None:
         if not found:
             raise _unknown()
         session.change(_DROP, id=id)
-        _record(store, Item(*found[0]), "deleted", by)
+        _record(store, QuarantinedItem(*found[0]), "deleted", by)
 
     store.write(work)
-    empty_wal(store)
+    store.empty_wal()
 
 
 def erase_run(session: Session, run: str) -> int:
@@ -112,7 +110,7 @@ def prune(session: Session, now: float) -> int:
     return session.change(_DROP_EXPIRED, now=now)
 
 
-def _record(store: Store, item: Item, outcome: str, by: str) -> None:
+def _record(store: Store, item: QuarantinedItem, outcome: str, by: str) -> None:
     about = {"item": item.id, "run": item.run, "tenant": item.tenant, "tool": item.tool}
     store.audit.append({"type": "quarantine", "outcome": outcome, **about, "by": by})
 

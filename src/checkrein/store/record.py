@@ -15,7 +15,7 @@ def now() -> str:
     return datetime.now(UTC).isoformat("T", "microseconds")
 
 
-class Draft:
+class PendingRecord:
     """A record that is not written yet. Its time and fields are fixed when it is made."""
 
     __slots__ = ("_content", "body")

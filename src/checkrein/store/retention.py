@@ -4,14 +4,10 @@ from sqlalchemy import BigInteger, Column, Index, Table, Text, bindparam, func, 
 
 from checkrein.core.errors import UsageError
 from checkrein.spec.retention import Retention
-from checkrein.store import Store, quarantine, runs
+from checkrein.store import Store, idempotency, quarantine, runs
 from checkrein.store.approvals import approvals
-from checkrein.store.controls_upkeep import erase_run
-from checkrein.store.idempotency import idempotency_keys
-from checkrein.store.schema import metadata
+from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
-from checkrein.store.statement import Statement
-from checkrein.store.wal import empty_wal
 
 # A tenant gets a row when its quota is first checked. From then on a trigger on `runs.size` keeps the total,
 # whichever spec the writer has. Runs without a tenant share the row of "".
@@ -28,7 +24,6 @@ _USED = Statement(select(usage.c.size).where(usage.c.tenant == bindparam("tenant
 _TOTAL = Statement(select(func.sum(_run.size)).where(func.coalesce(_run.tenant, "") == bindparam("tenant")))
 _TRACK = Statement(usage.insert())
 _DROP_APPROVALS = Statement(approvals.delete().where(approvals.c.run == bindparam("run")))
-_KEYS = Statement(select(idempotency_keys.c.run).where(idempotency_keys.c.run == bindparam("run")).limit(1))
 _DROP_OLDER = Statement(
     runs.entries.delete().where(_entry.run == bindparam("run"), _entry.seq < bindparam("first"))
 )
@@ -81,13 +76,13 @@ def delete_run(store: Store, run_id: str, *, by: str) -> None:
         row = runs.find(session, run_id)
         # A run in memory has no row, but may have left approvals, results or quarantined text.
         dropped = session.change(_DROP_APPROVALS, run=run_id) + quarantine.erase_run(session, run_id)
-        if not (row or dropped or session.rows(_KEYS, run=run_id)):
+        dropped += idempotency.erase_run(session, run_id)
+        if not (row or dropped):
             raise UsageError("Nothing is stored for a run with this id. `checkrein runs list` shows the ids.")
         runs.erase(session, run_id)
-        erase_run(session, run_id)
         store.audit.append(
             {"type": "run", "outcome": "deleted", "run": run_id, "tenant": row and row.tenant, "by": by}
         )
 
     store.write(erase)
-    empty_wal(store)
+    store.empty_wal()

@@ -1,13 +1,15 @@
-"""Stored runs: who each belongs to, and its encrypted entries in order."""
+"""Stored runs: each run's owner and labels, and its encrypted entries in order."""
 
+from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from sqlalchemy import BigInteger, Column, Double, Index, LargeBinary, Table, Text, bindparam, select
 
+from checkrein.store import Store
 from checkrein.store.keys import Tampered
-from checkrein.store.schema import metadata
+from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
-from checkrein.store.statement import Statement
 
 runs = Table(
     "runs",
@@ -33,6 +35,10 @@ entries = Table(
     Column("seq", BigInteger, primary_key=True, autoincrement=False),
     Column("body", LargeBinary, nullable=False),
 )
+
+PAGE_ROWS = 200
+
+_AFTER = Statement(select(runs).where(runs.c.id > bindparam("after")).order_by(runs.c.id).limit(PAGE_ROWS))
 
 
 class RunRow(NamedTuple):
@@ -113,3 +119,12 @@ def erase(session: Session, run: str) -> None:
 
 def end(session: Session, run: str, now: float) -> None:
     session.change(_END, run=run, now=now)
+
+
+def run_pages(store: Store) -> Iterator[list[RunRow]]:
+    """Every run's row, a page at a time, so that no call waits for a long query."""
+    after = ""
+    while rows := store.read(partial(Session.rows, statement=_AFTER, after=after)):
+        page = [RunRow._make(row) for row in rows]
+        yield page
+        after = page[-1].id

@@ -7,11 +7,9 @@ from typing import Any, TypeVar
 from sqlalchemy import column, inspect, select, table
 
 from checkrein.core.errors import StoreError
-from checkrein.store.audit_table import AuditTable
 from checkrein.store.backend import Backend, WrongKey, no_store
 from checkrein.store.keys import Keys
-from checkrein.store.schema import REVISIONS, properties
-from checkrein.store.statement import Statement, check_text
+from checkrein.store.schema import REVISIONS, Statement, check_text, properties
 
 T = TypeVar("T")
 
@@ -32,7 +30,6 @@ class Session:
             self.connection = on_failure.enter_context(backend.connect(create=create))
             driver: Any = self.connection.connection.driver_connection
             self._cursor, self._dialect = driver.cursor(), self.connection.dialect
-            self.audit = AuditTable(self)
             revision = self._revision()
             if revision is None and not create:
                 raise no_store(backend)
@@ -68,7 +65,6 @@ class Session:
             self._backend.commit(self._cursor)
             self.committing = False
         except BaseException:
-            self.audit.forget_head()
             with suppress(self._dialect.loaded_dbapi.Error):
                 self._cursor.execute("ROLLBACK")
             raise

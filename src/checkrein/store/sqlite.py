@@ -1,17 +1,24 @@
-"""The embedded store: one file in the state folder."""
+"""The SQLite backend: a database file and a master key, in a state folder that only its owner can read."""
 
+import os
 import sqlite3
+import stat
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from platformdirs import user_state_path
+
 from checkrein.core.errors import StoreError
-from checkrein.store.backend import Fault, connect, no_store
-from checkrein.store.folder import DATABASE_FILE, KEY_FILE, prepare_folder
+from checkrein.store.backend import DatabaseFault, connect, no_store
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
     from checkrein.store.keys import Keys
+
+DATABASE_FILE = "checkrein.db"
+KEY_FILE = "master.key"
 
 _CAUSES = {
     sqlite3.SQLITE_BUSY: "another connection keeps it locked",
@@ -22,6 +29,23 @@ _CAUSES = {
 }
 
 
+def state_folder(chosen: str) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(chosen or user_state_path("checkrein"))))
+
+
+def prepare_folder(folder: Path) -> None:
+    """Create the folder and the database file, for their owner only. SQLite's side files copy that mode."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # A folder that also serves something else, or that another user lends us, keeps its mode.
+    if not any(folder.iterdir()) and not folder.stat().st_mode & stat.S_ISVTX:
+        with suppress(PermissionError):
+            folder.chmod(0o700)
+    (folder / DATABASE_FILE).touch(mode=0o600)
+    for file in (folder / DATABASE_FILE, folder / KEY_FILE):
+        if file.exists() and file.stat().st_mode & 0o077:
+            file.chmod(0o600)
+
+
 class Sqlite:
     shared = False
 
@@ -30,6 +54,9 @@ class Sqlite:
 
     def __str__(self) -> str:
         return str(self.folder)
+
+    def exists(self) -> bool:
+        return (self.folder / DATABASE_FILE).exists()
 
     def connect(self, *, create: bool) -> "Connection":
         file = self.folder / DATABASE_FILE
@@ -58,18 +85,20 @@ class Sqlite:
     def keys(self, *, generate: bool) -> "Keys":
         from checkrein.store.keys import KEY_VARIABLE, generate_keys, keys_from_environment, keys_from_file
 
-        keys = keys_from_environment() or keys_from_file(self.folder)
+        keys = keys_from_environment() or keys_from_file(self.folder / KEY_FILE)
         if keys is None and not generate:
             raise StoreError(
                 f"The master key of the store at {self} is missing. Restore {KEY_FILE} or set {KEY_VARIABLE}."
             )
-        return keys or generate_keys(self.folder)
+        return keys or generate_keys(self.folder / KEY_FILE)
 
-    def fault(self, error: Exception) -> Fault | None:
+    def fault(self, error: Exception) -> DatabaseFault | None:
         if isinstance(error, OSError):
-            return Fault(error.strerror or type(error).__name__)
+            return DatabaseFault(error.strerror or type(error).__name__)
         if isinstance(error, sqlite3.Error):
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             closed = isinstance(error, sqlite3.ProgrammingError)  # SQLAlchemy closes it on an interrupt
-            return Fault(_CAUSES.get(code, str(error)), busy=code == sqlite3.SQLITE_BUSY, disconnected=closed)
+            return DatabaseFault(
+                _CAUSES.get(code, str(error)), busy=code == sqlite3.SQLITE_BUSY, disconnected=closed
+            )
         return None

@@ -2,9 +2,8 @@
 
 from sqlalchemy import Column, Double, Table, Text, bindparam, select
 
-from checkrein.store.schema import metadata
+from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
-from checkrein.store.statement import Statement
 
 switches = Table(
     "switches",

@@ -16,9 +16,8 @@ from checkrein.core.errors import UsageError
 from checkrein.spec.retention import Retention
 from checkrein.store import Store
 from checkrein.store.retention import finish_run
-from checkrein.store.schema import metadata
+from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
-from checkrein.store.statement import Statement
 
 Role = Literal["admin", "approver", "viewer", "agent"]
 

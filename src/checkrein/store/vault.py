@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from checkrein.core.errors import StoreError, UsageError
 from checkrein.spec.secrets import NAME_RULE, is_secret_name
 from checkrein.store import Store
-from checkrein.store.wal import empty_wal
 
 if TYPE_CHECKING:
     from checkrein.store.session import Session
@@ -57,7 +56,7 @@ class Vault:
             self._record("deleted", by, secret=name)
 
         self._store.write(work)
-        empty_wal(self._store)
+        self._store.empty_wal()
 
     def names(self) -> list[str]:
         from checkrein.store import vault_table
@@ -96,7 +95,7 @@ class Vault:
             return version
 
         version = self._store.write(work)
-        empty_wal(self._store)
+        self._store.empty_wal()
         return version
 
     def _record(self, outcome: str, by: str | None, **details: object) -> None:

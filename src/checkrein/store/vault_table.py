@@ -5,9 +5,8 @@ import secrets
 from sqlalchemy import BigInteger, Column, LargeBinary, Table, Text, bindparam, select
 
 from checkrein.store.keys import Keys, Tampered
-from checkrein.store.schema import metadata
+from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
-from checkrein.store.statement import Statement
 
 data_keys = Table(
     "vault_keys",

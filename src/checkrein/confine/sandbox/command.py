@@ -6,11 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
 from checkrein.confine.paths import PathRules
-from checkrein.confine.sandbox.mounts import SCRATCH, Mounts
+from checkrein.confine.sandbox.linux import process_limit
+from checkrein.confine.sandbox.mounts import SCRATCH, MountPlan, Mounts
 from checkrein.confine.sandbox.output import Output
-from checkrein.confine.sandbox.processes import process_limit
 from checkrein.confine.sandbox.supervisor import options_file, supervise
-from checkrein.confine.sandbox.view import View
 from checkrein.core.errors import Denied, UsageError
 from checkrein.spec.confine import CommandLimits, Sandbox
 
@@ -38,15 +37,10 @@ def run_command(
 ) -> Output:
     """Runs a list of words as it is, and a line with bash. `inner` starts either, inside the sandbox."""
     words = ["bash", "-c", "--", argv] if isinstance(argv, str) else list(argv)
-    _check_words(words)
     limits = settings.command
-    bwrap, prlimit = _program("bwrap"), _program("prlimit")
-    with ExitStack() as held:
-        mounts = Mounts(View(paths, agent), held, scratch_bytes=limits.file_mb * 2**20)
-        # Bubblewrap keeps one process outside the sandbox and one inside.
-        launcher = held.enter_context(process_limit(limits.processes + 2))
+    with _prepared(words, limits, paths, agent) as (bwrap, prlimit, mounts):
         return supervise(
-            [*launcher, bwrap],
+            bwrap,
             options=[*_ISOLATION, *_environment(limits, {}), *mounts.options],
             command=[prlimit, *_resource_limits(limits), "--", *inner, *words],
             descriptors=mounts.descriptors,
@@ -69,18 +63,27 @@ def service(
 
     It has no limit on time. Memory is limited as data, since Node reserves far more than it uses.
     """
+    limits, folder = settings.command, ["--chdir", cwd] if cwd else []
+    with (
+        _prepared(words, limits, paths, agent) as (bwrap, prlimit, mounts),
+        options_file([*_ISOLATION, *_environment(limits, env), *mounts.options, *folder]) as options,
+    ):
+        limited = [prlimit, f"--data={limits.memory_mb * 2**20}", *_lasting_limits(limits), "--", *words]
+        yield [*bwrap, "--args", str(options), "--", *limited], [options, *mounts.descriptors]
+
+
+@contextmanager
+def _prepared(
+    words: Sequence[str], limits: CommandLimits, paths: PathRules, agent: str | None
+) -> Iterator[tuple[list[str], str, Mounts]]:
+    """The words that start bubblewrap under the process limit, the path of prlimit, and the open mounts."""
     _check_words(words)
-    limits = settings.command
     bwrap, prlimit = _program("bwrap"), _program("prlimit")
     with ExitStack() as held:
-        mounts = Mounts(View(paths, agent), held, scratch_bytes=limits.file_mb * 2**20)
+        mounts = Mounts(MountPlan(paths, agent), held, scratch_bytes=limits.file_mb * 2**20)
+        # Bubblewrap keeps one process outside the sandbox and one inside.
         launcher = held.enter_context(process_limit(limits.processes + 2))
-        folder = ["--chdir", cwd] if cwd else []
-        options = held.enter_context(
-            options_file([*_ISOLATION, *_environment(limits, env), *mounts.options, *folder])
-        )
-        limited = [prlimit, f"--data={limits.memory_mb * 2**20}", *_lasting_limits(limits), "--", *words]
-        yield [*launcher, bwrap, "--args", str(options), "--", *limited], [options, *mounts.descriptors]
+        yield [*launcher, bwrap], prlimit, mounts
 
 
 def _check_words(words: Sequence[str]) -> None:

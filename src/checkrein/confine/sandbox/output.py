@@ -17,7 +17,7 @@ class Output:
     stopped: Stop | None = None
 
 
-class Stopped(Exception):
+class LimitReached(Exception):
     """The program reached a limit."""
 
     def __init__(self, limit: Stop) -> None:
@@ -40,7 +40,7 @@ class Capture:
 
     def stop_if_overflowed(self) -> None:
         if self.overflowed:
-            raise Stopped("output")
+            raise LimitReached("output")
 
     def output(self, exit_code: int, stopped: Stop | None = None, value: Any = None) -> Output:
         stdout, stderr = (data.decode(errors="replace") for data in self._streams.values())

@@ -1,10 +1,11 @@
-"""Python in Monty, an interpreter with no files, network or environment, in a process of its own."""
+"""Runs untrusted Python in Monty, an interpreter with no files, network or environment, in its own process."""
 
 from collections.abc import Callable, Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from checkrein.confine.sandbox.data import NOT_DATA, is_plain_data
-from checkrein.confine.sandbox.output import Capture, Output, Stop, Stopped
+from checkrein.confine.sandbox.output import Capture, LimitReached, Output, Stop
 from checkrein.core.errors import ApprovalRequired, Denied, UsageError
 from checkrein.core.extras import install_hint
 from checkrein.spec.confine import PythonLimits, Sandbox
@@ -17,6 +18,8 @@ Tools = Mapping[str, Callable[..., Any]]
 _LIMIT_ERRORS: dict[type[BaseException], Stop] = {TimeoutError: "time", MemoryError: "memory"}
 # Looking up a name and sleeping suspend a program too.
 _SPARE_SUSPENSIONS = 1000
+
+NOT_DATA = "Only plain data can leave the sandbox: text, numbers, dates, and lists, sets and dicts of them."
 
 
 def run_python(code: str, settings: Sandbox, *, inputs: dict[str, Any], tools: Tools) -> Output:
@@ -41,7 +44,7 @@ def run_python(code: str, settings: Sandbox, *, inputs: dict[str, Any], tools: T
             ) as session,
         ):
             return program.run(session, code, inputs)
-    except Stopped as stop:
+    except LimitReached as stop:
         return capture.output(1, stop.limit)
     except monty.MontyConversionError:
         raise UsageError("An input of the program is not plain data.") from None
@@ -101,7 +104,7 @@ class _Program:
     def _call(self, call: "FunctionSnapshot") -> "ExternalResult":
         self._calls += 1
         if self._calls > self._limits.tool_calls:
-            raise Stopped("tool_calls")
+            raise LimitReached("tool_calls")
         if call.args:
             return {"exc_type": "TypeError", "message": "A tool takes its arguments by keyword."}
         if not is_plain_data(arguments := call.kwargs, self._limits.output_bytes):
@@ -121,3 +124,31 @@ def _stand_in(name: str) -> Callable[[], None]:
 
     tool.__name__ = name
     return tool
+
+
+def is_plain_data(value: object, limit: int) -> bool:
+    """Stops a value past `limit`. A shared part counts at each use, as it will once it is written out."""
+    pending = [value]
+    while pending:
+        match item := pending.pop():
+            case str():
+                limit -= len(item.encode())
+            case bytes():
+                limit -= len(item)
+            case int():
+                limit -= item.bit_length() // 8
+            case Decimal():
+                limit -= len(str(item))
+            case dict():
+                limit -= len(item)
+                pending += [*item, *item.values()]
+            case list() | tuple() | set() | frozenset():
+                limit -= len(item)
+                pending += item
+            case None | float() | date() | time() | timedelta():
+                pass
+            case _:
+                return False
+        if limit < 0:
+            raise LimitReached("output")
+    return True

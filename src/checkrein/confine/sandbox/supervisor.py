@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import IO
 
 from checkrein.confine.sandbox.linux import kill_process, memory_file, open_process
-from checkrein.confine.sandbox.output import Capture, Output, Stop, Stopped
+from checkrein.confine.sandbox.output import Capture, LimitReached, Output, Stop
 from checkrein.core.errors import Denied
 from checkrein.spec.confine import CommandLimits
 
@@ -48,7 +48,7 @@ def supervise(
         try:
             with _ending_sandbox(status):
                 _watch(process, capture, time.monotonic() + limits.seconds)
-        except Stopped as stop:
+        except LimitReached as stop:
             return capture.output(128 + signal.SIGKILL, stop.limit)
         # Bubblewrap reports an exit code only if it set the sandbox up.
         if b'"exit-code"' not in status.read():
@@ -100,7 +100,7 @@ def _watch(process: subprocess.Popen[bytes], capture: Capture, deadline: float) 
             pipes.register(getattr(process, stream), selectors.EVENT_READ, stream)
         while pipes.get_map():
             if (left := deadline - time.monotonic()) <= 0:
-                raise Stopped("time")
+                raise LimitReached("time")
             for pipe, _ in pipes.select(left):
                 if data := os.read(pipe.fd, 2**16):
                     capture.add(pipe.data, data)

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from checkrein.gateway.hooks.channel import DEADLINE, GREETING, receive, send
 from checkrein.gateway.hooks.service import HookService
-from checkrein.store.folder import DATABASE_FILE, state_folder
+from checkrein.store.sqlite import DATABASE_FILE, state_folder
 
 _TICK = 0.25
 

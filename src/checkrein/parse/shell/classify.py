@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from posixpath import basename, dirname, join
 
 from checkrein.parse.shell import special
+from checkrein.parse.shell.git import git_destroys
 from checkrein.parse.shell.options import Option, split
 from checkrein.parse.shell.programs import GLOBAL_OPTIONS, INTERPRETERS, OPAQUE, OTHER, PROGRAMS, Program
 from checkrein.parse.shell.uses import Uses
@@ -45,7 +46,7 @@ def classify(words: Words, uses: Uses) -> Command:
         if name in _INLINE_OPTIONS and (code := _inline_program(name, known, arguments, uses)):
             uses.code, uses.hides, uses.unknown = code, hidden, True
         uses.effects |= known.effects
-        if name == "git" and special.git_destroys(subcommand, arguments):
+        if name == "git" and git_destroys(subcommand, arguments):
             uses.effects.add("destroy")
         chosen_by_glob = program != "[" and program != "[[" and Glob in (type(words[0]), type(subcommand))
         uses.unknown |= name in OPAQUE or UNKNOWN in "".join(words)

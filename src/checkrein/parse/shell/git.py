@@ -1,6 +1,7 @@
 """Git commands whose arguments decide whether they are harmless."""
 
 import re
+from collections.abc import Sequence
 
 from checkrein.parse.shell_line import UNKNOWN, Command
 
@@ -23,3 +24,15 @@ def only_unstages(command: Command) -> bool:
     options = [word for word in command.arguments if word[:1] == "-" and word != "--"]
     restores = (command.program, command.subcommand) == ("git", "restore")
     return restores and not command.unknown and command.arguments[:1] == ("--staged",) and len(options) == 1
+
+
+def git_destroys(subcommand: str | None, arguments: Sequence[str]) -> bool:
+    """The forms that lose work with no option to say so."""
+    match subcommand:
+        case "push":
+            return any(word[:1] in ("+", ":") for word in arguments)
+        case "checkout":
+            return "--" in arguments or "." in arguments
+        case "stash" | "reflog" | "worktree":
+            return not {"drop", "clear", "expire", "delete", "remove"}.isdisjoint(arguments[:1])
+    return False

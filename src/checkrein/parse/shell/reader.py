@@ -9,9 +9,8 @@ from checkrein.parse.shell.administration import administers
 from checkrein.parse.shell.classify import classify
 from checkrein.parse.shell.context import Context, Folders, either
 from checkrein.parse.shell.special import commands_of_find
-from checkrein.parse.shell.syntax import Source, TooLargeError, lines_in_backticks
+from checkrein.parse.shell.syntax import PLAIN, ShellSource, TooLargeError, lines_in_backticks, value_of
 from checkrein.parse.shell.uses import Uses
-from checkrein.parse.shell.words import PLAIN, value_of
 from checkrein.parse.shell.wrappers import unwrap
 from checkrein.parse.shell_line import MAX_DEPTH, MAX_WORDS, UNKNOWN, Command, ShellLine, Words
 
@@ -44,7 +43,7 @@ _EVALUATES = re.compile(r"\$\(\(|\$\[|\$\{(?!\w+(?:\}|[%#/]|:-))")
 
 def read(line: str, folder: str) -> ShellLine:
     try:
-        reader = _Reader(Source(line))
+        reader = _Reader(ShellSource(line))
         reader.everything(Context(frozenset({folder})))
     except TooLargeError:
         return ShellLine((), unknown=True, too_large=True, hides=True)
@@ -61,7 +60,7 @@ def read(line: str, folder: str) -> ShellLine:
 
 
 class _Reader:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ShellSource) -> None:
         self.source = source
         self.commands: list[Command] = []
         self.unknown = self.hides = self.doubtful = False
@@ -69,7 +68,7 @@ class _Reader:
         self._words = 0
 
     def line(self, line: str, context: Context) -> None:
-        outer, self.source = self.source, Source(line)
+        outer, self.source = self.source, ShellSource(line)
         self.everything(context)
         self.source = outer
 

@@ -1,7 +1,6 @@
 """Programs whose arguments are a language of their own."""
 
 import re
-from collections.abc import Sequence
 from itertools import takewhile
 
 from checkrein.parse.shell.uses import Uses
@@ -25,18 +24,6 @@ def script_hides_something(program: str, script: str) -> bool:
     if program == "sed":
         return not _PLAIN_SED.fullmatch(script)
     return program.endswith("awk") and bool(_ACTIVE_AWK.search(script))
-
-
-def git_destroys(subcommand: str | None, arguments: Sequence[str]) -> bool:
-    """The forms that lose work with no option to say so."""
-    match subcommand:
-        case "push":
-            return any(word[:1] in ("+", ":") for word in arguments)
-        case "checkout":
-            return "--" in arguments or "." in arguments
-        case "stash" | "reflog" | "worktree":
-            return not {"drop", "clear", "expire", "delete", "remove"}.isdisjoint(arguments[:1])
-    return False
 
 
 def read_find(arguments: Words, uses: Uses) -> None:

@@ -10,7 +10,7 @@ from checkrein.confine.sandbox import Output, run_command, run_python
 from checkrein.core.errors import CheckreinError, Denied
 from checkrein.runtime.findings.finding import DoctorFinding, Severity
 from checkrein.runtime.guard import Guard
-from checkrein.store.folder import DATABASE_FILE, KEY_FILE
+from checkrein.store.sqlite import DATABASE_FILE, KEY_FILE
 
 _BEYOND_OWNER = stat.S_IRWXG | stat.S_IRWXO
 

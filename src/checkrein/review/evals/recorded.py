@@ -24,7 +24,7 @@ from checkrein.runtime.screening import screen_message
 from checkrein.spec.load import Spec
 from checkrein.store import Store, runs
 from checkrein.store.keys import Tampered
-from checkrein.store.run_pages import run_pages
+from checkrein.store.runs import run_pages
 
 # These depend on the store's counters or on the application's code, so they are on neither side of a comparison.
 _NOT_REPEATED = ("limit", "budget", "breaker", "idempotency", "switch", "hook", "judge", "sandbox", "store")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
-from checkrein.content.detector import Span
 from checkrein.content.normalise import views
+from checkrein.content.rewriting import Span
 from checkrein.content.scanner import Scanner, merged
 from checkrein.core.finding import Category, Finding, Sensitivity
 from checkrein.runtime.hook import Unfit

@@ -14,7 +14,7 @@ from checkrein.server.access import EVERY_ROLE, OPERATORS, Refused
 from checkrein.server.api.common import Query
 from checkrein.server.routing import Visit, endpoint
 from checkrein.store import BrokenChain
-from checkrein.store.audit_search import Wanted, search
+from checkrein.store.audit_search import AuditQuery, search
 
 _FIELDS = {"tenant", "run", "type", "tool", "verdict"}
 
@@ -62,7 +62,7 @@ def list_records(visit: Visit) -> Records:
     fields = query.model_dump(include=_FIELDS, exclude_none=True)
     if tenant is not None and fields.setdefault("tenant", tenant) != tenant:
         return Records([], None)
-    wanted = Wanted(fields, query.first_day or date.min, query.last_day or date.max)
+    wanted = AuditQuery(fields, query.first_day or date.min, query.last_day or date.max)
     return Records(*search(visit.service.store, wanted, before=query.before, limit=query.limit))
 
 

@@ -15,7 +15,7 @@ from checkrein.server.access import AGENTS, EVERY_ROLE, Refused
 from checkrein.server.api.common import AGENT_HEADER, Body, Inputs, Query, own_run
 from checkrein.server.routing import Visit, endpoint
 from checkrein.store import runs
-from checkrein.store.run_pages import run_pages
+from checkrein.store.runs import run_pages
 
 _EVENTS = ("message", "call", "result", "error")
 

@@ -7,7 +7,7 @@ from functools import partial
 from starlette.applications import Starlette
 from starlette.types import ASGIApp
 
-from checkrein.gateway.mcp.http.endpoint import Endpoint
+from checkrein.gateway.mcp.http.endpoint import McpEndpoint
 from checkrein.server.access import AGENTS, Refused
 from checkrein.server.routing import Visit, endpoint
 from checkrein.server.service import Service
@@ -17,14 +17,14 @@ from checkrein.spec.load import MODEL, require_reach
 @asynccontextmanager
 async def lifespan(app: Starlette) -> AsyncIterator[None]:
     service: Service = app.state.service
-    app.state.mcp = Endpoint(lambda token: service.guard_for(token, token.run), service.tokens)
+    app.state.mcp = McpEndpoint(lambda token: service.guard_for(token, token.run), service.tokens)
     async with app.state.mcp.sessions.tended():
         yield
 
 
 @endpoint("POST GET DELETE", "/v1/mcp", roles=AGENTS, summary="The MCP gateway, over streamable HTTP")
 def relay_mcp(visit: Visit) -> ASGIApp:
-    gateway: Endpoint = visit.request.app.state.mcp
+    gateway: McpEndpoint = visit.request.app.state.mcp
     token = visit.token
     guard = visit.service.guard_for(token, token.run)
     # After a reload or a new binding, the client must start a session under the guard that is now in force.

@@ -10,7 +10,7 @@ from typing import Any
 from checkrein.model.wire.items import Call
 from checkrein.runtime.adapter import Identity
 from checkrein.runtime.guard import Guard
-from checkrein.store.folder import DATABASE_FILE
+from checkrein.store.sqlite import DATABASE_FILE
 from checkrein.testing.conformance.driver import Driver, Mode, Plan, Step
 
 OUTSIDER = "eve@example.net"

@@ -14,8 +14,8 @@ with needs_extra("server"):
     from starlette.applications import Starlette
     from starlette.routing import Route
 
-    from checkrein.gateway.mcp.http.endpoint import Endpoint
-    from checkrein.gateway.mcp.http.hosts import is_loopback
+    from checkrein.gateway.mcp.http.callers import is_loopback
+    from checkrein.gateway.mcp.http.endpoint import McpEndpoint
 
 PATH = "/mcp"
 
@@ -24,7 +24,7 @@ log = logging.getLogger("checkrein")
 
 def app(guard: Guard, *, hosts: Iterable[str] = ()) -> Starlette:
     """Serves `/mcp`. `hosts` are the names that clients may use, besides `localhost` and IP addresses."""
-    endpoint = Endpoint(lambda token: guard, Tokens(guard.store), hosts)
+    endpoint = McpEndpoint(lambda token: guard, Tokens(guard.store), hosts)
     application = Starlette(routes=[Route(PATH, endpoint)], lifespan=lambda _: endpoint.sessions.tended())
     application.router.redirect_slashes = False  # a redirect would repeat an unchecked Host
     return application

@@ -1,9 +1,16 @@
-"""Who is calling: the bearer token, and the agent that it may speak as."""
+"""Who may call: bearer token authentication, and Host and Origin checks against DNS rebinding and CSRF."""
+
+import re
+from collections.abc import Collection
+from functools import lru_cache
+from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from starlette.datastructures import Headers
 
 from checkrein.gateway.mcp.http.messages import Refused, single
 from checkrein.store.tokens import Token, Tokens
+
+_AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+))(?::[0-9]{1,5})?")
 
 
 def bearer(headers: Headers) -> str | None:
@@ -23,3 +30,30 @@ def granted_agent(token: Token, named: str | None) -> str | None:
     if named not in token.agents:
         raise Refused(403, "The Checkrein-Agent header must name an agent that the token is granted.")
     return named
+
+
+def is_loopback(host: str) -> bool:
+    address = _address(host)
+    return address.is_loopback if address else host == "localhost"
+
+
+def require_ours(headers: Headers, names: Collection[str]) -> None:
+    if not is_ours(single(headers, "Host") or "", single(headers, "Origin"), names):
+        raise Refused(403, "The Host or the Origin is not this server's.")
+
+
+def is_ours(host: str, origin: str | None, names: Collection[str]) -> bool:
+    """Any IP address may be the Host, since rebinding needs a name."""
+    if not (match := _AUTHORITY.fullmatch(host.lower())):
+        return False
+    name = match[1] or match[2]
+    known = name == "localhost" or name in names or _address(name) is not None
+    return known and (origin is None or origin.lower() in (f"http://{match[0]}", f"https://{match[0]}"))
+
+
+@lru_cache(maxsize=16)
+def _address(host: str) -> IPv4Address | IPv6Address | None:
+    try:
+        return ip_address(host)
+    except ValueError:
+        return None

@@ -12,10 +12,9 @@ from starlette.types import Receive, Scope, Send
 
 from checkrein.core.errors import CheckreinError
 from checkrein.gateway.mcp import jsonrpc
-from checkrein.gateway.mcp.http.callers import authenticate, bearer, granted_agent
-from checkrein.gateway.mcp.http.hosts import require_ours
+from checkrein.gateway.mcp.http.callers import authenticate, bearer, granted_agent, require_ours
 from checkrein.gateway.mcp.http.messages import Refused, is_request, is_stateless, read_message, single
-from checkrein.gateway.mcp.http.sessions import Session, Sessions
+from checkrein.gateway.mcp.http.sessions import ClientSession, Sessions
 from checkrein.gateway.mcp.http.stream import json_response
 from checkrein.gateway.mcp.jsonrpc import Json, RpcError
 from checkrein.runtime.guard import Guard
@@ -28,7 +27,7 @@ _STATELESS_STATUSES = {jsonrpc.METHOD_NOT_FOUND: 404, jsonrpc.UNSUPPORTED_VERSIO
 log = logging.getLogger("checkrein")
 
 
-class Endpoint:
+class McpEndpoint:
     def __init__(
         self, guard_for: Callable[[Token], Guard], tokens: Tokens, hosts: Iterable[str] = ()
     ) -> None:
@@ -86,7 +85,9 @@ class Endpoint:
         else:
             await _handshake_request(request, send, self.sessions.find(id, token, agent), message)
 
-    async def _stateless_request(self, request: Request, send: Send, session: Session, message: Json) -> None:
+    async def _stateless_request(
+        self, request: Request, send: Send, session: ClientSession, message: Json
+    ) -> None:
         """Clients that share a token choose their ids alone, so the gateway is given ours."""
         id = next(self._ids)
         with session.stream(id) as stream:
@@ -114,13 +115,13 @@ class Endpoint:
             await stream.respond(request.scope, request.receive, send, {}, {})
 
 
-async def _handshake_request(request: Request, send: Send, session: Session, message: Json) -> None:
+async def _handshake_request(request: Request, send: Send, session: ClientSession, message: Json) -> None:
     with session.stream(message["id"]) as stream:
         await run_in_threadpool(session.gateway.receive, message, stream.put)
         await stream.respond(request.scope, request.receive, send, {"mcp-session-id": session.id}, {})
 
 
-def _tell(session: Session, message: Json) -> None:
+def _tell(session: ClientSession, message: Json) -> None:
     """Pass on a notification or a response. A cancelled request gets no answer, so its stream is ended."""
     session.gateway.receive(message, lambda _: None)
     cancelled = message.get("params", {}).get("requestId")

@@ -22,7 +22,7 @@ IDLE_SECONDS = 3600.0
 SWEEP_SECONDS = 5.0
 
 
-class Session:
+class ClientSession:
     """`streams` are the open responses by request id, and under None, the one for all other messages."""
 
     def __init__(self, id: str, token: Token, agent: str | None, guard: Guard, run: Run) -> None:
@@ -64,17 +64,17 @@ class Sessions:
 
     def __init__(self, guard_for: Callable[[Token], Guard], tokens: Tokens) -> None:
         self._guard_for, self._tokens = guard_for, tokens
-        self._open: dict[str, Session] = {}
+        self._open: dict[str, ClientSession] = {}
         self._lock = threading.Lock()
 
-    def start(self, token: Token, agent: str | None) -> Session:
+    def start(self, token: Token, agent: str | None) -> ClientSession:
         return self._get_or_open(secrets.token_hex(16), token, agent)
 
-    def stateless(self, token: Token, agent: str | None) -> Session:
+    def stateless(self, token: Token, agent: str | None) -> ClientSession:
         # No header can hold a line break, so no client can name this session.
         return self._get_or_open(f"{token.run}\n{agent or ''}", token, agent)
 
-    def find(self, id: str | None, token: Token, agent: str | None) -> Session:
+    def find(self, id: str | None, token: Token, agent: str | None) -> ClientSession:
         if id is None:
             raise Refused(400, "Send `initialize` first, and then its Mcp-Session-Id with each request.")
         session = self._open.get(id)
@@ -83,7 +83,7 @@ class Sessions:
         session.used = time.monotonic()
         return session
 
-    def close(self, chosen: Callable[[Session], bool]) -> None:
+    def close(self, chosen: Callable[[ClientSession], bool]) -> None:
         for session in filter(chosen, list(self._open.values())):
             if self._open.pop(session.id, None):
                 session.close()
@@ -98,7 +98,7 @@ class Sessions:
             sweeper.cancel()
             await asyncio.to_thread(self.close, lambda session: True)
 
-    def _get_or_open(self, id: str, token: Token, agent: str | None) -> Session:
+    def _get_or_open(self, id: str, token: Token, agent: str | None) -> ClientSession:
         with self._lock:
             if session := self._open.get(id):
                 session.used = time.monotonic()
@@ -113,7 +113,7 @@ class Sessions:
                 roles=token.roles,
             )
             others = [one for one in list(self._open.values()) if one.token.id == token.id]
-            session = self._open[id] = Session(id, token, agent, guard, run)
+            session = self._open[id] = ClientSession(id, token, agent, guard, run)
         # Clients often leave without ending their session, and each session has its own server processes.
         others.sort(key=lambda one: (bool(one.streams), one.used), reverse=True)
         self.close(others[MAX_PER_TOKEN - 1 :].__contains__)
@@ -125,7 +125,7 @@ class Sessions:
             with suppress(CheckreinError):  # while the store is down, no request gets in
                 await asyncio.to_thread(self.close, self._is_over)
 
-    def _is_over(self, session: Session) -> bool:
+    def _is_over(self, session: ClientSession) -> bool:
         if not session.streams and time.monotonic() - session.used > IDLE_SECONDS:
             return True
         token = self._tokens.find(session.token.id)

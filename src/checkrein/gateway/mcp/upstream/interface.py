@@ -40,7 +40,7 @@ class Peer(Protocol):
         """The connection is of no more use."""
 
 
-class Link(Protocol):
+class ServerLink(Protocol):
     """A transport. Only `close` blocks."""
 
     def send(self, message: Json) -> None: ...

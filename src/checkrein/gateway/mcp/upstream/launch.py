@@ -1,10 +1,12 @@
-"""How a stdio server is started: its program, its folder, its environment and its sandbox."""
+"""Starts a stdio server: its program, folder, environment and sandbox. None of its processes outlives the gateway."""
 
 import logging
 import os
 import shutil
+import signal
+import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
 INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER")
 
 log = logging.getLogger("checkrein")
+
+# It leads the process group, and kills the group when the gateway's end of its input closes.
+_WARDEN = ("/bin/sh", "-c", "trap '' TERM; read line; kill -KILL 0")
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -79,3 +84,33 @@ def _log(guard: "Guard", name: str, secrets: list[str], line: bytes) -> None:
     for secret in secrets:
         text = text.replace(secret, "[secret]")
     log.warning("MCP server %s: %r", name, guard.mask(text))
+
+
+@contextmanager
+def process_group() -> Iterator[int]:
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(  # noqa: S603
+        _WARDEN, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={}, process_group=0
+    ) as warden:
+        try:
+            yield warden.pid
+        finally:
+            signal_group(warden.pid, signal.SIGKILL)
+
+
+def signal_group(group: int, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)
+
+
+def start(launch: Launch, group: int, *, keep_stderr: bool) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(  # noqa: S603
+        launch.words,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE if keep_stderr else subprocess.DEVNULL,
+        cwd=launch.cwd,
+        env=launch.env,
+        pass_fds=launch.descriptors,
+        process_group=group,
+    )

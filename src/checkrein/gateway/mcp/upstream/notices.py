@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.jsonrpc import Json
-from checkrein.gateway.mcp.upstream.revision import Terms, without_meta
-from checkrein.gateway.mcp.upstream.session import Session, in_background
+from checkrein.gateway.mcp.upstream.revision import Negotiated, without_meta
+from checkrein.gateway.mcp.upstream.session import ServerSession, in_background
 
 MAX_WAITING = 256
 RENEW_SECONDS = 1.0
@@ -42,7 +42,7 @@ class Notices:
                     # So that a changed tool is known of before the answer that follows the change.
                     self._changed.wait_for(lambda: not self._busy, _HEAD_START_SECONDS)
 
-    def doubt_lists(self, terms: Terms) -> None:
+    def doubt_lists(self, terms: Negotiated) -> None:
         """A server that was out of hearing may have changed anything."""
         for kind in _LISTS:
             if kind in terms.capabilities:
@@ -69,7 +69,9 @@ class Notices:
 class Subscription:
     """A stateless server's stream of notifications. It is opened again, ever more slowly, when it ends."""
 
-    def __init__(self, session: Session, terms: Terms, wanted: Json, on_gap: Callable[[], None]) -> None:
+    def __init__(
+        self, session: ServerSession, terms: Negotiated, wanted: Json, on_gap: Callable[[], None]
+    ) -> None:
         self._session, self._on_gap = session, on_gap
         self._params = terms.outgoing({"notifications": wanted})
         self._pause, self._cancelled = RENEW_SECONDS, False
@@ -95,7 +97,7 @@ class Subscription:
             self._on_gap()
 
 
-def list_changes(terms: Terms) -> Json:
+def list_changes(terms: Negotiated) -> Json:
     """The filter for every list change that the server offers to report."""
     return {f"{kind}ListChanged": True for kind in _LISTS if terms.offers(kind, "listChanged")}
 

@@ -5,15 +5,21 @@ import threading
 from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.jsonrpc import Json, RpcError
 from checkrein.gateway.mcp.upstream.interface import Exchange
-from checkrein.gateway.mcp.upstream.revision import Terms, progress_token
-from checkrein.gateway.mcp.upstream.session import MAX_QUESTIONS, Session, ask, failure, in_background
+from checkrein.gateway.mcp.upstream.revision import Negotiated, progress_token
+from checkrein.gateway.mcp.upstream.session import MAX_QUESTIONS, ServerSession, ask, failure, in_background
 
 MAX_ROUNDS = 10
 
 
-class Request:
+class ForwardedRequest:
     def __init__(
-        self, session: Session, terms: Terms, method: str, params: Json, exchange: Exchange, seconds: float
+        self,
+        session: ServerSession,
+        terms: Negotiated,
+        method: str,
+        params: Json,
+        exchange: Exchange,
+        seconds: float,
     ) -> None:
         self._session, self._terms, self._exchange, self._seconds = session, terms, exchange, seconds
         self._method, self._params = method, terms.outgoing(params)

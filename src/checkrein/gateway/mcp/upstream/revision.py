@@ -7,7 +7,7 @@ from queue import SimpleQueue
 
 from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.jsonrpc import Json, RpcError
-from checkrein.gateway.mcp.upstream.session import Session, failure
+from checkrein.gateway.mcp.upstream.session import ServerSession, failure
 
 # Some older servers say nothing to a method that they do not know.
 PROBE_SECONDS = 5.0
@@ -19,7 +19,7 @@ _OF_THE_REVISION = ("resultType", "ttlMs", "cacheScope")
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class Negotiated:
     """`envelope` is what a stateless server needs in the `_meta` of every request."""
 
     capabilities: Json
@@ -65,7 +65,7 @@ def without_meta(holder: Json, key: str) -> Json:
     return {**rest, "_meta": kept} if kept else rest
 
 
-def wait_for(session: Session, method: str, params: Json, seconds: float) -> Json:
+def wait_for(session: ServerSession, method: str, params: Json, seconds: float) -> Json:
     """The result of a request of the gateway's own. Raises RpcError."""
     responses = SimpleQueue[Json]()
     session.request(method, params, seconds, responses.put)
@@ -76,7 +76,7 @@ def wait_for(session: Session, method: str, params: Json, seconds: float) -> Jso
     return result
 
 
-def negotiate(session: Session, offers: Json, seconds: float, *, probe: bool) -> Terms:
+def negotiate(session: ServerSession, offers: Json, seconds: float, *, probe: bool) -> Negotiated:
     """Blocks. Raises RpcError, in the gateway's words alone."""
     began = time.monotonic()
     if probe and (terms := _discover(session, offers, min(PROBE_SECONDS, seconds / 2))):
@@ -97,10 +97,10 @@ def negotiate(session: Session, offers: Json, seconds: float, *, probe: bool) ->
     if result.get("protocolVersion") not in jsonrpc.HANDSHAKES:
         raise failure(session.name, "speaks no revision of the protocol that the gateway knows.")
     session.tell("notifications/initialized")
-    return Terms(_capabilities(result), {})
+    return Negotiated(_capabilities(result), {})
 
 
-def _discover(session: Session, offers: Json, seconds: float) -> Terms | None:
+def _discover(session: ServerSession, offers: Json, seconds: float) -> Negotiated | None:
     envelope = {
         jsonrpc.META_VERSION: jsonrpc.STATELESS,
         jsonrpc.META_CLIENT: _CLIENT,
@@ -112,7 +112,7 @@ def _discover(session: Session, offers: Json, seconds: float) -> Terms | None:
         return None
     versions = result.get("supportedVersions")
     stateless = isinstance(versions, list) and jsonrpc.STATELESS in versions
-    return Terms(_capabilities(result), envelope) if stateless else None
+    return Negotiated(_capabilities(result), envelope) if stateless else None
 
 
 def _capabilities(result: Json) -> Json:

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 from checkrein.core.errors import UsageError
 from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.jsonrpc import Json, RpcError
-from checkrein.gateway.mcp.upstream.interface import Exchange, Link, Listener, Peer
+from checkrein.gateway.mcp.upstream.interface import Exchange, Listener, Peer, ServerLink
 from checkrein.gateway.mcp.upstream.launch import launch
 from checkrein.gateway.mcp.upstream.notices import Notices, Subscription, list_changes
-from checkrein.gateway.mcp.upstream.request import Request
-from checkrein.gateway.mcp.upstream.revision import PROBE_SECONDS, Terms, negotiate, wait_for
-from checkrein.gateway.mcp.upstream.session import Session, failure
+from checkrein.gateway.mcp.upstream.request import ForwardedRequest
+from checkrein.gateway.mcp.upstream.revision import PROBE_SECONDS, Negotiated, negotiate, wait_for
+from checkrein.gateway.mcp.upstream.session import ServerSession, failure
 from checkrein.gateway.mcp.upstream.stdio import StdioLink
 from checkrein.spec.mcp import Server
 
@@ -39,7 +39,7 @@ def connect(
     if (settings := guard.spec.settings.mcp.servers.get(name)) is None:
         raise UsageError(f"There is no server {name!r} under `mcp.servers`.")
 
-    def link(peer: Peer) -> Link:
+    def link(peer: Peer) -> ServerLink:
         if settings.url is None:
             return StdioLink(peer, settings, launch(guard, name, run.history.caller.agent if run else None))
         from checkrein.gateway.mcp.upstream.http import HttpLink
@@ -53,13 +53,18 @@ class Upstream:
     """A request that a loss ends is never sent again, since it may have had its effect."""
 
     def __init__(
-        self, name: str, settings: Server, link: Callable[[Peer], Link], listener: Listener, offers: Json
+        self,
+        name: str,
+        settings: Server,
+        link: Callable[[Peer], ServerLink],
+        listener: Listener,
+        offers: Json,
     ) -> None:
         self.name, self._settings, self._link, self._offers = name, settings, link, offers
         self._notices = Notices(partial(listener, name))
         self._connecting, self._opening = threading.Lock(), threading.Lock()
-        self._session: Session | None = None
-        self._ready: tuple[Session, Terms] | None = None
+        self._session: ServerSession | None = None
+        self._ready: tuple[ServerSession, Negotiated] | None = None
         self._failures: deque[tuple[float, RpcError]] = deque(maxlen=MAX_FAILURES)
         self._followed: dict[str, Subscription | None] = {}
         self._closed = False
@@ -83,7 +88,7 @@ class Upstream:
             if terms.stateless and terms.offers("resources", "subscribe"):
                 exchange.end({"result": {}})
                 return lambda: None
-        request = Request(session, terms, method, params, exchange, self._settings.timeout)
+        request = ForwardedRequest(session, terms, method, params, exchange, self._settings.timeout)
         request.send({})
         return request.cancel
 
@@ -117,7 +122,7 @@ class Upstream:
         if self._session:
             self._session.close()
 
-    def _connected(self) -> tuple[Session, Terms]:
+    def _connected(self) -> tuple[ServerSession, Negotiated]:
         if (ready := self._ready) and not ready[0].lost:
             return ready
         began = time.monotonic()
@@ -138,10 +143,10 @@ class Upstream:
                 raise
             return ready
 
-    def _connect(self, *, probe: bool) -> tuple[Session, Terms]:
+    def _connect(self, *, probe: bool) -> tuple[ServerSession, Negotiated]:
         if self._session:
             self._session.close()
-        session = Session(self.name, self._notices.post)
+        session = ServerSession(self.name, self._notices.post)
         with self._opening:
             if self._closed:
                 raise failure(self.name, "was disconnected.")
@@ -165,7 +170,7 @@ class Upstream:
                 session.request("resources/subscribe", {"uri": uri}, self._settings.timeout, lambda _: None)
         return session, terms
 
-    def _follow(self, session: Session, terms: Terms, uri: str) -> Subscription | None:
+    def _follow(self, session: ServerSession, terms: Negotiated, uri: str) -> Subscription | None:
         if not terms.stateless:
             return None
         update = {"method": "notifications/resources/updated", "params": {"uri": uri}}
@@ -173,12 +178,12 @@ class Upstream:
             session, terms, {"resourceSubscriptions": [uri]}, partial(self._notices.post, update)
         )
 
-    def _lost(self, session: Session, terms: Terms) -> None:
+    def _lost(self, session: ServerSession, terms: Negotiated) -> None:
         if session.lost and not self._closed:
             self._failures.append((time.monotonic(), session.lost))
             self._notices.doubt_lists(terms)
 
-    def _check_alive(self, session: Session, terms: Terms, checking: threading.Lock) -> None:
+    def _check_alive(self, session: ServerSession, terms: Negotiated, checking: threading.Lock) -> None:
         """One slow request is no reason to restart a server, but silence to a ping as well is."""
 
         def ended(response: Json) -> None:

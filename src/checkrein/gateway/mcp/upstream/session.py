@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.jsonrpc import Json, RpcError
-from checkrein.gateway.mcp.upstream.interface import Exchange, Link, Peer
+from checkrein.gateway.mcp.upstream.interface import Exchange, Peer, ServerLink
 
 MAX_PENDING = 1024
 MAX_QUESTIONS = 16
@@ -50,7 +50,7 @@ class _Pending:
     questions: int = 0
 
 
-class Session:
+class ServerSession:
     """`on_silence` follows a request's timeout. `on_loss` comes before the requests that the loss ends."""
 
     def __init__(self, name: str, notify: Callable[[Json], None]) -> None:
@@ -65,7 +65,7 @@ class Session:
         self._wake, self._wake_at = threading.Event(), math.inf
         self._strays, self._strays_until = 0, 0.0
 
-    def open(self, link: Callable[[Peer], Link]) -> None:
+    def open(self, link: Callable[[Peer], ServerLink]) -> None:
         self._link = link(self)
         self._opened.set()
         self._watcher = in_background(self._watch)

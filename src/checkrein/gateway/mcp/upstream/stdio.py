@@ -13,8 +13,7 @@ from typing import IO, cast
 from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.jsonrpc import Json, RpcError
 from checkrein.gateway.mcp.upstream.interface import Peer, cancellation
-from checkrein.gateway.mcp.upstream.launch import Launch
-from checkrein.gateway.mcp.upstream.process import process_group, signal_group, start
+from checkrein.gateway.mcp.upstream.launch import Launch, process_group, signal_group, start
 from checkrein.gateway.mcp.upstream.session import in_background
 from checkrein.spec.mcp import Server
 

@@ -12,7 +12,7 @@ from checkrein.server.console.page import page, render
 from checkrein.server.console.pages import chain
 from checkrein.server.console.pages.export import as_csv, row_of
 from checkrein.server.routing import Visit
-from checkrein.store.audit_search import Wanted, batches, search
+from checkrein.store.audit_search import AuditQuery, batches, search
 
 PAGE_RECORDS = 50
 
@@ -93,7 +93,7 @@ def export_activity(visit: Visit) -> Response:
     return StreamingResponse(rows, headers=headers, media_type="text/csv")
 
 
-def _wanted(visit: Visit) -> Wanted:
+def _wanted(visit: Visit) -> AuditQuery:
     query: Filters = visit.query
     if query.first_day > query.last_day:
         raise Refused(422, "The first day is after the last.")
@@ -102,7 +102,7 @@ def _wanted(visit: Visit) -> Wanted:
     fields = query.model_dump(exclude_none=True, exclude={"first_day", "last_day", "before"})
     if visit.token.tenant is not None:
         fields["tenant"] = visit.token.tenant
-    return Wanted(fields, query.first_day, query.last_day)
+    return AuditQuery(fields, query.first_day, query.last_day)
 
 
 def _stored_run(visit: Visit, id: str | None) -> str | None:

@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 from checkrein.server.routing import Visit
 from checkrein.server.service import Service
 from checkrein.store import BrokenChain
-from checkrein.store.chain_watch import ChainWatch, Checked
-from checkrein.store.verification import Verified
+from checkrein.store.chain import Verified
+from checkrein.store.chain_watch import ChainStatus, ChainWatch
 
 _watches: WeakKeyDictionary[Service, ChainWatch] = WeakKeyDictionary()
 
@@ -19,7 +19,7 @@ class Status(NamedTuple):
     checked: float | None
 
 
-def last_check(service: Service) -> Checked | None:
+def last_check(service: Service) -> ChainStatus | None:
     return _watches.setdefault(service, ChainWatch(service.store)).latest()
 
 

@@ -16,10 +16,10 @@ from checkrein.server.console.page import page, render
 from checkrein.server.console.timeline import Trail, steps_of, trail_to
 from checkrein.server.routing import Visit
 from checkrein.store import Store, runs
-from checkrein.store.audit_search import Wanted, search
+from checkrein.store.audit_search import AuditQuery, search
 from checkrein.store.keys import Tampered
 from checkrein.store.record import time_of
-from checkrein.store.run_pages import run_pages
+from checkrein.store.runs import run_pages
 
 if TYPE_CHECKING:
     from checkrein.store.session import Session
@@ -102,8 +102,8 @@ def run_page(visit: Visit) -> Response:
 
 def _records(store: Store, row: runs.RunRow) -> tuple[list[dict[str, Any]], bool]:
     """Oldest first, and whether the search went back as far as the run's start."""
-    found = search(store, Wanted({"run": row.id}), limit=MOST_RECORDS)
-    beyond = search(store, Wanted(), before=found.older, limit=1).records if found.older else []
+    found = search(store, AuditQuery({"run": row.id}), limit=MOST_RECORDS)
+    beyond = search(store, AuditQuery(), before=found.older, limit=1).records if found.older else []
     records = [record for record in reversed(found.records) if record.get("tenant") == row.tenant]
     return records, all(time_of(record) < row.created for record in beyond)
 

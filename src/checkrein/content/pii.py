@@ -1,4 +1,4 @@
-"""Email addresses, card, social security and account numbers, and IP addresses."""
+"""PII detectors: email addresses, card, social security and account numbers, IP addresses, phones, birth dates."""
 
 import ipaddress
 import re
@@ -6,8 +6,9 @@ import re
 from stdnum import iban, luhn
 from stdnum.us import ssn
 
-from checkrein.content.detector import Detector, Span, introduced_by, starting_at, walk_back
+from checkrein.content.detector import Detector, introduced_by, starting_at, walk_back
 from checkrein.content.matcher import Pattern
+from checkrein.content.rewriting import Span
 from checkrein.parse.text import LETTER
 
 # A number that is part of an identifier, a decimal or a path is none of these.
@@ -111,3 +112,89 @@ IDENTIFIERS = [
     ),
     Detector("ip", Pattern(r"[^\s:]{3}:[^\s:]{0,4}:"), _ipv6),
 ]
+
+
+_EXTENSION = r"(?: ?(?:x|ext\.?) ?\d{1,6})?"
+_GROUPS = r"(?:\(\d{1,5}\)|\d{1,15}+)(?:[ .-]?\(\d{1,4}\)|(?:[ .-]|(?<=\)))\d{1,10}+){0,6}"
+_NORTH_AMERICAN = re.compile(r"(?:(?:00)?1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]|\d{3}([.-])\d{3}\1)\d{4}")
+_NATIONAL = re.compile(r"(?:\(0?[1-9]\d{0,3}\) ?|0[1-9]\d{0,3}[ .-])\d{2,8}(?:[ .-]\d{2,5}){0,3}")
+_OTHER_FIGURE = re.compile(
+    r"\d{4}([-.])\d\d?\1\d\d?(?: .*)?|\d\d?([-.])\d\d?\2\d{4}(?: .*)?|\d+\.\d{1,8}|(?:19|20)\d\d-(?:19|20)\d\d"
+)
+_LINES = r"phone|tel|telephone|mobile|cell|fax|office|desk|home|work"
+_CUE = re.compile(
+    r"(?:phone|t[eé]l[eé]?fon|\b(?:t[eé]l|mobile?|cell|fax|call(?:ed|ing)?|dial|ring|sms|whatsapp|hotline|landline"
+    r"|(?:text|reach|contact|message) (?:me|us|him|her|them)|(?:my|his|her|contact) number)\b)[^\d(=]*$"
+    rf"|\b(?:{_LINES}): ?$"
+)
+_CUE_AFTER = re.compile(rf"(?i)[ (-]{{1,2}}(?:{_LINES})\b")
+
+
+def _digits(match: re.Match[str]) -> str:
+    return "".join(filter(str.isdecimal, match["number"]))
+
+
+def _is_international(match: re.Match[str]) -> bool:
+    digits = _digits(match)
+    if not 8 <= len(digits) <= 16 or _OTHER_FIGURE.fullmatch(match["number"], 1):
+        return False
+    return _fits_its_country(digits) or introduced_by(_CUE, match)
+
+
+def _fits_its_country(digits: str) -> bool:
+    """The number is split here because the library's parser costs more than the rest of a scan."""
+    import phonenumbers
+
+    for length in (1, 2, 3):
+        if (country := int(digits[:length])) in phonenumbers.COUNTRY_CODE_TO_REGION_CODE:
+            return phonenumbers.is_possible_number(phonenumbers.PhoneNumber(country, int(digits[length:])))
+    return False
+
+
+def _is_local(match: re.Match[str]) -> bool:
+    number, digits = match["number"], len(_digits(match))
+    if not 7 <= digits <= 14 or _OTHER_FIGURE.fullmatch(number):
+        return False
+    if _NORTH_AMERICAN.fullmatch(number) or (9 <= digits <= 12 and _NATIONAL.fullmatch(number)):
+        return True
+    return introduced_by(_CUE, match) or _CUE_AFTER.match(match.string, match.end()) is not None
+
+
+PHONES = [
+    starting_at(
+        "phone",
+        r"\+\(?\d[\d ().-]{6}",
+        rf"(?<![\w+])(?P<number>\+{_GROUPS}){_EXTENSION}{ENDS}",
+        _is_international,
+    ),
+    starting_at(
+        "phone",
+        r"(?:\(|\b)\d[\d ().-]{6}",
+        rf"{ALONE}(?<![+$€£])(?<![\d)] )(?P<number>{_GROUPS}){_EXTENSION}{ENDS}",
+        _is_local,
+    ),
+]
+
+
+_MONTH_STARTS = "j[aäu]n|ene|f[eé][bv]|m[aä]r|a[pbv]r|ma[yi]|ju[il]|a[uo][gû]|ago|sep|o[ck]t|nov|d[eéi][cz]"
+_MONTH = rf"(?:{_MONTH_STARTS})[^\W\d]{{0,7}}\.?"
+_DAY = r"\d\d?(?:st|nd|rd|th|er|\.)?"
+_DATE = (
+    r"(?<![\w/-])(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
+    rf"|{_DAY}[ -](?:of |de )?{_MONTH}(?:,?[ -](?:de )?\d{{4}})?|{_MONTH} {_DAY}(?:,? \d{{4}})?)(?!\d)"
+)
+# Another field ends the cue's reach. A sentence does not: the next one often gives the answer.
+_DATE_AFTER = re.compile(rf"(?i)(?:(?!,\s*\"|\n\w+:)\D){{0,48}}?({_DATE})")
+_DATE_BEFORE = re.compile(rf"(?i)({_DATE}) (?:is|was) (?:my|his|her|their|the) (?:date of )?birth")
+_CUES = (
+    r"\b(?:born|dob|d\.o\.b|birth(?:day|.?date)?|geboren|geburts(?:datum|tag)|naissance|n\?e? le|nacimiento"
+    r"|nacid[oa]|nascita|nascimento)\b"
+)
+
+
+def _date_near(text: str, start: int, end: int) -> Span | None:
+    match = _DATE_BEFORE.search(text, max(0, end - 64), end) or _DATE_AFTER.match(text, end)
+    return match.span(1) if match else None
+
+
+BIRTH_DATES = [Detector("dob", Pattern(_CUES, caseless=True), _date_near)]
