@@ -18,10 +18,12 @@ from openai.types.responses import ResponseOutputRefusal, ResponseOutputText, Re
 
 from checkrein import ApprovalRequired
 from checkrein.integrations.adapter import Attachment, Item, Result, Usage
-from checkrein.integrations.openai_agents import history, limits
+from checkrein.integrations.openai_agents import limits, stamps
 from checkrein.integrations.openai_agents.inventory import definition
 from checkrein.integrations.openai_agents.request import Request
 from checkrein.integrations.openai_agents.tools import altered
+from checkrein.model.wire import openai_responses
+from checkrein.model.wire.items import Json
 
 _THOUGHT = "checkrein-thought-"
 # Results that the SDK writes itself, and that tell nothing of anybody's data.
@@ -44,7 +46,7 @@ class Exchange:
             if isinstance(given["input"], str)
             else given["input"]
         )
-        read = [*map(history.read, entries)]
+        read = [*map(openai_responses.read_parts, entries)]
         items = [item for some in read for item in some]
         stock = _STOCK | {
             default_tool_timeout_error_message(tool_name=tool.name, timeout_seconds=tool.timeout_seconds)
@@ -67,7 +69,10 @@ class Exchange:
         self.sent = given
         if request.enforces:
             values = iter(self.turn.values)
-            written = (history.write(*each, values) for each in zip(entries, read, strict=True))
+            written = (
+                openai_responses.write_parts(stamps.unstamped(entry), some, values)
+                for entry, some in zip(entries, read, strict=True)
+            )
             self.sent = given | {
                 "system_instructions": self.turn.instructions or None,
                 "input": [*filter(None, map(self._with_thought, filter(None, written)))],
@@ -78,9 +83,9 @@ class Exchange:
         """Record the reply, and return the items that the SDK may show and keep. It blocks."""
         request = self._request
         spent = Usage(usage.input_tokens, usage.output_tokens) if usage and usage.total_tokens else None
-        written = [history.call_of(dict(item)) for item in output if item.type == "function_call"]
+        written = [openai_responses.call_of(dict(item)) for item in output if item.type == "function_call"]
         kept = [*map(self._parsable, output)]
-        calls = [history.call_of(dict(item)) for item in kept if item.type == "function_call"]
+        calls = [openai_responses.call_of(dict(item)) for item in kept if item.type == "function_call"]
         calls += [call for call in written if call not in calls]
         if not any(item.type == "message" for item in kept):
             self.turn.finish("", calls, spent)
@@ -117,7 +122,7 @@ class Exchange:
         if item.type != "function_call" or parse_function_tool_arguments(item.arguments) is not None:
             return item
         if item.arguments and self._request.enforces:
-            self._request.call(history.call_of(dict(item)))
+            self._request.call(openai_responses.call_of(dict(item)))
         return item.model_copy(update={"arguments": "{}"})
 
     def _deny_unknown(self, calls: Sequence[Any]) -> None:
@@ -144,11 +149,11 @@ class Exchange:
             request.thoughts[held.id] = item.model_dump(exclude_unset=True)
             return held
         if request.stamp and item.type in ("message", "function_call"):
-            data = (getattr(item, "provider_data", None) or {}) | {history.STAMP: request.stamp}
+            data = (getattr(item, "provider_data", None) or {}) | {stamps.STAMP: request.stamp}
             return item.model_copy(update={"provider_data": data})
         return item
 
-    def _with_thought(self, entry: history.Json) -> history.Json | None:
+    def _with_thought(self, entry: Json) -> Json | None:
         if entry.get("type") != "reasoning":
             return entry
         id_ = entry.get("id") or ""
@@ -156,7 +161,7 @@ class Exchange:
 
 
 def text_of(message: Any) -> str:
-    return history.split([*map(dict, message.content)])[0]
+    return openai_responses.split_text([*map(dict, message.content)])[0]
 
 
 def _saying(message: Any, text: str) -> Any:

@@ -10,9 +10,10 @@ from agents.tool_context import ToolContext
 
 from checkrein import ApprovalRequired, Unguardable
 from checkrein.integrations.adapter import Adapter, AgentContext, Call, ToolCall
-from checkrein.integrations.openai_agents import history, state
-from checkrein.integrations.openai_agents.history import Json
+from checkrein.integrations.openai_agents import stamps, state
 from checkrein.integrations.openai_agents.state import Wrapper
+from checkrein.model.wire import openai_responses
+from checkrein.model.wire.items import Json
 
 OUTERMOST = "Give `guarded` the agent that the request starts with, and run what it returns with `Runner`."
 
@@ -85,22 +86,22 @@ class Request:
         entries: list[Any] = [] if is_resumed else ItemHelpers.input_to_new_input_list(self.input)
         session, saved = self.options.get("session"), is_resumed and state.recall(wrapper, "run", "id")
         named = self.options.get("conversation_id") if session is None else session.session_id
-        thread = named or self.options["run_config"].group_id or saved or history.stamped_id(entries)
-        thread = thread or history.new_id()
+        thread = named or self.options["run_config"].group_id or saved or stamps.stamped_id(entries)
+        thread = thread or stamps.new_id()
         self.context = self.adapter.open(thread, self.agent.name, wrapper)
         if isinstance(wrapper, ToolContext) and not self.context.parent:
             self.context.refuse("an agent that is the tool of an unguarded agent", OUTERMOST)
         if self.enforces:
             state.keep(wrapper, "run", "id", thread)
-            self.stamp = thread if history.is_made(thread) else None
+            self.stamp = thread if stamps.is_made(thread) else None
         if not is_resumed:
-            self.context.begin([item for entry in entries for item in history.read(entry)])
+            self.context.begin([item for entry in entries for item in openai_responses.read_parts(entry)])
 
     async def _resume(self, wrapper: Wrapper, item: ToolApprovalItem) -> None:
         raw = dict(item.raw_item)
         if raw.get("type") != "function_call" or (decision := state.take_decision(wrapper, item)) is None:
             return
-        call, id_ = history.call_of(raw), str(item.call_id)
+        call, id_ = openai_responses.call_of(raw), str(item.call_id)
         tools = (tool for tool in self.agent.tools if getattr(tool, "qualified_name", None) == call.tool)
         function = getattr(next(tools, None), "__wrapped__", None)
         pending, shown = self.call(call, function), state.recall(wrapper, "pause", id_)

@@ -19,9 +19,11 @@ from agents.util._approvals import evaluate_function_tool_approval, parse_functi
 
 from checkrein import ApprovalRequired
 from checkrein.integrations.adapter import Call, Outcome
-from checkrein.integrations.openai_agents import history, state
+from checkrein.integrations.openai_agents import state
 from checkrein.integrations.openai_agents.request import REQUEST, current
 from checkrein.integrations.openai_agents.state import Wrapper
+from checkrein.model.wire import openai_responses
+from checkrein.model.wire.items import Json
 
 T = TypeVar("T")
 
@@ -69,7 +71,7 @@ class _Hooks:
     async def needs_approval(self, wrapper: Wrapper, args: dict[str, Any], call_id: str) -> bool:
         """The tool's own question comes first, so that no permit is held while a person thinks."""
         request, tool = current(), self._tool
-        call = Call(call_id, tool.qualified_name, history.as_json(args))
+        call = Call(call_id, tool.qualified_name, openai_responses.as_json(args))
         if tool.needs_approval and not state.recall(wrapper, "always", (request.agent.name, call.tool)):
             own = await evaluate_function_tool_approval(tool, wrapper, call.arguments, call_id)
             if own.outcome != "invoke" and call_id not in request.calls:
@@ -95,7 +97,7 @@ class _Hooks:
 
     async def invoke(self, context: ToolContext[Any], arguments: str) -> Any:
         request, outputs = current(), []
-        media: list[history.Json] = []
+        media: list[Json] = []
         pending = request.call(self._call(context, arguments), self._function)
         del request.calls[context.tool_call_id]
 
@@ -105,11 +107,11 @@ class _Hooks:
 
         async def handler(**args: Any) -> Any:
             if request.enforces:
-                context.tool_arguments = history.as_json(args)
+                context.tool_arguments = openai_responses.as_json(args)
             outputs.append(output := await self._run(context))
             if (parts := ItemHelpers._convert_tool_output_as_structured(output)) is None:
                 return output
-            text, media[:] = history.split(parts)
+            text, media[:] = openai_responses.split_text(parts)
             return text
 
         try:
@@ -139,7 +141,7 @@ class _Hooks:
         return Call(context.tool_call_id, self._tool.qualified_name, arguments or "{}")
 
 
-def _returned(agent: Agent[Any], outcome: Outcome, media: list[history.Json]) -> Any:
+def _returned(agent: Agent[Any], outcome: Outcome, media: list[Json]) -> Any:
     """The SDK would show the model an object's `str`, which is not the form that was checked."""
     if media:
         others = (part | {"type": part["type"].removeprefix("input_")} for part in media)

@@ -1,1 +1,1 @@
-"""Model providers' message formats, each translated in one module to the neutral `items`."""
+"""Model providers' formats. One module reads and writes each, to and from the neutral `items`."""

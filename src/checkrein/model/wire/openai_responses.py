@@ -3,15 +3,20 @@
 import secrets
 from collections.abc import Iterator, Sequence
 from itertools import count
+from typing import Any
+
+import orjson
 
 from checkrein.model.wire import base, common, openai_chat
 from checkrein.model.wire.items import (
+    Attachment,
     Call,
     Definition,
     Edit,
     Finish,
     Item,
     Json,
+    Message,
     Request,
     Result,
     Turn,
@@ -19,6 +24,7 @@ from checkrein.model.wire.items import (
 )
 
 _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
+_MEDIA = {"input_image", "input_file", "input_audio", "image_generation_call", "compaction"}
 # The client's own settings, which a response repeats.
 _ECHOED: Json = {
     "instructions": None,
@@ -268,6 +274,73 @@ def read_item(item: Json) -> Iterator[Item]:
 def read_definition(tool: Json) -> Definition | None:
     """None for a tool that the provider hosts, which has no name."""
     return None if "type" in tool and "name" not in tool else common.read_definition(tool, "parameters")
+
+
+def call_of(entry: Json) -> Call:
+    name, space = entry.get("name", ""), entry.get("namespace")
+    tool = f"{space}.{name}" if space and space != name else name
+    return Call(entry.get("call_id"), tool, entry.get("arguments") or "{}")
+
+
+def read_parts(entry: Json) -> list[Item]:
+    """For `write_parts`: the entry's text or call, even if empty, and then one item for each other part."""
+    kind = entry.get("type") or "message"
+    if kind == "function_call":
+        return [call_of(entry)]
+    if kind == "function_call_output":
+        text, others = split_text(entry.get("output"))
+        return [Result(entry.get("call_id"), text), *map(_attachment, others)]
+    if kind == "message" and entry.get("role") in common.ROLES:
+        text, others = split_text(entry.get("content"))
+        return [Message(common.ROLES[entry["role"]], text), *map(_attachment, others)]
+    if kind == "reasoning" and not (entry.get("summary") or entry.get("content")):
+        return []
+    return [_attachment(entry)]
+
+
+def write_parts(entry: Json, items: list[Item], values: Iterator[Any]) -> Json | None:
+    """The entry as the model gets it. Only text can be rewritten, so any other part that must change is left out."""
+    if not items:
+        return entry
+    first, value = items[0], next(values)
+    if isinstance(first, Call):
+        return entry if value == first.arguments else entry | {"arguments": as_json(value)}
+    if isinstance(first, Attachment):
+        return entry if value == first.text else None
+    key, text = ("output", first.content) if isinstance(first, Result) else ("content", first.text)
+    is_kept = [next(values) == getattr(item, "text", None) for item in items[1:]]
+    if value == text and all(is_kept):
+        return entry
+    if not isinstance(entry[key], list):
+        return entry | {key: value}
+    part: Json = {"type": "input_text", "text": value}
+    if entry.get("role") == "assistant":
+        part |= {"type": "output_text", "annotations": []}
+    others = [other for other, kept in zip(split_text(entry[key])[1], is_kept, strict=True) if kept]
+    return entry | {key: [part, *others]}
+
+
+def split_text(content: Any) -> tuple[str, list[Json]]:
+    """All the text of a message or a result, and its other parts."""
+    if not isinstance(content, list):
+        return as_json(content or ""), []
+    texts = [
+        part.get(common.TEXT_KEYS[part["type"]]) or ""
+        for part in content
+        if part.get("type") in common.TEXT_KEYS
+    ]
+    return "\n".join(texts), [part for part in content if part.get("type") not in common.TEXT_KEYS]
+
+
+def as_json(value: object) -> str:
+    return value if isinstance(value, str) else orjson.dumps(value, default=str).decode()
+
+
+def _attachment(part: Json) -> Attachment:
+    kind = str(part.get("type"))
+    if kind in _MEDIA:
+        return Attachment(kind, "")
+    return Attachment(kind, as_json({key: part[key] for key in part if not key.endswith(("id", "_data"))}))
 
 
 def _finish(response: Json) -> Finish:

@@ -129,16 +129,10 @@ def _fields(format: ServedFormat, raw: bytes) -> Json:
     except (orjson.JSONDecodeError, orjson.JSONEncodeError):
         raise WireError("The body is not JSON, or is nested too deeply.") from None
     body = {name: value for name, value in given.items() if value is not None}
-    known = {*format.options.split(), *format.gateway_options.split()} - _SDK_OPTIONS
+    options = {*format.options.split(), *format.gateway_options.split()} - _SDK_OPTIONS
+    known = {*options, "model", "stream", "tools", format.messages_key, format.system_key}
     for name, value in body.items():
-        is_known = name in known or name in (
-            "model",
-            "stream",
-            "tools",
-            format.messages_key,
-            format.system_key,
-        )
-        if not (is_known or value is False or (name, value) == ("n", 1)):
+        if not (name in known or value is False or (name, value) == ("n", 1)):
             named = f"`{name}`" if _FIELD.fullmatch(name) else "one of the fields"
             raise WireError(
                 f"The gateway cannot check {named}. Leave it out, and send the whole conversation."
