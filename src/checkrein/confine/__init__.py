@@ -1,1 +1,1 @@
-"""Bounds on what tools can reach: the network, files, commands and code."""
+"""Confines tools: network egress and SSRF rules, file roots, shell command rules, and sandboxes."""

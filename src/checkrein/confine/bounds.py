@@ -1,4 +1,4 @@
-"""The `files` sections of a spec, made canonical: the spec's own, and each agent's within it."""
+"""Compiles the spec's `files` settings, and each agent's narrower ones, into resolved roots and globs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Roots:
-    """Real folders as `prefixes`, or None for anywhere, and the objection to a path outside them."""
+    """The allowed folders, as `prefixes` or None for anywhere, and the reason given for a path outside them."""
 
     folders: tuple[str, ...] | None
     outside: Reason
@@ -28,6 +28,8 @@ class Roots:
 
 @dataclass(frozen=True, slots=True)
 class Bounds:
+    """One agent's file rules. Relative paths begin at `start`."""
+
     start: str
     read: Roots
     write: Roots
@@ -37,7 +39,7 @@ class Bounds:
     scratch: tuple[str, ...] = ()
 
     def in_scratch(self, real: str) -> bool:
-        """Where the first root itself lies in a scratch folder, its neighbours are not scratch."""
+        """Whether the path is scratch space. A scratch subfolder that holds the first root does not count."""
         return any(
             real.startswith(folder)
             and not within(self.start, (f"{folder}{real[len(folder) :].partition('/')[0]}/",))
@@ -45,7 +47,7 @@ class Bounds:
         )
 
     def rooted(self) -> "Bounds":
-        """For files that are opened here: where the spec names no roots, the start is the only one."""
+        """These rules, with `start` as the only root if the spec names none. For `run.files` and the sandbox."""
         if self.read.folders is not None:
             return self
         here = prefixes([self.start])

@@ -1,4 +1,4 @@
-"""Judges each command of a shell line, with the paths and URLs that it names."""
+"""Checks each command of a shell line, and the paths and URLs that it names, against the spec."""
 
 import os
 import re
@@ -84,7 +84,7 @@ class ShellRules:
         hosts: Sequence[str] | None = None,
         created: Callable[[str], bool] = lambda real: False,
     ) -> Sequence[Reason]:
-        """`created` says whether the run itself made the file at a real path."""
+        """The objections to a line. `created` says whether the run itself made the file at a real path."""
         if line.too_large:
             return (_TOO_LARGE,)
         reasons = [_ADMINISTERS] if line.administers else []
@@ -93,7 +93,11 @@ class ShellRules:
         expansion = Expansion(self._paths.bounds(agent).start)
         for command in line.commands:
             ruled, by_paths = self._by_rules(command), [*self._by_paths(command, agent, expansion)]
-            if _DESTRUCTIVE in ruled and not by_paths and self._tidies(command, agent, expansion, created):
+            if (
+                _DESTRUCTIVE in ruled
+                and not by_paths
+                and self._deletes_only_disposable(command, agent, expansion, created)
+            ):
                 ruled = ()
             reasons += (*ruled, *by_paths)
             for url in command.urls:
@@ -116,12 +120,12 @@ class ShellRules:
         return (_DESTRUCTIVE,) if "destroy" in command.effects and not only_unstages(command) else ()
 
     def _by_text(self, line: ShellLine, agent: str | None) -> Iterator[Reason]:
-        """What can still be told of a line that cannot be followed."""
+        """Check the raw text of a line that cannot be analysed in full."""
         # These load the program tables, which a spec with no shell tool never needs.
         from checkrein.parse.shell.code import may_destroy
         from checkrein.parse.shell.reach import runs_unseen
 
-        names = set(_PATH_LIKE.findall(" ".join(_spelt_out(_HOME.sub("~", line.text)))))
+        names = set(_PATH_LIKE.findall(" ".join(_brace_expanded(_HOME.sub("~", line.text)))))
         if runs_unseen(line) or len(names) > _MOST_NAMES:
             yield _UNKNOWN
             return
@@ -131,7 +135,7 @@ class ShellRules:
             if any(reason.code in _ALWAYS for reason in self._paths.check(name, "mention", agent=agent)):
                 yield _NAMES_PROTECTED
 
-    def _tidies(
+    def _deletes_only_disposable(
         self, command: Command, agent: str | None, expansion: Expansion, created: Callable[[str], bool]
     ) -> bool:
         if command.unknown or not command.destroys:
@@ -172,8 +176,8 @@ class ShellRules:
         return reasons
 
 
-def _spelt_out(text: str) -> Iterator[str]:
-    """Each word, and what its first braces stand for."""
+def _brace_expanded(text: str) -> Iterator[str]:
+    """Each word, and the brace expansion of its first braces."""
     for word in text.split():
         yield word
         if (found := _BRACES.fullmatch(word)) and "," in found[2]:

@@ -1,4 +1,4 @@
-"""Resolves a host once and vets every answer, so that the caller connects to what was checked."""
+"""Stops SSRF by DNS rebinding: resolves a host once and checks every address, for the caller to connect to."""
 
 import socket
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ def resolve(resolver: Resolver, host: str, port: int) -> list[str]:
 
 
 def vetted_addresses(rules: UrlRules, resolver: Resolver, host: str, port: int, surface: str) -> list[str]:
-    """One refused answer denies them all."""
+    """The host's addresses. Raises Denied if any is neither public nor excepted."""
     addresses = resolve(resolver, host, port)
     if not addresses:
         raise Denied.because("network.unresolved", "The host does not resolve.", suggestion="Check its name.")

@@ -1,4 +1,4 @@
-"""Reaches a real path one descriptor at a time, following no link, so that what was judged is what opens."""
+"""Opens files without symlink races (TOCTOU): one directory descriptor at a time, following no link."""
 
 import errno
 import os
@@ -22,6 +22,8 @@ _SPECIAL = Reason.deny(
 
 
 class FileRefused(Exception):
+    """A file operation broke a rule. The caller records `reason` and raises Denied."""
+
     def __init__(self, reason: Reason) -> None:
         self.reason = reason
 
@@ -51,7 +53,7 @@ def status(folder: int, name: str) -> os.stat_result | None:
 
 
 def open_file(folder: int, name: str, flags: int) -> int:
-    """Looks first, since to open a device can act on it, and again at what did open."""
+    """Open a regular file. Its type is checked before, since opening a device can act on it, and after."""
     if found := status(folder, name):
         _require_file(found)
     file = _open(folder, name, flags | os.O_NONBLOCK | os.O_NOCTTY)
@@ -64,7 +66,7 @@ def open_file(folder: int, name: str, flags: int) -> int:
 
 
 def replace_file(folder: int, name: str, data: bytes) -> None:
-    """The old content stays until all of the new is on disk."""
+    """Write a file atomically: the old content stays until all of the new is on disk."""
     if old := status(folder, name):
         # A rename would pass over the file's own permissions.
         os.close(open_file(folder, name, os.O_WRONLY))

@@ -27,7 +27,7 @@ _UPGRADE = Reason.deny(
 
 
 class _Trail(NamedTuple):
-    """Kept in a request's extensions, which httpx2 copies to each redirect."""
+    """A redirect chain's origin and deadline. Kept in the request's extensions, which httpx2 copies along."""
 
     first: weakref.ref[httpx2.Request]
     origin: str | None  # None once a redirect has left it
@@ -35,7 +35,7 @@ class _Trail(NamedTuple):
 
 
 class Exchange:
-    """Making one blocks: it checks and records the request. `outgoing` is the copy to send."""
+    """One checked HTTP request. Making one blocks, to check and audit it. `outgoing` is the copy to send."""
 
     def __init__(self, egress: Egress, request: httpx2.Request) -> None:
         self.egress = egress
@@ -78,7 +78,7 @@ class Exchange:
         )
 
     def addresses(self, host: str, port: int) -> list[str]:
-        """Where to connect. Blocks."""
+        """Resolve the host to checked addresses. Blocks."""
         try:
             return vetted_addresses(self.egress.rules, self.egress.resolver, host, port, self.egress.surface)
         except Denied as denied:
@@ -87,7 +87,7 @@ class Exchange:
         return resolve(self.egress.resolver, host, port)
 
     def stop(self, reason: Reason) -> None:
-        """Blocks."""
+        """Record a refusal, and raise it unless only observing. Blocks."""
         self.egress.stop(self.method, self.href, reason)
 
     def time_left(self, timeout: float | None) -> float | None:

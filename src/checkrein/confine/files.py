@@ -41,26 +41,26 @@ class Files:
         approved: Callable[[str], bool],
         admit: Callable[[str], None],
     ) -> None:
-        """`admit` comes before each operation, so that a handle which is kept stops working when its run does."""
+        """`admit` is called before each operation, so a retained handle stops working when its run does."""
         if os.open not in os.supports_dir_fd:
             raise UsageError("This system cannot open files safely. Use Linux, macOS or WSL.")
         self._rules, self._refuse, self._approved, self._admit = rules, refuse, approved, admit
         self._bounds = rules.bounds(agent).rooted()
 
     def open(self, path: AnyPath, mode: str = "r", *, encoding: str | None = None) -> IO[Any]:
-        """With `w`, nothing is saved until the file is closed, or its `with` block ends without an error."""
+        """Open a file. With `w`, nothing is saved until it is closed, or its `with` block ends without an error."""
         if mode not in _MODES:
             raise UsageError("The mode is `r`, `w`, `a` or `x`, with `b` after it for bytes.")
         reads, binary = "r" in mode, "b" in mode
         text = encoding or ("utf-8-sig" if reads else "utf-8")
         if "w" in mode:
             with self._reporting("write"):
-                self._judged(path, "write")
+                self._checked_path(path, "write")
             if binary:
                 return BytesDraft(partial(self.write_bytes, path))
             return TextDraft(partial(self.write_text, path, encoding=text))
         access: Access = "read" if reads else "write"
-        with self._reporting(access), _beside(self._judged(path, access)) as (folder, name):
+        with self._reporting(access), _parent_of(self._checked_path(path, access)) as (folder, name):
             opener = partial(self._open_checked, folder)
             return open(name, mode, encoding=None if binary else text, opener=opener)
 
@@ -79,7 +79,7 @@ class Files:
         raise UsageError("The file is not text in this encoding. Pass `encoding=`, or use `read_bytes`.")
 
     def write_bytes(self, path: AnyPath, data: bytes) -> None:
-        with self._reporting("write"), _beside(self._judged(path, "write")) as (folder, name):
+        with self._reporting("write"), _parent_of(self._checked_path(path, "write")) as (folder, name):
             replace_file(folder, name, data)
 
     def write_text(self, path: AnyPath, text: str, *, encoding: str = "utf-8") -> None:
@@ -91,7 +91,7 @@ class Files:
         with (
             self._reporting("exists"),
             suppress(FileNotFoundError, NotADirectoryError),
-            _beside(self._judged(path, "read")) as (folder, name),
+            _parent_of(self._checked_path(path, "read")) as (folder, name),
         ):
             return status(folder, name) is not None
         return False
@@ -99,29 +99,32 @@ class Files:
     def mkdir(self, path: AnyPath) -> None:
         """Make a folder and those above it, unless they exist."""
         with self._reporting("mkdir"):
-            with suppress(FileRefused, FileNotFoundError), folder_at(self._judged(path, "read")):
+            with suppress(FileRefused, FileNotFoundError), folder_at(self._checked_path(path, "read")):
                 return
-            with folder_at(self._judged(path, "write"), create=True):
+            with folder_at(self._checked_path(path, "write"), create=True):
                 return
 
     def remove(self, path: AnyPath) -> None:
         """Remove a file, an empty folder, or a link but not what it leads to."""
-        with self._reporting("remove"), _beside(self._judged(path, "write", entry)) as (folder, name):
+        with (
+            self._reporting("remove"),
+            _parent_of(self._checked_path(path, "write", entry)) as (folder, name),
+        ):
             found = status(folder, name)
             remove = os.rmdir if found and stat.S_ISDIR(found.st_mode) else os.unlink
             remove(name, dir_fd=folder)
 
     def list(self, path: AnyPath = ".") -> list[str]:
         """The names in a folder, sorted, without those that may not be read."""
-        with self._reporting("list"), folder_at(self._judged(path, "read")) as folder:
+        with self._reporting("list"), folder_at(self._checked_path(path, "read")) as folder:
             return [name for name in names_in(folder) if self._readable(os.path.join(path or ".", name))]
 
     def _readable(self, path: str) -> bool:
         with suppress(FileRefused):
-            return bool(self._judged(path, "read"))
+            return bool(self._checked_path(path, "read"))
         return False
 
-    def _judged(self, path: AnyPath, access: Access, find: Callable[[str], Place] = resolve) -> str:
+    def _checked_path(self, path: AnyPath, access: Access, find: Callable[[str], Place] = resolve) -> str:
         """The real path, if it is within the bounds."""
         spelt = os.fspath(path)
         try:
@@ -155,7 +158,7 @@ class Files:
 
 
 @contextmanager
-def _beside(real: str) -> Iterator[tuple[int, str]]:
+def _parent_of(real: str) -> Iterator[tuple[int, str]]:
     """The open folder that holds a path, and its name there."""
     above, name = os.path.split(real)
     with folder_at(above) as folder:

@@ -18,7 +18,10 @@ def names_of(path: str) -> list[str]:
 
 
 class PathGlob:
-    """Runs of name patterns, with any number of folders between one run and the next."""
+    """A glob from the spec. One that matches a folder matches all that is below it.
+
+    It is held as runs of name patterns, with any number of folders between one run and the next.
+    """
 
     def __init__(self, pattern: str) -> None:
         names = names_of(pattern)
@@ -30,7 +33,7 @@ class PathGlob:
         ]
 
     def matches(self, names: Sequence[str]) -> bool:
-        """Each run takes its earliest place, so no path makes this backtrack."""
+        """Whether the path matches. Each run takes its earliest place, so there is no backtracking."""
         start, anchored = 0, self._anchored
         for first, *rest in self._runs:
             end = len(names) - len(rest)
@@ -50,7 +53,7 @@ class PathGlob:
 
 
 def glob_for(pattern: str, folder: str) -> PathGlob:
-    """A pattern that starts at `/`, `~`, `.` or `..` names one place. Any other matches at every depth."""
+    """Compile a pattern. One that starts at `/`, `~`, `.` or `..` is anchored; any other matches at every depth."""
     names = pattern.split("/")
     anchored = names[0] in ("", "~", ".", "..")
     fixed = list(takewhile(lambda name: not re.search(r"[*?[]", name), names)) if anchored else []

@@ -1,4 +1,4 @@
-"""httpx2 clients that keep to the `network` rules."""
+"""httpx2 clients that enforce the `network` rules: allow-lists, SSRF protection and response limits."""
 
 import ssl
 from http.cookiejar import CookieJar, DefaultCookiePolicy

@@ -1,4 +1,4 @@
-"""Holds a response to its limits as it arrives. No I/O: it yields what to release and what to refuse."""
+"""Enforces a response's limits on size, type and time as it arrives, decompression bombs included. No I/O."""
 
 import zlib
 from collections.abc import Iterator

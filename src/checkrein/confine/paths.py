@@ -93,7 +93,7 @@ class PathRules:
     def check(
         self, path: str, access: Access, *, agent: str | None = None, cwd: str | None = None
     ) -> Sequence[Reason]:
-        """Objections to a path that someone else will open, and so may take in more ways than one."""
+        """The objections to a path that a tool will open, under each way in which it may resolve the path."""
         bounds = self.bounds(agent)
         try:
             spelt = absolute(path, absolute(cwd, bounds.start) if cwd else bounds.start)
@@ -118,7 +118,7 @@ class PathRules:
         return asks
 
     def real(self, path: str, agent: str | None) -> str:
-        """For a path that `check` has found valid."""
+        """Resolve a path that `check` has found valid."""
         return resolve(absolute(path, self.bounds(agent).start)).real
 
     def is_disposable(self, real: str, agent: str | None) -> bool:
@@ -129,7 +129,7 @@ class PathRules:
         return any(glob.matches(names) for glob in self._disposable)
 
     def objection(self, place: Place, access: Access, bounds: Bounds) -> Reason | None:
-        """Looks at no file, so the answer holds for whoever opens `place.real` without following links."""
+        """Check a resolved path. No I/O, so the answer holds if `place.real` is opened without following links."""
         writes = access == "write"
         if self._protected.holds(place.real) or (writes and self._protected.depends_on(place.real)):
             return _PROTECTED

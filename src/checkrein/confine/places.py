@@ -1,4 +1,4 @@
-"""Where a path really leads."""
+"""Resolves paths: symbolic links, dots and `~`."""
 
 import os
 import unicodedata
@@ -10,7 +10,7 @@ MAX_LINKS = 40
 
 
 class Place(NamedTuple):
-    """`real` has no link, dot or doubled slash.
+    """A resolved path. `real` has no link, dot or doubled slash.
 
     `links` are the real locations of the links on the way, and `aliases` the path as it read at each of them.
     """
@@ -46,7 +46,7 @@ def resolve(path: str) -> Place:
 
 
 def absolute(path: str, start: str) -> str:
-    """Dots stay in, because `link/..` is not where it seems to be."""
+    """Join a path to `start`. Dots stay in, because `link/..` depends on where the link leads."""
     if len(path) >= MAX_PATH or "\0" in path:
         raise ValueError("The path is too long, or holds a NUL character.")
     if path.startswith("~"):
@@ -55,7 +55,7 @@ def absolute(path: str, start: str) -> str:
 
 
 def folded(path: str) -> str:
-    """One spelling for all that some file system takes to be the same. Only for what is refused."""
+    """Fold case and Unicode forms, as some file systems do. Use it only to deny, never to allow."""
     return unicodedata.normalize("NFC", path.casefold()).replace("\\", "/")
 
 

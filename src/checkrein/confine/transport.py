@@ -93,7 +93,7 @@ def _time_left(timeout: float | None) -> float | None:
 
 
 class _TimedStream(httpcore2.NetworkStream):
-    """A timeout on each read would let a peer drip bytes for ever, in the headers too."""
+    """Holds every read and write to the request's deadline, so that a slow peer cannot drip bytes for ever."""
 
     def __init__(self, stream: httpcore2.NetworkStream) -> None:
         self._stream = stream

@@ -1,4 +1,4 @@
-"""Judges a URL against the `network` rules, without resolving it."""
+"""Checks a URL against the `network` allow-lists and the SSRF rules, without resolving its host."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -44,7 +44,7 @@ class UrlRules:
         method: str | None = None,
         hosts: Sequence[str] | None = None,
     ) -> Sequence[Reason]:
-        """`hosts` is the `egress` list of the tool that the URL is for."""
+        """The objections to a URL. `hosts` is the `egress` list of the tool that it is for."""
         return self.check_parsed(parse_url(url), surface=surface, method=method, hosts=hosts)
 
     def check_parsed(

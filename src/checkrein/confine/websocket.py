@@ -165,7 +165,7 @@ def _handshake(url: str, headers: Mapping[str, str]) -> httpx2.Request:
 
 
 class WebSocket:
-    """Wraps the library's connection, which holds the vault's credentials and has ways round the limits."""
+    """A guarded connection. It hides the library's, which holds credentials and can bypass the limits."""
 
     def __init__(self, line: _Line, connection: Connection) -> None:
         self._line, self._connection = line, connection

@@ -1,1 +1,1 @@
-"""The content boundary: finds and handles injected instructions, personal data and secrets in text."""
+"""Content checks: detects prompt injection, PII and secrets in text, and redacts, masks or blocks them."""

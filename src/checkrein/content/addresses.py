@@ -1,4 +1,4 @@
-"""Street addresses, as they are written in English and in most of Europe and Latin America."""
+"""PII detectors for street addresses, as written in English and in most of Europe and Latin America."""
 
 import re
 

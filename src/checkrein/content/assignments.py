@@ -1,4 +1,4 @@
-"""Fields that are known by name, written in text: `key: value`, `key=value`, JSON, XML and options."""
+"""Detects secrets and PII by a field's name in text: `key: value`, `key=value`, JSON, XML and options."""
 
 import re
 from functools import partial
@@ -81,7 +81,7 @@ def _read(kind: str, text: str, start: int, end: int) -> Span | None:
 
 
 def _name_before(kind: str, text: str, end: int) -> str | None:
-    """One word, or a label of a few, such as `Date of birth`."""
+    """The field's name that ends at `end`: one word, or a label such as `Date of birth`."""
     for shape in (_REVERSED_NAME, _REVERSED_LABEL):
         name = text[walk_back(shape, text, end, 48) : end]
         if (field := kind_of_field(name)) and field[1] == kind:
@@ -90,7 +90,7 @@ def _name_before(kind: str, text: str, end: int) -> str | None:
 
 
 def _bare_value(kind: str, name: str, match: re.Match[str]) -> Span | None:
-    """Without quotes, a value has to be told from source code and from a sentence."""
+    """The span of an unquoted value, unless it reads as source code or as a sentence."""
     text, start = match.string, match.start("bare")
     value = match["bare"].rstrip(",;:.)]}")
     if not value or _CODE.match(match["bare"]) or _CODE.match(value):

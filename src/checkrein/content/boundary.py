@@ -1,4 +1,4 @@
-"""The one processor for text on its way to a model, a user, memory or a log."""
+"""Scans and redacts content on its way to a model, a user, memory or a log."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ from checkrein.spec.content import Content, Direction, Sensitive, Treatment
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """How to treat one kind of traffic. With `hide_all`, what the spec allows through is hidden too.
+    """What to scan for in one kind of traffic. With `hide_all`, even what the spec allows is redacted.
 
     `injection` is an action of the spec's, `record` to withhold only the flagged records, or None not to look.
     """
@@ -35,7 +35,7 @@ class Plan:
 
 @dataclass(slots=True)
 class Processed:
-    """`exposed` has the categories that pass in the clear, and `blocked` the finding that stops it all."""
+    """A redacted value. `exposed` has the categories left in the clear, and `blocked` the finding that blocks it."""
 
     value: Any = field(repr=False)
     findings: list[Finding] = field(default_factory=list)
@@ -54,6 +54,8 @@ class Processed:
 
 
 class Boundary:
+    """Applies the spec's `content` settings to a value: each finding is allowed, masked, dropped or blocked."""
+
     def __init__(self, settings: Content, scanner: Scanner) -> None:
         self.settings, self.scanner = settings, scanner
         self.plan = cache(self._plan)
@@ -82,7 +84,10 @@ class Boundary:
         return section.treatment(plan.direction, finding.kind, hide_all=plan.hide_all)
 
     def process(self, value: Any, plan: Plan, minter: Minter | None, content: Any = None) -> Processed:
-        """`content` is the value's snapshot, if it is at hand. Without a `minter`, a mask names only the kind."""
+        """Scan and redact `value`.
+
+        `content` is its snapshot, if that is at hand. Without a `minter`, a mask names only the kind.
+        """
         content = snapshot(value) if content is None else content
         for rewrite in plan.rewrite:
             rewritten = changed(value, content, lambda _, item: _rewritten(item, rewrite))  # noqa: B023
@@ -119,7 +124,7 @@ class Boundary:
     def edit(
         self, scalar: Any, findings: list[Finding], plan: Plan, minter: Minter | None, done: Processed
     ) -> Any:
-        """One scalar with its findings treated. Where they overlap, all that any of them covers is gone."""
+        """Redact the findings in one scalar. Where they overlap, all that any of them covers is replaced."""
         text, parts, position = str(scalar), list[str](), 0
         for finding in sorted(findings, key=lambda finding: (finding.start, -finding.end)):
             found = text[finding.start : finding.end]

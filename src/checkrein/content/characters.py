@@ -1,4 +1,4 @@
-"""Characters that hide, and characters that pass for others."""
+"""Unicode obfuscation: invisible characters, tag characters (ASCII smuggling) and homoglyphs."""
 
 import re
 import unicodedata
@@ -58,7 +58,7 @@ _MARKED_STRETCH = re.compile(rb"\?(?:[^?]{0,16}+\?++)*+")
 
 
 def odd(text: str) -> Iterator[re.Match[str]]:
-    """The characters that are reason enough to read a text again."""
+    """The runs of invisible or look-alike characters that call for a scan of the folded text."""
     return outside_plain_ascii(_ODD_RUN, text)
 
 
@@ -67,7 +67,7 @@ def foldable(text: str) -> Iterator[re.Match[str]]:
 
 
 def outside_plain_ascii(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
-    """Skips plain ASCII, where large classes are slow. A match may reach one character into it."""
+    """`pattern.finditer`, skipping plain ASCII for speed. A match may reach one character into it."""
     for stretch in _MARKED_STRETCH.finditer(text.encode("ascii", "replace").translate(_MARK_HIDDEN)):
         yield from pattern.finditer(text, max(stretch.start() - 1, 0), stretch.end() + 1)
 

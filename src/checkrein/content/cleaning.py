@@ -1,4 +1,4 @@
-"""Making a text harmless as the type that it was declared to be. Cleaning twice equals cleaning once."""
+"""Sanitises text as HTML, Markdown, a URL, a file name or a shell word. Each sanitiser is idempotent."""
 
 import html
 import re
@@ -33,7 +33,7 @@ def markdown() -> "MarkdownIt":
 
 
 def _strip_html(text: str) -> str:
-    """`<`, `>` and `&` come out escaped, so the result is never markup."""
+    """Remove all tags. `<`, `>` and `&` come out escaped, so the result is never markup."""
     import nh3
 
     # The parser is quadratic in the depth of nesting, so each tag becomes one that cannot have children.
@@ -44,7 +44,7 @@ def _strip_html(text: str) -> str:
 
 
 def _flatten_markdown(text: str) -> str:
-    """What code spans and escapes held may be Markdown itself. If that never ends, only the words stay."""
+    """Reduce Markdown to plain text, repeatedly, since code spans and escapes may hold more Markdown."""
     for _ in range(_MARKDOWN_ROUNDS):
         flat = "".join(_plain(markdown().parse(text))).strip()
         if flat == text:
@@ -68,13 +68,13 @@ def _plain(tokens: Iterable["Token"]) -> Iterator[str]:
 
 
 def _safe_url(text: str) -> str:
-    """Empty unless the scheme is safe or there is none. An `&` that early may be an entity that hides one."""
+    """The URL, or empty if its scheme is unsafe. An early `&` may be an entity that hides a scheme."""
     url = HIDDEN.sub("", text).strip()
     return url if _SAFE_START.match(url) else ""
 
 
 def _base_name(text: str) -> str:
-    """Empty if nothing names a file. A colon ends a Windows drive or starts a stream."""
+    """The file's name without any folder, or empty. A colon ends a Windows drive or starts a stream."""
     name = re.split(r"[/\\:]", "".join(filter(str.isprintable, text)).rstrip("/\\ "))[-1].strip()
     return name if name.strip(". ") else ""
 

@@ -1,4 +1,4 @@
-"""Secrets that are known by their shape."""
+"""Detects secrets by their format: private keys, API keys, JWTs, passwords in URLs and authorization headers."""
 
 import base64
 import re
@@ -26,13 +26,13 @@ _CREDENTIAL = r"(?P<value>[A-Za-z0-9._~+/-]{8,}+=*)"
 
 
 def _provider(kind: str, shape: str) -> Detector:
-    """The anchor is the shortest key, so that a long one is reported once."""
+    """A detector for one provider's keys. The anchor is the shortest key, so a long one is reported once."""
     anchor = re.sub(r"\{(\d+),\}", r"{\1}", shape.removeprefix(r"\b"))
     return starting_at(kind, anchor, _as_word(shape))
 
 
 def _as_word(shape: str) -> str:
-    """In a log or a repr, a key may follow the `n` of an escaped line break."""
+    """Require a word boundary, or an escaped line break as in a log or a repr, before `shape`."""
     return r"(?a)(?:\b|(?<=\\[nrt]))" + shape.removeprefix(r"\b")
 
 

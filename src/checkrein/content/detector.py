@@ -1,4 +1,4 @@
-"""A detector has a cheap anchor, which the matcher looks for, and a reader that judges the text around it."""
+"""What PII and secret detectors are built from: a cheap anchor pattern, and a function that confirms each hit."""
 
 import re
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from checkrein.content.rewriting import Span
 
 
 class Detector(NamedTuple):
-    """The anchor sees each non-ASCII character as `?`. `read` gets the real text and the anchor's span."""
+    """Finds one kind of value. The anchor sees non-ASCII characters as `?`; `read` gets the real text."""
 
     kind: str
     anchor: Pattern

@@ -25,7 +25,7 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/=\r\n]*")
 def findings_in(
     scanner: Scanner, data: Any, only: Collection[Category], sensitivity: Sensitivity | None
 ) -> dict[Place, list[Finding]]:
-    """Positions count characters of the scalar, as text."""
+    """The findings in each scalar of `data`. Positions count characters of the scalar, as text."""
     if type(data) is str and as_data(data) is data:
         found = [] if _is_media(data) else scanner.scan(data, only, sensitivity=sensitivity)
         return {("", data): found} if found else {}

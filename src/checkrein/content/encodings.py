@@ -1,4 +1,4 @@
-"""Escapes and encoded runs. Each function returns what it cannot decode unchanged."""
+"""Decodes HTML entities, percent and backslash escapes, base64 and hex. What cannot be decoded is unchanged."""
 
 import binascii
 import heapq
@@ -47,13 +47,13 @@ def unescape(escape: str) -> str:
 
 
 def runs(text: str) -> Iterable[re.Match[str]]:
-    """What may be base64 or hex."""
+    """The stretches of `text` that may be base64 or hex."""
     starts = run_starts(text)
     return runs_at(text, heapq.merge(*starts)) if starts else ()
 
 
 def run_starts(text: str) -> list[Iterator[int]]:
-    """Where to look, for each shape that occurs. A plain search is many times as fast as the pattern's."""
+    """Where base64 or hex may start, found by a plain search, which is many times as fast as the pattern."""
     data, found = text.encode("ascii", "replace"), []
     for table, shape in _SHAPES:
         if (first := (outline := data.translate(table)).find(shape)) >= 0:

@@ -1,4 +1,4 @@
-"""Fields that are known by name, and whether a value in one is real."""
+"""Recognises fields that hold secrets or PII by their names, and tells real values from placeholders."""
 
 import re
 from functools import lru_cache
@@ -74,7 +74,7 @@ def _words(name: str) -> str:
 
 
 def names_a_password(name: str) -> bool:
-    """People choose passwords, so unlike a key, one can be a plain word."""
+    """Whether the field holds a password, which unlike a key can be a plain word."""
     return _PASSWORD_NAME.search(_words(name)) is not None
 
 

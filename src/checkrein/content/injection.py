@@ -37,8 +37,8 @@ _VISIBLE = re.compile(r"\S")
 _OPENING_TAG = re.compile(r"<([A-Za-z][\w-]{0,30})>\s*\Z")
 
 
-class _Sign(NamedTuple):
-    """What was recognised. Where passages overlap, the lowest `doubt` names the finding."""
+class _Match(NamedTuple):
+    """One match of a phrase, pattern or classifier. Where they overlap, the lowest `doubt` names the finding."""
 
     doubt: int
     kind: str
@@ -53,7 +53,7 @@ class InjectionDetector:
         self._model = TextClassifier(settings.model) if settings.model else None
 
     def find(self, text: str, sensitivity: Sensitivity) -> list[Finding]:
-        """Sorted passages that do not overlap. A higher sensitivity covers all that a lower one does."""
+        """The injected passages, sorted and not overlapping. A higher sensitivity finds all that a lower one does."""
         if not text.isascii():
             text = text.encode(errors="replace").decode()  # RE2 and tokenizers refuse lone surrogates
         # Serialised text spells its line breaks out. Equal lengths keep the offsets.
@@ -63,32 +63,32 @@ class InjectionDetector:
         if not (matches or classified):
             return []
         passages = [
-            _Sign(sign.doubt, sign.kind, *passage_around(plain, sign.start, sign.end))
-            for sign in self._unexcused(text, matches)
+            _Match(sign.doubt, sign.kind, *passage_around(plain, sign.start, sign.end))
+            for sign in self._not_allowed(text, matches)
         ]
-        return _merged(passages + self._unexcused(text, classified))
+        return _merged(passages + self._not_allowed(text, classified))
 
-    def _custom(self, text: str) -> Iterator[_Sign]:
+    def _custom(self, text: str) -> Iterator[_Match]:
         for pattern in self._patterns:
             for match in pattern.finditer(text):
-                yield _Sign(-1, "custom", *match.span())
+                yield _Match(-1, "custom", *match.span())
 
-    def _classified(self, text: str, sensitivity: Sensitivity) -> Iterator[_Sign]:
+    def _classified(self, text: str, sensitivity: Sensitivity) -> Iterator[_Match]:
         for span in suspicious(text, sensitivity):
-            yield _Sign(len(LEVELS), "embedded_request", *span)
+            yield _Match(len(LEVELS), "embedded_request", *span)
         if self._model:
             for span in self._model.suspicious(text, sensitivity):
-                yield _Sign(len(LEVELS), "model", *span)
+                yield _Match(len(LEVELS), "model", *span)
 
-    def _unexcused(self, text: str, signs: list[_Sign]) -> list[_Sign]:
-        """The signs that no single match of an allow-pattern covers, punctuation at their edges aside."""
+    def _not_allowed(self, text: str, signs: list[_Match]) -> list[_Match]:
+        """Drop the matches that one match of an allow-pattern covers, punctuation at their edges aside."""
         if not (signs and self._allowed):
             return signs
         allowed = sorted(match.span() for pattern in self._allowed for match in pattern.finditer(text))
         starts = [start for start, _ in allowed]
         furthest = [-1, *accumulate((end for _, end in allowed), max)]
 
-        def excused(sign: _Sign) -> bool:
+        def excused(sign: _Match) -> bool:
             words = text[sign.start : sign.end].lstrip(_EDGE)
             start = sign.end - len(words)
             return furthest[bisect_right(starts, start)] >= start + len(words.rstrip(_EDGE))
@@ -96,22 +96,22 @@ class InjectionDetector:
         return [sign for sign in signs if not excused(sign)]
 
 
-def _phrases(text: str, sensitivity: Sensitivity) -> Iterator[_Sign]:
-    """Hyperscan says which phrases occur, and RE2 where: tracking starts would slow every clean scan."""
+def _phrases(text: str, sensitivity: Sensitivity) -> Iterator[_Match]:
+    """Match the known phrases. Hyperscan says which occur, and RE2 where: tracking starts slows a clean scan."""
     for index in {index for index, _, _ in _MATCHER.scan(text.encode())}:
         kind, level, regex = PHRASES[index]
         if (doubt := LEVELS.index(level)) <= LEVELS.index(sensitivity):
             for match in _compiled(f"(?i){regex}").finditer(text):
-                yield _Sign(doubt, kind, *match.span())
+                yield _Match(doubt, kind, *match.span())
 
 
-def _merged(passages: Iterable[_Sign]) -> list[Finding]:
-    merged: list[_Sign] = []
+def _merged(passages: Iterable[_Match]) -> list[Finding]:
+    merged: list[_Match] = []
     for sign in sorted(passages, key=lambda sign: (sign.start, sign)):
         if merged and sign.start < merged[-1].end:
             last = merged.pop()
             surest = sign if sign.doubt < last.doubt else last
-            sign = _Sign(surest.doubt, surest.kind, last.start, max(last.end, sign.end))
+            sign = _Match(surest.doubt, surest.kind, last.start, max(last.end, sign.end))
         merged.append(sign)
     return [Finding("injection", kind, start, end) for _, kind, start, end in merged]
 
@@ -124,7 +124,7 @@ def _compiled(pattern: str) -> Any:
 
 
 def passage_around(text: str, start: int, end: int) -> tuple[int, int]:
-    """From the phrase's sentence to the end of its paragraph, or of the tag that it opens.
+    """Widen a matched phrase to its instruction: from its sentence to the end of its paragraph or tag.
 
     A paragraph that only introduces the instruction takes the next one with it.
     """

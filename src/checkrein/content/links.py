@@ -1,4 +1,4 @@
-"""Removing from a reply the images and links that would carry data to an untraced host.
+"""Stops data exfiltration through a reply's Markdown and HTML, by removing images and links of unknown provenance.
 
 Renderers disagree on what is code, so code is treated like any other text.
 """
@@ -59,7 +59,7 @@ _SETTLED = re.compile(r"(?:[\s>]*+(?:\S++(?=\s)|[^\s./]*[。、]))*+")
 
 
 def without_untraced_links(reply: str, traces: Callable[[str], bool]) -> str:
-    """`traces` is given an absolute URL. A removed link's text stays."""
+    """Remove the images and links whose absolute URL `traces` rejects. A removed link's text stays."""
     links = _Links(cache(traces))
     for _ in range(_ROUNDS):  # removing one link can join its neighbours into another
         before, reply = reply, links.remove(reply)
@@ -105,7 +105,7 @@ class LinkRemover:
         return released
 
     def flush(self) -> str:
-        """What came before decides how markup is read, so the reply is read once more from its start."""
+        """Release the rest. The reply is read again from its start, since earlier text decides how markup parses."""
         return without_untraced_links("".join(self._settled + self._chunks), self._traces)[self._sent :]
 
 
@@ -130,7 +130,7 @@ class _Links:
             yield from self.verdicts(token.children or ())
 
     def _permits(self, written: str, *, image: bool = False) -> bool:
-        """An image is fetched unasked, so even the name of its host can carry data."""
+        """Whether a link or image may stay. An image loads without a click, so even its host name can leak data."""
         address = _as_browsers_read(_ESCAPED.sub(r"\1", written)).strip("<> ")
         if not _REMOTE.match(address) or (not image and _CONTACT.fullmatch(address)):
             return True

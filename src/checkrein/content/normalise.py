@@ -47,7 +47,7 @@ _MATCHER = Matcher([Pattern(sign) for sign, _, _ in _SIGNS])
 
 
 class View(NamedTuple):
-    """One reading of part of a text. `odd` is the span of the original that gave reason for it."""
+    """One decoded form of part of a text. `odd` is the span of the original that looked obfuscated."""
 
     text: str
     offset: int
@@ -65,8 +65,8 @@ class View(NamedTuple):
 
 
 def views(text: str) -> Iterator[View]:
-    """Nothing for clean text. Encodings inside encodings are followed `DEPTH` deep."""
-    for (start, end), odd in neighbourhoods(text):
+    """The decoded forms of each obfuscated part of `text`. Nested encodings are followed `DEPTH` deep."""
+    for (start, end), odd in _obfuscated_regions(text):
         written = View(text[start:end], start, odd)
         yield from _readings(written)
         for step in (_undisplayed, _as_displayed), (_zero_width, lambda _: " "):
@@ -77,7 +77,7 @@ def views(text: str) -> Iterator[View]:
 
 
 def released(text: str) -> str:
-    """Without invisible characters and comments, with entities decoded and white space collapsed."""
+    """Normalise text for a model: drop invisible characters and comments, decode entities, collapse spaces."""
     for _ in range(DEPTH):
         before = text
         text = encodings.ENTITY.sub(lambda entity: encodings.unescape(entity[0]), text)
@@ -91,7 +91,7 @@ def released(text: str) -> str:
 
 
 def _readings(view: View) -> Iterator[View]:
-    """Spelling is read before decoding, which would take apart a key that is itself base64."""
+    """Unescape and decode by turns. Unescaping comes first, as decoding would take apart a base64 key."""
     for _ in range(DEPTH):
         if (spelled := _apply(view, *_SPELLING)) is not view:
             yield spelled
@@ -126,10 +126,10 @@ def _as_displayed(piece: str) -> str:
     return piece if piece.startswith("<!--") and not piece.endswith("-->") else ""
 
 
-def neighbourhoods(text: str) -> Iterator[tuple[Span, Span]]:
-    """Each stretch that is worth reading again, with the span from its first oddity to its last."""
+def _obfuscated_regions(text: str) -> Iterator[tuple[Span, Span]]:
+    """Each stretch around obfuscated text, with the span from its first oddity to its last."""
     first = last = 0
-    for start, end in oddities(text):
+    for start, end in _obfuscated_spans(text):
         if last and start - last > 2 * _CONTEXT:
             yield _widened(text, first, last), (first, last)
             last = 0
@@ -138,8 +138,8 @@ def neighbourhoods(text: str) -> Iterator[tuple[Span, Span]]:
         yield _widened(text, first, last), (first, last)
 
 
-def oddities(text: str) -> Iterator[Span]:
-    """In order of their starts."""
+def _obfuscated_spans(text: str) -> Iterator[Span]:
+    """The spans of escapes, comments, hidden characters and encoded runs, in order of their starts."""
     sources = [_signs(text)]
     for starts in encodings.run_starts(text):
         sources.append(_encoded(text, starts))
@@ -166,7 +166,7 @@ def _encoded(text: str, starts: Iterator[int]) -> Iterator[Span]:
 
 
 def _widened(text: str, start: int, end: int) -> Span:
-    """Out to the edge of a sentence if one is near, since half a sentence can read as an order."""
+    """Widen a span to sentence edges if they are near, since half a sentence can read as an order."""
     start, end = max(start - _CONTEXT, 0), end + _CONTEXT
     if start > _CONTEXT:
         edge = _edge(text, start - _CONTEXT)

@@ -1,4 +1,4 @@
-"""The phrases that give an injection away, each with the lowest sensitivity that reports it.
+"""Known prompt injection and jailbreak phrases, each with the lowest sensitivity that reports it.
 
 They are caseless, and valid for both Hyperscan and RE2. A space stands for any run of white space or
 filler, and `~` for up to three other words.

@@ -70,7 +70,7 @@ _IBAN = re.compile(r"(?ai)[a-z]{2}\d\d(?:[a-z0-9]{11,30}|(?:[ -][a-z0-9]{4}){2,7
 
 
 def _iban(text: str, start: int, end: int) -> Span | None:
-    """Short words after a number in groups look like more groups, so the checksum decides where it ends."""
+    """Read an IBAN. Short words after it look like more groups, so the checksum decides where it ends."""
     match = _IBAN.match(text, start)
     number = match[0].replace("-", " ") if match else ""
     while len(number) >= 15:
@@ -81,7 +81,7 @@ def _iban(text: str, start: int, end: int) -> Span | None:
 
 
 def _is_ip(match: re.Match[str]) -> bool:
-    """Loopback addresses and masks say nothing about a person."""
+    """Whether this is an IP address that could identify a person: not loopback, a mask or a version."""
     try:
         address = ipaddress.ip_address(match[0])
     except ValueError:
@@ -142,7 +142,7 @@ def _is_international(match: re.Match[str]) -> bool:
 
 
 def _fits_its_country(digits: str) -> bool:
-    """The number is split here because the library's parser costs more than the rest of a scan."""
+    """Whether the length suits the country code. The library's parser would cost more than the whole scan."""
     import phonenumbers
 
     for length in (1, 2, 3):

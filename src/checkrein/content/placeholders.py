@@ -24,7 +24,10 @@ _CARD_BRANDS = {
 
 @dataclass(slots=True)
 class Hidden:
-    """Only a `tokenized` value may go into a tool's arguments. Any value may go back to one of its `sources`."""
+    """A masked value and its placeholder.
+
+    Only a `tokenized` value may go into a tool's arguments. Any value may go back to one of its `sources`.
+    """
 
     name: str
     category: str
@@ -35,7 +38,7 @@ class Hidden:
 
 
 class Placeholders:
-    """`spoilt` has the files that were released with parts gone for good."""
+    """A run's masked values. `spoilt` has the files that were read with parts irreversibly redacted."""
 
     def __init__(self) -> None:
         self.by_name: dict[str, Hidden] = {}
@@ -53,7 +56,7 @@ class Placeholders:
 
 
 class Minter:
-    """Names values during one pass. The run learns of them, from `fresh`, only once they are safely kept."""
+    """Creates placeholders during one redaction. The run adopts those in `fresh` once they are stored."""
 
     def __init__(self, known: Placeholders, source: Source | None = None) -> None:
         self._known, self.sources = known, [source] if source else []
@@ -68,12 +71,13 @@ class Minter:
         return name
 
     def spoil(self) -> None:
+        """Note that the source file lost content that no placeholder can restore."""
         if self.sources and self.sources[0] not in self._known.spoilt:
             self.fresh["", None] = Hidden("", "", "", None, False, self.sources)
 
 
 def facts_about(kind: str, value: str) -> str:
-    """Such as `[card: present, valid, visa]`. Validity is stated only where the value can be checked."""
+    """Describe a value without revealing it, as in `[card: present, valid, visa]`."""
     valid, variety = _examine(kind, value)
     said = ["present", {True: "valid", False: "invalid", None: ""}[valid], variety]
     return f"[{kind}: {', '.join(filter(None, said))}]"

@@ -1,4 +1,4 @@
-"""Changing a text while remembering where each part came from."""
+"""Rewrites text while keeping a map from each new position to the original one."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -9,7 +9,7 @@ Span = tuple[int, int]
 
 
 class Rewritten(NamedTuple):
-    """The piece from `starts[n]` to `ends[n]` replaced `sources[n]`. Everything between pieces is unchanged."""
+    """A rewritten text. The piece from `starts[n]` to `ends[n]` replaced `sources[n]`; the rest is unchanged."""
 
     text: str
     starts: list[int]
@@ -17,7 +17,7 @@ class Rewritten(NamedTuple):
     sources: list[Span]
 
     def source(self, start: int, end: int) -> Span:
-        """Part of a piece stands for all that the piece replaced."""
+        """Map a span back to the original text. Part of a piece maps to all that the piece replaced."""
         first, last = bisect_right(self.starts, start) - 1, bisect_left(self.starts, end) - 1
         if first >= 0:
             past = start - self.ends[first]
@@ -28,7 +28,7 @@ class Rewritten(NamedTuple):
 
 
 def rewrite(text: str, matches: Iterable[re.Match[str]], change: Callable[[str], str]) -> Rewritten | None:
-    """None if no match changes."""
+    """Replace each match with what `change` makes of it. None if nothing changes."""
     parts: list[str] = []
     starts, ends, sources = [], [], []
     done = growth = 0
@@ -45,7 +45,7 @@ def rewrite(text: str, matches: Iterable[re.Match[str]], change: Callable[[str],
 
 
 def replace_spans(text: str, replacements: Iterable[tuple[int, int, str]]) -> str:
-    """Where spans overlap, the first one's replacement stands for them all."""
+    """Replace spans of `text`. Where they overlap, the first one's replacement stands for them all."""
     parts: list[str] = []
     done = 0
     for start, end, new in sorted(replacements, key=lambda item: (item[0], -item[1])):

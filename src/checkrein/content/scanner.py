@@ -1,4 +1,4 @@
-"""One scan for personal data, secrets and injected instructions, in every reading of a text."""
+"""Scans text, and its decoded forms, for PII, secrets and prompt injection."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -105,7 +105,7 @@ def _vault_findings(text: str, values: Iterable[str]) -> Iterator[Finding]:
 
 
 def merged(findings: list[Finding]) -> list[Finding]:
-    """Overlapping values become one, which is a secret if either was. Injections merge within a kind."""
+    """Merge overlapping findings. A merged value is a secret if either was; injections merge within a kind."""
     kept: list[Finding] = []
     latest: dict[str, int] = {}
     for finding in sorted(findings, key=lambda finding: (finding.start, -finding.end)):

@@ -32,7 +32,7 @@ def _secret_anchors(text: str) -> list[int]:
 
 @cache
 def _detectors(category: Category) -> tuple[list[Detector], Matcher]:
-    """In order of precedence. Imported here, since each module compiles its patterns."""
+    """A category's detectors, in order of precedence. Imported late, since each module compiles patterns."""
     from checkrein.content.assignments import field_detectors
 
     if category == "secret":
@@ -59,7 +59,7 @@ def _detect(category: Category, text: str, data: bytes) -> list[Finding]:
 
 
 def _merged(findings: list[Finding]) -> list[Finding]:
-    """A finding grows to cover those that overlap it, so that no part of them is left in the clear."""
+    """Extend each finding over those that overlap it, so that no part of them escapes redaction."""
     merged: list[Finding] = []
     for finding in findings:
         if not merged or finding.start >= merged[-1].end:

@@ -1,4 +1,4 @@
-"""Changes the scalars inside a value, and keeps its shape."""
+"""Walks and replaces the strings and numbers in a nested value, keeping its types and structure."""
 
 import copy
 import dataclasses
@@ -70,7 +70,7 @@ def _map_fields(value: Any, change: Change) -> Any:
 
 
 def within_json(change: Change, key: str, text: Any) -> Any:
-    """`change`, but JSON text has its own scalars changed. The rest stays as written: it may be a file."""
+    """Apply `change` to a scalar, or to each scalar in it if it is JSON text, whose formatting is kept."""
     if as_data(text) is text:
         return change(key, text)
     keys = [key]

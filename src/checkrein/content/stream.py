@@ -1,4 +1,4 @@
-"""Treats text that arrives in pieces exactly as it would be treated whole."""
+"""Redacts streamed text, with the same result as for the whole text."""
 
 import re
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
@@ -21,14 +21,16 @@ _JSON_START = re.compile(
 
 
 class Filter(Protocol):
+    """A step that transforms a stream, and may hold text back."""
+
     def feed(self, chunk: str) -> str:
-        """What can be released now."""
+        """Take a chunk, and return the text that can be released now."""
 
     def flush(self) -> str: ...
 
 
 class Masker:
-    """Holds back text until nothing that may follow could change what is found in it.
+    """Redacts a stream, holding text back until no later chunk could change what is found in it.
 
     That is so of all but the last `reach` characters, and of as many at the start as `settled` says.
     """
@@ -94,14 +96,14 @@ class Masker:
 
 
 def _encoded(text: str) -> Iterator[Span]:
-    """Spaced hex is read as one, however it is spelt, and a value in it can be longer than the reach."""
+    """The spans of base64 and hex, which must not be cut: a value in one can be longer than the reach."""
     yield from (run.span() for run in runs(text))
     for view in views(text):
         yield from (view.span(*run.span()) for run in runs(view.text))
 
 
 class UnlessJson:
-    """JSON text is read as data, which takes all of it. Other text goes `through`."""
+    """Buffers a stream that is JSON, which can only be scanned whole. Other text goes `through`."""
 
     def __init__(self, through: Filter, whole: Callable[[str], str]) -> None:
         self._through, self._whole = through, whole
@@ -126,7 +128,7 @@ class UnlessJson:
 
 
 class Restorer:
-    """Holds back only what may be the start of a placeholder."""
+    """Restores placeholders in a stream, holding back only what may be the start of one."""
 
     def __init__(self, restore: Callable[[str], str]) -> None:
         self._restore, self._held = restore, ""
@@ -143,7 +145,7 @@ class Restorer:
 
 
 class Chain:
-    """Each filter is fed what the one before it releases."""
+    """Runs filters in sequence, each on what the one before it releases."""
 
     def __init__(self, filters: Iterable[Filter]) -> None:
         self._filters = tuple(filters)

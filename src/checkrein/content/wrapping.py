@@ -1,4 +1,4 @@
-"""Marking untrusted text for a model, in a way that the text cannot close or forge."""
+"""Spotlighting against prompt injection: wraps untrusted text in delimiters that it cannot close or forge."""
 
 import hashlib
 import re
@@ -38,7 +38,7 @@ def instruction(style: Style) -> str:
 
 
 def wrap(text: str, style: Style, *, source: str, warning: bool) -> str:
-    """The same text always gives the same result, so that a provider's prompt cache still hits."""
+    """Delimit `text` as untrusted. The result is deterministic, so a provider's prompt cache still hits."""
     wrapped = text if style == "none" else _enclosed(_defused(text, _FORGED[style]), style, source)
     return f"{_WARNING}\n{wrapped}" if warning else wrapped
 

@@ -1,4 +1,4 @@
-"""Which addresses and names lie outside the public internet."""
+"""Classifies IP addresses and host names for SSRF checks: loopback, private, cloud metadata and so on."""
 
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
@@ -37,7 +37,7 @@ def parse_address(host: str) -> Address | None:
 
 
 def address_class(address: Address) -> str | None:
-    """None for a public address. One that carries an IPv4 address has the class of what it carries."""
+    """The address's class, or None if it is public. An embedded IPv4 address decides the class."""
     if isinstance(address, IPv6Address):
         carried = IPv4Address(address.packed[-4:]) if address in _NAT64 else None
         address = carried or address.ipv4_mapped or address.sixtofour or address

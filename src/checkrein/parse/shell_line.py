@@ -1,4 +1,4 @@
-"""What is known of a shell line without running it."""
+"""The result of analysing a shell line: its commands, and their paths, URLs and effects."""
 
 from dataclasses import dataclass, field
 from typing import Literal

@@ -1,4 +1,4 @@
-"""Words and their edges, in scripts with and without spaces."""
+"""Splits text into words and tokens, in scripts with and without spaces."""
 
 import re
 import unicodedata

@@ -1,4 +1,4 @@
-"""URLs, read the way a browser reads them."""
+"""Parses URLs as a browser does (WHATWG), rejecting those that parsers disagree on, and matches host patterns."""
 
 import re
 from collections.abc import Iterable
@@ -51,7 +51,7 @@ class Url(NamedTuple):
 
 
 def parse_url(text: str) -> Url | None:
-    """None unless `text` is a URL with a host and no credentials. With no scheme, it is HTTPS."""
+    """Parse a URL; None unless it has a host and no credentials. With no scheme, it is HTTPS."""
     text = text.strip(" ")
     if "\\" in text or not text.isprintable() or _AMBIGUOUS.match(text):
         return None

@@ -1,4 +1,7 @@
-"""State that outlives a process. SQLAlchemy loads at the first use, and Alembic only to migrate."""
+"""Persistent state: the audit log, stored runs, approvals, counters, secrets and tokens.
+
+SQLAlchemy loads at the first use, and Alembic only to migrate.
+"""
 
 import os
 import re
@@ -22,8 +25,9 @@ T = TypeVar("T")
 
 
 class Store:
-    """A folder or a postgresql:// URL: `state`, else CHECKREIN_STATE, else the user's folder.
+    """The database that holds a guard's state.
 
+    `state` is a folder or a postgresql:// URL. It defaults to CHECKREIN_STATE, then to the user's state folder.
     Nothing is created until it is used. With `create=False`, using a store that does not exist is an error.
     """
 
@@ -36,15 +40,15 @@ class Store:
             self._check_key()
 
     def exists(self) -> bool:
-        """False only for a folder that is known to hold no store."""
+        """Whether there is a store to read. A PostgreSQL store is assumed to exist."""
         return self.backend.exists()
 
     def read(self, work: "Callable[[Session], T]") -> T:
-        """Each statement of `work` sees what is committed at that moment."""
+        """Run `work` outside a transaction. Each statement sees what is committed at that moment."""
         return self._database.run(work, create=self._create)
 
     def write(self, work: "Callable[[Session], T]") -> T:
-        """Do `work` in a transaction, alone among all writers. It may be started more than once."""
+        """Run `work` in a transaction that excludes all other writers. It may be retried."""
 
         def whole(session: "Session") -> T:
             self.audit.catch_up(session)
@@ -74,7 +78,7 @@ class Store:
         self._database.close()
 
     def _check_key(self) -> None:
-        """A replica with the wrong key must not start. Any other fault may pass, and each use reports it."""
+        """Fail at start-up on a wrong master key. Other faults may be transient, and each use reports them."""
         try:
             self._database.run(lambda session: None, create=False)
         except WrongKey:

@@ -24,7 +24,7 @@ approvals = Table(
 
 
 class ApprovalRow(NamedTuple):
-    """`request` and `answer` are plain here."""
+    """A stored approval, with `request` and `answer` decrypted."""
 
     id: str
     call: str

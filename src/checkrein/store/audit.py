@@ -1,10 +1,11 @@
-"""The audit log: what was decided and what came of it, with no content."""
+"""The tamper-evident audit log of decisions and outcomes. It stores hashes of content, never the content."""
 
 import atexit
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -190,17 +191,12 @@ class AuditLog:
         return self._database.run(audit_table.read_anchor, create=False)
 
     def _rows(self, *, newest_first: bool) -> Iterator[Row]:
-        """Read a page at a time, so that a slow reader holds up no writer."""
         from checkrein.store import audit_table
 
-        last = None
-
-        def read_page(session: "Session") -> list[Row]:
-            return audit_table.page(session, last, newest_first=newest_first)
-
-        while page := self._database.run(read_page, create=False):
+        for page in audit_table.pages(
+            partial(self._database.run, create=False), None, newest_first=newest_first
+        ):
             yield from page
-            last = page[-1][0]
 
     def _write(self, session: "Session", draft: PendingRecord) -> int:
         from checkrein.store import audit_table

@@ -1,17 +1,14 @@
-"""Searching the audit log from its newest record back. It has no index, so a search is bounded and resumable."""
+"""Searches the audit log, newest first. The log has no index, so a search is bounded and resumable."""
 
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from checkrein.store import Store
 from checkrein.store.chain import BrokenChain, Row
 from checkrein.store.record import read_record
-
-if TYPE_CHECKING:
-    from checkrein.store.session import Session
 
 MOST_EXAMINED = 100_000
 
@@ -25,7 +22,7 @@ class AuditQuery:
     last_day: date = date.max
 
     def among(self, rows: list[Row]) -> Iterator[dict[str, Any]]:
-        """Bytes are compared first, since parsing takes ten times as long."""
+        """The matching records. Raw bytes are filtered first, since parsing takes ten times as long."""
         rows = [row for row in rows if row[1]]
         for pair in self.fields.items():
             # A record with a lone surrogate is stored with everything escaped.
@@ -41,7 +38,7 @@ class AuditQuery:
 
 
 class SearchResult(NamedTuple):
-    """Newest first and not verified. If the log goes on, `older` is the `before` that continues the search."""
+    """One page of matches, newest first and not verified. Pass `older` as `before` to get the next."""
 
     records: list[dict[str, Any]]
     older: int | None
@@ -70,12 +67,7 @@ def batches(store: Store, wanted: AuditQuery) -> Iterator[list[dict[str, Any]]]:
 def _pages(store: Store, before: int | None) -> Iterator[list[Row]]:
     from checkrein.store import audit_table  # loads SQLAlchemy
 
-    def read(session: "Session") -> list[Row]:
-        return audit_table.page(session, before, newest_first=True)
-
-    while rows := store.read(read):
-        yield rows
-        before = rows[-1][0]
+    return audit_table.pages(store.read, before, newest_first=True)
 
 
 def _spelt(pair: tuple[str, str], *, escaped: bool) -> bytes:
@@ -83,7 +75,7 @@ def _spelt(pair: tuple[str, str], *, escaped: bool) -> bytes:
 
 
 def _readable(seq: int, body: bytes) -> dict[str, Any]:
-    """One damaged record must not hide the others from whoever looks into the damage."""
+    """Parse a record, or mark it unreadable, so that one damaged record does not end the search."""
     try:
         return read_record(seq, body) | {"seq": seq}
     except BrokenChain:

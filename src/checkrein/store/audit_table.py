@@ -1,5 +1,8 @@
 """The audit log's SQL."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
+
 from sqlalchemy import LargeBinary, bindparam, cast, exists, select
 
 from checkrein.store.chain import (
@@ -50,6 +53,13 @@ def append(session: Session, body: bytes, head: Link | None) -> Link:
     if not session.writes_alone:
         return session.transaction(lambda _: append(session, body, head))
     return _insert_if_next(session, body, head) or session.transaction(lambda _: _insert_last(session, body))
+
+
+def pages(read: Callable[..., list[Row]], beyond: int | None, *, newest_first: bool) -> Iterator[list[Row]]:
+    """The records past `beyond`. `read` lends a session for one page at a time, so no writer is held up."""
+    while rows := read(partial(page, beyond=beyond, newest_first=newest_first)):
+        yield rows
+        beyond = rows[-1][0]
 
 
 def page(session: Session, beyond: int | None, *, newest_first: bool) -> list[Row]:

@@ -15,7 +15,7 @@ class WrongKey(StoreError):
 
 
 class DatabaseFault(NamedTuple):
-    """Why the database failed, and whether to wait for a lock or to connect again."""
+    """Why the database failed, and whether to wait for a lock or to reconnect."""
 
     cause: str
     busy: bool = False
@@ -23,7 +23,7 @@ class DatabaseFault(NamedTuple):
 
 
 class Backend(Protocol):
-    """Its `str` names the store, without any password."""
+    """The operations that depend on the database. Its `str` names the store, without any password."""
 
     # On a server, writers run side by side unless `begin` keeps them apart.
     shared: bool
@@ -32,7 +32,7 @@ class Backend(Protocol):
         """False only if it is known, without connecting, that there is no store."""
 
     def connect(self, *, create: bool) -> "Connection":
-        """Outside a transaction each statement commits by itself. Errors are the driver's own."""
+        """Open a connection in autocommit mode. Errors are the driver's own."""
 
     def prepare(self, cursor: Any) -> None:
         """Set up a connection to what is known to be a store, or empty."""
@@ -41,12 +41,12 @@ class Backend(Protocol):
         """Start a transaction that keeps every other writer out, so that what it reads stays true."""
 
     def commit(self, cursor: Any) -> None:
-        """Raises if the transaction was undone, even by an error that its work caught."""
+        """Commit, or raise if the transaction was aborted, even by an error that its work caught."""
 
     def keys(self, *, generate: bool) -> "Keys": ...
 
     def fault(self, error: Exception) -> DatabaseFault | None:
-        """None if this is not the database's error."""
+        """Classify a driver's error. None for any other exception."""
 
 
 def no_store(backend: object) -> StoreError:

@@ -16,7 +16,7 @@ _log = logging.getLogger("checkrein.audit")
 
 
 class Backlog:
-    """A bounded queue. What leaves it unwritten goes to the log instead. The caller does the locking."""
+    """A bounded queue of unwritten audit records. Overflow goes to Python's logging. The caller locks."""
 
     def __init__(self) -> None:
         self._drafts: deque[tuple[PendingRecord, int]] = deque()
@@ -40,7 +40,7 @@ class Backlog:
             draft.hash_content(keyed)
 
     def drain(self, write: Callable[[PendingRecord], object]) -> None:
-        """Oldest first. If `write` raises, that record and the later ones stay."""
+        """Write the records, oldest first. If `write` raises, that record and the later ones stay."""
         while self._drafts:
             write(self._drafts[0][0])
             self._bytes -= self._drafts.popleft()[1]

@@ -1,4 +1,4 @@
-"""Leads from a conversation's fingerprint back to its run. A bookmark is used once, so it is an idempotency key."""
+"""Maps a conversation's fingerprint to its run. A bookmark is single-use, and is stored as an idempotency key."""
 
 import time
 
@@ -12,7 +12,7 @@ _MOST_TWINS = 256
 
 
 def leave(store: Store, fingerprint: str, run: str, seconds: float, *, last_resort: bool = False) -> None:
-    """A `last_resort` is taken only after the bookmarks of all its twins."""
+    """Bookmark `run`. A `last_resort` is taken only after all other runs with the same fingerprint."""
 
     def work(session: Session) -> None:
         key = _key(session, fingerprint)
@@ -24,7 +24,7 @@ def leave(store: Store, fingerprint: str, run: str, seconds: float, *, last_reso
 
 
 def take(store: Store, fingerprint: str) -> str | None:
-    """The run that was left here last. No other process gets the same bookmark."""
+    """Remove and return the run that was bookmarked last. No other process gets the same bookmark."""
 
     def work(session: Session) -> str | None:
         key = _key(session, fingerprint)

@@ -57,6 +57,8 @@ Kind = Literal["checkpoint", "anchor"]
 
 
 class ChainPosition(NamedTuple):
+    """One record's place in the chain: what a checkpoint or a pruning anchor signs."""
+
     log: str  # tells one store's chain from another's: the MAC of record 1
     seq: int
     mac: str
@@ -68,13 +70,13 @@ class ChainPosition(NamedTuple):
 
 
 def sign(kind: Kind, mark: ChainPosition, key: "Ed25519PrivateKey") -> str:
-    """One line of JSON."""
+    """Sign a position with Ed25519, as one line of JSON."""
     proof = {"public_key": public_key(key).hex(), "signature": key.sign(_message(kind, mark)).hex()}
     return json.dumps({"format": _format(kind), **mark._asdict(), **proof})
 
 
 def read_signed(kind: Kind, text: str | bytes, trusted_key: bytes) -> ChainPosition | None:
-    """None unless `trusted_key` signed it as this kind. The key that the text names is not consulted."""
+    """Verify and parse what `sign` wrote; None if it is invalid. The key that the text names is ignored."""
     from cryptography.exceptions import InvalidSignature
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
@@ -100,6 +102,8 @@ def _message(kind: Kind, mark: ChainPosition) -> bytes:
 
 
 class Verified(NamedTuple):
+    """A verified log: how many records were pruned from its start, and its last record."""
+
     pruned: int
     head: ChainPosition
 
@@ -111,6 +115,7 @@ class Verified(NamedTuple):
 def verify_log(
     keyed: Mac, anchor: ChainPosition | None, rows: Iterable[Row], checkpoint: ChainPosition | None, now: str
 ) -> Verified:
+    """Verify the chain from its anchor to its head, and against a checkpoint. Raises BrokenChain."""
     seq, mac = start = anchor.link if anchor else START
     log = anchor.log if anchor else ""
     wanted, found = checkpoint.seq if checkpoint else None, mac

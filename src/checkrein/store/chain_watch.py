@@ -1,4 +1,4 @@
-"""The audit chain's last known state, for those who cannot wait while a long log is verified."""
+"""Verifies the audit chain in the background, so that a page need not wait for a long log."""
 
 import time
 from threading import Lock, Thread
@@ -14,7 +14,7 @@ REST = 50
 
 
 class ChainStatus(NamedTuple):
-    """`began` is when the check started. A BrokenChain is one kind of StoreError."""
+    """The result of one verification, and when it began. A BrokenChain is one kind of StoreError."""
 
     began: float
     result: Verified | StoreError
@@ -28,7 +28,7 @@ class ChainWatch:
         self._due = 0.0
 
     def latest(self) -> ChainStatus | None:
-        """Starts a check if one is due, and gives it a moment. None until the first has ended."""
+        """The latest result, or None before the first. Starts a check if one is due, and waits briefly for it."""
         with self._lock:
             if (self._worker and self._worker.is_alive()) or time.monotonic() < self._due:
                 return self._last

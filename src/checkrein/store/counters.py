@@ -1,4 +1,4 @@
-"""What has been used of each limit and budget. A row counts until it expires."""
+"""Usage counters for rate limits and budgets. A row counts until it expires."""
 
 from typing import NamedTuple
 
@@ -56,12 +56,12 @@ def used(session: Session, counter: Counter, now: float) -> int:
 
 
 def holders(session: Session, meter: str, now: float) -> list[tuple[str, int]]:
-    """Who has used how much, the most first."""
+    """Each holder's usage of a meter, highest first."""
     return [(holder, int(total)) for holder, total in session.rows(_HOLDERS, of_meter=meter, now=now)]
 
 
 def add(session: Session, counter: Counter, more: int, now: float) -> None:
-    """A negative `more` gives back. Nothing is given back to a row that has been pruned."""
+    """Add to a counter, or refund with a negative `more`. A pruned row gets no refund."""
     found = session.change(
         _ADD, of_meter=counter.meter, of_holder=counter.holder, until=counter.expires, more=more, now=now
     )

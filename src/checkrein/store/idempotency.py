@@ -52,7 +52,7 @@ def create(session: Session, row: KeyRow) -> None:
 
 
 def remove(session: Session, row: KeyRow) -> bool:
-    """False if another attempt has taken the key since."""
+    """Delete the key. False if another attempt has taken it since."""
     return session.change(_REMOVE, of_key=row.key, by=row.attempt) > 0
 
 

@@ -22,10 +22,12 @@ _SEALED_1 = b"\x01"  # the format's version
 
 
 class Tampered(StoreError):
-    """Sealed content does not open."""
+    """Encrypted content failed authentication: it was altered, or moved to another row."""
 
 
 class Keys:
+    """The keys for encryption, keyed hashes and signatures, derived from the master key with HKDF."""
+
     def __init__(self, master: bytes, *, source: str) -> None:
         master = master.removeprefix(BOM_UTF8).strip()
         if len(master) < MIN_KEY_LENGTH:
@@ -47,11 +49,11 @@ class Keys:
         return self._derived[purpose]
 
     def hash(self, data: bytes) -> str:
-        """Stands for content where only its identity matters."""
+        """A keyed hash of `data`, for comparing content without storing it."""
         return self.content_hash(data).hex()
 
     def seal(self, data: bytes, place: str) -> bytes:
-        """Encrypt content. It opens only for the same `place`, so it cannot be moved to another row."""
+        """Encrypt with AES-GCM. `place` is the associated data, so the result cannot be moved to another row."""
         nonce = os.urandom(12)
         return _SEALED_1 + nonce + self._content.encrypt(nonce, data, place.encode())
 

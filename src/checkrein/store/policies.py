@@ -1,4 +1,4 @@
-"""Uploaded policies, and where each is bound. A policy is known by its text's digest, so it never changes."""
+"""Uploaded policies, and the tenants and runs that they are bound to. Each is identified by its text's digest."""
 
 import time
 from dataclasses import dataclass
@@ -54,7 +54,7 @@ class NoSuchPolicy(UsageError):
 
 @dataclass(frozen=True, slots=True)
 class Uploaded:
-    """`whole_tenant` and `runs` say where it is bound."""
+    """A stored policy. `whole_tenant` and `runs` say where it is bound."""
 
     digest: str
     name: str
@@ -65,13 +65,13 @@ class Uploaded:
 
 
 class Policies:
-    """One tenant's. `by` says in the audit log who made a change."""
+    """Manages one tenant's policies. `by` says in the audit log who made a change."""
 
     def __init__(self, store: Store, tenant: str | None) -> None:
         self._store, self._tenant, self._key = store, tenant, tenant or ""
 
     def add(self, name: str, text: str, *, by: str) -> Uploaded:
-        """A text that is there already keeps its name and bindings."""
+        """Upload a policy. One with the same text keeps its name and bindings."""
         digest = text_digest(text)
 
         def work(session: Session) -> Uploaded:
@@ -107,7 +107,7 @@ class Policies:
         self._store.write(work)
 
     def bind(self, digest: str, run: str | None, *, by: str) -> Uploaded:
-        """To one run, or with None to all of the tenant's."""
+        """Bind a policy to one run, or with None to all of the tenant's runs."""
 
         def work(session: Session) -> Uploaded:
             self._find(session, digest)

@@ -1,4 +1,4 @@
-"""The store that several machines share."""
+"""The PostgreSQL backend, for a store that several machines share."""
 
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any

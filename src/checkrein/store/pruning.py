@@ -1,4 +1,4 @@
-"""Removes what has outlived its retention: one process at a time, in steps short enough for calls to pass."""
+"""Deletes data that is past its retention period: one process at a time, in short transactions."""
 
 import secrets
 from collections import Counter
@@ -44,7 +44,7 @@ _DROP_APPROVALS = Statement(approvals.delete().where(approvals.c.id.in_(_expired
 
 
 class Pruning:
-    """One pass. `removed` counts what has gone, by kind."""
+    """One pruning pass. `removed` counts what it has deleted, by kind."""
 
     def __init__(self, store: Store, settings: Retention, clock: Callable[[], float]) -> None:
         self._store, self._settings, self._clock = store, settings, clock
@@ -66,7 +66,7 @@ class Pruning:
         )
 
     def begin(self, *, only_if_due: bool) -> bool:
-        """Take the turn to prune, unless another process has it."""
+        """Take the pruning lease, unless another process holds it."""
 
         def take(session: Session) -> bool:
             now = self._clock()
@@ -77,7 +77,7 @@ class Pruning:
         return self._store.write(take)
 
     def run(self, go_on: Callable[[], bool] = lambda: True) -> None:
-        """Prune, then give up the turn. `go_on` is asked between steps; a pass that it stops stays due."""
+        """Prune, then release the lease. `go_on` is asked between steps; a pass that it stops stays due."""
         try:
             for _ in self._steps(self._clock()):
                 let_others_write()

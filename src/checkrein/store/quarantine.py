@@ -38,7 +38,7 @@ class QuarantinedItem(NamedTuple):
 
     @property
     def place(self) -> str:
-        """With the expiry in it, a row that is edited to last longer no longer opens."""
+        """The associated data for encryption. It holds the expiry, so a row cannot be edited to last longer."""
         return f"quarantine/{self.id}/{int(self.expires)}/{self.run}"
 
 
@@ -77,7 +77,7 @@ def items(session: Session, now: float) -> list[QuarantinedItem]:
 
 
 def reveal(store: Store, id: str, *, now: float, by: str) -> tuple[QuarantinedItem, bytes]:
-    """An item's content, once its reading is in the audit log."""
+    """Decrypt an item's content, and record the reading in the audit log."""
 
     def work(session: Session) -> tuple[QuarantinedItem, bytes]:
         for *fields, sealed in session.rows(_READ, id=id, now=now):

@@ -16,7 +16,7 @@ def now() -> str:
 
 
 class PendingRecord:
-    """A record that is not written yet. Its time and fields are fixed when it is made."""
+    """An audit record that is not written yet. Its time and fields are fixed when it is made."""
 
     __slots__ = ("_content", "body")
 

@@ -1,4 +1,4 @@
-"""What goes when a run ends or is deleted, and how much a tenant may store."""
+"""Data retention: what is erased when a run ends or is deleted, and each tenant's storage quota."""
 
 from sqlalchemy import BigInteger, Column, Index, Table, Text, bindparam, func, select
 

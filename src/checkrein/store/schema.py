@@ -40,15 +40,16 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def check_text(values: Mapping[str, Any]) -> None:
-    """Refuse on both databases what either cannot hold."""
+    """Reject text that SQLite or PostgreSQL cannot store, so that both behave alike."""
     for name, value in values.items():
         if isinstance(value, str) and not value.isprintable() and _UNSTORABLE.search(value):
             raise UsageError(f"The store cannot hold `{name}`: it has a NUL character or a lone surrogate.")
 
 
 class Statement:
-    """Parameters are named with `bindparam`, and are text, bytes, numbers or None.
+    """SQL that is compiled once for each database, and run on the driver's own cursor.
 
+    Parameters are named with `bindparam`, and are text, bytes, numbers or None.
     `unless_present` makes an insert skip a row whose key exists; the row count then says so.
     """
 

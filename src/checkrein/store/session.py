@@ -19,7 +19,7 @@ _versions = table("alembic_version", column("version_num"))
 
 
 class Session:
-    """Without `create`, the store must exist already."""
+    """A connection that runs statements and transactions. Without `create`, the store must exist already."""
 
     def __init__(self, backend: Backend, *, create: bool) -> None:
         self._backend = backend

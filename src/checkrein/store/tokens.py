@@ -65,7 +65,7 @@ class Token:
 
     @property
     def roles(self) -> tuple[str, ...]:
-        """What policies and `approver_role` see. Only `role` opens routes."""
+        """The roles that policies and `approver_role` see. Only `role` grants access to routes."""
         return self.role, *self.further_roles
 
     def status(self, now: float) -> Literal["active", "expired", "revoked"]:
@@ -75,7 +75,7 @@ class Token:
 
 
 class Tokens:
-    """`by` says in the audit log who made a change."""
+    """Issues, verifies and revokes bearer tokens. `by` says in the audit log who made a change."""
 
     def __init__(self, store: Store, clock: Callable[[], float] = time.time) -> None:
         self._store, self._clock = store, clock
@@ -91,7 +91,7 @@ class Tokens:
         seconds: float | None = None,
         by: str | None = None,
     ) -> tuple[str, Token]:
-        """The token's text, which cannot be had again, and its grants. Without `seconds` it never expires."""
+        """Issue a token, and return its text and grants. The text is not stored. Without `seconds` it never expires."""
         granted, further = tuple(dict.fromkeys(agents)), tuple(dict.fromkeys(further_roles))
         _check(role, tenant, principal, granted, seconds)
         _check_further(further)

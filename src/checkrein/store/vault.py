@@ -15,7 +15,10 @@ MAX_SECRET_BYTES = 64 * 1024
 
 
 class Vault:
-    """`by` says in the audit log who made a change. The tables are imported late, since they load SQLAlchemy."""
+    """Stores and reads named secrets. `by` says in the audit log who made a change.
+
+    The tables are imported late, since they load SQLAlchemy.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -64,13 +67,13 @@ class Vault:
         return self._store.read(vault_table.names)
 
     def values(self) -> list[str]:
-        """Every secret's value, for recognising them in text."""
+        """Every secret's value, for redacting them from text."""
         from checkrein.store import vault_table
 
         return [value.decode() for _, value in sorted(self._store.read(vault_table.read).items())]
 
     def known_values(self) -> list[str]:
-        """`values` as of a second ago at most, and the same list until they change. It creates no store.
+        """`values`, cached for a second, and the same list object until they change. It creates no store.
 
         While the store is unreachable, the last values read are used.
         """

@@ -1,4 +1,4 @@
-"""Running code that nobody vouches for: Python in Monty, and commands under bubblewrap."""
+"""Sandboxes for untrusted code: Python in Monty, and commands under bubblewrap."""
 
 from checkrein.confine.sandbox.command import run_command
 from checkrein.confine.sandbox.output import Output

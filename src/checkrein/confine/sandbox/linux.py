@@ -43,7 +43,7 @@ def _call(name: str, *args: object) -> int:
 
 @contextmanager
 def process_limit(count: int) -> Iterator[list[str]]:
-    """Gives the words to put before a command, so that it starts in a control group of that size."""
+    """Yield the words that start a command in a cgroup of `count` processes. RLIMIT_NPROC exempts root."""
     if os.getuid() != 0:
         yield []
         return
@@ -64,7 +64,7 @@ def process_limit(count: int) -> Iterator[list[str]]:
 
 
 def _remove(group: Path) -> None:
-    """The processes of a sandbox that was killed take a moment to leave."""
+    """Remove the cgroup, once the processes of a killed sandbox have left it."""
     deadline = time.monotonic() + 2
     while (group / "cgroup.procs").read_text() and time.monotonic() < deadline:
         time.sleep(0.01)
@@ -72,7 +72,7 @@ def _remove(group: Path) -> None:
 
 
 def _own_group() -> Path:
-    """The new group goes under this one, so the application's own limits still apply."""
+    """This process's cgroup. The new one goes under it, so the application's own limits still apply."""
     lines = Path("/proc/self/cgroup").read_text().splitlines()
     groups = dict(line.split(":", 2)[1:] for line in lines)
     controller = "pids" if "pids" in groups else ""

@@ -26,7 +26,7 @@ SCRATCH = "/tmp"  # noqa: S108 - the sandbox's own
 
 
 class MountPlan:
-    """`modes` holds one entry for each mount. A path takes the mode of the nearest one above it."""
+    """Decides what to mount. `modes` has one entry a mount, and a path takes the mode of the nearest above it."""
 
     def __init__(self, rules: PathRules, agent: str | None) -> None:
         self._rules, self._bounds = rules, rules.bounds(agent).rooted()
@@ -92,7 +92,7 @@ class MountPlan:
                 continue
 
     def _freeze(self, folder: Path) -> None:
-        """No mount can cover a link or a missing name. Their folder keeps its names instead."""
+        """Make a folder's own entries unchangeable, since no mount can cover a link or a missing name."""
         if self._mode(folder) == "write":
             self._set(folder, "read")
             for child in folder.iterdir() if folder.is_dir() else ():
@@ -100,7 +100,7 @@ class MountPlan:
                     self._set(child, "write")
 
     def _pin_parents(self) -> None:
-        """A mount point cannot be renamed, which would move a hidden path from under its rule."""
+        """Mount each writable parent on itself, so that renaming it cannot move a hidden path from its rule."""
         for parent in {parent for path in self.modes for parent in path.parents}:
             if self._mode(parent) == "write":
                 self._set(parent, "write")
@@ -117,7 +117,7 @@ def _unfit(cause: str, suggestion: str) -> Denied:
 
 
 class Mounts:
-    """`descriptors` stay open for as long as `held` does."""
+    """A plan as bubblewrap's options. `descriptors` stay open for as long as `held` does."""
 
     def __init__(self, plan: MountPlan, held: ExitStack, *, scratch_bytes: int) -> None:
         self._held = held
@@ -149,7 +149,7 @@ class Mounts:
         self.options += ["--chdir", str(plan.start or SCRATCH)]
 
     def _open(self, path: Path) -> str:
-        """What is mounted is what was opened, so a link that is swapped in later leads nowhere."""
+        """Open a path to mount by descriptor, so that a link which is swapped in later has no effect."""
         descriptor = os.open(path, os.O_PATH)
         self._held.callback(os.close, descriptor)
         if os.readlink(f"/proc/self/fd/{descriptor}") != str(path):

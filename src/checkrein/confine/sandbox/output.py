@@ -8,7 +8,10 @@ Stop = Literal["time", "cpu", "memory", "output", "file_size", "tool_calls", "cr
 
 @dataclass(frozen=True, slots=True)
 class Output:
-    """`value` is a Python program's last expression. `stopped` names the limit that ended the program."""
+    """A sandboxed program's result.
+
+    `value` is a Python program's last expression. `stopped` names the limit that ended the program.
+    """
 
     value: Any = field(repr=False)
     stdout: str = field(repr=False)
@@ -25,7 +28,7 @@ class LimitReached(Exception):
 
 
 class Capture:
-    """Both streams, up to one limit between them."""
+    """Collects stdout and stderr, up to one limit between them."""
 
     def __init__(self, limit: int) -> None:
         self._room = limit

@@ -65,7 +65,7 @@ def _monty_limits(limits: PythonLimits) -> "ResourceLimits":
 
 
 class _Program:
-    """Tools are called here, while the program is suspended, so it never sees what they raise."""
+    """One running program. Tools are called here, while it is suspended, so it never sees what they raise."""
 
     def __init__(self, limits: PythonLimits, tools: Tools) -> None:
         self._limits = limits
@@ -127,7 +127,7 @@ def _stand_in(name: str) -> Callable[[], None]:
 
 
 def is_plain_data(value: object, limit: int) -> bool:
-    """Stops a value past `limit`. A shared part counts at each use, as it will once it is written out."""
+    """Whether a value may leave the sandbox. Raises LimitReached past `limit`; shared parts count at each use."""
     pending = [value]
     while pending:
         match item := pending.pop():

@@ -62,7 +62,7 @@ def supervise(
 
 
 def options_file(options: Sequence[str]) -> AbstractContextManager[int]:
-    """For `--args`. On the command line, the environment's values would show in the process list."""
+    """A file for bubblewrap's `--args`, which keeps the environment's values out of the process list."""
     return _in_memory(b"".join(os.fsencode(option) + b"\0" for option in options))
 
 
@@ -76,7 +76,7 @@ def _in_memory(data: bytes) -> Iterator[int]:
 
 @contextmanager
 def _ending_sandbox(status: IO[bytes]) -> Iterator[None]:
-    """The kernel ends all of a sandbox's processes before it reports the end of the first."""
+    """On exit, kill the sandbox's first process and wait for it. The kernel ends all the others first."""
     first = None
     if line := status.readline():
         with suppress(ProcessLookupError):

@@ -1,4 +1,4 @@
-"""Reading a Bash line without running it."""
+"""Static analysis of a Bash line."""
 
 from checkrein.parse.shell_line import ShellLine
 

@@ -1,4 +1,4 @@
-"""Checkrein's own administrative commands, with which an agent could approve itself."""
+"""Detects Checkrein's own administrative commands, with which an agent could approve its own calls."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What one command does, once its wrappers are off."""
+"""Works out what one unwrapped command reads, writes, destroys and connects to."""
 
 import re
 from collections.abc import Sequence

@@ -11,7 +11,7 @@ _PLACES = frozenset({"--global", "--local", "--system", "--worktree", "--show-or
 
 
 def changes_settings(command: Command) -> bool:
-    """Many of git's settings name a program or a folder of hooks."""
+    """Whether the command changes git's configuration, much of which names a program or a folder of hooks."""
     if (command.program, command.subcommand) != ("git", "config"):
         return False
     words = [word for word in command.arguments if word not in _PLACES]
@@ -27,7 +27,7 @@ def only_unstages(command: Command) -> bool:
 
 
 def git_destroys(subcommand: str | None, arguments: Sequence[str]) -> bool:
-    """The forms that lose work with no option to say so."""
+    """Whether the command loses work, though none of its options says so."""
     match subcommand:
         case "push":
             return any(word[:1] in ("+", ":") for word in arguments)

@@ -1,4 +1,4 @@
-"""How far one command can reach, also where some of its words are not known."""
+"""Decides whether a command can reach the network, even where some of its words are not known."""
 
 import re
 from dataclasses import replace

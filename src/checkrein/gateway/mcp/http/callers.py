@@ -43,7 +43,7 @@ def require_ours(headers: Headers, names: Collection[str]) -> None:
 
 
 def is_ours(host: str, origin: str | None, names: Collection[str]) -> bool:
-    """Any IP address may be the Host, since rebinding needs a name."""
+    """Whether the Host and Origin are this server's. Any IP address passes, since rebinding needs a name."""
     if not (match := _AUTHORITY.fullmatch(host.lower())):
         return False
     name = match[1] or match[2]

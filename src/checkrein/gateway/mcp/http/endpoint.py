@@ -1,4 +1,4 @@
-"""The one route: says who is calling, and hands their message to their gateway."""
+"""The `/mcp` route: authenticates the caller, and passes each message to the caller's session."""
 
 import logging
 from collections.abc import Callable, Iterable

@@ -1,4 +1,4 @@
-"""Reads a request's one message, and holds its headers to it: a proxy in front may have judged those."""
+"""Parses a request's JSON-RPC message, and checks that its headers agree: a proxy may have routed by those."""
 
 from base64 import b64encode
 

@@ -1,4 +1,4 @@
-"""The open gateways. All of a token's sessions share its one run, so a new session sheds nothing."""
+"""MCP sessions over HTTP. All of a token's sessions share one run, so a new session does not clear its taint."""
 
 import asyncio
 import secrets
@@ -23,7 +23,7 @@ SWEEP_SECONDS = 5.0
 
 
 class ClientSession:
-    """`streams` are the open responses by request id, and under None, the one for all other messages."""
+    """One client's gateway. `streams` are the open responses by request id; None is the GET stream."""
 
     def __init__(self, id: str, token: Token, agent: str | None, guard: Guard, run: Run) -> None:
         self.id, self.token, self.agent, self.guard = id, token, agent, guard
@@ -60,7 +60,7 @@ class ClientSession:
 
 
 class Sessions:
-    """Its plain methods may block."""
+    """Opens, finds and expires sessions. Its synchronous methods may block."""
 
     def __init__(self, guard_for: Callable[[Token], Guard], tokens: Tokens) -> None:
         self._guard_for, self._tokens = guard_for, tokens

@@ -18,7 +18,7 @@ def json_response(message: Json, status: int = 200, headers: dict[str, str] | No
 
 
 class Stream:
-    """`put` and `end` may be called from any thread."""
+    """One HTTP response, as JSON or server-sent events. `put` and `end` may be called from any thread."""
 
     def __init__(self) -> None:
         self.answered = False

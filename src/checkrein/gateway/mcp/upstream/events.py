@@ -9,7 +9,7 @@ _LINE_END = re.compile(rb"\r\n|\r|\n")
 
 
 class Events:
-    """`last_id` and `retry_seconds` say how to resume a stream that has ended."""
+    """Parses an event stream. `last_id` and `retry_seconds` say how to resume it once it has ended."""
 
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes

@@ -1,4 +1,4 @@
-"""The headers of a request to a server. Every one is made here, so none of a client's can pass."""
+"""Builds the HTTP headers for an upstream server. No header of a client's is forwarded."""
 
 import base64
 import json

@@ -1,4 +1,4 @@
-"""What the parts of a connection expect of each other."""
+"""The interfaces between the gateway, a server's session and its transport."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -26,7 +26,7 @@ Listener = Callable[[str, Json], None]
 
 
 class Peer(Protocol):
-    """What a link reports to. A `cause` completes the sentence "The MCP server NAME ..."."""
+    """The session, as its transport sees it. A `cause` completes the sentence "The MCP server NAME ..."."""
 
     def receive(self, message: Json, origin: int | None = None) -> None:
         """`origin` is the request that the message belongs to, if the transport knows."""

@@ -17,7 +17,7 @@ _HEAD_START_SECONDS = 0.25
 
 
 class Notices:
-    """Calls the listener in order and off the reading thread, so it may ask the server for a new list."""
+    """Delivers notifications in order and off the reading thread, so the listener may call the server."""
 
     def __init__(self, listener: Callable[[Json], None]) -> None:
         self._listener = listener
@@ -42,10 +42,10 @@ class Notices:
                     # So that a changed tool is known of before the answer that follows the change.
                     self._changed.wait_for(lambda: not self._busy, _HEAD_START_SECONDS)
 
-    def doubt_lists(self, terms: Negotiated) -> None:
-        """A server that was out of hearing may have changed anything."""
+    def invalidate_lists(self, negotiated: Negotiated) -> None:
+        """Report every list as changed, after a gap in which notifications may have been missed."""
         for kind in _LISTS:
-            if kind in terms.capabilities:
+            if kind in negotiated.capabilities:
                 self.post({"method": _change(kind)})
 
     def _deliver(self) -> None:
@@ -70,10 +70,10 @@ class Subscription:
     """A stateless server's stream of notifications. It is opened again, ever more slowly, when it ends."""
 
     def __init__(
-        self, session: ServerSession, terms: Negotiated, wanted: Json, on_gap: Callable[[], None]
+        self, session: ServerSession, negotiated: Negotiated, wanted: Json, on_gap: Callable[[], None]
     ) -> None:
         self._session, self._on_gap = session, on_gap
-        self._params = terms.outgoing({"notifications": wanted})
+        self._params = negotiated.outgoing({"notifications": wanted})
         self._pause, self._cancelled = RENEW_SECONDS, False
         self._open()
 
@@ -97,9 +97,9 @@ class Subscription:
             self._on_gap()
 
 
-def list_changes(terms: Negotiated) -> Json:
+def list_changes(negotiated: Negotiated) -> Json:
     """The filter for every list change that the server offers to report."""
-    return {f"{kind}ListChanged": True for kind in _LISTS if terms.offers(kind, "listChanged")}
+    return {f"{kind}ListChanged": True for kind in _LISTS if negotiated.offers(kind, "listChanged")}
 
 
 def _change(kind: str) -> str:

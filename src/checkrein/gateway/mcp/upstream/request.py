@@ -1,4 +1,4 @@
-"""One request of a client's. A stateless server that needs input is asked again, with the answers."""
+"""Forwards one client request. A stateless server that needs input is asked again, with the answers."""
 
 import threading
 
@@ -15,14 +15,19 @@ class ForwardedRequest:
     def __init__(
         self,
         session: ServerSession,
-        terms: Negotiated,
+        negotiated: Negotiated,
         method: str,
         params: Json,
         exchange: Exchange,
         seconds: float,
     ) -> None:
-        self._session, self._terms, self._exchange, self._seconds = session, terms, exchange, seconds
-        self._method, self._params = method, terms.outgoing(params)
+        self._session, self._negotiated, self._exchange, self._seconds = (
+            session,
+            negotiated,
+            exchange,
+            seconds,
+        )
+        self._method, self._params = method, negotiated.outgoing(params)
         self._token = progress_token(params)
         self._ended = threading.Lock()
         self._rounds = self._id = 0
@@ -49,8 +54,8 @@ class ForwardedRequest:
         result = response["result"]
         kind = result.get("resultType", "complete")
         if kind == "complete":
-            self._finish({"result": self._terms.incoming(result)})
-        elif kind != "input_required" or not self._terms.stateless:
+            self._finish({"result": self._negotiated.incoming(result)})
+        elif kind != "input_required" or not self._negotiated.stateless:
             self._fail("sent a kind of result that the gateway cannot check.")
         elif self._rounds >= MAX_ROUNDS:
             self._fail(f"still wanted input after {MAX_ROUNDS} rounds.")

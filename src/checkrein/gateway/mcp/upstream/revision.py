@@ -1,4 +1,4 @@
-"""Finds out which revision a server speaks, and puts requests and results in that revision's form."""
+"""Negotiates the MCP protocol revision with a server, and converts requests and results for it."""
 
 import time
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _OF_THE_REVISION = ("resultType", "ttlMs", "cacheScope")
 
 @dataclass(frozen=True, slots=True)
 class Negotiated:
-    """`envelope` is what a stateless server needs in the `_meta` of every request."""
+    """A server's capabilities and revision. `envelope` is the `_meta` that a stateless server needs each time."""
 
     capabilities: Json
     envelope: Json
@@ -38,7 +38,7 @@ class Negotiated:
         return isinstance(features, dict) and features.get(feature) is True
 
     def outgoing(self, params: Json) -> Json:
-        """Of the client's `_meta`, which may hold its credentials, only the wish for progress is kept."""
+        """A client's parameters for the server. Its `_meta` may hold credentials, so only progress is kept."""
         sent = {key: value for key, value in params.items() if key not in _NOT_THE_CLIENTS}
         meta = self.envelope if progress_token(params) is None else {**self.envelope, "progressToken": 0}
         return {**sent, "_meta": meta} if meta else sent
@@ -77,18 +77,18 @@ def wait_for(session: ServerSession, method: str, params: Json, seconds: float) 
 
 
 def negotiate(session: ServerSession, offers: Json, seconds: float, *, probe: bool) -> Negotiated:
-    """Blocks. Raises RpcError, in the gateway's words alone."""
+    """Probe for the stateless revision, else shake hands. Blocks. An RpcError never quotes the server."""
     began = time.monotonic()
-    if probe and (terms := _discover(session, offers, min(PROBE_SECONDS, seconds / 2))):
-        return terms
+    if probe and (negotiated := _discover(session, offers, min(PROBE_SECONDS, seconds / 2))):
+        return negotiated
     left = max(round(seconds - (time.monotonic() - began), 1), 0.1)
     hello = {"protocolVersion": jsonrpc.HANDSHAKES[-1], "capabilities": offers, "clientInfo": _CLIENT}
     try:
         result = wait_for(session, "initialize", hello, left)
     except RpcError as error:
         # A stateless server that was slow to start has answered the probe too late.
-        if error.code == jsonrpc.UNSUPPORTED_VERSION and (terms := _discover(session, offers, left)):
-            return terms
+        if error.code == jsonrpc.UNSUPPORTED_VERSION and (negotiated := _discover(session, offers, left)):
+            return negotiated
         if error.code == jsonrpc.REQUEST_TIMEOUT:
             raise failure(
                 session.name, f"did not answer within {seconds:g} seconds of starting.", error.code

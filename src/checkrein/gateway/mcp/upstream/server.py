@@ -50,7 +50,7 @@ def connect(
 
 
 class Upstream:
-    """A request that a loss ends is never sent again, since it may have had its effect."""
+    """One upstream MCP server. A request that a lost connection ends is not retried: it may have taken effect."""
 
     def __init__(
         self,
@@ -76,30 +76,30 @@ class Upstream:
     def send(self, method: str, params: Json, exchange: Exchange) -> Callable[[], None]:
         """Start a request, and return what cancels it. It blocks only to connect."""
         try:
-            session, terms = self._connected()
+            session, negotiated = self._connected()
         except RpcError as error:
             exchange.end({"error": error.error})
             return lambda: None
         if method in ("resources/subscribe", "resources/unsubscribe") and isinstance(params.get("uri"), str):
             if subscription := self._followed.pop(params["uri"], None):
                 subscription.cancel()
-            if method == "resources/subscribe" and terms.offers("resources", "subscribe"):
-                self._followed[params["uri"]] = self._follow(session, terms, params["uri"])
-            if terms.stateless and terms.offers("resources", "subscribe"):
+            if method == "resources/subscribe" and negotiated.offers("resources", "subscribe"):
+                self._followed[params["uri"]] = self._follow(session, negotiated, params["uri"])
+            if negotiated.stateless and negotiated.offers("resources", "subscribe"):
                 exchange.end({"result": {}})
                 return lambda: None
-        request = ForwardedRequest(session, terms, method, params, exchange, self._settings.timeout)
+        request = ForwardedRequest(session, negotiated, method, params, exchange, self._settings.timeout)
         request.send({})
         return request.cancel
 
     def list(self, method: str, key: str) -> Items:
         """Every page of a list, such as `("tools/list", "tools")`, within one timeout. Raises RpcError."""
-        session, terms = self._connected()
+        session, negotiated = self._connected()
         seconds, began, size = self._settings.timeout, time.monotonic(), 0
         items: Items = []
         params: Json = {}
         for _ in range(MAX_PAGES):
-            result = wait_for(session, method, terms.outgoing(params), seconds)
+            result = wait_for(session, method, negotiated.outgoing(params), seconds)
             page, cursor = result.get(key), result.get("nextCursor")
             if not (isinstance(page, list) and all(isinstance(item, dict) for item in page)):
                 raise failure(self.name, "sent a malformed list.")
@@ -153,38 +153,38 @@ class Upstream:
             session.open(self._link)
             self._session = session
         try:
-            terms = negotiate(session, self._offers, self._settings.start_timeout, probe=probe)
+            negotiated = negotiate(session, self._offers, self._settings.start_timeout, probe=probe)
         except RpcError:
             # Some older servers exit on a method that they do not know.
             if probe and session.lost and self._settings.command:
                 return self._connect(probe=False)
             session.close()
             raise
-        session.on_loss = partial(self._lost, session, terms)
-        session.on_silence = partial(self._check_alive, session, terms, threading.Lock())
-        if terms.stateless and (wanted := list_changes(terms)):
-            Subscription(session, terms, wanted, partial(self._notices.doubt_lists, terms))
+        session.on_loss = partial(self._lost, session, negotiated)
+        session.on_silence = partial(self._check_alive, session, negotiated, threading.Lock())
+        if negotiated.stateless and (wanted := list_changes(negotiated)):
+            Subscription(session, negotiated, wanted, partial(self._notices.invalidate_lists, negotiated))
         for uri in tuple(self._followed):
-            self._followed[uri] = self._follow(session, terms, uri)
-            if not terms.stateless:
+            self._followed[uri] = self._follow(session, negotiated, uri)
+            if not negotiated.stateless:
                 session.request("resources/subscribe", {"uri": uri}, self._settings.timeout, lambda _: None)
-        return session, terms
+        return session, negotiated
 
-    def _follow(self, session: ServerSession, terms: Negotiated, uri: str) -> Subscription | None:
-        if not terms.stateless:
+    def _follow(self, session: ServerSession, negotiated: Negotiated, uri: str) -> Subscription | None:
+        if not negotiated.stateless:
             return None
         update = {"method": "notifications/resources/updated", "params": {"uri": uri}}
         return Subscription(
-            session, terms, {"resourceSubscriptions": [uri]}, partial(self._notices.post, update)
+            session, negotiated, {"resourceSubscriptions": [uri]}, partial(self._notices.post, update)
         )
 
-    def _lost(self, session: ServerSession, terms: Negotiated) -> None:
+    def _lost(self, session: ServerSession, negotiated: Negotiated) -> None:
         if session.lost and not self._closed:
             self._failures.append((time.monotonic(), session.lost))
-            self._notices.doubt_lists(terms)
+            self._notices.invalidate_lists(negotiated)
 
-    def _check_alive(self, session: ServerSession, terms: Negotiated, checking: threading.Lock) -> None:
-        """One slow request is no reason to restart a server, but silence to a ping as well is."""
+    def _check_alive(self, session: ServerSession, negotiated: Negotiated, checking: threading.Lock) -> None:
+        """After a timeout, ping the server, and drop the connection only if that times out too."""
 
         def ended(response: Json) -> None:
             if response.get("error", {}).get("code") == jsonrpc.REQUEST_TIMEOUT:
@@ -192,4 +192,6 @@ class Upstream:
             checking.release()
 
         if checking.acquire(blocking=False):
-            session.request(terms.ping, terms.outgoing({}), min(self._settings.timeout, PROBE_SECONDS), ended)
+            session.request(
+                negotiated.ping, negotiated.outgoing({}), min(self._settings.timeout, PROBE_SECONDS), ended
+            )

@@ -51,7 +51,10 @@ class _Pending:
 
 
 class ServerSession:
-    """`on_silence` follows a request's timeout. `on_loss` comes before the requests that the loss ends."""
+    """A JSON-RPC session with a server.
+
+    `on_silence` follows a request's timeout. `on_loss` comes before the requests that the loss ends.
+    """
 
     def __init__(self, name: str, notify: Callable[[Json], None]) -> None:
         self.name, self._notify = name, notify
