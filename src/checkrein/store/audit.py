@@ -2,10 +2,10 @@
 
 import atexit
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -198,9 +198,13 @@ class AuditLog:
         ):
             yield from page
 
-    def _write(self, session: "Session", draft: PendingRecord) -> int:
-        from checkrein.store import audit_table
+    @cached_property
+    def _append(self) -> "Callable[[Session, bytes, Link | None], Link]":
+        from checkrein.store.audit_table import append  # once, since every call writes a record
 
+        return append
+
+    def _write(self, session: "Session", draft: PendingRecord) -> int:
         draft.hash_content(session.keys.content_hash)
-        self._head = audit_table.append(session, draft.body, self._head)
+        self._head = self._append(session, draft.body, self._head)
         return self._head[0]
