@@ -27,7 +27,7 @@ class Roots:
 
 
 @dataclass(frozen=True, slots=True)
-class Bounds:
+class FileBounds:
     """One agent's file rules. Relative paths begin at `start`."""
 
     start: str
@@ -46,7 +46,7 @@ class Bounds:
             for folder in self.scratch
         )
 
-    def rooted(self) -> "Bounds":
+    def rooted(self) -> "FileBounds":
         """These rules, with `start` as the only root if the spec names none. For `run.files` and the sandbox."""
         if self.read.folders is not None:
             return self
@@ -56,7 +56,7 @@ class Bounds:
         return replace(self, read=replace(self.read, folders=read), write=replace(self.write, folders=write))
 
 
-def bounds_by_agent(spec: Spec) -> dict[str | None, Bounds]:
+def bounds_by_agent(spec: Spec) -> dict[str | None, FileBounds]:
     files = spec.settings.files
     read = Reason.deny(
         "files.outside_roots",
@@ -70,7 +70,7 @@ def bounds_by_agent(spec: Spec) -> dict[str | None, Bounds]:
         "The path is outside the folders that may be written.",
         suggestion="Use a path inside them, or add its folder under `files.roots` or `files.write_roots`.",
     )
-    anywhere = Bounds(spec.folder, Roots(None, read), Roots(None, write), (), files.max_read_bytes)
+    anywhere = FileBounds(spec.folder, Roots(None, read), Roots(None, write), (), files.max_read_bytes)
     shared = replace(
         _narrowed(anywhere, files, spec, ("files",)),
         read_only=tuple(
@@ -90,7 +90,7 @@ def bounds_by_agent(spec: Spec) -> dict[str | None, Bounds]:
     }
 
 
-def _narrowed(outer: Bounds, files: Files, spec: Spec, key: KeyPath) -> Bounds:
+def _narrowed(outer: FileBounds, files: Files, spec: Spec, key: KeyPath) -> FileBounds:
     read = _roots(outer.read, files.roots, spec, (*key, "roots"))
     write = _roots(_readable(outer.write, read), files.write_roots, spec, (*key, "write_roots"))
 
@@ -109,7 +109,7 @@ def _narrowed(outer: Bounds, files: Files, spec: Spec, key: KeyPath) -> Bounds:
     ]
     start = (read.folders[0][:-1] or "/") if read.folders else outer.start
     scratch = outer.scratch if files.roots is None and files.write_roots is None else ()
-    return Bounds(start, read, write, (*outer.deny, *deny), limit, outer.read_only, scratch)
+    return FileBounds(start, read, write, (*outer.deny, *deny), limit, outer.read_only, scratch)
 
 
 def _roots(outer: Roots, written: list[str] | None, spec: Spec, key: KeyPath) -> Roots:

@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from platformdirs import user_cache_path
 
-from checkrein.confine.bounds import Bounds, bounds_by_agent
+from checkrein.confine.bounds import FileBounds, bounds_by_agent
 from checkrein.confine.globs import PathGlob, names_of
 from checkrein.confine.places import Place, absolute, folded, prefixes, resolve, within
 from checkrein.core.decision import Reason, Verdict
@@ -78,7 +78,7 @@ class PathRules:
     def _protected(self) -> Protected:
         return Protected(self._spec, self._others())
 
-    def bounds(self, agent: str | None) -> Bounds:
+    def bounds(self, agent: str | None) -> FileBounds:
         return self._bounds.get(agent) or self._bounds[None]
 
     def roots(self, agent: str | None = None) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
@@ -128,7 +128,7 @@ class PathRules:
         names = names_of(real[len(bounds.start) :])
         return any(glob.matches(names) for glob in self._disposable)
 
-    def objection(self, place: Place, access: Access, bounds: Bounds) -> Reason | None:
+    def objection(self, place: Place, access: Access, bounds: FileBounds) -> Reason | None:
         """Check a resolved path. No I/O, so the answer holds if `place.real` is opened without following links."""
         writes = access == "write"
         if self._protected.holds(place.real) or (writes and self._protected.depends_on(place.real)):
@@ -142,7 +142,7 @@ class PathRules:
         return _ESCAPE if writes and place.links else roots.outside
 
 
-def _by_globs(place: Place, access: Access, bounds: Bounds) -> Reason | None:
+def _by_globs(place: Place, access: Access, bounds: FileBounds) -> Reason | None:
     read_only = bounds.read_only if access in ("write", "mention") else ()
     for names in map(names_of, (place.real, *place.aliases)) if bounds.deny or read_only else ():
         for glob, reason in bounds.deny:

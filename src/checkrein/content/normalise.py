@@ -46,7 +46,7 @@ _LONGEST_SIGN = max(length for _, length, _ in _SIGNS)
 _MATCHER = Matcher([Pattern(sign) for sign, _, _ in _SIGNS])
 
 
-class View(NamedTuple):
+class DecodedView(NamedTuple):
     """One decoded form of part of a text. `odd` is the span of the original that looked obfuscated."""
 
     text: str
@@ -61,13 +61,13 @@ class View(NamedTuple):
         return start + self.offset, end + self.offset
 
     def __repr__(self) -> str:
-        return f"View(odd={self.odd})"
+        return f"DecodedView(odd={self.odd})"
 
 
-def views(text: str) -> Iterator[View]:
+def views(text: str) -> Iterator[DecodedView]:
     """The decoded forms of each obfuscated part of `text`. Nested encodings are followed `DEPTH` deep."""
     for (start, end), odd in _obfuscated_regions(text):
-        written = View(text[start:end], start, odd)
+        written = DecodedView(text[start:end], start, odd)
         yield from _readings(written)
         for step in (_undisplayed, _as_displayed), (_zero_width, lambda _: " "):
             if (other := _apply(written, step)) is not written:
@@ -90,7 +90,7 @@ def released(text: str) -> str:
     return _BLANK_LINES.sub("\n\n", "\n".join(line.strip() for line in lines)).strip()
 
 
-def _readings(view: View) -> Iterator[View]:
+def _readings(view: DecodedView) -> Iterator[DecodedView]:
     """Unescape and decode by turns. Unescaping comes first, as decoding would take apart a base64 key."""
     for _ in range(DEPTH):
         if (spelled := _apply(view, *_SPELLING)) is not view:
@@ -104,10 +104,10 @@ def _readings(view: View) -> Iterator[View]:
         yield spelled
 
 
-def _apply(view: View, *steps: _Step) -> View:
+def _apply(view: DecodedView, *steps: _Step) -> DecodedView:
     for find, change in steps:
         if layer := rewrite(view.text, find(view.text), change):
-            view = View(layer.text, view.offset, view.odd, (*view.layers, layer))
+            view = DecodedView(layer.text, view.offset, view.odd, (*view.layers, layer))
     return view
 
 

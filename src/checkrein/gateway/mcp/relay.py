@@ -50,7 +50,7 @@ class Unanswered(ServerError, ToolTimeout):
 
 
 class Relay:
-    """The `Exchange` of one request. `params` turns the checked arguments into what the server is sent.
+    """The `RequestHandler` of one request. `params` turns the checked arguments into what the server is sent.
 
     An ordinary call is admitted on the thread that read it, and released on the one that reads its result.
     """

@@ -7,7 +7,7 @@ from posixpath import basename, dirname, join
 from checkrein.parse.shell import special
 from checkrein.parse.shell.git import git_destroys
 from checkrein.parse.shell.options import Option, split
-from checkrein.parse.shell.programs import GLOBAL_OPTIONS, INTERPRETERS, OPAQUE, OTHER, PROGRAMS, Program
+from checkrein.parse.shell.programs import GLOBAL_OPTIONS, INTERPRETERS, OPAQUE, OTHER, PROGRAMS, KnownProgram
 from checkrein.parse.shell.uses import Uses
 from checkrein.parse.shell_line import UNKNOWN, Command, Glob, Words
 
@@ -75,7 +75,7 @@ def classify(words: Words, uses: Uses) -> Command:
     )
 
 
-def _inline_program(name: str, known: Program, arguments: Words, uses: Uses) -> str | None:
+def _inline_program(name: str, known: KnownProgram, arguments: Words, uses: Uses) -> str | None:
     """The whole of the program, if the line spells it out."""
     options, operands = split(arguments, known.options, leading=True)
     if not _INLINE_OPTIONS[name].issuperset(option.name for option in options):
@@ -100,7 +100,7 @@ def _subcommand(name: str, arguments: Words, uses: Uses) -> tuple[str | None, Wo
     return (rest[0] if rest else None), tuple(rest[1:])
 
 
-def _read_arguments(name: str, known: Program, arguments: Words, uses: Uses) -> None:
+def _read_arguments(name: str, known: KnownProgram, arguments: Words, uses: Uses) -> None:
     if name == "find":
         special.read_find(arguments, uses)
         return
@@ -124,7 +124,7 @@ def _needs_no_program(name: str, arguments: Words) -> bool:
     return arguments in _ASKS_ABOUT_ITSELF or (name == "node" and arguments[:1] in (("-v",), ("--test",)))
 
 
-def _operand_roles(known: Program, options: Sequence[Option], operands: Sequence[str]) -> list[str]:
+def _operand_roles(known: KnownProgram, options: Sequence[Option], operands: Sequence[str]) -> list[str]:
     given = {option.role for option in options}
     if "code" in given or "inline" in given:
         known = known._replace(operands=tuple(role for role in known.operands if role != "run"))

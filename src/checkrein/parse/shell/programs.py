@@ -21,7 +21,7 @@ from checkrein.parse.shell.options import roles
 from checkrein.parse.shell_line import Effect
 
 
-class Program(NamedTuple):
+class KnownProgram(NamedTuple):
     effects: frozenset[Effect]
     operands: tuple[str, ...]  # the role that ends in `*` repeats
     options: Mapping[str, str]
@@ -34,13 +34,13 @@ class Program(NamedTuple):
         return listed
 
 
-def _program(effects: str, operands: str = "mention*", **options: str) -> Program:
-    return Program(
+def _program(effects: str, operands: str = "mention*", **options: str) -> KnownProgram:
+    return KnownProgram(
         cast(frozenset[Effect], frozenset(effects.split())), (*operands.split(),), roles(**options)
     )
 
 
-def _table(rows: Mapping[str, Program], prefix: str = "") -> dict[str, Program]:
+def _table(rows: Mapping[str, KnownProgram], prefix: str = "") -> dict[str, KnownProgram]:
     return {prefix + name: program for names, program in rows.items() for name in names.split()}
 
 

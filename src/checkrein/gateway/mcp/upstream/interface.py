@@ -6,7 +6,7 @@ from typing import Protocol
 from checkrein.gateway.mcp.jsonrpc import Json
 
 
-class Exchange(Protocol):
+class RequestHandler(Protocol):
     """The gateway's side of one request. Its methods are called from the connection's threads.
 
     The server's later messages wait for `end` and `progress`, so those must not wait for the same server.

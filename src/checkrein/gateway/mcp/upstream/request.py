@@ -4,7 +4,7 @@ import threading
 
 from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.jsonrpc import Json, RpcError
-from checkrein.gateway.mcp.upstream.interface import Exchange
+from checkrein.gateway.mcp.upstream.interface import RequestHandler
 from checkrein.gateway.mcp.upstream.revision import Negotiated, progress_token
 from checkrein.gateway.mcp.upstream.session import MAX_QUESTIONS, ServerSession, ask, failure, in_background
 
@@ -18,20 +18,20 @@ class ForwardedRequest:
         negotiated: Negotiated,
         method: str,
         params: Json,
-        exchange: Exchange,
+        handler: RequestHandler,
         seconds: float,
     ) -> None:
-        self._session, self._negotiated, self._exchange, self._seconds = (
+        self._session, self._negotiated, self._handler, self._seconds = (
             session,
             negotiated,
-            exchange,
+            handler,
             seconds,
         )
         self._method, self._params = method, negotiated.outgoing(params)
         self._token = progress_token(params)
         self._ended = threading.Lock()
         self._rounds = self._id = 0
-        self.input = exchange.input
+        self.input = handler.input
 
     def send(self, answers: Json) -> None:
         self._rounds += 1
@@ -45,7 +45,7 @@ class ForwardedRequest:
 
     def progress(self, params: Json) -> None:
         if self._token is not None and not self._ended.locked():
-            self._exchange.progress({**params, "progressToken": self._token})
+            self._handler.progress({**params, "progressToken": self._token})
 
     def end(self, response: Json) -> None:
         if "error" in response:
@@ -72,7 +72,7 @@ class ForwardedRequest:
         try:
             for key, question in questions.items():
                 if not self._ended.locked():
-                    answers.setdefault("inputResponses", {})[key] = ask(self._exchange, question)
+                    answers.setdefault("inputResponses", {})[key] = ask(self._handler, question)
             asked = True
         except RpcError as error:
             self._finish({"error": error.error})
@@ -87,4 +87,4 @@ class ForwardedRequest:
 
     def _finish(self, response: Json) -> None:
         if self._ended.acquire(blocking=False):
-            self._exchange.end(response)
+            self._handler.end(response)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from checkrein.core.errors import UsageError
 from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.jsonrpc import Json, RpcError
-from checkrein.gateway.mcp.upstream.interface import Exchange, Listener, Peer, ServerLink
+from checkrein.gateway.mcp.upstream.interface import Listener, Peer, RequestHandler, ServerLink
 from checkrein.gateway.mcp.upstream.launch import launch
 from checkrein.gateway.mcp.upstream.notices import Notices, Subscription, list_changes
 from checkrein.gateway.mcp.upstream.request import ForwardedRequest
@@ -73,12 +73,12 @@ class Upstream:
         """Blocks. Raises RpcError."""
         return self._connected()[1].capabilities
 
-    def send(self, method: str, params: Json, exchange: Exchange) -> Callable[[], None]:
+    def send(self, method: str, params: Json, handler: RequestHandler) -> Callable[[], None]:
         """Start a request, and return what cancels it. It blocks only to connect."""
         try:
             session, negotiated = self._connected()
         except RpcError as error:
-            exchange.end({"error": error.error})
+            handler.end({"error": error.error})
             return lambda: None
         if method in ("resources/subscribe", "resources/unsubscribe") and isinstance(params.get("uri"), str):
             if subscription := self._followed.pop(params["uri"], None):
@@ -86,9 +86,9 @@ class Upstream:
             if method == "resources/subscribe" and negotiated.offers("resources", "subscribe"):
                 self._followed[params["uri"]] = self._follow(session, negotiated, params["uri"])
             if negotiated.stateless and negotiated.offers("resources", "subscribe"):
-                exchange.end({"result": {}})
+                handler.end({"result": {}})
                 return lambda: None
-        request = ForwardedRequest(session, negotiated, method, params, exchange, self._settings.timeout)
+        request = ForwardedRequest(session, negotiated, method, params, handler, self._settings.timeout)
         request.send({})
         return request.cancel
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.jsonrpc import Json, RpcError
-from checkrein.gateway.mcp.upstream.interface import Exchange, Peer, ServerLink
+from checkrein.gateway.mcp.upstream.interface import Peer, RequestHandler, ServerLink
 
 MAX_PENDING = 1024
 MAX_QUESTIONS = 16
@@ -23,15 +23,15 @@ def failure(server: str, cause: str, code: int = jsonrpc.CONNECTION_CLOSED) -> R
     return RpcError(code, f"The MCP server `{server}` {cause}")
 
 
-def ask(exchange: Exchange | None, question: object) -> Json:
+def ask(handler: RequestHandler | None, question: object) -> Json:
     """The gateway's answer to a server's request. Blocks. Raises RpcError."""
     if not isinstance(question, dict) or question.get("method") not in QUESTIONS:
         raise RpcError(jsonrpc.METHOD_NOT_FOUND, "A server may ask only for sampling or input.")
-    if exchange is None:
+    if handler is None:
         raise RpcError(jsonrpc.INVALID_REQUEST, "A server may ask only while it answers a request.")
     if not isinstance(params := question.get("params"), dict):
         raise RpcError(jsonrpc.INVALID_PARAMS, "The server's request has no parameters.")
-    return exchange.input(question["method"], params)
+    return handler.input(question["method"], params)
 
 
 def in_background(work: Callable[..., object], *args: object) -> threading.Thread:
@@ -43,7 +43,7 @@ def in_background(work: Callable[..., object], *args: object) -> threading.Threa
 @dataclass(slots=True)
 class _Pending:
     end: Callable[[Json], None]
-    exchange: Exchange | None
+    handler: RequestHandler | None
     seconds: float
     deadline: float
     latest: float
@@ -79,7 +79,7 @@ class ServerSession:
         params: Json,
         seconds: float,
         end: Callable[[Json], None],
-        exchange: Exchange | None = None,
+        handler: RequestHandler | None = None,
     ) -> int:
         """Returns the request's id, which also stands in for its progress token."""
         now, request = time.monotonic(), next(self._ids)
@@ -89,7 +89,7 @@ class ServerSession:
                 refusal = failure(self.name, f"already has {MAX_PENDING:,} requests to answer.")
             if not refusal:
                 self._pending[request] = _Pending(
-                    end, exchange, seconds, now + seconds, now + seconds * MAX_TIMEOUTS
+                    end, handler, seconds, now + seconds, now + seconds * MAX_TIMEOUTS
                 )
                 if now + seconds < self._wake_at:
                     self._wake.set()
@@ -175,9 +175,9 @@ class ServerSession:
             self.stray()
 
     def _progressed(self, params: Json) -> None:
-        if (pending := self._find(params.get("progressToken"))) and pending.exchange:
+        if (pending := self._find(params.get("progressToken"))) and pending.handler:
             pending.deadline = min(time.monotonic() + pending.seconds, pending.latest)
-            pending.exchange.progress(params)
+            pending.handler.progress(params)
 
     def _asked(self, message: Json, origin: int | None) -> None:
         if message["method"] == "ping":
@@ -185,7 +185,7 @@ class ServerSession:
         elif self._questions.acquire(blocking=False):
             with self._lock:
                 # Over stdio, nothing says which request a question belongs to.
-                candidates = (one for one in reversed(self._pending.values()) if one.exchange)
+                candidates = (one for one in reversed(self._pending.values()) if one.handler)
                 pending = self._find(origin) if origin else next(candidates, None)
                 if pending:
                     pending.questions += 1
@@ -198,7 +198,7 @@ class ServerSession:
     def _answer(self, message: Json, pending: _Pending | None) -> None:
         began = time.monotonic()
         try:
-            self._reply(message, {"result": ask(pending.exchange if pending else None, message)})
+            self._reply(message, {"result": ask(pending.handler if pending else None, message)})
         except RpcError as error:
             self._reply(message, {"error": error.error})
         finally:
