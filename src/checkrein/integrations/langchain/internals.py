@@ -22,7 +22,7 @@ def invocation() -> Any:
     try:
         return get_config()["configurable"]["__pregel_call"].keywords["schedule_task"].__self__
     except (AttributeError, KeyError):
-        raise Unguardable("this release of langgraph", "Install `langgraph>=1.3,<1.4`.") from None
+        raise Unguardable("this release of langgraph", "Install `langgraph>=1.2,<1.4`.") from None
 
 
 def input_messages() -> list[BaseMessage]:

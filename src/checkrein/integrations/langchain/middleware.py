@@ -32,7 +32,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
     """Put it last in `middleware`. `identify` is given LangGraph's `Runtime`, once for each request."""
 
     def __init__(self, guard: Guard, *, identify: Identify | None = None) -> None:
-        require_version("langchain", (1, 7), (2,))
+        require_version("langchain", (1, 5), (2,))
         self._adapter = Adapter(guard, identify)
         self._contexts: WeakKeyDictionary[Any, AgentContext] = WeakKeyDictionary()
 
