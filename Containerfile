@@ -3,13 +3,13 @@ FROM python:3.13-slim@sha256:9d2e5553305c7c7b0097999bb17187c69b921ccd6bc9d40e4bb
 FROM base AS build
 WORKDIR /source
 COPY requirements/build.txt requirements/image.txt requirements/
-RUN pip install --no-cache-dir --require-hashes -r requirements/build.txt \
+RUN pip install --no-cache-dir --no-deps --only-binary :all: --require-hashes -r requirements/build.txt \
     && python -m venv --without-pip /opt/checkrein \
-    && pip --python /opt/checkrein install --no-cache-dir --require-hashes -r requirements/image.txt
+    && pip --python /opt/checkrein install --no-cache-dir --no-deps --only-binary :all: --require-hashes -r requirements/image.txt
 COPY pyproject.toml README.md ./
 COPY src src
 RUN python -m hatchling build --target wheel \
-    && pip --python /opt/checkrein install --no-cache-dir --no-index dist/*.whl
+    && pip --python /opt/checkrein install --no-cache-dir --no-deps --no-index dist/*.whl
 
 FROM base
 RUN useradd --uid 10001 --create-home checkrein \

@@ -2,21 +2,25 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install -qq --disable-pip-version-check
+# pip resolves nothing and fetches no build tools, so a later release of any package changes nothing.
+INSTALL := install -qq --disable-pip-version-check --no-deps --no-build-isolation
+PIP := $(BIN)/python -m pip $(INSTALL)
 SHIPPED := $(VENV)-shipped
-SHIP := $(BIN)/python -m pip --python $(SHIPPED) install -qq --disable-pip-version-check --no-compile
+SHIP := $(BIN)/python -m pip --python $(SHIPPED) $(INSTALL) --no-compile --only-binary :all:
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
 	--no-header --no-annotate $(LOCK_FLAGS)
+PYTEST_FLAGS ?= -n auto
 
-.PHONY: demo test lint bench lock wheel sbom disable-each fuzz limits soak
+.PHONY: demo test lint bench lock wheel sbom disable-each fuzz limits soak system-packages
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/%.installed
 
 demo: $(VENV)/project
 	@$(BIN)/checkrein demo
 
-test: $(VENV)/project $(VENV)/dev.installed tests/node/node_modules
-	$(BIN)/pytest -n auto
+# PYTEST_FLAGS takes pytest's arguments, such as a test file.
+test: system-packages $(VENV)/project $(VENV)/dev.installed tests/node/node_modules
+	checks/loopback-only.sh $(BIN)/pytest $(PYTEST_FLAGS)
 
 lint: $(VENV)/project $(VENV)/dev.installed
 	$(BIN)/ruff check .
@@ -27,10 +31,11 @@ lint: $(VENV)/project $(VENV)/dev.installed
 # DATA names a folder that holds conversations.jsonl, pii.jsonl and injection.jsonl.
 # BENCH_FLAGS takes --quick, --output FILE and benchmarks' names. The store is measured on PostgreSQL too, if it is installed.
 bench: $(VENV)/project $(VENV)/dev.installed $(VENV)/bench.installed
+	$(BIN)/python -m checks.locks bench
 	$(BIN)/python benchmarks/all.py $(if $(DATA),--data "$(DATA)") $(BENCH_FLAGS)
 
 # Disables each check in turn, in a copy that reaches only loopback, and lists those that no test misses.
-disable-each: $(VENV)/project $(VENV)/dev.installed tests/node/node_modules
+disable-each: system-packages $(VENV)/project $(VENV)/dev.installed tests/node/node_modules
 	$(BIN)/python checks/disable_each.py
 
 # Long checks, which docs/limits.md describes. Linux only.
@@ -43,6 +48,7 @@ wheel: $(VENV)/build.installed
 
 # Describes a fresh environment that holds only the wheel and its locked dependencies.
 sbom: wheel $(VENV)/sbom.installed
+	$(BIN)/python -m checks.locks sbom
 	$(PYTHON) -m venv --clear --without-pip $(SHIPPED)
 	$(SHIP) --require-hashes -r requirements/runtime.txt
 	$(SHIP) --no-index --find-links dist checkrein
@@ -52,6 +58,7 @@ sbom: wheel $(VENV)/sbom.installed
 # Keeps the pinned versions where it can; LOCK_FLAGS=--upgrade takes the newest.
 # The frameworks in the dev group have the narrowest bounds, so that group is resolved first.
 lock: $(VENV)/lock.installed
+	$(BIN)/python -m checks.locks lock
 	$(COMPILE) pyproject.toml --group dev -o requirements/dev.txt
 	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/runtime.txt
 	$(COMPILE) pyproject.toml --extra server --extra postgres -c requirements/dev.txt -o requirements/image.txt
@@ -60,9 +67,12 @@ lock: $(VENV)/lock.installed
 	$(COMPILE) --group lock -o requirements/lock.txt
 	$(COMPILE) --group sbom -c requirements/build.txt -c requirements/dev.txt -o requirements/sbom.txt
 
+system-packages:
+	@checks/system-packages.sh
+
 # Real MCP servers, for the gateway's tests.
 tests/node/node_modules: tests/node/package-lock.json
-	cd tests/node && npm ci --silent --ignore-scripts
+	cd tests/node && npm ci --silent --ignore-scripts --no-audit
 	@touch $@
 
 $(VENV)/created:
@@ -70,10 +80,15 @@ $(VENV)/created:
 	$(PYTHON) -m venv $(VENV)
 	@touch $@
 
-$(VENV)/%.installed: requirements/%.txt $(VENV)/created
+# The build tools come first, because some locked packages have no wheel.
+$(VENV)/build.installed: requirements/build.txt $(VENV)/created
 	$(PIP) --require-hashes -r $<
 	@touch $@
 
-$(VENV)/project: pyproject.toml $(VENV)/runtime.installed $(VENV)/build.installed
-	$(PIP) --no-deps --no-build-isolation --editable .
+$(VENV)/%.installed: requirements/%.txt $(VENV)/build.installed
+	$(PIP) --require-hashes -r $<
+	@touch $@
+
+$(VENV)/project: pyproject.toml $(VENV)/runtime.installed
+	$(PIP) --editable .
 	@touch $@

@@ -3,7 +3,7 @@
     python checks/disable_each.py [--only REGEX] [pytest's arguments]
 
 Without its check, a test does what it expects to be refused. So the tests get a network that has
-only loopback, and can write nowhere but in the copy. That needs Linux, iproute2 and bubblewrap.
+only loopback, and can write nowhere but in the copy. That needs Linux and bubblewrap.
 The tests that start a sandbox of their own do not pass in there, and are left out of the count.
 """
 
@@ -37,19 +37,18 @@ AREAS = (
 
 
 def confined(copy: Path) -> list[str]:
-    network = [
-        "unshare",
-        "-n" if os.geteuid() == 0 else "-rn",
-        "sh",
-        "-c",
-        'ip link set lo up && exec "$@"',
-        "-",
-    ]
     files = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--tmpfs", "/run", "--tmpfs", "/tmp"]  # noqa: S108
     for folder in (sys.prefix, sys.base_prefix):
         files += ["--ro-bind", folder, folder]
     files += ["--bind", str(copy), str(copy), "--chdir", str(copy)]
-    return [*network, *files, "--unshare-pid", "--proc", "/proc", "--die-with-parent"]
+    return [
+        str(ROOT / "checks/loopback-only.sh"),
+        *files,
+        "--unshare-pid",
+        "--proc",
+        "/proc",
+        "--die-with-parent",
+    ]
 
 
 def main() -> int:

@@ -1,11 +1,15 @@
 import os
 import secrets
+import sys
 import tempfile
 
 import pytest
 
 from benchmarks.store.server import PostgresServer, find_postgres
 from checkrein.spec import baseline
+from tests.loopback import refuse_other_hosts
+
+sys.addaudithook(refuse_other_hosts)
 
 
 def pytest_configure():

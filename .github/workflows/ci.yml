@@ -14,18 +14,20 @@ jobs:
     timeout-minutes: 60
     permissions:
       contents: read
-    # The sandbox needs bubblewrap 0.10 or later, which the runner's own system lacks, and user namespaces.
+    # The sandbox needs bubblewrap 0.10 or later, which the runner's own system lacks. The tests need user namespaces.
     container:
       image: python:3.13-slim@sha256:9d2e5553305c7c7b0097999bb17187c69b921ccd6bc9d40e4bb5ebe652c00285
       options: --privileged
     steps:
-      - name: Install system packages
+      - name: Install git and make
         run: |
           apt-get update -qq
-          apt-get install -qq --no-install-recommends bubblewrap chromium git make nodejs npm postgresql
+          apt-get install -qq --no-install-recommends git make
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with:
           persist-credentials: false
+      # The user who runs the tests cannot install anything.
+      - run: make system-packages
       - name: Test and lint
         run: |
           useradd --create-home tester
