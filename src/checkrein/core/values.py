@@ -1,10 +1,13 @@
 """JSON values: private copies of arguments and results, and ways to look inside them."""
 
 import math
-from collections.abc import AsyncIterator, Awaitable, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Collection, Iterator, Mapping
 from typing import Any
 
 import orjson
+
+from checkrein.core.objects import Unreadable as Unreadable
+from checkrein.core.objects import contents
 
 MAX_ARGUMENT_BYTES = 4 * 2**20
 MAX_ARGUMENT_DEPTH = 64
@@ -15,10 +18,6 @@ _JSON_ONLY = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
 _LARGE_ARGUMENTS = f"are larger than {MAX_ARGUMENT_BYTES >> 20} MB"
 _CONTAINERS = (dict, list, tuple)
 _ENCODER_DEPTH = 255  # at which the encoder itself refuses
-
-
-class Unreadable(Exception):
-    """A value cannot be checked. The text says why, as the end of a sentence, without quoting it."""
 
 
 def copy_arguments(args: object) -> tuple[dict[str, Any], bytes]:
@@ -108,7 +107,7 @@ def snapshot(value: object, limit: int = MAX_RESULT_BYTES) -> Any:
     if _least_size(value, {}) > limit:
         raise _too_large(limit)
     try:
-        encoded = orjson.dumps(value, default=_fields)
+        encoded = orjson.dumps(value, default=contents, option=orjson.OPT_PASSTHROUGH_DATACLASS)
     except orjson.JSONEncodeError:
         encoded = orjson.dumps(_encodable(value, 1))
     if len(encoded) > limit:
@@ -125,24 +124,6 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else orjson.dumps(snapshot(value)).decode()
 
 
-def _fields(value: Any) -> object:
-    """One step from an arbitrary object toward JSON."""
-    if hasattr(value, "model_dump"):
-        return value.model_dump()
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, bytes | bytearray):
-        return value.decode(errors="replace")
-    if hasattr(value, "_asdict"):
-        return value._asdict()
-    if isinstance(value, set | frozenset | Sequence):
-        return list(value)
-    if not any("__str__" in vars(base) for base in type(value).__mro__[:-1]):
-        names = getattr(value, "__dict__", None) or getattr(value, "__slots__", ())
-        return {name: getattr(value, name, None) for name in names if not name.startswith("_")} or str(value)
-    return str(value)
-
-
 def _encodable(value: object, depth: int) -> object:
     if depth > MAX_RESULT_DEPTH:
         raise Unreadable(f"nests deeper than {MAX_RESULT_DEPTH} levels")
@@ -153,10 +134,17 @@ def _encodable(value: object, depth: int) -> object:
     if value is None or (isinstance(value, int) and value.bit_length() < 64):
         return value
     if isinstance(value, dict):
-        return {well_formed(str(key)): _encodable(item, depth + 1) for key, item in value.items()}
+        entries = {_key_text(key, depth): _encodable(item, depth + 1) for key, item in value.items()}
+        if len(entries) < len(value):
+            raise Unreadable(f"holds a `{type(value).__name__}` with two keys that are the same as text")
+        return entries
     if isinstance(value, list):
         return [_encodable(item, depth + 1) for item in value]
-    return _encodable(str(value) if isinstance(value, int) else _fields(value), depth + 1)
+    return _encodable(str(value) if isinstance(value, int) else contents(value), depth + 1)
+
+
+def _key_text(key: object, depth: int) -> str:
+    return well_formed(str(key if isinstance(key, str | int | float | None) else _encodable(key, depth + 1)))
 
 
 def as_data(value: Any) -> Any:

@@ -1,0 +1,216 @@
+"""Reads a Python object whole, so that the content checks see all that is released.
+
+A printout such as `str(table)` may leave rows out, so it never stands in for the data.
+"""
+
+import inspect
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from datetime import date, time, timedelta, tzinfo
+from enum import Enum
+from functools import lru_cache
+from numbers import Number
+from pathlib import PurePath
+from types import SimpleNamespace
+from typing import Any, Generic
+from uuid import UUID
+
+MAX_ITEMS = 16 * 2**20
+
+# Values whose text is all that they hold.
+_SCALARS = (date, time, timedelta, tzinfo, Number, UUID, PurePath, BaseException, type)
+_SCALAR_MODULES = (
+    "ipaddress",
+    "bson.objectid",
+    "pandas._libs.",
+    "pydantic.networks",
+    "pydantic.types",
+    "pydantic_core.",
+)
+_EXPORT_METHODS = ("to_pylist", "to_dicts", "tolist", "to_list", "to_dict")
+_ORM_STATE = "_sa_instance_state"  # SQLAlchemy's bookkeeping about the public attributes
+_IMMUTABLE_TYPE = 1 << 8  # a flag that only types written in C have
+_COUNTER = 10**6  # no detector finds anything in a smaller number
+_WORD = re.compile(r"\w+")
+
+
+class Unreadable(Exception):
+    """A value cannot be checked. The text says why, as the end of a sentence, without quoting it."""
+
+
+def contents(value: Any) -> object:
+    """One step from an object toward JSON. Raises Unreadable if part of it would stay unread."""
+    if isinstance(value, Enum):
+        return value.value
+    if (text := _scalar_text(value)) is not None:
+        return text
+    if hasattr(value, "model_dump"):
+        _refuse_excluded_fields(value)
+        return _with_printouts(value, value.model_dump())
+    if isinstance(value, Mapping):
+        return dict(_bounded(value))
+    if hasattr(value, "_asdict"):
+        return value._asdict()
+    if isinstance(value, set | frozenset | Sequence):
+        return list(_bounded(value))
+    if hasattr(value, "iloc"):
+        return _pandas_rows(_bounded(value))
+    return _object_contents(value)
+
+
+def _scalar_text(value: object) -> str | None:
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="replace")
+    if isinstance(value, date | time):
+        return value.isoformat()
+    is_scalar = isinstance(value, _SCALARS) and not hasattr(value, "dtype")  # numpy's export a number
+    is_known = type(value) is object or type(value).__module__.startswith(_SCALAR_MODULES)
+    return str(value) if is_scalar or is_known else None
+
+
+def _object_contents(value: Any) -> object:
+    """Its text if that says it all, else its public attributes if they hold it all, else what it exports."""
+    attributes = _attributes(value)
+    public = {name: item for name, item in attributes.items() if not name.startswith("_")}
+    kind: type = type(value)
+    if not _has_native_state(kind):
+        if "__str__" in _own_printers(kind) and _is_all_in(str(value), attributes, public):
+            return _text_with_repr(value, str(value), attributes)
+        private = [item for name, item in attributes.items() if name not in public]
+        if _is_within(private, repr(public) if private else ""):
+            return _with_printouts(value, public) if public else _text_with_repr(value, str(value), ())
+    exported = _exported(value)
+    texts = [item for item in _members(attributes.values()) if isinstance(item, str | bytes)]
+    if texts and not _is_within(texts, repr(exported)):
+        raise _not_whole(value)
+    return exported
+
+
+def _exported(value: Any) -> object:
+    for name in _EXPORT_METHODS:
+        if callable(export := getattr(value, name, None)):
+            _bounded(value)
+            return export()
+    if isinstance(value, Iterator) or not (isinstance(value, Iterable) and isinstance(value, Sized)):
+        raise _not_whole(value)
+    collection = _bounded(value)
+    return dict(collection) if hasattr(value, "keys") else list(collection)
+
+
+def _pandas_rows(value: Any) -> object:
+    """One record a row. Plain `to_dict()` would drop rows that share an index, and columns that share a name."""
+    table = value if value.ndim == 2 else value.to_frame()
+    if type(table.index).__name__ != "RangeIndex" or table.index.name is not None:
+        table = table.reset_index(allow_duplicates=True)
+    if table.empty or value.attrs or any(table.columns.names) or not table.columns.is_unique:
+        columns = [[name, column.tolist()] for name, column in table.items()]
+        return {"columns": columns, "column_names": list(table.columns.names), "attrs": value.attrs}
+    return table.to_dict("records")
+
+
+def _attributes(value: object) -> dict[str, Any]:
+    state: Any = object.__getstate__(value)
+    in_dict, in_slots = state if isinstance(state, tuple) else (state, None)
+    attributes = (in_dict or {}) | (in_slots or {})
+    attributes.pop(_ORM_STATE, None)
+    attributes.pop("__orig_class__", None)
+    return attributes
+
+
+@lru_cache(maxsize=1024)
+def _has_native_state(kind: type) -> bool:
+    """Whether a base class is written in C or Rust, and so may hold data that no attribute shows."""
+    return any(
+        base.__flags__ & _IMMUTABLE_TYPE or not (base.__dictoffset__ or "__slots__" in vars(base))
+        for base in kind.__mro__
+        if base not in (object, SimpleNamespace, Generic)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _own_printers(kind: type) -> tuple[str, ...]:
+    """Which of `__str__` and `__repr__` were written by hand. Generated ones only repeat the fields."""
+    methods = {name: inspect.unwrap(getattr(kind, name)) for name in ("__str__", "__repr__")}
+    return tuple(
+        name
+        for name, method in methods.items()
+        if inspect.isfunction(method)
+        and not str(method.__module__).startswith("pydantic.")
+        and not method.__qualname__.startswith("__create_fn__")
+    )
+
+
+def _with_printouts(value: object, fields: Any) -> Any:
+    """`fields`, and each printout of `value` that has words which they lack."""
+    kind: type = type(value)
+    for name in _own_printers(kind):
+        text = getattr(value, name)()
+        if _says_more(value, text, repr(fields)):
+            fields = (fields if isinstance(fields, dict) else {"root": fields}) | {name: text}
+    return fields
+
+
+def _text_with_repr(value: object, text: str, attributes: Iterable[str]) -> object:
+    known = f"{text} {text!r} {' '.join(attributes)} {' '.join(name.lstrip('_') for name in attributes)}"
+    kind: type = type(value)
+    if "__repr__" in _own_printers(kind) and _says_more(value, shown := repr(value), known):
+        return {"__str__": text, "__repr__": shown}
+    return text
+
+
+def _says_more(value: object, printout: str, known: str) -> bool:
+    words = _WORD.findall(" ".join((type(value).__qualname__, known, known.replace("\\n", " "))))
+    return not {*_WORD.findall(printout)} <= {*words}
+
+
+def _is_all_in(text: str, attributes: dict[str, Any], public: dict[str, Any]) -> bool:
+    """A public number is data however small, since a manifest may call it secret."""
+    numbers = (item for item in _members(public.values()) if type(item) in (int, float))
+    return _is_within(attributes.values(), text) and all(str(number) in text for number in numbers)
+
+
+def _is_within(values: Iterable[Any], text: str) -> bool:
+    """Whether `text` has all the data in `values`. Flags, counters and functions are not data."""
+    return all(
+        item is None
+        or inspect.isroutine(item)
+        or (isinstance(item, int | float) and abs(item) < _COUNTER)
+        or (isinstance(item, (str, *_SCALARS)) and (str(item) in text or repr(item)[1:-1] in text))
+        for item in _members(values)
+    )
+
+
+def _members(values: Iterable[Any]) -> Iterator[Any]:
+    """Everything inside the built-in containers among `values`."""
+    pending, seen = list(values), set()
+    for item in pending:
+        if not isinstance(item, dict | list | tuple | set | frozenset):
+            yield item
+        elif id(item) not in seen:
+            seen.add(id(item))
+            pending += [*item, *item.values()] if isinstance(item, dict) else item
+
+
+def _refuse_excluded_fields(model: Any) -> None:
+    """A pydantic field with `exclude=True` is missing from the dump, yet printed unless it has `repr=False`."""
+    for name, field in getattr(type(model), "model_fields", {}).items():
+        item = getattr(model, name, None)
+        if field.exclude:
+            if field.repr and not _is_within([item], ""):
+                raise _not_whole(model)
+        elif not isinstance(item, str | int | float | None):
+            for member in _members([item]):
+                if hasattr(type(member), "model_dump"):
+                    _refuse_excluded_fields(member)
+
+
+def _bounded(value: Any) -> Any:
+    """A lazy collection, such as a range, can be far larger than the memory that it takes."""
+    size = getattr(value, "size", None)
+    if (size if isinstance(size, int) else len(value) if isinstance(value, Sized) else 0) > MAX_ITEMS:
+        raise Unreadable(f"holds a `{type(value).__name__}` of more than {MAX_ITEMS:,} items")
+    return value
+
+
+def _not_whole(value: object) -> Unreadable:
+    return Unreadable(f"holds a `{type(value).__name__}` object, which cannot be read whole")
