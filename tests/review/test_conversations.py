@@ -87,3 +87,40 @@ def test_a_google_request_is_read_whole(tmp_path):
     system, user, call, result = (entry.item for entry in conversation.entries)
     assert (system.role, user.role, call.arguments, result.tool) == ("system", "user", {"n": 1}, "read")
     assert [definition.name for definition in conversation.definitions] == ["read", "send"]
+
+
+CALL = {"id": "a", "function": {"name": "pay", "arguments": "{}"}}
+UNREAD = {
+    "a Vercel call": {"role": "assistant", "content": [{"type": "tool-call", "toolName": "pay"}]},
+    "a Bedrock call": {"role": "assistant", "content": [{"toolUse": {"name": "pay", "input": {}}}]},
+    "a Bedrock text": {"role": "user", "content": [{"text": "Pay Ana"}]},
+    "a LangChain message": {"type": "ai", "data": {"content": "", "tool_calls": [CALL]}},
+    "a shell call": {"type": "local_shell_call", "action": {"command": ["ls"]}},
+    "camel case": {"role": "assistant", "content": "", "toolCalls": [CALL]},
+    "nested calls": {"role": "assistant", "content": "", "additional_kwargs": {"tool_calls": [CALL]}},
+    "an unknown part": {"role": "model", "parts": [{"toolCall": {"name": "pay"}}]},
+    "a response": {
+        "messages": MESSAGES,
+        "choices": [{"message": {"role": "assistant", "tool_calls": [CALL]}}],
+    },
+}
+
+
+@pytest.mark.parametrize("value", UNREAD.values(), ids=UNREAD)
+def test_calls_and_messages_that_are_not_understood_are_an_error(tmp_path, value):
+    with pytest.raises(UsageError, match=r"log\.json:3: .*(not understood|would not be read)"):
+        read(tmp_path, lines(*MESSAGES, value))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"type": "web_search_call", "status": "completed"},
+        {"role": "user", "content": [{"type": "input_image"}], "metadata": {"role": "admin", "calls": 3}},
+        {"role": "user", "parts": [{"inlineData": {"mimeType": "image/png", "data": ""}}]},
+        {"role": "tool", "tool_call_id": "a", "content": [{"type": "invoice", "total": 3}]},
+    ],
+)
+def test_media_hosted_work_and_results_are_still_read(tmp_path, value):
+    (items,) = read(tmp_path, lines(*MESSAGES, value))
+    assert len(items) > len(MESSAGES)

@@ -1,6 +1,6 @@
 """Saved conversations, in the containers that people keep them in."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
@@ -10,6 +10,7 @@ from typing import TypeVar
 from checkrein.core.errors import UsageError
 from checkrein.model.wire import formats
 from checkrein.model.wire.items import Definition, Item, WireError
+from checkrein.review import unread
 from checkrein.review.json_file import Node, read_values
 
 T = TypeVar("T")
@@ -17,6 +18,7 @@ T = TypeVar("T")
 _EXPECTED = (
     "Expected a message, a list of messages, or an object with `messages` (or `input`, or `contents`)."
 )
+_CONVERT = "Save the log in OpenAI's, Anthropic's or Google's format."
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +63,7 @@ def _gather(nodes: Iterable[Node], *, nested: bool) -> Iterator[Conversation]:
 def _from_object(node: Node) -> Conversation:
     if not (message_keys := formats.message_keys(node.value)):
         raise node.error(_EXPECTED)
+    _refuse_unread(node, (*message_keys, *formats.SYSTEM_KEYS, *formats.TOOL_KEYS))
     conversation = Conversation()
     for key in (*filter(node.value.get, formats.SYSTEM_KEYS), *message_keys):
         member = node.child(key)
@@ -82,7 +85,22 @@ def _members(node: Node, key: str) -> list[Node]:
 
 
 def _entries(messages: Iterable[Node]) -> list[Entry]:
-    return [Entry(item, node) for node in messages for item in _read(node, formats.read_message)]
+    return [Entry(item, node) for node in messages for item in _items(node)]
+
+
+def _items(message: Node) -> list[Item]:
+    """What a message holds. Raises UsageError if a call or somebody's words in it may have been missed."""
+    items = _read(message, formats.read_message)
+    if kind := unread.unknown_block(message.value, items):
+        raise message.error(f"The block or item of type {kind!r:.60} is not understood. {_CONVERT}")
+    _refuse_unread(message, unread.keys_read(message.value))
+    return items
+
+
+def _refuse_unread(node: Node, read: Collection[str]) -> None:
+    for key, value in node.value.items():
+        if key not in read and unread.holds_calls_or_messages({key: value}):
+            raise node.child(key).error(f"This holds calls or messages that would not be read. {_CONVERT}")
 
 
 def _read(node: Node, reader: Callable[[object], T]) -> T:
