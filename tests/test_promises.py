@@ -9,6 +9,7 @@ import traceback
 from contextlib import closing
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from checkrein import ApprovalRequired, CheckreinError, Denied, Guard, Probabilistic, SpecError, explain
@@ -249,3 +250,38 @@ def test_promise_10_the_whole_pipeline_runs_offline():
     done = subprocess.run([sys.executable, "-c", WATCH_THE_NETWORK], capture_output=True, text=True)
     assert done.returncode == 0
     assert "flow.untraced_target" in done.stdout
+
+
+def test_promise_12_a_table_is_scanned_beyond_its_printout(guard):
+    key = "ghp_" + "a1B2c3D4e5F6" * 3
+    table = pd.DataFrame({"note": [key if row == 100 else "plain" for row in range(200)]})
+    assert key not in str(table)
+    released = guard.run(PROMPT).call("read", {}, lambda: table)
+    assert len(released) == 200
+    assert released[100]["note"].startswith("[GITHUB")
+
+
+def test_promise_12_a_value_that_cannot_be_read_whole_is_withheld(guard):
+    class Page:
+        def __init__(self):
+            self.title, self._body = "Notes", MARKER
+
+    with pytest.raises(Denied, match="`Page`") as denied:
+        guard.run(PROMPT).call("read", {}, Page)
+    assert MARKER not in str(denied.value)
+
+
+@pytest.mark.parametrize("command", [["replay"], ["init", "--force", "--from"], ["eval", "run", "--log"]])
+def test_promise_12_a_log_with_a_call_that_is_not_understood_is_an_error(guard, command, capsys):
+    call = {"role": "assistant", "content": [{"type": "tool-call", "toolName": "send", "input": EVE}]}
+    Path("log.jsonl").write_text("\n".join(map(json.dumps, [{"role": "user", "content": PROMPT}, call])))
+    with pytest.raises(SystemExit) as exit:
+        main([*command, "log.jsonl"])
+    assert exit.value.code == 2
+    assert "log.jsonl:2: The block or item of type 'tool-call'" in capsys.readouterr().err
+
+
+def test_promise_12_an_emptied_policy_fails_the_load():
+    Path("policy.dl").write_text("")
+    with pytest.raises(SpecError, match=r"policy\.dl"):
+        Guard.load({"policy": {"files": ["policy.dl"]}})

@@ -113,7 +113,7 @@ def load_program(spec: Spec, customs: Customs) -> Program:
             rules[rule.head.name].append(rule)
             problems += _unsafe(rule)
     groups, recursive = groups_in_order(rules, customs, problems)
-    _raise_any(problems)
+    _raise_any(problems or _empty_sources(sources, parsed))
     digest = text_digest(repr([text for text, _, _ in (*sources, *spec.added_policies)]))
     run_facts = frozenset(settings.run_facts)
     levels = dict.fromkeys(run_facts, Level.RUN)
@@ -160,6 +160,16 @@ def _parse(source: tuple[str, str, int], problems: list[Problem]) -> list[Rule]:
     except SpecError as error:
         problems += error.problems
         return []
+
+
+def _empty_sources(sources: Iterable[PolicySource], parsed: list[list[Rule]]) -> list[Problem]:
+    """A policy that was emptied by accident would turn its denials into allows."""
+    suggestion = "Restore its rules, or remove its entry under `policy`."
+    return [
+        Problem(file, line, "", "The policy holds no rules or facts.", suggestion)
+        for (_, file, line), rules in zip(sources, parsed, strict=True)
+        if not rules
+    ]
 
 
 def _arities(

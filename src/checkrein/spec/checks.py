@@ -8,15 +8,20 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from checkrein.core.graph import INJECTION, PRIVATE, UNTRUSTED
+from checkrein.spec.content import PII_KINDS, SECRET_KINDS, Content
 from checkrein.spec.languages import builtin_intents
-from checkrein.spec.models import Agent, ByArgument, Manifest
+from checkrein.spec.models import Agent, ByArgument, Manifest, Settings
 from checkrein.spec.nodes import Fault, KeyPath
 from checkrein.spec.plugins import unlisted_plugins
 from checkrein.spec.schemas import missing_argument, schema_fault
 from checkrein.spec.section import Section
+from checkrein.spec.shadow import METERS
 from checkrein.spec.spelling import did_you_mean, slip_of, suggest
 
 BUILTIN_KINDS = ("email", "url", "iban", "phone", "literal", "path", "command")
+# What `content.access` can restrict besides data classes.
+_LABELS = ("pii", "secret", PRIVATE, UNTRUSTED, INJECTION)
 
 S = TypeVar("S", bound=Section)
 
@@ -51,6 +56,81 @@ def cross_faults(data: dict[str, Any]) -> Iterator[Fault]:
         if meant := slip_of(name, written_tools):
             suggestion = f"{did_you_mean(name, [meant])} If it is another tool, add it under `tools`."
             yield Fault(path, f"Unknown tool `{name}`.", suggestion.strip())
+
+
+def unmatched_names(settings: Settings, tools: Mapping[str, Manifest]) -> Iterator[Fault]:
+    """Faults for restrictions that name nothing, and so would never apply. `tools` are all the manifests."""
+    classes = {tool.data_class for tool in tools.values() if tool.data_class}
+    for path, name, builtin in _class_references(settings):
+        if name not in (*classes, *builtin):
+            yield _unknown_class(path, name, [*classes, *builtin])
+    restricted = {name for _, name, _ in _class_references(settings)}
+    by_lower = {name.lower(): name for name in restricted}
+    for name, tool in tools.items():
+        own = tool.data_class or ""
+        if own not in restricted and (meant := by_lower.get(own.lower())) and meant in (*classes, *_LABELS):
+            message = f"The restrictions on `{meant}` do not cover `{own}`."
+            yield Fault(("tools", name, "data_class"), message, did_you_mean(own, [meant]))
+    servers = {*settings.mcp.servers, *(name.partition("__")[0] for name in tools if "__" in name)}
+    for name, limit in settings.limits.items():
+        if limit.server and limit.server.partition("__")[0] not in servers:
+            suggestion = suggest(limit.server, servers, "A server's tools are named `server__tool`.")
+            yield Fault(("limits", name, "server"), f"Unknown server `{limit.server}`.", suggestion)
+
+
+def _class_references(settings: Settings) -> Iterator[tuple[KeyPath, str, tuple[str, ...]]]:
+    """Each place that names a data class, the name, and the built-in labels that also work there."""
+    for name in settings.content.access:
+        yield ("content", "access", name), name, _LABELS
+    for index, name in enumerate(settings.approvals.data_classes):
+        yield ("approvals", "data_classes", index), name, ()
+    for index, name in enumerate(settings.answers.no_echo.data_classes):
+        yield ("answers", "no_echo", "data_classes", index), name, ()
+
+
+def _unknown_class(path: KeyPath, name: str, known: Collection[str]) -> Fault:
+    otherwise = "Otherwise make it the `data_class` of a tool, or remove it."
+    category = "pii" if name.lower() in PII_KINDS else "secret" if name.lower() in SECRET_KINDS else None
+    if category in known:
+        suggestion = f"A single kind cannot be restricted: write `{category}`. {otherwise}"
+    else:
+        suggestion = suggest(name, known, otherwise)
+    return Fault(path, f"No tool has the data class `{name}`, so this restricts nothing.", suggestion)
+
+
+def mistyped_names(settings: Settings) -> Iterator[Fault]:
+    """The faults that are clear at the load, before decorators can declare tools and their data classes."""
+    classes = {tool.data_class for tool in settings.tools.values() if tool.data_class}
+    for path, name, builtin in _class_references(settings):
+        known = [*classes, *builtin]
+        is_kind = builtin and name.lower() in (*PII_KINDS, *SECRET_KINDS)
+        meant = slip_of(name, known)
+        # Short or numbered names, such as `phi` beside `pii`, are often one edit apart on purpose.
+        is_slip = meant and (meant.lower() == name.lower() or (len(name) > 3 and name.isalpha()))
+        if name not in known and (is_kind or is_slip):
+            yield _unknown_class(path, name, known)
+    yield from _misplaced_kinds(settings.content)
+    for name, access in settings.content.access.items():
+        if access.models is None and access.tenants is None:
+            suggestion = "List `models` or `tenants`; `[]` admits none."
+            yield Fault(("content", "access", name), "Nothing is restricted.", suggestion)
+    for index, check in enumerate(settings.shadow.checks):
+        section, _, name = check.partition(".")
+        if section in METERS and name and name not in (meters := getattr(settings, section)):
+            yield Fault(("shadow", "checks", index), f"There is no `{check}`.", suggest(name, meters))
+
+
+def _misplaced_kinds(content: Content) -> Iterator[Fault]:
+    """A kind is treated by its own section only, so `pii.kinds.password` would do nothing."""
+    for name, own, other in (("pii", PII_KINDS, "secrets"), ("secrets", SECRET_KINDS, "pii")):
+        section = getattr(content, name)
+        handlings = {(): section} | {("directions", way): each for way, each in section.directions.items()}
+        for path, handling in handlings.items():
+            for kind in handling.kinds.keys() - own:
+                message = f"`{kind}` is not a kind of `{name}`, so this does nothing."
+                yield Fault(
+                    ("content", name, *path, "kinds", kind), message, f"Move it to `content.{other}`."
+                )
 
 
 def tool_references(

@@ -126,7 +126,12 @@ class Layers:
 
     def _tree(self, file: str) -> Node:
         if (key := os.path.abspath(file)) not in self.as_read:
-            self.as_read[key] = read_file(file, self.problems)
+            tree = read_file(file, self.problems)
+            if not tree.value:
+                raise SpecError(
+                    [tree.problem((), "The file is empty.", "Write `version: 1` to use the defaults.")]
+                )
+            self.as_read[key] = tree
         return self.as_read[key]
 
     def _fail(self, *problems: Problem) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from checkrein.core.errors import Problem, SpecError, UsageError
 from checkrein.spec import baseline
-from checkrein.spec.checks import cross_faults, tool_references
+from checkrein.spec.checks import cross_faults, mistyped_names, tool_references, unmatched_names
 from checkrein.spec.digest import settings_digest
 from checkrein.spec.layers import Layers, Source, merge
 from checkrein.spec.levels import level_faults
@@ -133,13 +133,24 @@ class Spec:
         return self._declared[name]
 
     def require_tools(self, known: Collection[str]) -> None:
-        """Raise SpecError for each tool that an agent or a `follows` names and `known` lacks."""
+        """Raise SpecError for each tool, server or data class that is named and does not exist.
+
+        `known` are the tools' names, once decorators have declared theirs.
+        """
+        tools = self.settings.tools | self._declared
         otherwise = "Otherwise add it under `tools`, or declare it with `@guard.tool` before the first run."
-        _raise_any(
+        problems = [
             self.problem(path, f"Unknown tool `{name}`.", suggest(name, known, otherwise))
-            for path, name in tool_references(self.settings.tools | self._declared, self.settings.agents)
+            for path, name in tool_references(tools, self.settings.agents)
             if name not in known
-        )
+        ]
+        # A baseline serves many applications, so it may restrict what this one does not have.
+        problems += [
+            self.problem(*fault)
+            for fault in unmatched_names(self.settings, tools)
+            if self.layer_of(*fault.path) != "baseline"
+        ]
+        _raise_any(problems)
 
 
 def load_spec(
@@ -193,7 +204,7 @@ def _load(layers: Layers, looked_for: Sequence[str]) -> Spec:
     _raise_any(problems + _merged_problems(root, data))
     settings = Settings.model_validate(data)
     locks = _checked_locks(layers) if has_locks else []
-    _raise_any(root.problem(*fault) for fault in level_faults(settings))
+    _raise_any(root.problem(*fault) for fault in (*mistyped_names(settings), *level_faults(settings)))
     return Spec(settings, root, [*looked_for, *layers.files], layers.names, locks, layers.as_read)
 
 

@@ -74,7 +74,9 @@ def _texts(spec: Spec, files: list[str]) -> Iterator[Labelled]:
     scanner = Scanner(spec.settings.content, lambda: ())
     for file in files:
         line, seen = 1, 0
-        for node in read_values(Path(file)):
+        if not (nodes := list(read_values(Path(file)))):
+            raise UsageError(f"{file}: The file holds no cases.")
+        for node in nodes:
             line, seen = line + node.text.count("\n", seen, node.start), node.start
             text, wanted = _text_case(node)
             found = {finding.category for finding in scanner.scan(text, None)}
