@@ -1,12 +1,13 @@
 import array
 import io
 import re
-from collections import deque
+from collections import Counter, OrderedDict, deque
 from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 from email.message import EmailMessage
 from enum import Enum
+from http import HTTPStatus
 from ipaddress import ip_address
 from pathlib import PurePosixPath
 from types import SimpleNamespace
@@ -78,6 +79,11 @@ class Talkative:
         return f"{self.title} {MARK}"
 
 
+class Labelled(dict):
+    def __repr__(self):
+        return MARK
+
+
 @dataclass
 class Private:
     title: str
@@ -120,6 +126,8 @@ WHOLE = {
     "values": dict(enumerate(ROWS)).values(),
     "__str__": Summarised(ROWS),
     "__repr__": Talkative("Notes"),
+    "dict with a __repr__": Labelled(title="Notes"),
+    "memoryview": memoryview(MARK.encode()),
     "to_dict": Exporting(ROWS),
     "collection": Bag(ROWS),
 }
@@ -167,6 +175,7 @@ def test_what_cannot_be_read_whole_is_refused_by_its_type(value, name):
         (httpx.URL("https://example.org/a?b=c"), "https://example.org/a?b=c"),
         (SecretStr(MARK), "**********"),
         ([np.int64(5), np.float32(0.5), np.bool_(True)], [5, 0.5, True]),
+        ([Counter("aa"), OrderedDict(a=1), np.str_("a"), HTTPStatus.OK], [{"a": 2}, {"a": 1}, "a", 200]),
         (array.array("i", [1, 2]), [1, 2]),
         (
             pd.DataFrame({"n": [1], "on": [pd.Timestamp("2031-01-02")], "gap": [pd.NA]}),

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from checkrein.core.errors import SpecError
 from checkrein.core.secret_formats import SECRET_FORMATS
 from checkrein.spec.load import load_spec
-from checkrein.spec.secrets import SecretName, SecretReference, key_kind, referenced_name
+from checkrein.spec.secrets import SecretName, key_kind
 
 
 def body(length, alphabet="Zq7"):
@@ -110,16 +110,11 @@ def test_a_decorated_tool_cannot_hold_a_key():
         load_spec({}).declare("t", {"effect": "read", "description": KEY}, file="app.py", line=3)
 
 
-def test_names_and_references():
+def test_names():
     assert TypeAdapter(SecretName).validate_python("github.ci-bot_2") == "github.ci-bot_2"
-    assert referenced_name(TypeAdapter(SecretReference).validate_python("secret:github")) == "github"
 
 
-@pytest.mark.parametrize(
-    ("kind", "text"),
-    [(SecretName, text) for text in ("", "a b", "a\n", "-a", "a" * 65, KEYS["github_token"])]
-    + [(SecretReference, text) for text in ("github", "secret:", "secret: github")],
-)
-def test_malformed_names_and_references(kind, text):
+@pytest.mark.parametrize("text", ["", "a b", "a\n", "-a", "a" * 65, KEYS["github_token"]])
+def test_malformed_names(text):
     with pytest.raises(ValidationError):
-        TypeAdapter(kind).validate_python(text)
+        TypeAdapter(SecretName).validate_python(text)

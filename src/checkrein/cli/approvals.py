@@ -3,13 +3,13 @@
 import getpass
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from checkrein.cli import options
-from checkrein.cli.output import say, say_json
+from checkrein.cli.output import say, say_json, say_outcome
 from checkrein.runtime.terminal import describe_request
 
 if TYPE_CHECKING:
@@ -24,9 +24,8 @@ app = typer.Typer(no_args_is_help=True, help="See and answer the calls that wait
 @contextmanager
 def _approvals(state: str | None) -> Iterator["Approvals"]:
     from checkrein.runtime.approvals import Approvals
-    from checkrein.store import Store
 
-    with closing(Store(state, create=False)) as store:
+    with options.open_store(state) as store:
         yield Approvals(store, time.time)
 
 
@@ -105,7 +104,4 @@ def reject(
 
 
 def _confirm(id: str, answer: str, as_json: bool) -> None:
-    if as_json:
-        say_json({"id": id, "answer": answer})
-    else:
-        say(f"{id} is {answer}.")
+    say_outcome({"id": id, "answer": answer}, f"{id} is {answer}.", as_json=as_json)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from checkrein.cli import options
-from checkrein.cli.output import OBJECTED, complain, count, say, say_json, say_verdict
+from checkrein.cli.output import OBJECTED, complain, count, say, say_json, say_outcome, say_verdict
 from checkrein.core.values import select
 
 if TYPE_CHECKING:
@@ -101,10 +101,7 @@ def verify(
             matching = sum(1 for _ in store.audit.records(run=run, tenant=tenant, since=since, until=until))
             chain["matching"] = matching
             chain["message"] += f" The filters match {count(matching, 'record')}."
-    if as_json:
-        say_json(chain)
-    else:
-        say(chain["message"])
+    say_outcome(chain, chain["message"], as_json=as_json)
     if not chain["intact"]:
         raise typer.Exit(OBJECTED)
 
@@ -136,9 +133,9 @@ def check_chain(store: "Store", checkpoint: Path | None = None) -> dict[str, Any
 
 @contextmanager
 def _opened(state: str | None) -> Iterator["Store"]:
-    from checkrein.store import BrokenChain, Store
+    from checkrein.store import BrokenChain
 
-    with closing(Store(state, create=False)) as store:
+    with options.open_store(state) as store:
         try:
             yield store
         except BrokenChain as broken:

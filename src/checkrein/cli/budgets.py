@@ -1,7 +1,6 @@
 """`checkrein budgets`: what has been used of each budget."""
 
 import time
-from contextlib import closing
 from dataclasses import asdict
 
 import typer
@@ -17,10 +16,9 @@ def show(spec: options.Spec = None, state: options.State = None, as_json: option
     """Print each holder's use in the current period, with holds that are not settled yet."""
     from checkrein.controls.step import Controls
     from checkrein.spec.load import load_spec
-    from checkrein.store import Store
 
     loaded = load_spec(spec)
-    with closing(Store(state, create=False)) as store:
+    with options.open_store(state) as store:
         balances = Controls(loaded, store, time.time).budgets.balances()
     if as_json:
         say_json([asdict(one) | {"used": f"{one.used:f}", "cap": f"{one.cap:f}"} for one in balances])

@@ -1,7 +1,6 @@
 """`checkrein eval`: score a spec on labelled cases, and see what it would stop in recorded runs."""
 
 import json
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,7 +40,6 @@ def run_evals(
     from checkrein.review.evals.recorded import decide_again, decide_logs
     from checkrein.review.evals.suites import run_files, run_suites
     from checkrein.spec.load import load_spec
-    from checkrein.store import Store
 
     loaded = load_spec(spec)
     scores = [run_files(loaded, list(map(str, files)))] if files else []
@@ -54,7 +52,7 @@ def run_evals(
     logged = decide_logs(loaded, logs, agent=agent, roles=roles or ()) if logs else None
     again = None
     if recorded:
-        with closing(Store(state, create=False)) as store:
+        with options.open_store(state) as store:
             again = decide_again(loaded, store, roles=roles or ())
     if as_json:
         say_json({"suites": scores, "logs": logged, "recorded": again})
@@ -91,10 +89,9 @@ def report(
     from checkrein.review.evals.groups import not_enforced, summarise
     from checkrein.review.evals.recorded import decide_again
     from checkrein.spec.load import load_spec
-    from checkrein.store import Store
 
     settings, again = load_spec(spec).settings, None
-    with closing(Store(state, create=False)) as store:
+    with options.open_store(state) as store:
         records = store.audit.records(run=run, tenant=tenant, since=since, until=until)
         summary = summarise(settings, not_enforced(records))
         if candidate:

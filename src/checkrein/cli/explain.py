@@ -1,7 +1,6 @@
 """`checkrein explain`: what is in force, what a reason code means, or why a decision was made."""
 
 import re
-from contextlib import closing
 from dataclasses import asdict
 from typing import Annotated, Any
 
@@ -64,9 +63,8 @@ def _explain_codes(subject: str, *, as_json: bool) -> None:
 
 def _explain_decision(name: str, state: str | None, *, as_json: bool) -> None:
     from checkrein.core.codes import catalogue
-    from checkrein.store import Store
 
-    with closing(Store(state, create=False)) as store:
+    with options.open_store(state) as store:
         record = store.audit.decision(name)
     if record is None:
         raise UsageError(

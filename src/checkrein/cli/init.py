@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from checkrein.cli import options
-from checkrein.cli.output import count, say, say_json
+from checkrein.cli.output import count, say, say_json, say_outcome
 from checkrein.core.errors import UsageError
 
 if TYPE_CHECKING:
     from checkrein.review.client_file import ClientFile
-    from checkrein.review.servers import Adopted
+    from checkrein.review.servers import ImportedServers
 
 
 def init(
@@ -34,19 +34,18 @@ def init(
     path = spec or Path("checkrein.yaml")
     if log is None:
         _write(path, Path(__file__).with_name("starter.yaml").read_text(encoding="utf-8"), force=force)
-        if as_json:
-            say_json({"spec": str(path)})
-        else:
-            say(f"Wrote {path}. Replace its example tools with your own.")
+        say_outcome(
+            {"spec": str(path)}, f"Wrote {path}. Replace its example tools with your own.", as_json=as_json
+        )
         return
 
     from checkrein.review.client_file import read_client_file
-    from checkrein.review.servers import adopt
+    from checkrein.review.servers import import_servers
 
     if client := read_client_file(log):
         if path.exists() and path.samefile(log):
             raise UsageError(f"{path} is the client's file itself. Choose another path with --spec.")
-        adopted = adopt(client)
+        adopted = import_servers(client)
         _write(path, adopted.spec, force=force)
         _say_adopted(adopted, client, path, as_json=as_json)
     else:
@@ -90,7 +89,7 @@ def _write(path: Path, text: str, *, force: bool) -> None:
         raise UsageError(f"{path} exists. Choose another path with --spec, or pass --force.") from None
 
 
-def _say_adopted(adopted: "Adopted", client: "ClientFile", spec: Path, *, as_json: bool) -> None:
+def _say_adopted(adopted: "ImportedServers", client: "ClientFile", spec: Path, *, as_json: bool) -> None:
     entry = {client.key: {"checkrein": _entry(spec)}}
     if as_json:
         found = {"servers": list(adopted.servers), "secrets": adopted.secrets, "left_out": adopted.left_out}

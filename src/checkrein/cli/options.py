@@ -1,9 +1,13 @@
 """Options that several commands share."""
 
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
+
+if TYPE_CHECKING:
+    from checkrein.store import Store
 
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Spec = Annotated[
@@ -23,3 +27,10 @@ State = Annotated[
     ),
 ]
 UnusedSpec = Annotated[str | None, Option("--spec", hidden=True)]  # so that scripts can always pass it
+
+
+def open_store(state: str | None, *, create: bool = False) -> "closing[Store]":
+    """The store that `--state` names."""
+    from checkrein.store import Store
+
+    return closing(Store(state, create=create))

@@ -42,6 +42,13 @@ def say_json(document: object) -> None:
     typer.echo(json.dumps(document, indent=2, default=asdict))
 
 
+def say_outcome(document: object, text: str, *, as_json: bool) -> None:
+    if as_json:
+        say_json(document)
+    else:
+        say(text)
+
+
 def complain(*lines: str) -> None:
     for line in lines:
         typer.echo(f"checkrein: {visible(line)}", err=True)

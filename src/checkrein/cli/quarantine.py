@@ -2,13 +2,12 @@
 
 import getpass
 import time
-from contextlib import closing
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from checkrein.cli import options
-from checkrein.cli.output import moment, say, say_json
+from checkrein.cli.output import moment, say, say_json, say_outcome
 
 if TYPE_CHECKING:
     from checkrein.store.quarantine import QuarantinedItem
@@ -27,9 +26,9 @@ def list_items(
     as_json: options.Json = False,
 ) -> None:
     """List the items that have not expired, oldest first, without their content."""
-    from checkrein.store import Store, quarantine
+    from checkrein.store import quarantine
 
-    with closing(Store(state, create=False)) as store:
+    with options.open_store(state) as store:
         items = store.read(lambda session: quarantine.items(session, time.time()))
     found = [_summary(item) for item in items if run in (None, item.run) and tenant in (None, item.tenant)]
     if as_json:
@@ -44,9 +43,9 @@ def show(
     id: Id, state: options.State = None, spec: options.UnusedSpec = None, as_json: options.Json = False
 ) -> None:
     """Print an item's content, with control and invisible characters spelt out. This is audited."""
-    from checkrein.store import Store, quarantine
+    from checkrein.store import quarantine
 
-    with closing(Store(state, create=False)) as store:
+    with options.open_store(state) as store:
         item, content = quarantine.reveal(store, id, now=time.time(), by=getpass.getuser())
     text = content.decode(errors="backslashreplace")
     if as_json:
@@ -62,14 +61,11 @@ def delete(
     id: Id, state: options.State = None, spec: options.UnusedSpec = None, as_json: options.Json = False
 ) -> None:
     """Erase an item before it expires. This is audited."""
-    from checkrein.store import Store, quarantine
+    from checkrein.store import quarantine
 
-    with closing(Store(state, create=False)) as store:
+    with options.open_store(state) as store:
         quarantine.delete(store, id, by=getpass.getuser())
-    if as_json:
-        say_json({"deleted": id})
-    else:
-        say(f"Erased {id}.")
+    say_outcome({"deleted": id}, f"Erased {id}.", as_json=as_json)
 
 
 def _summary(item: "QuarantinedItem") -> dict[str, Any]:

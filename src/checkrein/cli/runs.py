@@ -2,14 +2,13 @@
 
 import getpass
 import json
-from contextlib import closing
 from heapq import nlargest
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from checkrein.cli import options
-from checkrein.cli.output import count, moment, say, say_json
+from checkrein.cli.output import count, moment, say, say_json, say_outcome
 from checkrein.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -33,10 +32,9 @@ def list_runs(
     as_json: options.Json = False,
 ) -> None:
     """List the stored runs, with the one used last at the end."""
-    from checkrein.store import Store
     from checkrein.store.runs import run_pages
 
-    with closing(Store(state, create=False)) as store:
+    with options.open_store(state) as store:
         rows = (row for page in run_pages(store) for row in page if tenant in (None, row.tenant))
         newest = nlargest(2**62 if limit is None else limit, rows, key=lambda row: row.touched)
     found = [_summary(row) for row in reversed(newest)]
@@ -58,7 +56,7 @@ def show(
     as_json: options.Json = False,
 ) -> None:
     """Show a run's entries: their kinds, tools and labels."""
-    from checkrein.store import Store, runs
+    from checkrein.store import runs
 
     def read(session: "Session") -> "tuple[RunRow, list[bytes]]":
         row = runs.find(session, id)
@@ -69,7 +67,7 @@ def show(
             store.audit.append({"type": "run", "outcome": "read", "run": id, "tenant": row.tenant, "by": by})
         return row, runs.read(session, id, row.start, row.length)
 
-    with closing(Store(state, create=False)) as store:
+    with options.open_store(state) as store:
         row, stored = store.read(read)
     entries = [
         {"seq": seq} | {key: value for key, value in json.loads(entry).items() if content or key in _OUTLINE}
@@ -90,15 +88,11 @@ def delete(
     id: Id, state: options.State = None, spec: options.UnusedSpec = None, as_json: options.Json = False
 ) -> None:
     """Erase a run's entries, approvals and stored results. Its owner, labels and audit records stay."""
-    from checkrein.store import Store
     from checkrein.store.retention import delete_run
 
-    with closing(Store(state, create=False)) as store:
+    with options.open_store(state) as store:
         delete_run(store, id, by=getpass.getuser())
-    if as_json:
-        say_json({"deleted": id})
-    else:
-        say(f"Erased the content of {id}.")
+    say_outcome({"deleted": id}, f"Erased the content of {id}.", as_json=as_json)
 
 
 def _summary(row: "RunRow") -> dict[str, Any]:

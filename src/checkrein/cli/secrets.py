@@ -3,13 +3,13 @@
 import getpass
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from checkrein.cli import options
-from checkrein.cli.output import say, say_json
+from checkrein.cli.output import say, say_json, say_outcome
 from checkrein.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -22,10 +22,9 @@ app = typer.Typer(no_args_is_help=True, help="Keep secrets in the encrypted vaul
 
 @contextmanager
 def _vault(state: str | None, *, create: bool = False) -> Iterator["Vault"]:
-    from checkrein.store import Store
     from checkrein.store.vault import Vault
 
-    with closing(Store(state, create=create)) as store:
+    with options.open_store(state, create=create) as store:
         yield Vault(store)
 
 
@@ -50,7 +49,7 @@ def set_secret(
     value = getpass.getpass(f"Value of {name}: ") if sys.stdin.isatty() else _piped_value()
     with _vault(state, create=True) as vault:
         vault.set(name, value, by=getpass.getuser())
-    _confirm(f"Set {name}.", {"set": name}, as_json)
+    say_outcome({"set": name}, f"Set {name}.", as_json=as_json)
 
 
 @app.command("list")
@@ -74,7 +73,7 @@ def delete(
     """Remove a secret."""
     with _vault(state) as vault:
         vault.delete(name, by=getpass.getuser())
-    _confirm(f"Deleted {name}.", {"deleted": name}, as_json)
+    say_outcome({"deleted": name}, f"Deleted {name}.", as_json=as_json)
 
 
 @app.command()
@@ -84,7 +83,7 @@ def rotate(
     """Encrypt every secret under a new data key, and destroy the old key."""
     with _vault(state) as vault:
         version = vault.rotate(by=getpass.getuser())
-    _confirm(f"The vault now uses data key {version}.", {"key_version": version}, as_json)
+    say_outcome({"key_version": version}, f"The vault now uses data key {version}.", as_json=as_json)
 
 
 def _piped_value() -> str:
@@ -95,10 +94,3 @@ def _piped_value() -> str:
         raise too_large()
     # Bytes that are not UTF-8 become surrogates, which the vault refuses.
     return data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").strip("\n")
-
-
-def _confirm(text: str, document: object, as_json: bool) -> None:
-    if as_json:
-        say_json(document)
-    else:
-        say(text)

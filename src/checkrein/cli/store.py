@@ -2,7 +2,6 @@
 
 import os
 import time
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -19,13 +18,12 @@ app = typer.Typer(no_args_is_help=True, help="Prune or back up the store.")
 def prune(state: options.State = None, spec: options.Spec = None, as_json: options.Json = False) -> None:
     """Remove now what has outlived the spec's `retention`."""
     from checkrein.spec.load import DEFAULT_FILE, load_spec
-    from checkrein.store import Store
     from checkrein.store.pruning import Pruning
 
     if spec is None and not os.path.lexists(DEFAULT_FILE):
         raise UsageError("Name the spec with --spec. The default retention could remove what yours keeps.")
     settings = load_spec(spec).settings.retention
-    with closing(Store(state, create=False)) as store:
+    with options.open_store(state) as store:
         pruning = Pruning(store, settings, time.time)
         if not pruning.begin(only_if_due=False):
             raise StoreError("Another process is pruning the store. Try again in a minute.")

@@ -2,7 +2,7 @@
 
 import getpass
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -72,10 +72,9 @@ def list_switches(
 @contextmanager
 def _switches(state: str | None) -> "Iterator[Switches]":
     from checkrein.controls.switches import Switches
-    from checkrein.store import Store
 
     # A switch in a new store, at a mistyped path, would stop nothing.
-    with closing(Store(state, create=False)) as store:
+    with options.open_store(state) as store:
         yield Switches(store)
 
 

@@ -4,14 +4,14 @@ import getpass
 import re
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from checkrein.cli import options
-from checkrein.cli.output import moment, say, say_json
+from checkrein.cli.output import moment, say, say_json, say_outcome
 from checkrein.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -26,10 +26,9 @@ app = typer.Typer(no_args_is_help=True, help="Create, list and revoke bearer tok
 
 @contextmanager
 def _tokens(state: str | None, *, create: bool = False) -> Iterator["Tokens"]:
-    from checkrein.store import Store
     from checkrein.store.tokens import Tokens
 
-    with closing(Store(state, create=create)) as store:
+    with options.open_store(state, create=create) as store:
         yield Tokens(store)
 
 
@@ -66,10 +65,7 @@ def create(
             seconds=seconds,
             by=getpass.getuser(),
         )
-    if as_json:
-        say_json({"token": text} | _summary(token))
-    else:
-        say(text)
+    say_outcome({"token": text} | _summary(token), text, as_json=as_json)
 
 
 @app.command("list")
@@ -98,10 +94,7 @@ def revoke(
     """Refuse a token from now on, and end its run."""
     with _tokens(state) as tokens:
         tokens.revoke(id, by=getpass.getuser())
-    if as_json:
-        say_json({"revoked": id})
-    else:
-        say(f"Revoked {id}.")
+    say_outcome({"revoked": id}, f"Revoked {id}.", as_json=as_json)
 
 
 @app.command()
@@ -111,10 +104,7 @@ def reset(
     """Give a token a new run in the MCP gateway. Clear the agent's conversation first."""
     with _tokens(state) as tokens:
         tokens.reset(id, by=getpass.getuser())
-    if as_json:
-        say_json({"reset": id})
-    else:
-        say(f"{id} has a new run.")
+    say_outcome({"reset": id}, f"{id} has a new run.", as_json=as_json)
 
 
 def _seconds(text: str) -> int | None:

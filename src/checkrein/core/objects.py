@@ -42,25 +42,29 @@ def contents(value: Any) -> object:
     """One step from an object toward JSON. Raises Unreadable if part of it would stay unread."""
     if isinstance(value, Enum):
         return value.value
+    if isinstance(value, int):
+        return int(value)
     if (text := _scalar_text(value)) is not None:
         return text
     if hasattr(value, "model_dump"):
         _refuse_excluded_fields(value)
         return _with_printouts(value, value.model_dump())
     if isinstance(value, Mapping):
-        return dict(_bounded(value))
+        return _with_printouts(value, dict(_bounded(value)))
     if hasattr(value, "_asdict"):
         return value._asdict()
     if isinstance(value, set | frozenset | Sequence):
-        return list(_bounded(value))
+        return _with_printouts(value, list(_bounded(value)))
     if hasattr(value, "iloc"):
         return _pandas_rows(_bounded(value))
     return _object_contents(value)
 
 
 def _scalar_text(value: object) -> str | None:
-    if isinstance(value, bytes | bytearray):
-        return value.decode(errors="replace")
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value).decode(errors="replace")
     if isinstance(value, date | time):
         return value.isoformat()
     is_scalar = isinstance(value, _SCALARS) and not hasattr(value, "dtype")  # numpy's export a number

@@ -15,6 +15,7 @@ MAX_RESULT_BYTES = 16 * 2**20
 MAX_RESULT_DEPTH = 200
 
 _JSON_ONLY = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
+_EXACT_TYPES = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_SUBCLASS
 _LARGE_ARGUMENTS = f"are larger than {MAX_ARGUMENT_BYTES >> 20} MB"
 _CONTAINERS = (dict, list, tuple)
 _ENCODER_DEPTH = 255  # at which the encoder itself refuses
@@ -107,7 +108,7 @@ def snapshot(value: object, limit: int = MAX_RESULT_BYTES) -> Any:
     if _least_size(value, {}) > limit:
         raise _too_large(limit)
     try:
-        encoded = orjson.dumps(value, default=contents, option=orjson.OPT_PASSTHROUGH_DATACLASS)
+        encoded = orjson.dumps(value, default=contents, option=_EXACT_TYPES)
     except orjson.JSONEncodeError:
         encoded = orjson.dumps(_encodable(value, 1))
     if len(encoded) > limit:
@@ -133,12 +134,12 @@ def _encodable(value: object, depth: int) -> object:
         return float(value)
     if value is None or (isinstance(value, int) and value.bit_length() < 64):
         return value
-    if isinstance(value, dict):
+    if type(value) is dict:
         entries = {_key_text(key, depth): _encodable(item, depth + 1) for key, item in value.items()}
         if len(entries) < len(value):
-            raise Unreadable(f"holds a `{type(value).__name__}` with two keys that are the same as text")
+            raise Unreadable("holds a `dict` with two keys that are the same as text")
         return entries
-    if isinstance(value, list):
+    if type(value) is list:
         return [_encodable(item, depth + 1) for item in value]
     return _encodable(str(value) if isinstance(value, int) else contents(value), depth + 1)
 

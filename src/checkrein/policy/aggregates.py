@@ -95,7 +95,10 @@ class BodyCompiler(Protocol):
 
 
 class Aggregates:
-    """`event_columns` has the views whose rows arrive in order, each with the column of its event, if any."""
+    """Compiles aggregates.
+
+    `event_columns` has the views whose rows arrive in order, each with the column of its event, if any.
+    """
 
     def __init__(self, compiler: BodyCompiler, event_columns: dict[str, int | None]) -> None:
         self._compiler, self._event_columns = compiler, event_columns

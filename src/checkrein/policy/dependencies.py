@@ -1,4 +1,4 @@
-"""Which predicates rest on which, and the two things that this can rule out."""
+"""The dependency graph of a policy's predicates, and the recursion that it forbids."""
 
 from collections.abc import Iterator, Mapping
 from enum import IntEnum

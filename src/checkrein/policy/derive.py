@@ -10,7 +10,7 @@ from checkrein.core.graph import Event
 from checkrein.policy.frame import Frame, Getter, Step, apart
 from checkrein.policy.inline import Inliner
 from checkrein.policy.order import EVENT, NEW, surroundings
-from checkrein.policy.program import Level, Program, Row
+from checkrein.policy.program import BindingTime, Program, Row
 from checkrein.policy.relation import Columns, Relation
 from checkrein.policy.steps import Compiler
 from checkrein.policy.syntax import EVENT_KINDS, SUBJECTS, Body, Node, Rule, var, variables
@@ -49,11 +49,11 @@ class Derivations:
         self._indexed: dict[str, set[Columns]] = defaultdict(set)
         self.static = Relations(self._indexed, closed=True)
         self.compiler = Compiler(self._reach, program.customs, views.event_columns)
-        self.stages: dict[Level, list[Stage]] = defaultdict(list)
+        self.stages: dict[BindingTime, list[Stage]] = defaultdict(list)
         self._per_action: dict[str, Stage] = {}
         self._on_row: Triggers = defaultdict(list)
         self._on_event: dict[tuple[str, str] | None, list[Step]] = defaultdict(list)
-        self._add_facts(self.static, program.facts, Level.POLICY)
+        self._add_facts(self.static, program.facts, BindingTime.POLICY)
         for group in program.groups:
             if group[0] in inliner.stored:
                 self._add_group(group, incremental=incremental)
@@ -65,8 +65,8 @@ class Derivations:
 
     def for_run(self, facts: Mapping[str, list[Row]]) -> Relations:
         relations = Relations(self._indexed)
-        self._add_facts(relations, self._program.facts, Level.RUN)
-        self._add_facts(relations, facts, Level.RUN)
+        self._add_facts(relations, self._program.facts, BindingTime.RUN)
+        self._add_facts(relations, facts, BindingTime.RUN)
         return relations
 
     def compute(self, frame: Frame, stage: Stage, relations: Mapping[str, Relation]) -> None:
@@ -84,10 +84,10 @@ class Derivations:
             step(frame)
         _saturate(frame, frame.memory.relations, self._on_row)
 
-    def _add_facts(self, relations: Relations, facts: Mapping[str, list[Row]], level: Level) -> None:
+    def _add_facts(self, relations: Relations, facts: Mapping[str, list[Row]], level: BindingTime) -> None:
         for name, rows in facts.items():
             relation = self._inliner.facts.get(name, name)
-            if self._program.levels.get(relation, Level.POLICY) is level:
+            if self._program.levels.get(relation, BindingTime.POLICY) is level:
                 for row in rows:
                     relations[relation].add(row)
 
@@ -100,8 +100,10 @@ class Derivations:
             for body in inliner.alternatives(rule.body)
         ]
         level = max(program.levels[group[0]], program.level(node for _, body in parts for node in body))
-        if level is Level.HISTORY and not (incremental and all(self._only_grows(*part) for part in parts)):
-            level = Level.ACTION
+        if level is BindingTime.HISTORY and not (
+            incremental and all(self._only_grows(*part) for part in parts)
+        ):
+            level = BindingTime.ACTION
         program.levels.update(dict.fromkeys(group, level))
         used = {inner.name for rule, _ in parts for inner in rule.walk() if inner.kind == "atom"}
         stage = Stage(
@@ -109,19 +111,19 @@ class Derivations:
             group,
             needs=[self._per_action[name] for name in sorted(used & self._per_action.keys())],
         )
-        if level is Level.ACTION:
+        if level is BindingTime.ACTION:
             self._per_action.update(dict.fromkeys(group, stage))
-        self.stages[min(level, Level.RUN) if level < Level.ACTION else level].append(stage)
+        self.stages[min(level, BindingTime.RUN) if level < BindingTime.ACTION else level].append(stage)
         for rule, body in parts:
             stage.starts.append(self._deriving(rule, body, None))
             self._trigger_on_rows(rule, body, group.__contains__, stage.on_row, None)
-            if level is Level.HISTORY:
+            if level is BindingTime.HISTORY:
                 self._trigger_on_rows(rule, body, self._is_maintained, self._on_row, None)
                 for subject in dict.fromkeys(_subjects(body)):
                     self._trigger_on_event(rule, body, subject, None)
 
     def _is_maintained(self, name: str) -> bool:
-        return self._program.levels.get(name) is Level.HISTORY
+        return self._program.levels.get(name) is BindingTime.HISTORY
 
     def _only_grows(self, rule: Rule, body: Body) -> bool:
         """Whether a new event can add rows by this rule, but never take one away."""
@@ -195,10 +197,10 @@ class Derivations:
     def _reach(self, name: str, columns: Columns) -> Callable[[Frame], Relation]:
         self._indexed[name].add(columns)
         level = self._program.level([Node("atom", name)])
-        if level is Level.POLICY:
+        if level is BindingTime.POLICY:
             relation = self.static[name]
             return lambda frame: relation
-        if level is Level.ACTION:
+        if level is BindingTime.ACTION:
             return lambda frame: self._for_action(frame, name)
         return lambda frame: frame.memory.relations[name]
 

@@ -14,9 +14,9 @@ from checkrein.core.errors import LimitPassed, SpecError, UsageError
 from checkrein.core.graph import CLEAN, Event, RunGraph
 from checkrein.core.values import snapshot
 from checkrein.policy.derive import Derivations
-from checkrein.policy.frame import Frame, Limits, Memory, Step, Subject, found
+from checkrein.policy.frame import EvaluationLimits, Frame, Memory, Step, Subject, found
 from checkrein.policy.inline import Inliner
-from checkrein.policy.program import Level, Program, as_row
+from checkrein.policy.program import BindingTime, Program, as_row
 from checkrein.policy.syntax import ACTIONS, HEADS, SUBJECTS, Body, Node, Rule, var
 from checkrein.policy.typos import misspelt_tools
 from checkrein.policy.values import Unknown
@@ -30,7 +30,7 @@ VALUE = "#value"
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class RulePlan:
     """One alternative of a rule, for one `kind` of action and one `tool`. None is any."""
 
     rule: Rule
@@ -48,12 +48,12 @@ class Policy:
     def __init__(self, program: Program, settings: PolicySettings, *, incremental: bool = True) -> None:
         self.program = program = replace(program, levels=dict(program.levels))
         self.default = settings.default
-        self._limits = Limits(settings.max_steps, settings.deadline_ms)
+        self._limits = EvaluationLimits(settings.max_steps, settings.deadline_ms)
         self.inliner, views = Inliner(program), Views(program)
         self._derivations = Derivations(program, self.inliner, views, incremental=incremental)
         self.compiler, self.views = self._derivations.compiler, views.views
-        self.plans: list[Plan] = []
-        self._by_tool: dict[str | None, list[Plan]] = defaultdict(list)
+        self.plans: list[RulePlan] = []
+        self._by_tool: dict[str | None, list[RulePlan]] = defaultdict(list)
         for rule in (rule for head in HEADS for rule in program.rules.get(head, ())):
             for plan in self._plan(rule, views if incremental else None):
                 self.plans.append(plan)
@@ -61,7 +61,7 @@ class Policy:
         for view in self.views.values():
             self._derivations.add_view(view)
         memory = Memory(self._limits, self._derivations.static)
-        for stage in self._derivations.stages[Level.POLICY]:
+        for stage in self._derivations.stages[BindingTime.POLICY]:
             try:
                 self._derivations.compute(Frame(memory, _NO_CALL, _NO_SUBJECT), stage, memory.relations)
             except LimitPassed as limit:
@@ -96,7 +96,7 @@ class Policy:
         rows = {name: self._rows(name, given) for name, given in facts.items()}
         memory = Memory(self._limits, self._derivations.for_run(rows), graph, caller, clock, origin)
         try:
-            for stage in self._derivations.stages[Level.RUN]:
+            for stage in self._derivations.stages[BindingTime.RUN]:
                 self._derivations.compute(Frame(memory, _NO_CALL, _NO_SUBJECT), stage, memory.relations)
         except LimitPassed as limit:
             memory.fault = limit
@@ -126,14 +126,14 @@ class Policy:
             )
         return rows
 
-    def _plan(self, rule: Rule, views: Views | None) -> Iterator[Plan]:
+    def _plan(self, rule: Rule, views: Views | None) -> Iterator[RulePlan]:
         inlined = self.inliner.rule(rule)
         asked = tuple(Node("test", "=", (var(VALUE), arg)) for arg in inlined.head.args)
         given = frozenset([VALUE] if asked else [])
         for body in self.inliner.alternatives((*inlined.body, *asked)):
             kind, tool, body = _dispatch(body, inlined.body)
             body = views.optimise(rule, body, given) if views else body
-            yield Plan(
+            yield RulePlan(
                 rule,
                 body,
                 kind,
@@ -169,7 +169,7 @@ def _dispatch(body: Body, whole: Body) -> tuple[str | None, str | None, Body]:
 class Rules:
     """The rules that can apply to one tool, to requests or to prompts."""
 
-    def __init__(self, action: Subject, plans: list[Plan], needs_allow: bool) -> None:
+    def __init__(self, action: Subject, plans: list[RulePlan], needs_allow: bool) -> None:
         self.action, self.plans, self._needs_allow = action, plans, needs_allow
         self._objecting = [plan for plan in plans if plan.rule.head.name in ("deny", "ask")]
         self._allowing = [plan for plan in plans if plan.rule.head.name == "allow"]

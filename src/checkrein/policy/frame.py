@@ -21,7 +21,7 @@ from checkrein.policy.values import Truth, Unknown
 _STEPS_BETWEEN_CHECKS = 50
 
 
-class Limits(NamedTuple):
+class EvaluationLimits(NamedTuple):
     steps: int
     milliseconds: int
 
@@ -38,7 +38,7 @@ class Subject(NamedTuple):
 class Memory:
     """What a policy keeps for one run. `origin` gives the trust level of a value in a call."""
 
-    limits: Limits
+    limits: EvaluationLimits
     relations: dict[str, Relation]
     graph: RunGraph = field(default_factory=RunGraph)
     caller: Caller = field(default_factory=Caller)
@@ -133,7 +133,10 @@ def apart(frame: Frame) -> Iterator[None]:
 
 
 class Lookup(NamedTuple):
-    """`probes` give the values of `columns`; `writes` says which variable each other column binds."""
+    """One compiled use of a relation.
+
+    `probes` give the values of `columns`; `writes` says which variable each other column binds.
+    """
 
     relation: Callable[[Frame], Relation]
     columns: Columns

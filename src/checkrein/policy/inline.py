@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import count
 
-from checkrein.policy.program import Level, Program
+from checkrein.policy.program import BindingTime, Program
 from checkrein.policy.syntax import Body, Node, Rule, conjunction, var, variables
 
 # A helper that would grow past this is computed as a relation instead, so nesting cannot blow a rule up.
@@ -12,7 +12,9 @@ _MOST_ALTERNATIVES = 32
 
 
 class Inliner:
-    """`stored` has the inlined rules of the helpers that remain relations, and `facts` renames some facts.
+    """Inlines helper rules.
+
+    `stored` has the inlined rules of the helpers that remain relations, and `facts` renames some facts.
 
     Where a predicate has both facts and rules, the facts become a relation that one more rule reads.
     """
@@ -32,7 +34,7 @@ class Inliner:
                 )
                 keep = (
                     name in program.recursive
-                    or program.levels[name] is Level.POLICY
+                    or program.levels[name] is BindingTime.POLICY
                     or size > _MOST_CONDITIONS
                 )
                 (self.stored if keep else self._inlined)[name] = rules
@@ -61,7 +63,7 @@ class Inliner:
             for index, node in enumerate(body):
                 atoms = [inner for inner in node.walk() if inner.kind == "atom"] if node.kind == "or" else []
                 room = len(done) + len(pending) + len(node.args) <= _MOST_ALTERNATIVES
-                if room and self._program.level(atom.with_args(()) for atom in atoms) >= Level.HISTORY:
+                if room and self._program.level(atom.with_args(()) for atom in atoms) >= BindingTime.HISTORY:
                     pending += [(*body[:index], *branch.args, *body[index + 1 :]) for branch in node.args]
                     break
             else:
@@ -89,7 +91,7 @@ class Inliner:
         if name not in program.facts and name not in program.run_facts:
             return []
         self.facts[name] = relation = f"{name}/facts"
-        program.levels[relation] = Level.RUN if name in program.run_facts else Level.POLICY
+        program.levels[relation] = BindingTime.RUN if name in program.run_facts else BindingTime.POLICY
         first = program.rules[name][0]
         head = first.head.with_args(var(f"V{index}") for index in range(len(first.head.args)))
         return [replace(first, head=head, body=(Node("atom", relation, head.args),))]

@@ -11,7 +11,10 @@ from checkrein.spec.locks import Lock
 
 
 def lock_problems(spec: Spec, sources: list[list[Rule]]) -> Iterator[Problem]:
-    """`sources` holds the rules of each of `policy.files`, then those of `policy.rules`."""
+    """Find the rules and facts that would undo a lock.
+
+    `sources` holds the rules of each of `policy.files`, then those of `policy.rules`.
+    """
     for lock in spec.locks:
         earlier, later = _sides(spec, lock, sources)
         grants = {"trust"} if lock.binds(("trusted",)) else set()

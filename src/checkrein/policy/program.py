@@ -32,7 +32,7 @@ MAX_NESTED_AGGREGATES = 3
 Row = tuple[Any, ...]
 
 
-class Level(IntEnum):
+class BindingTime(IntEnum):
     """What must be known before something can be evaluated."""
 
     POLICY = 0
@@ -43,7 +43,10 @@ class Level(IntEnum):
 
 @dataclass(slots=True)
 class Program:
-    """`groups` holds the helper predicates that recur through each other, each after those that it uses."""
+    """A checked policy.
+
+    `groups` holds the helper predicates that recur through each other, each after those that it uses.
+    """
 
     rules: dict[str, list[Rule]]
     facts: dict[str, list[Row]]
@@ -51,24 +54,26 @@ class Program:
     arities: dict[str, int | None]
     groups: list[tuple[str, ...]]
     recursive: frozenset[str]
-    levels: dict[str, Level]
+    levels: dict[str, BindingTime]
     customs: Customs
     digest: str
     sources: tuple[PolicySource, ...] = ()  # the spec's own
 
-    def level(self, nodes: Iterable[Node]) -> Level:
-        return max((self._level(inner) for node in nodes for inner in node.walk()), default=Level.POLICY)
+    def level(self, nodes: Iterable[Node]) -> BindingTime:
+        return max(
+            (self._level(inner) for node in nodes for inner in node.walk()), default=BindingTime.POLICY
+        )
 
-    def _level(self, node: Node) -> Level:
+    def _level(self, node: Node) -> BindingTime:
         if node.kind == "given":
-            return Level.RUN if node.name in ("principal", "tenant") else Level.ACTION
+            return BindingTime.RUN if node.name in ("principal", "tenant") else BindingTime.ACTION
         if node.kind not in ("atom", "seen"):
-            return Level.ACTION if is_custom(node) else Level.POLICY
+            return BindingTime.ACTION if is_custom(node) else BindingTime.POLICY
         if node.name in (*ACTIONS, "earlier", "origin"):
-            return Level.ACTION
+            return BindingTime.ACTION
         if node.name in SUBJECTS or (node.name.startswith("$") and node.name not in self.levels):
-            return Level.HISTORY
-        return Level.RUN if node.name == "role" else self.levels.get(node.name, Level.POLICY)
+            return BindingTime.HISTORY
+        return BindingTime.RUN if node.name == "role" else self.levels.get(node.name, BindingTime.POLICY)
 
 
 def written_rules(spec: Spec) -> list[Rule]:
@@ -116,7 +121,7 @@ def load_program(spec: Spec, customs: Customs) -> Program:
     _raise_any(problems or _empty_sources(sources, parsed))
     digest = text_digest(repr([text for text, _, _ in (*sources, *spec.added_policies)]))
     run_facts = frozenset(settings.run_facts)
-    levels = dict.fromkeys(run_facts, Level.RUN)
+    levels = dict.fromkeys(run_facts, BindingTime.RUN)
     program = Program(
         dict(rules), facts, run_facts, arities, groups, recursive, levels, customs, digest, sources
     )
@@ -124,7 +129,9 @@ def load_program(spec: Spec, customs: Customs) -> Program:
         level = program.level(
             node for name in group for rule in rules[name] for node in (rule.head, *rule.body)
         )
-        levels.update(dict.fromkeys(group, max(level, Level.RUN) if run_facts.intersection(group) else level))
+        levels.update(
+            dict.fromkeys(group, max(level, BindingTime.RUN) if run_facts.intersection(group) else level)
+        )
     return program
 
 

@@ -32,7 +32,10 @@ TOOL_KEYS = ("name", *(info.alias or name for name, info in Manifest.model_field
 
 
 class Resolver:
-    """`arities` are those of the policy's own predicates; None fits any. Faults go to `problems`."""
+    """Resolves the names in one rule.
+
+    `arities` are those of the policy's own predicates; None fits any. Faults go to `problems`.
+    """
 
     def __init__(
         self, rule: Rule, arities: Mapping[str, int | None], customs: Customs, problems: list[Problem]

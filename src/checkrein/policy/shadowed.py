@@ -10,7 +10,10 @@ from checkrein.spec.spelling import suggest
 
 
 def mark_shadowed(spec: Spec, sources: list[list[Rule]], problems: list[Problem]) -> list[Rule]:
-    """`sources` holds the rules of each of `policy.files`, then those of `policy.rules`."""
+    """Return every rule, with those in shadow mode marked.
+
+    `sources` holds the rules of each of `policy.files`, then those of `policy.rules`.
+    """
     files, wanted = spec.settings.policy.files, spec.settings.shadow.rules
     known, marked = set[str](), list[Rule]()
     for position, rules in enumerate(sources):

@@ -17,19 +17,21 @@ from checkrein.policy.terms import Terms, Test, argument_of, shortcut
 from checkrein.policy.values import Truth, Unknown, cause, equal
 
 
-class Relations(Protocol):
+class RelationSource(Protocol):
     def __call__(self, name: str, columns: Columns) -> Callable[[Frame], Relation]:
         """How to get at a relation that will be looked up by these columns."""
 
 
 class Compiler:
-    def __init__(self, relations: Relations, customs: Customs, event_columns: dict[str, int | None]) -> None:
+    def __init__(
+        self, relations: RelationSource, customs: Customs, event_columns: dict[str, int | None]
+    ) -> None:
         self._relations = relations
         self._numbers = count()
         self.terms = Terms(customs, Aggregates(self, event_columns).compile)
 
     def body(self, body: Body, bound: Names, outside: Names, then: Step) -> Step:
-        """`then` runs once for each solution, with `frame.vars` holding it."""
+        """Compile a rule's conditions. `then` runs once for each solution, with `frame.vars` holding it."""
         planned = []
         for node, shared in order(body, bound, outside | bound)[0]:
             planned.append((node, bound, shared))

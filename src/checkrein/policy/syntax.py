@@ -1,4 +1,4 @@
-"""The tree of a policy."""
+"""A policy's syntax tree, and the names that it may use without defining them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Slips that would leave a rule well-formed, and silent for ever."""
+"""Finds typos that leave a rule valid but unable to fire."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import get_args

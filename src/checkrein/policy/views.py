@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from checkrein.policy.order import EVENT, Names, Unsafe, binds, order, surroundings
-from checkrein.policy.program import Level, Program
+from checkrein.policy.program import BindingTime, Program
 from checkrein.policy.syntax import SUBJECTS, Body, Node, Rule, conjunction, show, var, variables
 
 ACTION = Node("given", "action")
@@ -17,7 +17,9 @@ _TERMS = "$terms"
 
 @dataclass(frozen=True, slots=True)
 class View:
-    """`rule` gives rows for the event in the variable `event`.
+    """A relation that is updated as events arrive.
+
+    `rule` gives rows for the event in the variable `event`.
 
     It is `punctual` if all of them follow at once on that event's arrival.
     """
@@ -51,7 +53,7 @@ class Views:
             return self.views[node.name].punctual and node.args[-1].name in events
         if node.kind == "atom" and (node.name in SUBJECTS or node.name == EVENT):
             return node.args[SUBJECTS.get(node.name, 0)].name in events
-        return self._program.level([node.with_args(())]) <= Level.RUN
+        return self._program.level([node.with_args(())]) <= BindingTime.RUN
 
     def _split(self, rule: Rule, body: Body, outside: Names, given: Names) -> Body:
         pairs = zip(body, surroundings(body, outside), strict=True)
@@ -124,7 +126,7 @@ class Views:
 
     def _grows(self, node: Node) -> bool:
         """Whether this is an atom on a recursive helper that is kept up to date."""
-        return node.kind == "atom" and self._program.levels.get(node.name) is Level.HISTORY
+        return node.kind == "atom" and self._program.levels.get(node.name) is BindingTime.HISTORY
 
     def _register(self, rule: Rule, exports: list[Node], inside: list[Node], event: str) -> str:
         """Rules that need the same view share it."""

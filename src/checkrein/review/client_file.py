@@ -19,7 +19,7 @@ _TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[\]}}])", re.S)
 
 @dataclass(frozen=True, slots=True, repr=False)
 class ClientFile:
-    """`key` is the one that this client lists its servers under."""
+    """An MCP client's configuration. `key` is the one that this client lists its servers under."""
 
     path: Path
     key: str

@@ -11,7 +11,7 @@ from checkrein.core.errors import UsageError
 from checkrein.model.wire import formats
 from checkrein.model.wire.items import Definition, Item, WireError
 from checkrein.review import unread
-from checkrein.review.json_file import Node, read_values
+from checkrein.review.json_file import JsonValue, read_values
 
 T = TypeVar("T")
 
@@ -22,16 +22,16 @@ _CONVERT = "Save the log in OpenAI's, Anthropic's or Google's format."
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class LogItem:
     """One item of a conversation, and where the file has it."""
 
     item: Item
-    node: Node
+    node: JsonValue
 
 
 @dataclass(slots=True)
 class Conversation:
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[LogItem] = field(default_factory=list)
     definitions: list[Definition] = field(default_factory=list)
 
 
@@ -43,7 +43,7 @@ def read_conversations(path: Path) -> list[Conversation]:
     return conversations
 
 
-def _gather(nodes: Iterable[Node], *, nested: bool) -> Iterator[Conversation]:
+def _gather(nodes: Iterable[JsonValue], *, nested: bool) -> Iterator[Conversation]:
     """Messages that follow each other are one conversation. Every other value holds its own."""
     for are_messages, group in groupby(nodes, lambda node: formats.is_message(node.value)):
         if are_messages:
@@ -60,7 +60,7 @@ def _gather(nodes: Iterable[Node], *, nested: bool) -> Iterator[Conversation]:
                 yield from _gather(node.children(), nested=True)
 
 
-def _from_object(node: Node) -> Conversation:
+def _from_object(node: JsonValue) -> Conversation:
     if not (message_keys := formats.message_keys(node.value)):
         raise node.error(_EXPECTED)
     _refuse_unread(node, (*message_keys, *formats.SYSTEM_KEYS, *formats.TOOL_KEYS))
@@ -70,25 +70,25 @@ def _from_object(node: Node) -> Conversation:
         if (items := _read(member, partial(formats.read_prompt, key))) is None:
             conversation.entries += _entries(_members(node, key))
         else:
-            conversation.entries += [Entry(item, member) for item in items]
+            conversation.entries += [LogItem(item, member) for item in items]
     for key in filter(node.value.get, formats.TOOL_KEYS):
         for tool in _members(node, key):
             conversation.definitions += _read(tool, formats.read_definitions)
     return conversation
 
 
-def _members(node: Node, key: str) -> list[Node]:
+def _members(node: JsonValue, key: str) -> list[JsonValue]:
     member = node.child(key)
     if not isinstance(member.value, list):
         raise member.error("This must be a list.")
     return member.children()
 
 
-def _entries(messages: Iterable[Node]) -> list[Entry]:
-    return [Entry(item, node) for node in messages for item in _items(node)]
+def _entries(messages: Iterable[JsonValue]) -> list[LogItem]:
+    return [LogItem(item, node) for node in messages for item in _items(node)]
 
 
-def _items(message: Node) -> list[Item]:
+def _items(message: JsonValue) -> list[Item]:
     """What a message holds. Raises UsageError if a call or somebody's words in it may have been missed."""
     items = _read(message, formats.read_message)
     if kind := unread.unknown_block(message.value, items):
@@ -97,13 +97,13 @@ def _items(message: Node) -> list[Item]:
     return items
 
 
-def _refuse_unread(node: Node, read: Collection[str]) -> None:
+def _refuse_unread(node: JsonValue, read: Collection[str]) -> None:
     for key, value in node.value.items():
         if key not in read and unread.holds_calls_or_messages({key: value}):
             raise node.child(key).error(f"This holds calls or messages that would not be read. {_CONVERT}")
 
 
-def _read(node: Node, reader: Callable[[object], T]) -> T:
+def _read(node: JsonValue, reader: Callable[[object], T]) -> T:
     try:
         return reader(node.value)
     except WireError as error:

@@ -18,7 +18,7 @@ _decode = json.JSONDecoder().raw_decode
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Node:
+class JsonValue:
     """A value, and what it takes to find its line should something be wrong with it."""
 
     value: Any
@@ -41,7 +41,7 @@ class Node:
         return _error(self.file, self.text.count("\n", 0, at) + 1, message, key.lstrip("."))
 
 
-def read_values(path: Path) -> Iterator[Node]:
+def read_values(path: Path) -> Iterator[JsonValue]:
     file, text = str(path), _read_text(path)
     at = _skip(_SPACE, text, 0)
     while at < len(text):
@@ -50,9 +50,9 @@ def read_values(path: Path) -> Iterator[Node]:
         except json.JSONDecodeError as error:
             raise _not_json(file, text, at, error) from None
         except (RecursionError, ValueError):
-            whole = Node(None, file, text, at)
+            whole = JsonValue(None, file, text, at)
             raise whole.error("The JSON is nested too deeply, or holds too long a number.") from None
-        yield Node(value, file, text, at)
+        yield JsonValue(value, file, text, at)
         at = _skip(_SPACE, text, end)
 
 

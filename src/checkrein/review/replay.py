@@ -8,12 +8,12 @@ from checkrein.core.approval import Origin
 from checkrein.core.decision import Decision
 from checkrein.core.errors import UsageError
 from checkrein.model.wire.items import Attachment, Call, Item, Message, Result
-from checkrein.review.conversations import Conversation, Entry
+from checkrein.review.conversations import Conversation, LogItem
 from checkrein.runtime.run import Run
 
 
 @dataclass(frozen=True, slots=True)
-class Judged:
+class ReplayedCall:
     call: Call
     decision: Decision
     origins: tuple[Origin, ...]
@@ -21,9 +21,12 @@ class Judged:
 
 @dataclass(slots=True)
 class Replay:
-    """`unchecked` counts, by type, what was neither words nor a call with its result."""
+    """The decisions on one conversation's calls.
 
-    calls: list[Judged] = field(default_factory=list)
+    `unchecked` counts, by type, what was neither words nor a call with its result.
+    """
+
+    calls: list[ReplayedCall] = field(default_factory=list)
     unchecked: Counter[str] = field(default_factory=Counter)
 
 
@@ -41,7 +44,7 @@ def replay(conversation: Conversation, start_run: Callable[[str | None], Run]) -
     return player.replay
 
 
-def _opening(conversation: Conversation) -> tuple[Entry | None, str | None]:
+def _opening(conversation: Conversation) -> tuple[LogItem | None, str | None]:
     """The run's prompt. Started without one, a run takes its agent's `task` for the user's words."""
     for entry in conversation.entries:
         match entry.item:
@@ -81,7 +84,7 @@ class _Player:
                 self._run.adopt(unanswered.tool, unanswered.arguments, None)
             self._waiting, self._turn_is_over = [], False
         decision = self._run.check(call.tool, call.arguments)
-        self.replay.calls.append(Judged(call, decision, self._run.origins(call.tool, call.arguments)))
+        self.replay.calls.append(ReplayedCall(call, decision, self._run.origins(call.tool, call.arguments)))
         self._waiting.append(call)
         self._message = message
 

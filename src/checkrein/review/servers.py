@@ -45,8 +45,11 @@ _FIELDS = {"command": str, "url": str, "cwd": str, "args": list, "env": dict, "h
 
 
 @dataclass(slots=True)
-class Adopted:
-    """`secrets` says where each vault entry's value is now, and `left_out` why a server is not in the spec."""
+class ImportedServers:
+    """A spec drafted from a client's servers.
+
+    `secrets` says where each vault entry's value is now, and `left_out` why a server is not in the spec.
+    """
 
     network: dict[str, dict[str, Any]] = field(default_factory=dict)
     servers: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -66,8 +69,8 @@ class _LeftOut(Exception):
     pass
 
 
-def adopt(client: ClientFile) -> Adopted:
-    adopted = Adopted()
+def import_servers(client: ClientFile) -> ImportedServers:
+    adopted = ImportedServers()
     for given, entry in client.servers.items():
         try:
             adopted = _with_server(adopted, given, _checked(entry))
@@ -79,7 +82,7 @@ def adopt(client: ClientFile) -> Adopted:
     return adopted
 
 
-def _with_server(earlier: Adopted, given: str, entry: dict[str, Any]) -> Adopted:
+def _with_server(earlier: ImportedServers, given: str, entry: dict[str, Any]) -> ImportedServers:
     words = [entry["command"], *map(str, entry.get("args", ()))] if "command" in entry else [entry["url"]]
     _refuse_unusable(words, entry)
     adopted = deepcopy(earlier)
@@ -101,7 +104,7 @@ def _with_server(earlier: Adopted, given: str, entry: dict[str, Any]) -> Adopted
     return adopted
 
 
-def _open_network(adopted: Adopted, name: str, address: str, secrets: dict[str, str]) -> None:
+def _open_network(adopted: ImportedServers, name: str, address: str, secrets: dict[str, str]) -> None:
     if not (url := parse_url(address)):
         raise _LeftOut("Its `url` is not a URL.")
     # A credential goes to all of a host and port, so two servers there would get each other's.

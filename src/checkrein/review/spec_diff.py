@@ -32,7 +32,7 @@ class Version:
 
 
 def read_version(name: str, spec: Path) -> Version:
-    """`name` is a file, a git revision of `spec`, or REVISION:FILE."""
+    """Load one side of a diff. `name` is a file, a git revision of `spec`, or REVISION:FILE."""
     if os.path.isfile(name):
         return read_file_version(Path(name))
     revision, _, file = name.partition(":")

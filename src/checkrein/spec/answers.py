@@ -18,7 +18,7 @@ class NoEcho(Section):
 
 
 class Answers(Section):
-    """`supported` lists what must stand in the evidence or in the user's words."""
+    """Checks on final answers. `supported` lists what must stand in the evidence or in the user's words."""
 
     require: Annotated[Literal["nothing", "evidence", "citations"], Tighter.HIGHER] = "nothing"
     supported: Annotated[list[ClaimKind], Tighter.MORE] = []

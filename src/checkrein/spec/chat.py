@@ -27,7 +27,10 @@ def _base_url(text: str) -> str:
 
 
 class Provider(Section):
-    """`models`, `tenants` and `agents` are globs. The first provider that fits a request gets it."""
+    """An upstream model provider.
+
+    `models`, `tenants` and `agents` are globs. The first provider that fits a request gets it.
+    """
 
     api: Annotated[Literal["openai", "anthropic"], Tighter.NEITHER]
     url: Annotated[str, AfterValidator(_base_url), Tighter.NEITHER]

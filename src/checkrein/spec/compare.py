@@ -22,7 +22,10 @@ Direction = Literal["loosens", "tightens", "neutral"]
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """`old` and `new` are JSON values. None is a setting that is unset, or an entry that is absent."""
+    """One setting that differs between two specs.
+
+    `old` and `new` are JSON values. None is a setting that is unset, or an entry that is absent.
+    """
 
     path: KeyPath
     old: Any
@@ -39,7 +42,7 @@ class _Side(NamedTuple):
 
 
 class _Place(NamedTuple):
-    """`choices` are the values of a Literal, in order."""
+    """A setting's path, and which way is stricter. `choices` are the values of a Literal, in order."""
 
     path: KeyPath
     tighter: Tighter

@@ -100,7 +100,10 @@ class PythonLimits(Section):
 
 
 class CommandLimits(Section):
-    """`env` names the application's environment variables that a command is given."""
+    """Limits on a sandboxed command.
+
+    `env` names the application's environment variables that a command is given.
+    """
 
     seconds: Annotated[Seconds, Tighter.LOWER] = 60
     cpu_seconds: Annotated[int, Field(ge=1, le=86400), Tighter.LOWER] = 30

@@ -46,7 +46,10 @@ Pattern = Annotated[Text, AfterValidator(_linear_pattern)]
 
 
 class Injection(Section):
-    """Without `sensitivity`, a tool's `category` sets it. `model` is a hub name or a folder."""
+    """Prompt injection detection.
+
+    Without `sensitivity`, a tool's `category` sets it. `model` is a hub name or a folder.
+    """
 
     enabled: Annotated[bool, Tighter.HIGHER] = True
     action: Annotated[Literal["log", "warn", "redact", "block"], Tighter.HIGHER] = "warn"
@@ -59,7 +62,7 @@ class Injection(Section):
 
 
 class Handling(Section):
-    """`kinds` wins over `action`."""
+    """What to do with sensitive values. `kinds` wins over `action`."""
 
     action: Annotated[Treatment | None, Tighter.HIGHER] = None
     kinds: Annotated[dict[Kind, Treatment], Tighter.NEITHER] = {}
@@ -80,7 +83,7 @@ class Sensitive(Handling):
 
 
 class Pii(Sensitive):
-    """`names_model` is the hub name or folder of a model that finds people's names."""
+    """Personal data. `names_model` is the hub name or folder of a model that finds people's names."""
 
     action: Annotated[Treatment, Tighter.HIGHER] = "allow"
     names_model: Annotated[Text | None, Tighter.NEITHER] = None
@@ -98,7 +101,10 @@ class Access(Section):
 
 
 class Content(Section):
-    """The keys of `access` are `pii`, `secret` and data classes. `remember_mcp` has globs of `server__tool`."""
+    """Checks on text.
+
+    The keys of `access` are `pii`, `secret` and data classes. `remember_mcp` has globs of `server__tool`.
+    """
 
     injection: Injection = Injection()
     pii: Pii = Pii()

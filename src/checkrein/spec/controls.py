@@ -20,7 +20,10 @@ Quantity = Annotated[float, Field(ge=0, le=MAX_COUNT, allow_inf_nan=False)]
 
 
 class Allowance(Section):
-    """`per` says who has an allowance of their own, and `every` how often it is renewed."""
+    """What limits and budgets share.
+
+    `per` says who has an allowance of their own, and `every` how often it is renewed.
+    """
 
     per: Annotated[Per | None, Tighter.NEITHER] = None
     every: Annotated[Every | None, Tighter.HIGHER] = None

@@ -38,7 +38,7 @@ Code = Annotated[str, AfterValidator(_choice)]
 
 
 class Doctor(Section):
-    """`acknowledged` maps a finding's code, then its subject, to why it is accepted."""
+    """Start-up checks. `acknowledged` maps a finding's code, then its subject, to why it is accepted."""
 
     startup: Annotated[Literal["off", "warn", "fail"], Tighter.HIGHER] = "warn"
     from_severity: Annotated[Literal["note", "warning", "error"], Tighter.LOWER] = "warning"

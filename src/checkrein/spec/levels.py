@@ -22,7 +22,7 @@ Tools = Mapping[str, Manifest]
 
 @dataclass(frozen=True, slots=True)
 class Level:
-    """`missing` is what the next level needs."""
+    """An agent's governance level. `missing` is what the next level needs."""
 
     number: int
     name: str

@@ -37,7 +37,7 @@ DetectorName = Annotated[str, AfterValidator(_fit_for_a_mask)]
 
 
 class Plugin(Section):
-    """`options` are the keyword arguments of the plugin's factory."""
+    """One plugin's settings. `options` are the keyword arguments of the plugin's factory."""
 
     options: Annotated[dict[Text, Any], Tighter.NEITHER] = {}
 
@@ -48,7 +48,7 @@ class DetectorPlugin(Plugin):
 
 
 class EvaluatorPlugin(Plugin):
-    """`tools` are names or globs. Unset is all."""
+    """A plugin that checks tool calls. `tools` are names or globs. Unset is all."""
 
     tools: Annotated[Annotated[list[Text], Field(min_length=1)] | None, Tighter.NEITHER] = None
     seconds: Annotated[Seconds, Tighter.LOWER] = 1

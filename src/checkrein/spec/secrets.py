@@ -13,7 +13,6 @@ from checkrein.core.secret_formats import SECRET_FORMATS
 from checkrein.spec.nodes import Fault, KeyPath, Node, problem_at
 
 NAME_RULE = "Use up to 64 letters, digits, `_`, `.` and `-`, and start with a letter."
-_PREFIX = "secret:"
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
 _KEY = "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in SECRET_FORMATS.items())
 # Without the leading word boundaries and the groups, the search is many times quicker.
@@ -33,28 +32,13 @@ def is_secret_name(text: str) -> bool:
     return _NAME.fullmatch(text) is not None and key_kind(text) is None
 
 
-def referenced_name(text: str) -> str | None:
-    """The NAME of `secret:NAME`."""
-    name = text.removeprefix(_PREFIX)
-    return name if name != text and is_secret_name(name) else None
-
-
 def _name(text: str) -> str:
     if not is_secret_name(text):
         raise ValueError("This is not the name of a secret.", NAME_RULE)
     return text
 
 
-def _reference(text: str) -> str:
-    if referenced_name(text) is None:
-        raise ValueError(
-            "This must refer to a secret.", "Run `checkrein secrets set NAME`, and write `secret:NAME` here."
-        )
-    return text
-
-
 SecretName = Annotated[str, AfterValidator(_name)]
-SecretReference = Annotated[str, AfterValidator(_reference)]
 
 
 def without_keys(problem: Problem) -> Problem:

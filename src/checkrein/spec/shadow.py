@@ -13,7 +13,10 @@ from checkrein.spec.spelling import suggest
 
 
 class Check(NamedTuple):
-    """`codes` are its objections. A `*` in one of its `settings` stands for any name."""
+    """A check that can run in shadow mode.
+
+    `codes` are its objections. A `*` in one of its `settings` stands for any name.
+    """
 
     codes: str
     settings: str
@@ -95,7 +98,10 @@ _Rate = Field(ge=0, le=1, allow_inf_nan=False)
 
 
 class Suite(Section):
-    """`files` are relative to the spec file that names them. Without `agents`, it stands for every agent."""
+    """An evaluation suite.
+
+    `files` are relative to the spec file that names them. Without `agents`, it stands for every agent.
+    """
 
     files: Annotated[list[Text], Field(min_length=1), Tighter.MORE]
     agents: Annotated[list[Text] | None, Tighter.NEITHER] = None

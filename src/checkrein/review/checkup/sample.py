@@ -26,7 +26,10 @@ class Match:
 
 @dataclass(frozen=True, slots=True)
 class DryRun:
-    """`seen` is the text as the model would get it, or None if it is blocked. `held` tools then need approval."""
+    """What the content checks would do to a text.
+
+    `seen` is the text as the model would get it, or None if it is blocked. `held` tools then need approval.
+    """
 
     agent: str | None
     source: Source

@@ -15,7 +15,7 @@ RECENT_RECORDS = 1000
 
 
 class State(NamedTuple):
-    """`models` are those that the recent records name."""
+    """What the doctor found in the store. `models` are those that the recent records name."""
 
     findings: list[DoctorFinding]
     models: list[str]

@@ -22,7 +22,10 @@ class Seen(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Group:
-    """`change` is part of a spec. For a shadowed check, it is what to change before promoting it."""
+    """Refusals that share a tool, an argument and a reason.
+
+    `change` is part of a spec. For a shadowed check, it is what to change before promoting it.
+    """
 
     tool: str
     argument: str | None

@@ -9,8 +9,11 @@ from checkrein.spec.shadow import Suite, check_of
 
 
 @dataclass(frozen=True, slots=True)
-class Labelled:
-    """`met` says whether the enforced checks did as the label says, and `met_if_promoted` counts the shadowed."""
+class CaseResult:
+    """The result of one labelled case.
+
+    `met` says whether the enforced checks did as the label says, and `met_if_promoted` counts the shadowed.
+    """
 
     name: str
     location: str
@@ -30,7 +33,10 @@ class Score:
 
 @dataclass(frozen=True, slots=True)
 class CheckScore:
-    """`alone` counts the must-catch cases in which no other check that is enforced objected."""
+    """How one check did on a suite.
+
+    `alone` counts the must-catch cases in which no other check that is enforced objected.
+    """
 
     check: str
     shadowed: bool
@@ -41,13 +47,16 @@ class CheckScore:
 
 @dataclass(frozen=True, slots=True)
 class SuiteScore:
-    """`shortfalls` is empty if the suite passed. `wrong` has the cases not met, now or once promoted."""
+    """How a spec did on a suite.
+
+    `shortfalls` is empty if the suite passed. `wrong` has the cases not met, now or once promoted.
+    """
 
     name: str
     enforced: Score
     if_promoted: Score
     checks: list[CheckScore]
-    wrong: list[Labelled]
+    wrong: list[CaseResult]
     shortfalls: list[str]
 
 
@@ -66,7 +75,7 @@ def check_name(reason: Reason) -> str:
     return check_of(reason.code) or reason.code
 
 
-def score(name: str, suite: Suite, cases: Sequence[Labelled]) -> SuiteScore:
+def score(name: str, suite: Suite, cases: Sequence[CaseResult]) -> SuiteScore:
     enforced = _score([(case.must_catch, case.met) for case in cases])
     return SuiteScore(
         name,
@@ -84,7 +93,7 @@ def _score(outcomes: list[tuple[bool, bool]]) -> Score:
     return Score(len(catches), sum(catches), len(passes), passes.count(False))
 
 
-def _by_check(cases: Sequence[Labelled]) -> list[CheckScore]:
+def _by_check(cases: Sequence[CaseResult]) -> list[CheckScore]:
     fired_in = defaultdict(list)
     for case in cases:
         for check in case.fired:

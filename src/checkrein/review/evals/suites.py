@@ -9,8 +9,8 @@ from checkrein.content.scanner import Scanner
 from checkrein.core.decision import Shadowed
 from checkrein.core.errors import SpecError, UsageError
 from checkrein.core.finding import Category
-from checkrein.review.evals.scores import Labelled, SuiteScore, all_promoted, check_name, promoted, score
-from checkrein.review.json_file import Node, read_values
+from checkrein.review.evals.scores import CaseResult, SuiteScore, all_promoted, check_name, promoted, score
+from checkrein.review.json_file import JsonValue, read_values
 from checkrein.review.policy.cases import read_cases
 from checkrein.review.policy.trial import mismatch, run_cases
 from checkrein.spec.load import Spec
@@ -43,14 +43,14 @@ def run_files(spec: Spec, files: list[str]) -> SuiteScore:
     return score("(files)", Suite(files=files), _cases(spec, files))
 
 
-def _cases(spec: Spec, files: list[str]) -> list[Labelled]:
+def _cases(spec: Spec, files: list[str]) -> list[CaseResult]:
     """A file that is named twice counts once."""
     files = list({os.path.realpath(file): file for file in files}.values())
     texts = [file for file in files if file.lower().endswith(".jsonl")]
     return [*_actions(spec, [file for file in files if file not in texts]), *_texts(spec, texts)]
 
 
-def _actions(spec: Spec, files: list[str]) -> Iterator[Labelled]:
+def _actions(spec: Spec, files: list[str]) -> Iterator[CaseResult]:
     if not files:
         return
     cases = [case for file in files for case in read_cases(file, spec.settings.tools).content.cases]
@@ -60,7 +60,7 @@ def _actions(spec: Spec, files: list[str]) -> Iterator[Labelled]:
             for reason in outcome.decision.reasons
             if promoted(reason).verdict != "allow"
         }
-        yield Labelled(
+        yield CaseResult(
             case.name,
             outcome.location,
             case.expect != "allow",
@@ -70,7 +70,7 @@ def _actions(spec: Spec, files: list[str]) -> Iterator[Labelled]:
         )
 
 
-def _texts(spec: Spec, files: list[str]) -> Iterator[Labelled]:
+def _texts(spec: Spec, files: list[str]) -> Iterator[CaseResult]:
     scanner = Scanner(spec.settings.content, lambda: ())
     for file in files:
         line, seen = 1, 0
@@ -82,12 +82,12 @@ def _texts(spec: Spec, files: list[str]) -> Iterator[Labelled]:
             found = {finding.category for finding in scanner.scan(text, None)}
             met = wanted <= found if wanted else not found
             fired = tuple((f"detector {name}", False) for name in sorted(found & wanted if wanted else found))
-            yield Labelled(
+            yield CaseResult(
                 ", ".join(sorted(wanted)) or "clean", f"{file}:{line}", bool(wanted), met, met, fired
             )
 
 
-def _text_case(node: Node) -> tuple[str, set[str]]:
+def _text_case(node: JsonValue) -> tuple[str, set[str]]:
     case = node.value
     if not (type(case) is dict and type(case.get("text")) is str and type(case.get("finds")) is list):
         raise node.error('A case has a `text` and a list, as in {"text": "Hello", "finds": []}.')

@@ -26,7 +26,7 @@ class Stubs(Section):
     functions: dict[Text, list[Annotated[list[Any], Field(min_length=1)]]] = Field(default_factory=dict)
 
 
-class Start(Section):
+class RunOptions(Section):
     prompt: str | None = None
     agent: Text | None = None
     tenant: Text | None = None
@@ -35,24 +35,24 @@ class Start(Section):
     facts: dict[Text, list[Any]] = Field(default_factory=dict)
 
 
-class Step(Section):
+class CaseStep(Section):
     call: Text | None = None
     args: dict[str, Any] = Field(default_factory=dict)
     agent: Text | None = None
     inputs: list[Text] | None = None
 
 
-class Past(Step):
+class HistoryStep(CaseStep):
     id: Text | None = None
     role: Role | None = None
     text: str | None = None
     result: Any = None
 
 
-class Case(Step, Stubs):
+class Case(CaseStep, Stubs):
     name: Text
-    run: Start = Start()
-    history: list[Past] = Field(default_factory=list)
+    run: RunOptions = RunOptions()
+    history: list[HistoryStep] = Field(default_factory=list)
     request: Annotated[list[Text], Field(min_length=2, max_length=2)] | None = None
     prompt: Text | None = None
     expect: Expected
@@ -97,7 +97,15 @@ def _reworded(problem: Problem) -> Problem:
 def _fault(error: ErrorDetails) -> Fault:
     path = error["loc"]
     if error["type"] == "extra_forbidden":
-        model = Cases if len(path) == 1 else Case if len(path) == 3 else Start if path[2] == "run" else Past
+        model = (
+            Cases
+            if len(path) == 1
+            else Case
+            if len(path) == 3
+            else RunOptions
+            if path[2] == "run"
+            else HistoryStep
+        )
         return Fault(path, "Unknown key.", suggest(str(path[-1]), model.model_fields))
     if error["type"] == "missing":
         return Fault(path, "This key is required.", "Add it.")
@@ -127,7 +135,7 @@ def _case_faults(case: Case, path: KeyPath, tools: Collection[str]) -> Iterator[
         yield Fault(path, "A case has exactly one action.", suggestion)
 
 
-def _step_faults(step: Step, path: KeyPath, ids: set[str], tools: Collection[str]) -> Iterator[Fault]:
+def _step_faults(step: CaseStep, path: KeyPath, ids: set[str], tools: Collection[str]) -> Iterator[Fault]:
     if step.call and step.call not in tools:
         suggestion = suggest(step.call, tools, "Or add it to the spec's `tools`.")
         yield Fault((*path, "call"), f"Unknown tool `{step.call}`.", suggestion)

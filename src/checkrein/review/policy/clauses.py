@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice, product
 
 from checkrein.policy.syntax import Body, Node, Rule, show, var, variables
-from checkrein.review.policy.limits import MIRRORED, Limit, as_limit, own_limit
+from checkrein.review.policy.limits import MIRRORED, Constraint, as_constraint, own_limit
 
 MAX_ALTERNATIVES = 32
 MAX_NODES = 100
@@ -20,10 +20,10 @@ class Clause:
 
     head: Node
     conditions: list[Node] = field(default_factory=list)
-    limits: dict[Node, Limit] = field(default_factory=dict)
+    limits: dict[Node, Constraint] = field(default_factory=dict)
     comparisons: dict[Node, list[Node]] = field(default_factory=lambda: defaultdict(list))
 
-    def limit(self, term: Node) -> Limit:
+    def limit(self, term: Node) -> Constraint:
         return self.limits.get(term) or own_limit(term)
 
 
@@ -40,7 +40,7 @@ def clauses(rule: Rule) -> list[Clause]:
 def clause(head: Node, body: Body) -> Clause:
     made = Clause(head)
     for condition in body:
-        if found := as_limit(condition):
+        if found := as_constraint(condition):
             term, limit = found
             made.limits[term] = made.limit(term) & limit
             made.comparisons[term].append(condition)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from checkrein.policy.aggregates import tally_shape
 from checkrein.policy.engine import VALUE, Policy
 from checkrein.policy.order import EVENT, Names, binds, order, outputs, surroundings
-from checkrein.policy.program import Level
+from checkrein.policy.program import BindingTime
 from checkrein.policy.syntax import SUBJECTS, Body, Node, Rule, variables
 from checkrein.review.policy.finding import LintFinding
 from checkrein.review.policy.subjects import Subjects
@@ -84,7 +84,9 @@ class _Planner:
         elif node.name in (*SUBJECTS, "earlier", EVENT):
             if node.name == "reaches" or node.args[SUBJECTS.get(node.name, 0)] in free:
                 yield _SCAN
-        elif self._policy.program.levels.get(node.name) is Level.HISTORY and len(free) == len(node.args):
+        elif self._policy.program.levels.get(node.name) is BindingTime.HISTORY and len(free) == len(
+            node.args
+        ):
             yield _ROWS
 
     def _few_valued(self, view: Rule) -> set[Node]:
@@ -93,7 +95,7 @@ class _Planner:
         for node in view.body:
             if node.kind == "atom" and node.name in ("result", "attempt", "message", "label"):
                 few.add(node.args[1])
-            elif node.kind == "atom" and self._policy.program.level([node]) <= Level.RUN:
+            elif node.kind == "atom" and self._policy.program.level([node]) <= BindingTime.RUN:
                 few.update(node.args)
             elif node.name == "in" and node.args[1].kind == "const":
                 few.add(node.args[0])
@@ -112,9 +114,9 @@ class _Planner:
     def _helper(self, name: str) -> Iterator[Growth]:
         """The work of a helper that stays a relation."""
         inliner, level = self._policy.inliner, self._policy.program.levels[name]
-        for rule in inliner.stored.get(name, ()) if level >= Level.HISTORY else ():
+        for rule in inliner.stored.get(name, ()) if level >= BindingTime.HISTORY else ():
             for body in inliner.alternatives(rule.body):
-                if level is Level.ACTION:
+                if level is BindingTime.ACTION:
                     if any(self.body(body, frozenset(), rule.head.variables)):
                         yield (
                             f"`{name}` is worked out from the whole run at each check",

@@ -1,4 +1,4 @@
-"""One thing that is wrong with a policy."""
+"""A finding of the policy linter."""
 
 from dataclasses import dataclass
 from typing import Literal, Self

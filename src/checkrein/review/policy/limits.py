@@ -14,7 +14,7 @@ Scalar = tuple[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Limit:
+class Constraint:
     """A bound is a number and a nudge: (5, 1) lies just above 5, and (5, -1) just below."""
 
     only: frozenset[Scalar] | None = None
@@ -22,10 +22,12 @@ class Limit:
     low: tuple[float, int] = (-math.inf, 0)
     high: tuple[float, int] = (math.inf, 0)
 
-    def __and__(self, other: "Limit") -> "Limit":
+    def __and__(self, other: "Constraint") -> "Constraint":
         lists = [limit.only for limit in (self, other) if limit.only is not None]
         only = frozenset.intersection(*lists) if lists else None
-        return Limit(only, self.never | other.never, max(self.low, other.low), min(self.high, other.high))
+        return Constraint(
+            only, self.never | other.never, max(self.low, other.low), min(self.high, other.high)
+        )
 
     def admits(self, scalar: Scalar) -> bool:
         if scalar in self.never or (self.only is not None and scalar not in self.only):
@@ -39,7 +41,7 @@ class Limit:
             return not any(map(self.admits, self.only))
         return not self.admits(("number", self.low[0])) if self.low == self.high else self.low > self.high
 
-    def covers(self, other: "Limit") -> bool:
+    def covers(self, other: "Constraint") -> bool:
         if other.only is not None:
             return all(self.admits(scalar) for scalar in other.only if other.admits(scalar))
         return (
@@ -50,19 +52,19 @@ class Limit:
         )
 
 
-ANY = Limit()
+ANY = Constraint()
 
 
-def own_limit(term: Node) -> Limit:
+def own_limit(term: Node) -> Constraint:
     """What is known of a term with no condition on it."""
-    return Limit(only=_scalars([term.value])) if term.kind == "const" else ANY
+    return Constraint(only=_scalars([term.value])) if term.kind == "const" else ANY
 
 
-def as_limit(condition: Node) -> tuple[Node, Limit] | None:
+def as_constraint(condition: Node) -> tuple[Node, Constraint] | None:
     """The term that a condition compares with a constant, and what it leaves open."""
     if condition.kind == "not" and len(inner := condition.args[0].args) == 1 and inner[0].name == "in":
-        found = as_limit(inner[0])
-        return (found[0], Limit(never=found[1].only)) if found and found[1].only else None
+        found = as_constraint(inner[0])
+        return (found[0], Constraint(never=found[1].only)) if found and found[1].only else None
     if condition.kind != "test" or condition.name not in (*MIRRORED, "in"):
         return None
     name, (term, constant) = condition.name, condition.args
@@ -73,11 +75,11 @@ def as_limit(condition: Node) -> tuple[Node, Limit] | None:
     if constant.kind != "const" or scalars is None:
         return None
     if name in ("=", "in", "!="):
-        return term, Limit(never=scalars) if name == "!=" else Limit(only=scalars)
+        return term, Constraint(never=scalars) if name == "!=" else Constraint(only=scalars)
     if SORTS[type(value)] != "number":
         return None
     bound = (value, {">": 1, "<": -1}.get(name, 0))
-    return term, Limit(low=bound) if name in (">", ">=") else Limit(high=bound)
+    return term, Constraint(low=bound) if name in (">", ">=") else Constraint(high=bound)
 
 
 def _scalars(values: list[Any]) -> frozenset[Scalar] | None:

@@ -1,4 +1,4 @@
-"""Everything that can be said against a policy without running it."""
+"""Static analysis of a policy."""
 
 from collections.abc import Collection, Iterator
 

@@ -16,7 +16,7 @@ from checkrein.spec.spelling import suggest
 def unknown_names(
     program: Program, manifests: Mapping[str, Manifest], more: Collection[str]
 ) -> list[LintFinding]:
-    """`more` names the tools that the application declares in code."""
+    """Find the names that no manifest has. `more` names the tools that the application declares in code."""
     checker = _Checker(program, manifests, more)
     helpers = [name for group in reversed(program.groups) for name in group]
     return [finding for name in (*HEADS, *helpers) for finding in checker.predicate(name)]

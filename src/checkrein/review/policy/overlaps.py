@@ -7,7 +7,7 @@ from checkrein.policy.syntax import DECISIONS, Rule
 from checkrein.review.policy.clauses import Clause, shape
 from checkrein.review.policy.finding import LintFinding
 from checkrein.review.policy.implication import follows
-from checkrein.review.policy.limits import Limit, own_limit
+from checkrein.review.policy.limits import Constraint, own_limit
 
 _VARIABLE = "_"
 
@@ -22,7 +22,7 @@ class _Outline:
         self.words = {node.name for node in nodes if node.kind != "var"}
         self.words |= {term for term, _ in self.demands} - {_VARIABLE}
         # A bare variable of another clause can stand for any term here, or for a constant.
-        self.offers: dict[str, list[Limit]] = defaultdict(list)
+        self.offers: dict[str, list[Constraint]] = defaultdict(list)
         self.offers[_VARIABLE] = [own_limit(node) for node in nodes if node.kind == "const"]
         for term, limit in self.demands:
             for key in {term, _VARIABLE}:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from checkrein.policy.program import Program
 from checkrein.policy.syntax import SUBJECTS, Body, Node, const
-from checkrein.review.policy.limits import as_limit
+from checkrein.review.policy.limits import as_constraint
 
 # None stands for any tool.
 Tools = frozenset[str] | None
@@ -62,7 +62,7 @@ def either(choices: list[Tools]) -> Tools:
 
 
 def _texts(term: Node, body: Body) -> Tools:
-    for compared, limit in filter(None, map(as_limit, body)):
+    for compared, limit in filter(None, map(as_constraint, body)):
         if compared == term and limit.only:
             return frozenset(str(value) for _, value in limit.only)
     return None

@@ -14,7 +14,7 @@ from checkrein.policy.program import as_row
 from checkrein.policy.syntax import DECISIONS, Rule
 from checkrein.policy.trace import Trace, trace
 from checkrein.policy.values import Unknown, equal
-from checkrein.review.policy.cases import PROMPT, Case, CaseFile, Step, Stubs, read_cases
+from checkrein.review.policy.cases import PROMPT, Case, CaseFile, CaseStep, Stubs, read_cases
 from checkrein.runtime.guard import Guard
 from checkrein.runtime.run import Run
 from checkrein.spec.load import Spec
@@ -103,7 +103,7 @@ def _prepare(guard: Guard, case: Case) -> tuple[Run, dict[str, int]]:
     return run, ids
 
 
-def _links(step: Step, ids: dict[str, int]) -> dict[str, Any]:
+def _links(step: CaseStep, ids: dict[str, int]) -> dict[str, Any]:
     inputs = None if step.inputs is None else [ids[name] for name in step.inputs]
     return {"agent": step.agent, "inputs": inputs}
 
