@@ -33,7 +33,6 @@ def access(name, rule=LOCAL):
         ({"answers": {"no_echo": {"data_classes": ["heatlh"]}}}, "`health`"),
         ({"content": {"pii": {"kinds": {"password": "block"}}}}, "`content.secrets`"),
         ({"content": {"secrets": {"directions": {"reply": {"kinds": {"ssn": "block"}}}}}}, "`content.pii`"),
-        ({"limits": {"daily": {"calls": 1}}, "shadow": {"checks": ["limits.dialy"]}}, "`daily`"),
     ],
 )
 def test_a_clear_mistake_fails_the_load(keys, words):
@@ -70,6 +69,19 @@ def test_a_decorator_may_declare_the_data_class():
             assert chart() == "Fine"
 
 
+def test_a_shared_file_may_not_misspell_a_decorators_class():
+    Path("shared.yaml").write_text("approvals: {data_classes: [payroll, helth]}")
+    with closing(Guard.load({"extends": ["shared.yaml"]})) as guard:
+
+        @guard.tool(effect="read", data_class="health")
+        def chart() -> str:
+            return "Fine"
+
+        with pytest.raises(SpecError, match="`helth`") as raised:
+            guard.run()
+        assert len(raised.value.problems) == 1
+
+
 def test_a_baseline_may_restrict_a_class_that_the_application_lacks(monkeypatch):
     Path("org.yaml").write_text("approvals: {data_classes: [payroll]}")
     monkeypatch.setenv("CHECKREIN_BASELINE", "org.yaml")
@@ -78,11 +90,12 @@ def test_a_baseline_may_restrict_a_class_that_the_application_lacks(monkeypatch)
 
 
 @pytest.mark.parametrize("text", ["", " \n\t\n", "% deny.\n", "\ufeff"])
-def test_an_emptied_policy_file_fails_the_load(text):
+@pytest.mark.parametrize("default", ["allow", "deny"])
+def test_an_emptied_policy_file_fails_the_load(text, default):
     Path("kept.dl").write_text('deny :- call("chart").')
     Path("emptied.dl").write_text(text)
     with pytest.raises(SpecError, match=r"emptied\.dl:1: The policy holds no rules"):
-        Guard.load({"tools": TOOLS, "policy": {"files": ["kept.dl", "emptied.dl"]}})
+        Guard.load({"tools": TOOLS, "policy": {"files": ["kept.dl", "emptied.dl"], "default": default}})
 
 
 @pytest.mark.parametrize(

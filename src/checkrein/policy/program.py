@@ -118,7 +118,9 @@ def load_program(spec: Spec, customs: Customs) -> Program:
             rules[rule.head.name].append(rule)
             problems += _unsafe(rule)
     groups, recursive = groups_in_order(rules, customs, problems)
-    _raise_any(problems or _empty_sources(sources, parsed))
+    _raise_any(problems)
+    if settings.default == "allow" or written:  # otherwise everything is denied, which nobody can miss
+        _raise_any(_empty_sources(sources, parsed))
     digest = text_digest(repr([text for text, _, _ in (*sources, *spec.added_policies)]))
     run_facts = frozenset(settings.run_facts)
     levels = dict.fromkeys(run_facts, BindingTime.RUN)

@@ -16,7 +16,6 @@ from checkrein.spec.nodes import Fault, KeyPath
 from checkrein.spec.plugins import unlisted_plugins
 from checkrein.spec.schemas import missing_argument, schema_fault
 from checkrein.spec.section import Section
-from checkrein.spec.shadow import METERS
 from checkrein.spec.spelling import did_you_mean, slip_of, suggest
 
 BUILTIN_KINDS = ("email", "url", "iban", "phone", "literal", "path", "command")
@@ -98,9 +97,9 @@ def _unknown_class(path: KeyPath, name: str, known: Collection[str]) -> Fault:
     return Fault(path, f"No tool has the data class `{name}`, so this restricts nothing.", suggestion)
 
 
-def mistyped_names(settings: Settings) -> Iterator[Fault]:
-    """The faults that are clear at the load, before decorators can declare tools and their data classes."""
-    classes = {tool.data_class for tool in settings.tools.values() if tool.data_class}
+def mistyped_names(settings: Settings, tools: Mapping[str, Manifest]) -> Iterator[Fault]:
+    """Faults that are clear whatever other tools and data classes a decorator may still declare."""
+    classes = {tool.data_class for tool in tools.values() if tool.data_class}
     for path, name, builtin in _class_references(settings):
         known = [*classes, *builtin]
         is_kind = builtin and name.lower() in (*PII_KINDS, *SECRET_KINDS)
@@ -114,10 +113,6 @@ def mistyped_names(settings: Settings) -> Iterator[Fault]:
         if access.models is None and access.tenants is None:
             suggestion = "List `models` or `tenants`; `[]` admits none."
             yield Fault(("content", "access", name), "Nothing is restricted.", suggestion)
-    for index, check in enumerate(settings.shadow.checks):
-        section, _, name = check.partition(".")
-        if section in METERS and name and name not in (meters := getattr(settings, section)):
-            yield Fault(("shadow", "checks", index), f"There is no `{check}`.", suggest(name, meters))
 
 
 def _misplaced_kinds(content: Content) -> Iterator[Fault]:

@@ -42,6 +42,7 @@ class Layers:
     ) -> None:
         self.as_read = dict(as_read or {})
         self.files: list[str] = []
+        self.extended: set[str] = set()
         self.names: dict[str, str] = {}
         self.problems: list[Problem] = []
         self.complete = True
@@ -97,6 +98,7 @@ class Layers:
             for index, entry in extends.children().items():
                 if isinstance(entry.value, str) and entry.value.strip():
                     file = str(Path(folder, entry.value))
+                    self.extended.add(file)
                     self._add_file(file, layer, ("extends", index), chain)
         self._read.append(layer)
 

@@ -41,7 +41,9 @@ class Spec:
         layers: Mapping[str, str],
         locks: Iterable[Lock],
         as_read: Mapping[str, Node],
+        extended: Collection[str],
     ) -> None:
+        self._extended = extended
         self.as_read = as_read
         self.settings = settings
         self.locks = tuple(locks)
@@ -144,13 +146,15 @@ class Spec:
             for path, name in tool_references(tools, self.settings.agents)
             if name not in known
         ]
-        # A baseline serves many applications, so it may restrict what this one does not have.
-        problems += [
-            self.problem(*fault)
-            for fault in unmatched_names(self.settings, tools)
-            if self.layer_of(*fault.path) != "baseline"
+        faults = [*mistyped_names(self.settings, tools)] or [
+            fault for fault in unmatched_names(self.settings, tools) if not self._is_shared(fault.path)
         ]
-        _raise_any(problems)
+        _raise_any([*problems, *(self.problem(*fault) for fault in faults)])
+
+    def _is_shared(self, path: KeyPath) -> bool:
+        """A baseline or an extended file serves many applications, so it may restrict what this one lacks."""
+        *_, node = self._root, *self._root.along(path)
+        return path[0] != "tools" and (node.file in self._extended or self.layer_of(*path) == "baseline")
 
 
 def load_spec(
@@ -204,8 +208,12 @@ def _load(layers: Layers, looked_for: Sequence[str]) -> Spec:
     _raise_any(problems + _merged_problems(root, data))
     settings = Settings.model_validate(data)
     locks = _checked_locks(layers) if has_locks else []
-    _raise_any(root.problem(*fault) for fault in (*mistyped_names(settings), *level_faults(settings)))
-    return Spec(settings, root, [*looked_for, *layers.files], layers.names, locks, layers.as_read)
+    _raise_any(
+        root.problem(*fault) for fault in (*mistyped_names(settings, settings.tools), *level_faults(settings))
+    )
+    return Spec(
+        settings, root, [*looked_for, *layers.files], layers.names, locks, layers.as_read, layers.extended
+    )
 
 
 def _checked_locks(layers: Layers) -> list[Lock]:
