@@ -21,7 +21,8 @@ AGENTS = {"night": {"unattended": True, "task": "Send the report.", "delegates":
 )
 def test_the_reported_entry_allows_the_call(tmp_path, handler, manifest, args):
     base = tmp_path / "base.yaml"
-    spec = {"tools": {"act": manifest}, "agents": AGENTS, "trusted": {"email": ["*@acme.example"]}}
+    tools = {"act": manifest, "chart": {"effect": "read", "data_class": "health"}}
+    spec = {"tools": tools, "agents": AGENTS, "trusted": {"email": ["*@acme.example"]}}
     base.write_text(yaml.safe_dump(spec | {"approvals": {"effects": ["spend"], "data_classes": ["health"]}}))
     with closing(Guard.load(base)) as guard:
         run = guard.run(agent="night", context="A page.")
