@@ -2,6 +2,7 @@ import asyncio
 import sys
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from fastmcp.client.transports import StdioTransport
@@ -89,15 +90,17 @@ def test_every_part_of_a_result_is_checked(stage, read):
 
 
 def test_a_trusted_tools_data_stays_clean_and_its_artifact_stays_an_object(stage):
+    chart = SimpleNamespace(title="Team", sizes=[3, 4])
+
     @tool(response_format="content_and_artifact")
     def reader():
         """Read."""
-        return {"team": TEAM}, stage
+        return {"team": TEAM}, chart
 
     plan = stage.plan(stage.calls(("reader", {})), stage.send(TEAM), DONE)
     plan.tools = [reader, plan.tools[2]]
     result = agent_of(stage.guard, plan, checkpointer=None).invoke(says("Greet the team."))
-    assert (result["messages"][2].artifact, stage.sent) == (stage, [TEAM])
+    assert (result["messages"][2].artifact, stage.sent) == (chart, [TEAM])
 
 
 @pytest.mark.parametrize("reads", [False, True])
