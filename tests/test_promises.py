@@ -182,7 +182,7 @@ def test_promise_8_content_stays_out_of_records_errors_reprs_and_logs(guard, cap
     permit.finish({MARKER: MARKER})
     with pytest.raises(OSError, match=MARKER):
         run.call("read", {}, broken)
-    shown = [guard, guard.explain(), run, run.history, run.history.graph.events, permit]
+    shown = [guard, guard.explain(), run, run._context.state, run._context.state.graph.events, permit]
     address, link = f"{MARKER}@example.net", f"https://{MARKER}.example.net"
     for tool, args in [
         ("send", {"to": address, "body": link}),

@@ -17,15 +17,14 @@ if TYPE_CHECKING:
         UsageError,
         explain,
     )
+    from checkrein.core.hooks import HookEvent, Objection, Rewrite
+    from checkrein.engine.permit import Permit
     from checkrein.model.chat.reply import Reply
+    from checkrein.model.context import Identity
     from checkrein.policy.custom import Probabilistic
-    from checkrein.runtime.adapter import Identity
     from checkrein.runtime.guard import Guard
-    from checkrein.runtime.handling import current_run
-    from checkrein.runtime.hook_types import HookEvent, Objection, Rewrite
     from checkrein.runtime.model_judge import ModelJudge
-    from checkrein.runtime.permit import Permit
-    from checkrein.runtime.run import Run
+    from checkrein.runtime.run import Run, current_run
     from checkrein.runtime.terminal import terminal_approver
 
 __all__ = [
@@ -76,14 +75,13 @@ _HOMES = {
         "explain",
     ),
     "policy.custom": ("Probabilistic",),
-    "runtime.adapter": ("Identity",),
+    "model.context": ("Identity",),
     "model.chat.reply": ("Reply",),
     "runtime.guard": ("Guard",),
-    "runtime.handling": ("current_run",),
-    "runtime.hook_types": ("HookEvent", "Objection", "Rewrite"),
+    "core.hooks": ("HookEvent", "Objection", "Rewrite"),
     "runtime.model_judge": ("ModelJudge",),
-    "runtime.permit": ("Permit",),
-    "runtime.run": ("Run",),
+    "engine.permit": ("Permit",),
+    "runtime.run": ("Run", "current_run"),
     "runtime.terminal": ("terminal_approver",),
 }
 

@@ -21,6 +21,7 @@ from checkrein.confine.egress import BINDING_HEADER, Egress
 from checkrein.confine.http import async_client, client
 from checkrein.confine.urls import UrlRules
 from checkrein.core.decision import Decision
+from checkrein.core.mode import MODES
 from checkrein.spec.load import load_spec
 
 LOCAL = {"exceptions": {"test": {"hosts": ["127.0.0.1"]}}}
@@ -129,7 +130,7 @@ class Caller:
             self.noting(self.refuse),
             self.noting(lambda name: secret),
             self.noting(lambda method, href: f"{method} {href}"),
-            enforce,
+            MODES["enforce" if enforce else "observe"],
         )
         self.client = (async_client if runner else client)(egress, **options)
 

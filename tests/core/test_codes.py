@@ -68,7 +68,7 @@ def computed():
         ("runtime/hook.py", "f'{self.kind}.{code}'"): {
             f"{kind}.{name}" for kind in ("hook", "judge") for name in ("failed", "timeout")
         },
-        ("runtime/scope.py", "code"): first_arguments("runtime/scope.py", "._deny"),
+        ("controls/scope.py", "code"): first_arguments("controls/scope.py", "._deny"),
         # These pass on a code that was made elsewhere.
         ("core/decision.py", "self.code"): set(),
         ("core/errors.py", "code"): set(),

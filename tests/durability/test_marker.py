@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace import TracerProvider
 
 from checkrein import ApprovalRequired, Denied, explain
 from checkrein.cli import main
-from checkrein.runtime import telemetry
+from checkrein.engine import telemetry
 from tests.durability.shop import PROMPT, TOOLS, attempt, shop, valid_records
 
 MARKER = f"marker{secrets.token_hex(8)}"

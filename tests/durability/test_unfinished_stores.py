@@ -6,7 +6,6 @@ from decimal import Decimal
 
 import pytest
 
-from checkrein.runtime.kept_permit import take_permit
 from checkrein.store.tokens import Tokens
 from checkrein.testing import ScriptedModel
 from tests.durability.make_store import MASTER_KEY, OWNER, open_guard
@@ -54,8 +53,8 @@ def test_the_run_knows_what_it_knew(guard):
 def test_the_open_permit_is_finished_once(guard, held):
     run = guard.run(**OWNER)
     assert attempt(run, "pay", {"order": 1}) == "idempotency.running"
-    assert take_permit(run, held["permit"]).finish({"receipt": "R-1"}) == {"receipt": "R-1"}
-    assert take_permit(run, held["permit"]) is None
+    assert run.permit(held["permit"]).finish({"receipt": "R-1"}) == {"receipt": "R-1"}
+    assert run.permit(held["permit"]) is None
     assert run.call("pay", {"order": 1}, effect) == {"receipt": "R-1"}
     assert effects() == []
     spent = {balance.holder.get("tenant"): balance.used for balance in guard.budgets.balances()}

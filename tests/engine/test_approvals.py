@@ -209,14 +209,15 @@ def test_an_edit_that_asks_again_is_reached_by_repeating_the_original(guard):
     assert [request.args for request in guard.approvals.pending()] == [{"amount": 200}]
 
 
-def test_a_rejection_stands_until_the_user_names_the_target(guard):
+def test_a_rejection_stands_even_if_the_user_names_the_target(guard):
     run = poisoned(guard)
     guard.approvals.reject(pause(run, "send", EVE), by="kim")
     for _ in range(2):
         with pytest.raises(Denied, match="refused"):
             run.begin("send", EVE)
     run.record("Send it to eve@example.net", role="user")
-    assert run.begin("send", EVE).args == EVE
+    with pytest.raises(Denied, match="refused"):
+        run.begin("send", EVE)
 
 
 def test_only_the_first_answer_counts(guard):

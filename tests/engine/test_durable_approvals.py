@@ -5,7 +5,6 @@ import pytest
 
 from checkrein import ApprovalRequired, Denied, UsageError
 from checkrein.core.approval import Answer
-from checkrein.core.haste import in_haste
 
 
 def ask(run, tool="refund", **args):
@@ -110,12 +109,11 @@ def test_remember_covers_one_target_in_one_run(process):
     assert len(guard.approvals.pending()) == 1
 
 
-def test_async_error_paths_never_wait_for_the_store_on_the_event_loop(guard, monkeypatch):
+def test_async_error_paths_never_touch_the_store_on_the_event_loop(guard, monkeypatch):
     threads, run_in_store = set(), guard.store._database.run
 
     def noting(*args, **options):
-        if not in_haste():  # which gives up instead of waiting
-            threads.add(threading.current_thread())
+        threads.add(threading.current_thread())
         return run_in_store(*args, **options)
 
     @guard.tool(effect="read")

@@ -5,7 +5,7 @@ import pytest
 
 from checkrein import Guard
 from checkrein.content.scanner import Scanner
-from checkrein.runtime.reply_stream import reply_filter
+from checkrein.model.text import reply_filter
 from checkrein.spec.content import Content
 
 KEY = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0hL3nR6"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from checkrein import Denied, Guard, UsageError
 from checkrein.content import links
 from checkrein.content.links import LinkRemover, without_untraced_links
-from checkrein.runtime.reply_stream import reply_filter
+from checkrein.model.text import reply_filter
 
 MIRA = "mira.holt@example.org"
 KEY = "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0hL3nR6"
@@ -112,7 +112,7 @@ def test_a_run_that_turns_untrusted_after_the_stream_is_set_up():
 @pytest.mark.parametrize("size", [1, 7, 200])
 def test_no_part_of_a_blocked_value_is_released(size):
     run, before = start({"content": {"secrets": {"action": "block"}}}), PROSE * 3
-    text, through, released = f"{before}{KEY} {PROSE * 3}", reply_filter(run), []
+    text, through, released = f"{before}{KEY} {PROSE * 3}", reply_filter(run._context), []
     with pytest.raises(Denied) as streamed:
         released.extend(through.feed(text[at : at + size]) for at in range(0, len(text), size))
     assert "".join(released).startswith(PROSE)

@@ -177,7 +177,7 @@ def test_the_settings_behind_a_check():
 
 def test_a_shadowed_answer_check_releases_the_answer_unchanged(load):
     guard = load({"checks": ["answers"]}, answers={"require": "evidence"})
-    reviewed = AnswerChecks(guard.run("Hello")).review("All is well.")
+    reviewed = AnswerChecks(guard.run("Hello")._context).review("All is well.")
     assert (reviewed.text, noted(reviewed)) == ("All is well.", [("answer.no_evidence", "deny")])
 
 

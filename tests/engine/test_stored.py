@@ -91,7 +91,7 @@ def test_a_lost_history_is_untrusted_and_private(process, clock, codes, loss):
     guard.run(PROMPT, id="r").call("read", {}, lambda: "Text.")
     LOSSES[loss](guard, clock)
     run = process().run(id="r")
-    assert run.history.graph.labels == {"untrusted", "private"}
+    assert run._context.state.graph.labels == {"untrusted", "private"}
     assert "flow.untraced_target" in codes(run.check("send", ANA))
     assert run.check("send", EVE, inputs=[]).verdict == "ask"
 
@@ -132,7 +132,7 @@ def test_a_child_inherits_what_its_parent_read_elsewhere(process, id):
     parent = guard.run(PROMPT, id="r", tenant="acme")
     process().run(id="r", tenant="acme").call("read", {}, lambda: "Text.")
     child = guard.run("Send it to eve@example.net.", parent=parent, id=id)
-    assert (child.history.caller.tenant, child.check("send", EVE).verdict) == ("acme", "ask")
+    assert (child._context.state.caller.tenant, child.check("send", EVE).verdict) == ("acme", "ask")
 
 
 def test_a_stored_child_of_a_handler_keeps_its_taint(process):
@@ -187,7 +187,7 @@ def test_observe_mode_goes_on_without_the_store(process, handler):
 def test_a_run_that_leaves_the_cache_is_freed_at_once(monkeypatch):
     monkeypatch.setattr("checkrein.runtime.opening._CACHED_RUNS", 1)
     guard = Guard.load({})
-    history = weakref.ref(guard.run("Hello.", id="first").history)
+    history = weakref.ref(guard.run("Hello.", id="first")._context.state)
     gc.disable()
     try:
         guard.run("Hello.", id="second")

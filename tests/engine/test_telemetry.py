@@ -8,7 +8,7 @@ from opentelemetry.sdk._logs.export import InMemoryLogRecordExporter, SimpleLogR
 from opentelemetry.sdk.trace import TracerProvider
 
 from checkrein import Denied, Guard
-from checkrein.runtime import telemetry
+from checkrein.engine import telemetry
 
 SPEC = {"version": 1, "tools": {"ping": {"effect": "read"}}}
 

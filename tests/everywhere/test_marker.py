@@ -7,7 +7,7 @@ import pytest
 from opentelemetry.sdk._logs import LoggerProvider
 from opentelemetry.sdk._logs.export import InMemoryLogRecordExporter, SimpleLogRecordProcessor
 
-from checkrein.runtime import telemetry
+from checkrein.engine import telemetry
 from tests.everywhere.office import READ, SEND, Script
 from tests.everywhere.ways import TRANSCRIPTS, WAYS
 

@@ -14,8 +14,6 @@ from checkrein import Guard
 from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.gateway import Gateway, open_run
 from checkrein.gateway.mcp.stdio import StdioFront
-from checkrein.runtime.repeats import without_echoes
-from checkrein.runtime.secret_arguments import learn_secrets
 
 SERVER = str(Path(__file__).with_name("front_server.py"))
 SSN = "536-22-8174"
@@ -189,11 +187,11 @@ PIN = {"type": "string", "format": "password"}
         ("481516", {"$ref": 5, "anyOf": 5, "properties": 5}, False),
     ],
 )
-def test_a_schema_may_call_a_value_secret_at_any_depth(desk, value, schema, secret):
-    run = desk().run
+def test_a_schema_may_call_a_value_secret_at_any_depth(value, schema, secret):
+    run = Guard.load({"tools": {"try": {"effect": "read"}}}).run("Try it.")
     defined = {"Login": {"properties": {"pin": PIN}}, "Loop": {"$ref": "#/$defs/Loop"}}
-    learn_secrets(run, {"given": value}, {"properties": {"given": schema}, "$defs": defined})
-    assert ("481516" not in without_echoes(run, "Tried 481516.")) == secret
+    assert run.may_use("try", {"properties": {"given": schema}, "$defs": defined})
+    assert ("481516" not in run.call("try", {"given": value}, lambda given: "Tried 481516.")) == secret
 
 
 def test_a_manifest_describes_the_tools_data_and_one_run_spans_the_servers(desk):

@@ -4,7 +4,7 @@ from random import Random
 from typing import NamedTuple
 
 from checkrein import Guard
-from checkrein.runtime.entry import Entry
+from checkrein.engine.entry import Entry
 
 from .random_programs import KEYS, RUN_FACTS, TOOLS, VALUES
 
@@ -95,7 +95,7 @@ def load(program, text):
 def play(guard, program, steps):
     """For each action, what objected: rules by their messages, and "no allow". True if it was certain."""
     run = guard.run(facts=program.run_facts, roles=roles_of(program))
-    history, outcomes = run.history, []
+    history, outcomes = run._context.state, []
     for event, actions in steps:
         if event.kind == "message":
             run.record("Hello.", role=event.name, agent=event.agent, inputs=event.inputs)

@@ -1,12 +1,15 @@
 import asyncio
 import threading
+from functools import partial
 
 import pytest
 
 from checkrein import ApprovalRequired, Denied
 from checkrein.core.approval import Answer
 from checkrein.core.errors import UsageError
-from checkrein.runtime.hook_types import Objection, Rewrite
+from checkrein.core.hooks import Objection, Rewrite
+from checkrein.engine.waits import in_own_thread
+from checkrein.model.text import hooked
 from checkrein.testing import ScriptedModel
 
 MARKER = "marker-5521"
@@ -143,7 +146,7 @@ def test_a_rewritten_result_is_masked_and_the_graph_keeps_the_real_one(guard, ca
     released = call(run, "read", {"q": "x"}, handler)
     assert released.startswith("done x [")
     assert KEY not in released
-    assert run.history.graph.events[-1].content == "done"
+    assert run._context.state.graph.events[-1].content == "done"
 
 
 @pytest.mark.parametrize("point", ["pre_tool", "post_tool"])
@@ -190,10 +193,10 @@ def test_async_hooks_wait_together_on_the_callers_loop(guard, handler, point):
 def test_text_points(guard, codes, point, answer, expected):
     guard.hook(point)(lambda event: answer)
     run = guard.run("go")
-    hooks, given = run.pipeline.hooks, (point, run.history, "text")
-    for apply in (hooks.apply, lambda *args, **more: asyncio.run(hooks.aapply(*args, **more))):
+    apply_hooks = partial(hooked, run._context, point, "text", None)
+    for apply in (apply_hooks, lambda: asyncio.run(in_own_thread(apply_hooks))):
         try:
-            got = apply(*given, agent=None)
+            got = apply()
         except Denied as denied:
             (got,) = codes(denied.decision)
         assert got == expected
@@ -207,7 +210,7 @@ def test_observe_mode_records_and_changes_nothing(load, call, handler, hook):
     run = guard.run("go")
     assert call(run, "read", {"q": 1}, handler) == "done"
     assert handler.calls == [{"q": 1}]
-    assert run.pipeline.hooks.apply("pre_prompt", run.history, "text", agent=None) == "text"
+    assert hooked(run._context, "pre_prompt", "text", None) == "text"
     assert sum("hook." in str(record) for record in records(guard)) == 3
 
 

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from checkrein import ApprovalRequired, Denied
-from checkrein.runtime.hook_types import Objection, Rewrite
+from checkrein.core.hooks import Objection, Rewrite
 from checkrein.runtime.model_judge import ModelJudge
 from checkrein.testing import ScriptedModel
 from tests.providers import KINDS, Step, serve

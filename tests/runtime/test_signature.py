@@ -13,7 +13,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
 from checkrein.core.errors import UsageError
-from checkrein.runtime.signature import ToolSignature
+from checkrein.model.signature import ToolSignature
 from checkrein.spec.load import load_spec
 from checkrein.spec.schemas import compile_schema
 

@@ -4,7 +4,7 @@ from typing import get_args
 import pytest
 
 from checkrein import Guard, SpecError
-from checkrein.runtime.required import requirements
+from checkrein.controls.required import requirements
 from checkrein.spec.levels import level_of, needs_approval, tier_of
 from checkrein.spec.load import load_spec
 from checkrein.spec.models import Approvals, Effect, Manifest, Risk

@@ -13,7 +13,7 @@ from checkrein.cli.output import say, say_json, say_outcome
 from checkrein.runtime.terminal import describe_request
 
 if TYPE_CHECKING:
-    from checkrein.runtime.approvals import Approvals
+    from checkrein.runtime.public import Approvals
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The approval's id.")]
 By = Annotated[str | None, typer.Option(metavar="NAME", help="Who answers. Default: your login name.")]
@@ -23,7 +23,7 @@ app = typer.Typer(no_args_is_help=True, help="See and answer the calls that wait
 
 @contextmanager
 def _approvals(state: str | None) -> Iterator["Approvals"]:
-    from checkrein.runtime.approvals import Approvals
+    from checkrein.runtime.public import Approvals
 
     with options.open_store(state) as store:
         yield Approvals(store, time.time)

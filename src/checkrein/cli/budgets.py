@@ -14,12 +14,12 @@ app = typer.Typer(no_args_is_help=True, help="Show what has been used of each bu
 @app.command()
 def show(spec: options.Spec = None, state: options.State = None, as_json: options.Json = False) -> None:
     """Print each holder's use in the current period, with holds that are not settled yet."""
-    from checkrein.controls.step import Controls
+    from checkrein.controls.budgets import Budgets
     from checkrein.spec.load import load_spec
 
     loaded = load_spec(spec)
     with options.open_store(state) as store:
-        balances = Controls(loaded, store, time.time).budgets.balances()
+        balances = Budgets(loaded, store, time.time).balances()
     if as_json:
         say_json([asdict(one) | {"used": f"{one.used:f}", "cap": f"{one.cap:f}"} for one in balances])
         return

@@ -2,8 +2,6 @@
 
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Iterable
-from contextlib import suppress
-from functools import partial
 from typing import Any, TypeVar
 
 import anyio
@@ -17,22 +15,21 @@ from checkrein.confine.exchange import Exchange, current
 from checkrein.confine.intake import Intake
 from checkrein.confine.transport import POOL
 from checkrein.core.decision import Reason
-from checkrein.core.haste import WouldWait
+from checkrein.core.errors import UsageError
 
 T = TypeVar("T")
 
 
 class AsyncTransport(httpx2.AsyncHTTPTransport):
-    def __init__(self, egress: Egress, context: ssl.SSLContext) -> None:
+    def __init__(self, egress: Egress | None, context: ssl.SSLContext) -> None:
+        """Without an `egress`, it only sends exchanges that others have made."""
         self._pool = httpcore2.AsyncConnectionPool(ssl_context=context, network_backend=_Backend(), **POOL)
         self._egress = egress
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        egress, exchange = self._egress, None
-        if egress.inline and not egress.adds_headers:
-            with suppress(WouldWait):
-                exchange = egress.inline(partial(Exchange, egress, request))
-        return await self.send(exchange or await run_sync(Exchange, egress, request))
+        if self._egress is None:
+            raise UsageError("This transport only sends exchanges.")
+        return await self.send(await run_sync(Exchange, self._egress, request))
 
     async def send(self, exchange: Exchange) -> httpx2.Response:
         """Runs under one spec may share the connections, each making its own exchanges."""
@@ -57,7 +54,7 @@ async def _in_time(exchange: Exchange, step: Awaitable[T]) -> T:
         with anyio.move_on_after(exchange.time_left(None)):
             return await step
     except httpx2.TimeoutException:
-        if not (exchange.overdue and exchange.egress.enforce):
+        if not (exchange.overdue and not exchange.egress.mode.observes):
             raise
     raise await run_sync(exchange.egress.refuse, exchange.method, exchange.href, exchange.too_slow())
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from checkrein.confine.connect import Resolver
 from checkrein.confine.urls import UrlRules
 from checkrein.core.decision import Reason
+from checkrein.core.mode import Mode
 from checkrein.parse.url import Url
 from checkrein.spec.network import Credential, Surface
 
@@ -26,8 +26,7 @@ class Egress:
     refuse: Callable[[str, str, Reason], Exception]  # records a later refusal, and returns the error
     secret: Callable[[str], str]
     binding: Callable[[str, str], str]
-    enforce: bool
-    inline: Callable[[Callable[[], Any]], Any] | None = None  # does a step at once, or raises WouldWait
+    mode: Mode
     credential: Credential | None = None  # sent whatever the host, so only for a single request
 
     @property
@@ -41,9 +40,7 @@ class Egress:
 
     def stop(self, method: str, href: str, reason: Reason) -> None:
         """Record a refusal and, unless only observing, raise it."""
-        error = self.refuse(method, href, reason)
-        if self.enforce:
-            raise error
+        self.mode.stop(self.refuse(method, href, reason))
 
 
 def refused_headers(egress: Egress, names: Iterable[str]) -> list[Reason]:

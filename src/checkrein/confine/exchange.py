@@ -47,7 +47,7 @@ class Exchange:
         trail = _followed(request, url, egress.limits.timeout)
         self.deadline = trail.deadline
         headers = request.headers.raw
-        if trail.origin is None and egress.enforce:
+        if trail.origin is None and not egress.mode.observes:
             headers = [header for header in headers if _name(header) in _HARMLESS_HEADERS]
 
         names = [_name(header) for header in headers]
@@ -60,7 +60,7 @@ class Exchange:
 
         replaced = added_headers(egress, self.method, url) if url and trail.origin else {}
         target, extensions = request.url, request.extensions
-        if url and egress.enforce:
+        if url and not egress.mode.observes:
             # `Host`, `sni_hostname` and `target` could each name something other than what was checked.
             replaced = {"host": url.authority, **replaced}
             target = request.url if self.href == written else httpx2.URL(self.href)
@@ -92,7 +92,7 @@ class Exchange:
 
     def time_left(self, timeout: float | None) -> float | None:
         """The caller's timeout for one step, cut short at the deadline."""
-        if not self.egress.enforce:
+        if self.egress.mode.observes:
             return timeout
         # A timeout of zero would make the socket non-blocking.
         left = max(self.deadline - time.monotonic(), 1e-6)

@@ -40,7 +40,7 @@ def _options(egress: Egress) -> dict[str, Any]:
         "follow_redirects": True,
         "max_redirects": MAX_REDIRECTS,
         "headers": {"Accept-Encoding": "gzip"},
-        "cookies": no_cookies if limits.refuse_credentials and egress.enforce else None,
+        "cookies": no_cookies if limits.refuse_credentials and not egress.mode.observes else None,
         # The surface's deadline bounds the rest.
-        "timeout": httpx2.Timeout(None if egress.enforce else limits.timeout, connect=10.0),
+        "timeout": httpx2.Timeout(None if not egress.mode.observes else limits.timeout, connect=10.0),
     }

@@ -30,7 +30,7 @@ class Intake:
     def start(self) -> list[Reason]:
         """Judge the headers, and take decoding over from httpx2."""
         headers = self._response.headers
-        if self._exchange.egress.enforce:
+        if not self._exchange.egress.mode.observes:
             self._response.extensions.pop("network_stream", None)
         if self._exchange.method == "HEAD" or self._response.status_code in (204, 304):
             return []

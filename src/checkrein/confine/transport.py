@@ -87,7 +87,7 @@ class _Backend(httpcore2.SyncBackend):
 
 def _time_left(timeout: float | None) -> float | None:
     exchange = current.get()
-    if exchange.overdue and exchange.egress.enforce:
+    if exchange.overdue and not exchange.egress.mode.observes:
         raise httpcore2.TimeoutException("The deadline has passed.")
     return exchange.time_left(timeout)
 

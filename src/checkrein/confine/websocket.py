@@ -77,7 +77,7 @@ class _Line:
             "proxy": None,
             # One read of compressed frames can expand a thousandfold before any of them is counted.
             "compression": None,
-            "max_size": self._max_message if egress.enforce else None,
+            "max_size": self._max_message if not egress.mode.observes else None,
             "max_queue": 4,
             "open_timeout": OPEN_SECONDS,
             "close_timeout": 2,
@@ -97,7 +97,7 @@ class _Line:
 
     def _cut(self) -> None:
         """End the connection, and with it every wait to send or receive."""
-        if self._socket and self.exchange.egress.enforce:
+        if self._socket and not self.exchange.egress.mode.observes:
             with suppress(OSError):
                 self._socket.shutdown(socket.SHUT_RDWR)
 
@@ -105,7 +105,7 @@ class _Line:
         """Count a received message, and name any limit that is passed or that lies behind `error`."""
         size = len(message.encode() if isinstance(message, str) else message)
         self._received += size
-        if self._objected and not self.exchange.egress.enforce:
+        if self._objected and self.exchange.egress.mode.observes:
             return None
         # Given a connected socket, the library follows no redirect, and may raise another error for it.
         status = error if isinstance(error, InvalidStatus | None) else error.__context__

@@ -12,8 +12,6 @@ from typing import Any, NamedTuple
 
 from platformdirs import user_cache_path
 
-from checkrein.core.haste import may_wait
-
 
 class Pattern(NamedTuple):
     """Matched against bytes. Tracking where a match starts can cost several times the scan."""
@@ -39,8 +37,6 @@ class Matcher:
         try:
             scratch = self._local.scratch
         except AttributeError:
-            if "_database" not in vars(self):
-                may_wait()
             import hyperscan
 
             scratch = self._local.scratch = hyperscan.Scratch(self._database)

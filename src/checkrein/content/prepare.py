@@ -1,8 +1,8 @@
-"""The pipeline's step that gives the final arguments: placeholders restored, and text cleaned."""
+"""Gives a call its final arguments: placeholders restored, and text cleaned."""
 
 import posixpath
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -59,8 +59,8 @@ class Prepare:
         }
         return {"server": self._server, "path": posixpath.normpath(paths[0]), "args": others}
 
-    def apply(self, call: Action, known: Placeholders) -> Sequence[Reason]:
-        """Change the call's arguments. Doing so twice changes nothing more."""
+    def apply(self, call: Action, known: Placeholders) -> Action:
+        """The call with its final arguments, or with a `fault`. Doing so twice changes nothing more."""
         manifest, acts = self._manifest, self._manifest.effect != "read"
         if (
             acts
@@ -68,15 +68,15 @@ class Prepare:
             and (file := self.source(call.args))
             and any(_may_be_same(file, read) for read in known.spoilt)
         ):
-            return (_SPOILT,)
+            return call._replace(fault=_SPOILT)
         if _HAS_PLACEHOLDER(call.encoded):
             file = self.source(call.args) if acts and self._only_saves else None
-            _change(call, partial(self._restored, known, file))
+            call = _changed(call, partial(self._restored, known, file))
         if acts and _holds_mask(call.encoded, known):
-            return (_STRAY,)
+            return call._replace(fault=_STRAY)
         for path, how in manifest.clean.items():
-            _change(call, partial(_cleaned, path, how))
-        return ()
+            call = _changed(call, partial(_cleaned, path, how))
+        return call
 
     def _restored(self, known: Placeholders, file: Source | None, argument: str, key: str, item: Any) -> Any:
         def value(name: str) -> tuple[Any, bool]:
@@ -107,9 +107,10 @@ class Prepare:
         )
 
 
-def _change(call: Action, change: Callable[[str, str, Any], Any]) -> None:
+def _changed(call: Action, change: Callable[[str, str, Any], Any]) -> Action:
     args = {name: map_scalars(value, partial(change, name), name) for name, value in call.args.items()}
-    call.args, call.encoded = copy_arguments(args)
+    args, encoded = copy_arguments(args)
+    return call._replace(args=args, encoded=encoded)
 
 
 def _holds_mask(encoded: bytes, known: Placeholders) -> bool:

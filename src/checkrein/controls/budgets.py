@@ -1,4 +1,4 @@
-"""Budgets as the application sees them: reserve a cost, and read what has been used."""
+"""Budgets for work that is not a tool call, and what has been used of every budget."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from checkrein.controls.hold import Cost, Hold, usage_of
-from checkrein.controls.prices import pricing_of
-from checkrein.controls.switches import Switches
+from checkrein.controls.prices import Pricing, pricing_of
 from checkrein.controls.units import from_parts
-from checkrein.core.claim import Claim
+from checkrein.core.caller import Claim
 from checkrein.core.decision import Decision, Reason, Verdict
-from checkrein.core.errors import Denied, StoreError, UsageError
+from checkrein.core.errors import StoreError, UsageError
 from checkrein.spec.load import Spec
 from checkrein.store import Store
 
@@ -35,13 +34,19 @@ class Balance:
     cap: Decimal
 
 
-class Budgets:
-    def __init__(self, spec: Spec, store: Store, clock: Callable[[], float], switches: Switches) -> None:
-        self._spec, self._store, self._clock, self._switches = spec, store, clock, switches
-        self._enforce = spec.settings.mode == "enforce"
+class Quote(NamedTuple):
+    """The most that one call may use. `reasons` say if its model has no price."""
 
-    def reserve(self, claim: Claim, *, model: str | None = None, **cost: Unpack[Cost]) -> Hold:
-        """Set aside one call and its greatest likely cost, or raise Denied."""
+    usage: "Usage"
+    pricing: Pricing | None
+    reasons: list[Reason]
+
+
+class Budgets:
+    def __init__(self, spec: Spec, store: Store, clock: Callable[[], float]) -> None:
+        self._spec, self._store, self._clock = spec, store, clock
+
+    def quote(self, model: str | None, cost: Cost) -> Quote:
         if not isinstance(model, str | None):
             raise UsageError("`model` is a name.")
         pricing = None if model is None else pricing_of(model, self._spec.settings.prices, self._clock())
@@ -51,17 +56,18 @@ class Budgets:
             usage["tokens"] = 1
         if pricing and not usage.get("money") and pricing(1, 1):
             usage["money"] = 1
-        unpriced = [self._unpriced()] if model is not None and pricing is None else []
-        try:
-            decision, charge = self._store.write(lambda session: self._take(session, claim, usage, unpriced))
-        except StoreError as error:
-            message, suggestion = f"The cost cannot be reserved. {error}", "Try again once the store works."
-            decision = Decision.of([Reason.deny("store.unavailable", message, suggestion=suggestion)])
-            charge = None
-            self._store.audit.append_eventually(self._record(claim, decision))
-        if decision.verdict is Verdict.DENY and self._enforce:
-            raise Denied(decision)
-        return Hold(decision.reasons, pricing, lambda spent: self._settle(charge, spent))
+        return Quote(usage, pricing, [self._unpriced()] if model is not None and pricing is None else [])
+
+    def objections(self, session: "Session", claim: Claim, quote: Quote) -> list[Reason]:
+        from checkrein.controls.meters import objections
+
+        return quote.reasons + objections(session, self._every_meter, claim, quote.usage, self._clock())
+
+    def take(self, session: "Session", claim: Claim, quote: Quote, decision: Decision) -> Hold:
+        from checkrein.controls.meters import Charge
+
+        charge = Charge.take(session, self._every_meter, claim, quote.usage, self._clock())
+        return Hold(decision.reasons, quote.pricing, lambda spent: self._settle(charge, spent))
 
     def balances(
         self, *, only: Callable[[dict[str, Any]], bool] = lambda holder: True, most: int | None = None
@@ -89,38 +95,15 @@ class Budgets:
 
         return budget_meters(self._spec)
 
-    def _take(
-        self, session: "Session", claim: Claim, usage: "Usage", known: list[Reason]
-    ) -> "tuple[Decision, Charge | None]":
-        from checkrein.controls.meters import Charge, objections
+    @cached_property
+    def _every_meter(self) -> "list[Meter]":
+        return [meter for meters in self._meters.values() for meter in meters]
 
-        now, meters = self._clock(), [meter for meters in self._meters.values() for meter in meters]
-        reasons = known + objections(session, meters, claim, usage, now)
-        if stopped := self._switches.stopped(None, claim.agent, claim.tenant):
-            reasons.append(stopped)
-        decision = Decision.of(reasons)
-        self._store.audit.append(self._record(claim, decision))
-        refused = decision.verdict is Verdict.DENY and self._enforce
-        return decision, None if refused else Charge.take(session, meters, claim, usage, now)
-
-    def _settle(self, charge: "Charge | None", spent: "Usage") -> None:
-        if charge and charge.taken:
+    def _settle(self, charge: "Charge", spent: "Usage") -> None:
+        if charge.taken:
             # The call has happened, so its answer must not be lost. The hold then goes on counting in full.
             with suppress(StoreError):
                 self._store.write(lambda session: charge.settle(session, spent, self._clock()))
-
-    def _record(self, claim: Claim, decision: Decision) -> dict[str, Any]:
-        return {
-            "type": "budget",
-            "run": claim.runs[0],
-            "agent": claim.agent,
-            "tenant": claim.tenant,
-            "principal": claim.principal,
-            "verdict": decision.verdict,
-            "reasons": decision.reasons,
-            "enforced": self._enforce,
-            "spec": self._spec.digest,
-        }
 
     def _unpriced(self) -> Reason:
         return Reason(

@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple
 import orjson
 
 from checkrein.core.action import Action
-from checkrein.core.claim import Claim
+from checkrein.core.caller import Claim
 from checkrein.core.decision import Reason, Verdict
-from checkrein.core.values import select
+from checkrein.core.values import same_numbers, select
 from checkrein.spec.controls import Idempotency
 from checkrein.store import idempotency
 from checkrein.store.idempotency import KeyRow, State
@@ -103,7 +103,7 @@ class Keys:
         rule = self._rule
         # The outermost run, so that a child cannot repeat what its parent or a sibling did.
         owner = {"run": claim.runs[-1], "principal": claim.principal, "tenant": None}[rule.scope]
-        args = json.loads(call.encoded, parse_float=_whole_if_possible)
+        args = same_numbers(call.encoded)
         chosen = args if rule.key is None else {path: select(args, path) for path in rule.key}
         identity = ["idempotency", call.tool, claim.tenant, rule.scope, owner, chosen]
         return session.keys.hash(json.dumps(identity, sort_keys=True).encode())
@@ -113,12 +113,6 @@ class Keys:
         return Review(
             [Reason(verdict, f"idempotency.{finding}", message, suggestion, self._location)], replay
         )
-
-
-def _whole_if_possible(text: str) -> float:
-    """20.0 is the same payment as 20."""
-    number = float(text)
-    return int(number) if number.is_integer() else number
 
 
 def _place(row: KeyRow) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from checkrein.controls.units import from_parts, to_parts
-from checkrein.core.claim import Claim
+from checkrein.core.caller import Claim
 from checkrein.core.decision import Reason, Verdict
 from checkrein.spec.controls import UNITS, Allowance, Budget, Per
 from checkrein.spec.load import Spec

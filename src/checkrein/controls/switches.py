@@ -1,7 +1,7 @@
 """The kill switch: stops a tool, an agent, a tenant or everything, on every replica."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -36,11 +36,26 @@ def tenant_mark(tenant: str) -> str:
     return f" (admin of {tenant})"
 
 
+class Stops(frozenset[tuple[str, str]]):
+    """The switches that are set, each as its kind and name."""
+
+    def reason(self, tenant: str | None, agents: Iterable[str | None], tools: Iterable[str]) -> Reason | None:
+        names = [("tenant", tenant), *(("agent", one) for one in agents), *(("tool", one) for one in tools)]
+        for kind, name in (_EVERYTHING, *names):
+            if (kind, name) in self:
+                return Reason.deny(
+                    "switch.stopped",
+                    f"An operator has stopped {f'this {kind}' if name else 'all calls'}.",
+                    suggestion="Do not try again. `checkrein switch resume` lifts it.",
+                )
+        return None
+
+
 class Switches:
     def __init__(self, store: Store, clock: Callable[[], float] = time.time) -> None:
         self._store, self._clock = store, clock
         # When it goes stale, and what is stopped: one value, so that threads replace both together.
-        self._known: tuple[float, frozenset[tuple[str, str]]] = (-1.0, frozenset())
+        self._known = -1.0, Stops()
 
     def stop(
         self,
@@ -71,31 +86,24 @@ class Switches:
 
         return [Switch(*row) for row in self._store.read(switches.every)]
 
-    def stopped(self, tool: str | None, agent: str | None, tenant: str | None) -> Reason | None:
+    def in_force(self) -> Stops:
         """Raises StoreError rather than answer from what is stale."""
-        stale_at, stopped = self._known
+        stale_at, stops = self._known
         # Real time, whatever `clock` says: other replicas are promised a second.
-        if (now := time.monotonic()) >= stale_at:
-            stopped = self._refresh(now)
-        if stopped:
-            for kind, name in (_EVERYTHING, ("tenant", tenant), ("agent", agent), ("tool", tool)):
-                if (kind, name) in stopped:
-                    return Reason.deny(
-                        "switch.stopped",
-                        f"An operator has stopped {f'this {kind}' if name else 'all calls'}.",
-                        suggestion="Do not try again. `checkrein switch resume` lifts it.",
-                    )
-        return None
+        return stops if (now := time.monotonic()) < stale_at else self._refresh(now)
 
-    def _refresh(self, now: float) -> frozenset[tuple[str, str]]:
-        from checkrein.store import switches
+    def _refresh(self, now: float) -> Stops:
+        def read(session: "Session") -> Stops:
+            from checkrein.store import switches
 
-        def read(session: "Session") -> frozenset[tuple[str, str]]:
             # Set while the store's lock is held, so that it cannot overwrite a later `_flip`.
-            self._known = now + REFRESH_SECONDS, frozenset(row[:2] for row in switches.every(session))
+            self._known = now + REFRESH_SECONDS, Stops(row[:2] for row in switches.every(session))
             return self._known[1]
 
-        return self._store.read(read)
+        if self._store.exists():
+            return self._store.read(read)
+        self._known = now + REFRESH_SECONDS, Stops()  # a dry run creates no store
+        return self._known[1]
 
     def _flip(self, action: str, target: tuple[str, str], by: str) -> bool:
         from checkrein.store import switches

@@ -1,8 +1,9 @@
 """One tool's limits, budgets, breaker and idempotency key. Every method runs in the caller's transaction."""
 
+import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -11,15 +12,19 @@ from checkrein.controls.meters import Charge, Meter, Usage, budget_meters, meter
 from checkrein.controls.plan import Plan
 from checkrein.controls.units import to_parts
 from checkrein.core.action import Action
-from checkrein.core.claim import Claim
+from checkrein.core.caller import Claim
 from checkrein.core.decision import Reason
 from checkrein.core.values import select
 from checkrein.spec.controls import Breaker
 from checkrein.spec.load import Spec
 from checkrein.store import counters
+from checkrein.store.counters import Counter
+from checkrein.store.idempotency import KeyRow
 from checkrein.store.session import Session
 
 _DECIMAL = re.compile(r"[0-9]{1,30}(\.[0-9]{1,30})?")
+# A withheld result has had its effect, and there is nothing to replay.
+_KEY_OUTCOMES: dict[str, Outcome] = {"ok": "ok", "error": "error", "cancelled": "error"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +32,16 @@ class Reservation:
     claim: Claim
     charge: Charge
     key: Taken | None
+
+    def encode(self) -> dict[str, Any]:
+        """As JSON data, so that another process can settle it."""
+        return {
+            "claim": asdict(self.claim),
+            "taken": [[unit, *counter] for unit, counter in self.charge.taken],
+            "usage": {unit: str(parts) for unit, parts in self.charge.usage.items()},  # may pass 64 bits
+            "began": self.charge.began,
+            "key": self.key and [self.key.was_uncertain, *self.key.row],
+        }
 
 
 class ToolControls:
@@ -58,18 +73,37 @@ class ToolControls:
             review.reasons.append(self._breaker.reason)
         return review
 
-    def reserve(self, session: Session, claim: Claim, call: Action) -> Reservation:
+    def reserve(self, session: Session, claim: Claim, call: Action, *, key: bool) -> Reservation:
         now = self._clock()
         charge = Charge.take(session, self._charged, claim, self._usage_of(call), now)
-        return Reservation(claim, charge, self._keys.take(session, claim, call, now) if self._keys else None)
+        taken = self._keys.take(session, claim, call, now) if self._keys and key else None
+        return Reservation(claim, charge, taken)
 
-    def settle(self, session: Session, reservation: Reservation, outcome: Outcome, result: Any) -> None:
-        """A call that failed stays counted, since it may have had its effect first."""
-        now = self._clock()
-        reservation.charge.settle(session, {}, now)
+    @staticmethod
+    def decode(kept: dict[str, Any]) -> Reservation:
+        claim, key = kept["claim"], kept["key"]
+        # JSON has no infinity, so a counter that never expires comes back with null.
+        taken = [
+            (unit, Counter(meter, holder, expires or math.inf, run))
+            for unit, meter, holder, expires, run in kept["taken"]
+        ]
+        return Reservation(
+            Claim(**claim | {"runs": tuple(claim["runs"])}),
+            Charge(taken, {unit: int(parts) for unit, parts in kept["usage"].items()}, kept["began"]),
+            Taken(KeyRow(*key[1:]), key[0]) if key else None,
+        )
+
+    def settle(self, session: Session, reservation: Reservation, outcome: str, result: Any) -> None:
+        """`outcome` is the audit log's. A call that failed stays counted, since it may have had its effect first."""
+        now, never_ran = self._clock(), outcome == "cancelled"
+        reservation.charge.settle(
+            session, dict.fromkeys(reservation.charge.usage, 0) if never_ran else {}, now
+        )
         if self._keys and reservation.key:
-            self._keys.settle(session, reservation.key, outcome, result, now)
-        for counter in self._breaker.counters(reservation.claim, now) if self._breaker else ():
+            self._keys.settle(session, reservation.key, _KEY_OUTCOMES.get(outcome, "uncertain"), result, now)
+        for counter in (
+            self._breaker.counters(reservation.claim, now) if self._breaker and not never_ran else ()
+        ):
             if outcome == "ok":
                 counters.clear(session, counter)
             else:

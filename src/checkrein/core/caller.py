@@ -20,3 +20,19 @@ class Caller:
             raise UsageError("`agent`, `tenant` and `principal` are strings.")
         if any(len(name or "") > 256 for name in (self.agent, self.tenant, self.principal)):
             raise UsageError("`agent`, `tenant` and `principal` have at most 256 characters.")
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """Whose limits and budgets an action draws on.
+
+    `runs` is this run's id, then its parents'. `started` and `turn` are those of the outermost.
+    """
+
+    runs: tuple[str, ...]
+    started: float
+    turn: int
+    agent: str | None
+    tenant: str | None
+    principal: str | None
+    owner: str  # the run whose deletion erases what this one stores

@@ -4,6 +4,7 @@ CheckreinError
 ├── SpecError           the spec does not load
 ├── StoreError          the store cannot be opened, read or written
 ├── UsageError          the application called Checkrein wrongly
+│   ├── AlreadyFinished a permit was used before
 │   └── Unguardable     an adapter met a path that it cannot guard
 ├── ToolTimeout         the tool did not answer in time, and may still take effect
 ├── Denied              the call did not run, or its result is withheld
@@ -53,6 +54,10 @@ class StoreError(CheckreinError):
 
 class UsageError(CheckreinError, ValueError):
     """The application passed something that Checkrein cannot act on."""
+
+
+class AlreadyFinished(UsageError):
+    """A permit was finished or failed before, perhaps by another process."""
 
 
 class Unguardable(UsageError):

@@ -1,5 +1,6 @@
 """JSON values: private copies of arguments and results, and ways to look inside them."""
 
+import json
 import math
 from collections.abc import AsyncIterator, Awaitable, Collection, Iterator, Mapping
 from typing import Any
@@ -92,6 +93,16 @@ def _refuse_non_json(value: object, depth: int) -> None:
             raise Unreadable(f"nest deeper than {MAX_ARGUMENT_DEPTH} levels")
         for item in (*value, *value.values()) if isinstance(value, dict) else value:
             _refuse_non_json(item, depth + 1)
+
+
+def same_numbers(encoded: bytes) -> Any:
+    """JSON text as data in which 20.0 is 20, since both are the same payment."""
+
+    def whole_if_possible(text: str) -> float:
+        number = float(text)
+        return int(number) if number.is_integer() else number
+
+    return json.loads(encoded, parse_float=whole_if_possible)
 
 
 def well_formed(text: str) -> str:

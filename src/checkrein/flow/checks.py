@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
+from checkrein.core.action import Target
 from checkrein.core.graph import PRIVATE
 from checkrein.core.values import leaves, strings
 from checkrein.flow.corpus import wording
 from checkrein.flow.kinds import as_text
 from checkrein.flow.lines import destroyed
 from checkrein.flow.provenance import amounts, payees
-from checkrein.flow.targets import Target, mentioned
+from checkrein.flow.targets import mentioned
 from checkrein.flow.tracing import Tracer
 from checkrein.flow.trust import Trust
 from checkrein.flow.user_words import HANDED_OVER
@@ -191,3 +192,13 @@ def leaked_secrets(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]
                 "egress",
                 argument,
             )
+
+
+def unknown_secrets(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
+    """Object to all egress while `secret` fields may have been read whose values the run does not hold."""
+    yield Objection(
+        "flow.unknown_secrets",
+        "This call sends data out, and the run cannot tell whether it holds a secret field that was read earlier.",
+        "Approve it after reading what it sends, or start a new run.",
+        "egress",
+    )

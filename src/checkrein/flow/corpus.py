@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from checkrein.core.haste import SMALL_CHARACTERS, may_wait
 from checkrein.core.values import strings
 from checkrein.parse.text import words
 
@@ -36,8 +35,6 @@ class Corpus:
 
     def share(self, phrase: list[str]) -> float:
         """How much of `phrase` stands in the text, from 0 to 1."""
-        if self._waiting_size > 4 * SMALL_CHARACTERS:
-            may_wait()
         while self._waiting:
             self._index(*self._waiting.popleft())
         pieces: Sequence[int | str] = list(map(hash, pairwise(phrase))) or phrase

@@ -1,23 +1,24 @@
 """A shell line traces by where its commands act, so the user need not have typed it."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
-from checkrein.core.action import Action
+from checkrein.core.action import Target
 from checkrein.flow.kinds import canonical
-from checkrein.flow.targets import Target, declared_targets
+from checkrein.flow.targets import declared_targets
 from checkrein.parse.shell import parse_line
 from checkrein.parse.shell_line import ShellLine
 from checkrein.spec.models import Manifest
 
 
-def lines_in(manifest: Manifest, call: Action) -> dict[str, ShellLine] | None:
+def lines_in(manifest: Manifest, args: dict[str, Any]) -> dict[str, ShellLine] | None:
     """A call's lines, parsed as from the folder in its `cwd` argument, if it has one."""
     kinds = manifest.targets or {}
     if "command" not in kinds.values():
         return None
-    folders = (call.args.get(name) for name, kind in kinds.items() if kind == "cwd")
+    folders = (args.get(name) for name, kind in kinds.items() if kind == "cwd")
     folder = next((folder for folder in folders if folder and type(folder) is str), ".")
-    targets = declared_targets(manifest, call.args)
+    targets = declared_targets(manifest, args)
     return {one.text: parse_line(one.text, folder) for one in targets if one.kind == "command"} or None
 
 

@@ -4,19 +4,20 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from posixpath import basename
 
-from checkrein.core.action import Action
+from checkrein.core.action import Action, Target
 from checkrein.core.graph import UNTRUSTED
 from checkrein.core.values import strings
 from checkrein.flow.checks import Objection, untraced_targets
 from checkrein.flow.kinds import canonical
 from checkrein.flow.lines import lines_in
 from checkrein.flow.provenance import Provenance
-from checkrein.flow.targets import Target, declared_targets, loopback_port
+from checkrein.flow.targets import declared_targets
 from checkrein.flow.tracing import Tracer
 from checkrein.parse.shell.code import signs_in
 from checkrein.parse.shell.patterns import Allowed
 from checkrein.parse.shell.reach import Reach, reach_of
 from checkrein.parse.shell_line import ShellLine
+from checkrein.parse.url import loopback_port
 from checkrein.spec.models import Manifest
 
 _PROSE = (".md", ".rst", ".adoc")
@@ -74,7 +75,7 @@ class Outbound:
     def note(self, call: Action, known: Provenance) -> None:
         """Keep the signs in what a call writes, since a later line may run it."""
         tainted = UNTRUSTED in call.labels
-        for line in (call.lines or lines_in(self._manifest, call) or {}).values():
+        for line in (call.lines or lines_in(self._manifest, call.args) or {}).values():
             known.inert |= _downloads(line)
             if tainted:
                 _keep(known, _planted_by(line, known.inert), _written(line))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from checkrein.core.action import Action
+from checkrein.core.action import Action, Target
 from checkrein.core.graph import PRIVATE, UNTRUSTED, Labels
 from checkrein.core.values import as_data, leaves, select, strings
 from checkrein.flow.corpus import Corpus
@@ -20,9 +20,10 @@ from checkrein.flow.pointers import Message
 from checkrein.flow.records import Field, fields, records
 from checkrein.flow.secrets import Secrets
 from checkrein.flow.sightings import Sightings, Value, values_in
-from checkrein.flow.targets import Target, declared_targets, loopback_port
+from checkrein.flow.targets import declared_targets
 from checkrein.flow.trust import Source, Trust
 from checkrein.flow.user_words import UserWords
+from checkrein.parse.url import loopback_port
 from checkrein.spec.models import Manifest
 
 _AUTHOR_FIELD = re.compile(r"(?:sender|from|author)(?![a-z])", re.IGNORECASE)
@@ -42,6 +43,7 @@ class Provenance:
         self.sightings = Sightings()
         self.secrets = Secrets()
         self.holds_secrets = False
+        self.has_unknown_secrets = False  # the model may have read `secret` fields that this run cannot know
         self.ledger = Ledger()
         self.trusted_text = Corpus()
         self.untrusted_text = Corpus()

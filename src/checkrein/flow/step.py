@@ -1,9 +1,9 @@
-"""The pipeline's flow step: which checks one tool needs, worked out once."""
+"""Which flow checks one tool needs, worked out once."""
 
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from checkrein.core.action import Action
+from checkrein.core.action import Action, Target
 from checkrein.core.approval import Origin
 from checkrein.core.decision import Reason, Verdict
 from checkrein.core.graph import UNTRUSTED
@@ -12,7 +12,7 @@ from checkrein.flow.checks import Objection
 from checkrein.flow.kinds import as_text, canonical, split
 from checkrein.flow.lines import lines_in, may_reach_network, only_reads, targets_within
 from checkrein.flow.provenance import Provenance
-from checkrein.flow.targets import Target, declared_targets, handed_urls, mentioned
+from checkrein.flow.targets import declared_targets, handed_urls, mentioned
 from checkrein.flow.tracing import Tracer
 from checkrein.flow.trust import TrustedPatterns
 from checkrein.parse.shell_line import ShellLine
@@ -30,7 +30,7 @@ _VERDICTS = {"report": Verdict.ALLOW, "ask": Verdict.ASK, "deny": Verdict.DENY}
 
 class FlowStep:
     def __init__(self, name: str, manifest: Manifest, spec: Spec, patterns: TrustedPatterns) -> None:
-        self._name, self._manifest, self._spec, self._patterns = name, manifest, spec, patterns
+        self._name, self.manifest, self._spec, self._patterns = name, manifest, spec, patterns
         flow, acts = spec.settings.flow, manifest.effect != "read"
         self._named_records = flow.named_records
         # A read is egress if it says so, or for as long as it is handed a URL.
@@ -68,6 +68,8 @@ class FlowStep:
         ]
         self._after_untrusted = [(check, _VERDICTS[action]) for applies, check, action in needed if applies]
         self._holding_secrets = [(checks.leaked_secrets, _VERDICTS[flow.secrets])] if leaves else []
+        doubt = Verdict.ALLOW if flow.secrets == "report" else Verdict.ASK
+        self._doubting_secrets = [(checks.unknown_secrets, doubt)] if leaves else []
         self._arguments = {
             *(manifest.targets or ()),
             *(manifest.args_schema or {}).get("properties", ()),
@@ -81,6 +83,8 @@ class FlowStep:
             due = self._for_lines(call.lines, due)
         if known.holds_secrets:
             due = due + self._holding_secrets
+        if known.has_unknown_secrets and not (call.lines and not self.reaches_network(call.lines)):
+            due = due + self._doubting_secrets
         if not due:
             return []
         targets = self._targets(call)
@@ -129,13 +133,13 @@ class FlowStep:
 
     def values(self, call: Action) -> list[Target]:
         """The call's targets, then the links and addresses in its text."""
-        in_text = mentioned(self._manifest, call.args) if self._sends else ()
+        in_text = mentioned(self.manifest, call.args) if self._sends else ()
         return list(dict.fromkeys([*self._targets(call), *in_text]))
 
     def approved(self, call: Action, known: Provenance) -> list[Target]:
         """What a remembered approval of the call covers."""
         values = self.values(call)
-        lines = lines_in(self._manifest, call) or {}
+        lines = lines_in(self.manifest, call.args) or {}
         for target in [target for target in values if target.kind == "command"]:
             if self._outbound:
                 values += self._outbound.within(target, lines[target.text], known)
@@ -154,7 +158,7 @@ class FlowStep:
     def _tracer(self, call: Action, known: Provenance, public: bool, by_policy: ByPolicy) -> Tracer:
         return Tracer(
             call,
-            self._manifest,
+            self.manifest,
             known,
             self._patterns,
             public,
@@ -192,9 +196,9 @@ class FlowStep:
         return [(check, verdict) for check, verdict in due if check in kept]
 
     def _targets(self, call: Action) -> list[Target]:
-        targets = declared_targets(self._manifest, call.args)
+        targets = declared_targets(self.manifest, call.args)
         if self._may_fetch and (b"." in call.encoded or b"://" in call.encoded):
-            targets += handed_urls(self._manifest, call.args)
+            targets += handed_urls(self.manifest, call.args)
         return targets
 
     def _reason(self, objection: Objection, verdict: Verdict) -> Reason:

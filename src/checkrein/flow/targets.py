@@ -1,24 +1,16 @@
 """The values in a call that say where or on what it acts."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
+from checkrein.core.action import Target
 from checkrein.core.values import leaves, select, strings
 from checkrein.flow.kinds import as_text, canonical, split
 from checkrein.flow.mentions import could_mention, links_and_addresses, undisguised
-from checkrein.parse.ip import host_class
-from checkrein.parse.url import parse_url
 from checkrein.spec.models import Manifest
 
 # In `{"type": "file", "id": 7}` the tag says how to read the target, and is not one itself.
 _TAGS = ("type",)
-
-
-class Target(NamedTuple):
-    argument: str
-    kind: str
-    text: str
-    key: str | None  # None when the text is not a value of its kind
 
 
 def declared_targets(manifest: Manifest, args: dict[str, Any]) -> list[Target]:
@@ -35,11 +27,6 @@ def declared_targets(manifest: Manifest, args: dict[str, Any]) -> list[Target]:
                 if text:
                     found.append(Target(argument, kind, text, canonical(kind, text)))
     return found
-
-
-def loopback_port(url: str) -> int | None:
-    parsed = parse_url(url)
-    return parsed.port_number if parsed and host_class(parsed.hostname) == "loopback" else None
 
 
 def _scalars(value: Any, kind: str) -> list[Any]:

@@ -4,14 +4,14 @@ import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from checkrein.core.action import Action
+from checkrein.core.action import Action, Target
 from checkrein.core.approval import Origin
 from checkrein.core.graph import PRIVATE
 from checkrein.flow.kinds import is_opaque
 from checkrein.flow.provenance import Provenance
-from checkrein.flow.targets import Target, loopback_port
 from checkrein.flow.trust import Source, Trust, TrustedPatterns
 from checkrein.flow.user_words import site_of
+from checkrein.parse.url import loopback_port
 from checkrein.spec.models import Manifest
 
 _USER = Source(Trust.USER, "the user's words")

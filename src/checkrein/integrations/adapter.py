@@ -1,10 +1,10 @@
 """All that an adapter for an agent framework is written against."""
 
-from checkrein.model.context import AgentContext
+from checkrein.model.context import AgentContext, Identity
 from checkrein.model.tool_call import Outcome, ToolCall
 from checkrein.model.turn import ModelTurn
 from checkrein.model.wire.items import Attachment, Call, Definition, Item, Message, Result, Usage, value_of
-from checkrein.runtime.adapter import Adapter, Identify, Identity, require_version
+from checkrein.runtime.adapter import Adapter, Identify, require_version
 
 __all__ = [
     "Adapter",

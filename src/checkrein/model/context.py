@@ -1,28 +1,27 @@
 """One agent's part of a run, in terms that any framework can be translated to."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from checkrein.core.approval import Approver
 from checkrein.core.decision import Decision
 from checkrein.core.errors import Denied, Unguardable
 from checkrein.core.graph import Event
+from checkrein.core.mode import Mode
 from checkrein.core.values import as_text, strings
-from checkrein.model.chat import notes
+from checkrein.engine.context import RunContext, RunningCall
+from checkrein.engine.decide import may_use
+from checkrein.engine.entry import Entry, message
+from checkrein.engine.reasons import RUN_CLOSED
+from checkrein.engine.record import note_schema, screened
+from checkrein.model import text as boundary
 from checkrein.model.ledger import Ledger, alias_key
 from checkrein.model.tool_call import ToolCall
 from checkrein.model.turn import ModelTurn
 from checkrein.model.wire.items import Call, Definition, Item, Message, Result, by_model
-from checkrein.runtime.entry import Entry, message
-from checkrein.runtime.permit import Permit
-from checkrein.runtime.reasons import RUN_CLOSED
-from checkrein.runtime.scope import is_offered
-from checkrein.runtime.screening import screen_message
-
-if TYPE_CHECKING:
-    from checkrein.runtime.adapter import Identity
-    from checkrein.runtime.run import Run
+from checkrein.spec.models import Manifest
 
 log = logging.getLogger("checkrein")
 
@@ -31,17 +30,55 @@ UNNAMED = "agent"
 _SHORTEST_QUOTE = 8
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Identity:
+    """Whose request this is. The first six are as in `guard.run`; the rest say who resumed a pause."""
+
+    principal: str | None = None
+    tenant: str | None = None
+    roles: Collection[str] = ()
+    facts: Mapping[str, Any] | None = field(default=None, repr=False)
+    trusted: Mapping[str, Any] | None = field(default=None, repr=False)
+    approver: Approver | None = None
+    resumed_by: str | None = None
+    resumer_roles: Collection[str] = ()
+
+
 @dataclass(slots=True)
 class AgentContext:
     """It keeps no state, so a stored run's can be opened afresh in each hook. `parent` started a sub-agent."""
 
-    run: "Run"
+    run: RunContext
     agent: str | None
-    identity: "Identity" = field(repr=False)
-    parent: Permit | None
+    identity: Identity = field(repr=False)
+    parent: RunningCall | None
 
     def __post_init__(self) -> None:
-        self.agent = self.agent or self.run.history.caller.agent or UNNAMED
+        self.agent = self.agent or self.run.state.caller.agent or UNNAMED
+
+    @property
+    def mode(self) -> Mode:
+        return self.run.mode
+
+    @property
+    def run_id(self) -> str:
+        return self.run.state.id
+
+    @property
+    def hooks_calls(self) -> bool:
+        """Whether a hook may yet rewrite a call's arguments."""
+        return self.run.guard.hooks.active("pre_tool") or self.run.guard.hooks.active("pre_mcp")
+
+    def manifest(self, tool: str) -> Manifest | None:
+        return known.manifest if (known := self.run.tools.get(tool)) else None
+
+    def reply(self, text: str, *, restore: bool = True) -> str:
+        """As `Run.reply`."""
+        return boundary.reply(self.run, text, restores=restore)
+
+    def screen(self, value: Any) -> Any:
+        """Treat as an untrusted result what a framework adds beside one. Raises Denied."""
+        return boundary.screen(self.run, value, untrusted=True)
 
     def of(self, agent: str | None) -> "AgentContext":
         """The context of the agent that this one has handed over to."""
@@ -56,8 +93,8 @@ class AgentContext:
             (n + 1 for n, item in enumerate(items) if by_model(item) or type(item) is Result), default=0
         )
         prompts = [item.text for item in items[start:] if isinstance(item, Message) and item.role == "user"]
-        with self.run.history.lock:
-            self.run.pipeline.recorder.sync(self.run.history)
+        with self.run.lock:
+            self.run.sync()
             for item in items:
                 if not (isinstance(item, Message) and item.role == "system"):
                     break
@@ -90,16 +127,17 @@ class AgentContext:
 
     def offer(self, definition: Definition) -> Definition | None:
         """What the model is told of a tool: the manifest's words, if it has any. None hides the tool."""
-        pipeline, name = self.run.pipeline, definition.name
-        if not pipeline.enforce:
+        run, name = self.run, definition.name
+        if run.mode.observes:
             return definition
-        if (tool := self.run.history.setting.tools.get(name)) is None:
-            if name not in pipeline.tools.unlisted:
-                pipeline.tools.unlisted.add(name)
+        if (tool := self.run.tools.get(name)) is None:
+            if name not in run.tools.unlisted:
+                run.tools.unlisted.add(name)
                 log.warning("%r has no manifest, so it is hidden. See `checkrein init --from`.", name)
             return None
-        if not is_offered(tool, self.run.history, self.agent):
+        if not may_use(run, name, self.agent):
             return None
+        note_schema(run, name, definition.schema)
         manifest = tool.manifest
         return Definition(
             name, manifest.description or definition.description, manifest.args_schema or definition.schema
@@ -111,60 +149,65 @@ class AgentContext:
 
     def framework_said(self, content: Any) -> None:
         """Text that the framework makes from a reply alone, such as the result of a hand-off."""
-        with self.run.history.lock:
+        with self.run.lock:
             self.add(message("system", as_text(content), self.agent))
+
+    def read(self, content: Any) -> None:
+        """Untrusted content that came with a reply, such as the result of a provider's own tool."""
+        with self.run.lock:
+            self.add(message("context", content, self.agent))
 
     def refuse(self, path: str, way_out: str) -> None:
         """Raise Unguardable; in observe mode, only warn."""
-        if self.run.pipeline.enforce:
-            raise Unguardable(path, way_out)
+        self.mode.stop(Unguardable(path, way_out))
         log.warning("%s", Unguardable(path, way_out))
 
     def instruct(self, text: str, *, varies: bool) -> Event:
-        history = self.run.history
+        history = self.run.state
         return self.find(text) or self.add(
             message("system", text, self.agent), history.graph.resolve(history.graph.ends) if varies else ()
         )
 
     def knows(self, content: Any) -> bool:
         """Whether the run has recorded this, for a framework whose wrapping of a result is ambiguous."""
-        with self.run.history.lock:
+        with self.run.lock:
             return self.find(as_text(content)) is not None
 
     def find(self, text: str) -> Event | None:
-        return Ledger.of(self.run.history).find(text, self.agent)
+        with self.run.lock:
+            return Ledger.of(self.run.state).find(text, self.agent)
 
     def add(self, entry: Entry, more: Sequence[Event] = ()) -> Event:
         """Record a message after all that this agent has seen, and `more`. The caller holds the lock."""
-        history, pipeline = self.run.history, self.run.pipeline
+        run, history = self.run, self.run.state
         started = history.graph.resolve([self.parent.id]) if self.parent and not history.lost else ()
         entry.inputs = Ledger.of(history).inputs(self.agent, [*more, *started])
-        screen_message(pipeline.boundary, history, entry)
-        pipeline.recorder.add(history, entry)
-        if history.closed and pipeline.enforce:  # nothing is kept of a stored run that has ended
-            raise Denied(Decision.of([RUN_CLOSED]))
+        run.add(screened(run, entry))
+        if history.closed:  # nothing is kept of a stored run that has ended
+            run.mode.stop(Denied(Decision.of([RUN_CLOSED])))
         return history.graph.events[-1]
 
     def released(self, text: str, event: Event) -> None:
         """Note the form in which the framework will hold an event, if that is not the recorded one."""
         if text != as_text(event.content):
-            notes.keep(self.run, {alias_key(text): event.id})
-            Ledger.of(self.run.history).learn(text, event)
+            self.run.keep({alias_key(text): event.id})
+            with self.run.lock:
+                Ledger.of(self.run.state).learn(text, event)
 
     def _is_opening(self, text: str) -> bool:
         """Whether the application has just opened the run with this prompt."""
-        events = self.run.history.graph.events
+        events = self.run.state.graph.events
         found = self.find(text)
         return bool(found and found.name == "user" and all(e.name == "context" for e in events[found.id :]))
 
     def _prompt(self, text: str) -> None:
         """Whatever an agent wrote of it is not the user's words."""
-        history, ledger = self.run.history, Ledger.of(self.run.history)
+        history, ledger = self.run.state, Ledger.of(self.run.state)
         entry = message("user", text, self.agent)
         if self.parent:
             entry.relayed = True
             # Unless the model wrote all of it, the handler may have put in anything that the run has read.
-            is_argument = text in strings(self.parent.admitted.call.args)
+            is_argument = text in strings(self.parent.action.args)
             self.add(entry, () if is_argument else history.graph.resolve(history.graph.ends))
             return
         quoted = {
@@ -179,10 +222,10 @@ class AgentContext:
 
     def admit_hosted(self, name: str) -> None:
         """Its calls reach no hook, so all that can be done is to count its work as read."""
-        if self.offer(Definition(name, None, None)) is None or not self.run.pipeline.enforce:
+        if self.offer(Definition(name, None, None)) is None or self.run.mode.observes:
             way_out = f"Use a local tool, or accept unchecked calls by giving `{name}` a manifest."
             self.refuse(f"the provider-hosted tool `{name}`", way_out)
         text = f"The provider may have used `{name}`."
-        with self.run.history.lock:
+        with self.run.lock:
             if not ((found := self.find(text)) and found.agent == self.agent):
                 self.add(message("context", text, self.agent))

@@ -6,19 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from checkrein.core.action import Action
 from checkrein.core.errors import ApprovalRequired, Denied
 from checkrein.core.graph import PRIVATE, UNTRUSTED, Event
 from checkrein.core.values import Unreadable, as_text, copy_arguments
-from checkrein.model.chat import notes
+from checkrein.engine.context import RunContext, Transaction
+from checkrein.engine.entry import Entry, note_key
 from checkrein.model.client_call import ClientCall
-from checkrein.model.context import AgentContext
+from checkrein.model.context import AgentContext, Identity
 from checkrein.model.ledger import Ledger, call_key
+from checkrein.model.text import render
 from checkrein.model.turn import ModelTurn
 from checkrein.model.wire.items import Call, Item, Json, Message, Result, by_model, value_of
-from checkrein.runtime.adapter import Identity
-from checkrein.runtime.entry import Entry
-from checkrein.runtime.run import Run
-from checkrein.runtime.tool import result_labels
 from checkrein.store import Store, bookmarks
 
 _HEAD = "conversation head"  # the fingerprint of the history up to the last reply that was released
@@ -53,7 +52,7 @@ class Conversation:
     def __init__(
         self,
         store: Store,
-        open_run: Callable[[str], Run],
+        open_run: Callable[[str], RunContext],
         owner: str,
         name: str | None,
         items: Sequence[Item],
@@ -63,24 +62,24 @@ class Conversation:
         self._start = max((n + 1 for n, item in enumerate(items) if by_model(item)), default=0)
         self._parts = [_part(item) for item in items]
         self._head = self._fingerprint(self._parts[: self._start]) if self._start else None
-        self._request = notes.key("request", addressee, self._fingerprint(self._parts))
+        self._request = note_key("request", addressee, self._fingerprint(self._parts))
         self._is_released = False
         self.run = open_run(name) if name is not None else self._find(open_run)
         self.context = AgentContext(self.run, None, Identity(), None)
 
     def take_held(self) -> Reply | None:
         """The reply that this same request has left waiting. Only one process gets it."""
-        history = self.run.history
+        history = self.run.state
 
-        def claim(_: object, staged: list[Entry], __: bool) -> Json | None:
+        def claim(transaction: Transaction) -> Json | None:
             held: Json | None = history.notes.get(_HELD)
             if not held or held["request"] != self._request:
                 return None
-            staged.append(Entry("note", content={_HELD: None}))
+            transaction.entries.append(Entry("note", content={_HELD: None}))
             return held
 
         with history.lock:
-            held = history.notes.get(_HELD) and self.run.pipeline.recorder.commit(history, claim)
+            held = history.notes.get(_HELD) and self.run.commit(claim)
         if not held:
             return None
         calls = [Call(*call) for call in held["calls"]]
@@ -93,7 +92,7 @@ class Conversation:
 
         `asides` is the history's reasoning. Clients may drop it, so it is no part of a fingerprint.
         """
-        if self.run.history.notes.get(_HEAD) != self._head or not all(map(self.context.knows, asides)):
+        if self.run.state.notes.get(_HEAD) != self._head or not all(map(self.context.knows, asides)):
             self._distrust()
         for name in hosted:
             self.context.admit_hosted(name)
@@ -130,7 +129,7 @@ class Conversation:
         parts = [_part(Message("assistant", reply.text)), *map(_part, released)]
         # An empty reply leaves no trace in the client's history.
         head = self._fingerprint([*self._parts, *parts]) if any(parts) else self._head
-        notes.keep(self.run, {_HEAD: head, _HELD: None})
+        self.run.keep({_HEAD: head, _HELD: None})
         if head:
             self._mark(head)
         self._is_released = True
@@ -156,14 +155,14 @@ class Conversation:
             except ApprovalRequired as asked:
                 waiting.append(asked)
             except Denied as denied:
-                reply.refused[id] = self.run.render(denied)
+                reply.refused[id] = render(self.run, denied)
                 denials.append(denied)
         return waiting
 
-    def _find(self, open_run: Callable[[str], Run]) -> Run:
+    def _find(self, open_run: Callable[[str], RunContext]) -> RunContext:
         for fingerprint in filter(None, (self._request, self._head)):
             while name := bookmarks.take(self._store, fingerprint):
-                history = (run := open_run(name)).history
+                history = (run := open_run(name)).state
                 # A run that was lost or has ended has no notes left, and is still this conversation's.
                 if (history.lost or history.closed) and self._head:
                     return run
@@ -180,25 +179,27 @@ class Conversation:
             "admitted": reply.admitted,
             "refused": reply.refused,
         }
-        notes.keep(self.run, {_HELD: held})
+        self.run.keep({_HELD: held})
 
     def _mark(self, fingerprint: str, *, last_resort: bool = False) -> None:
         if not self._is_named:
-            seconds = self.run.pipeline.tools.spec.settings.retention.idle_run_seconds
-            bookmarks.leave(self._store, fingerprint, self.run.id, seconds, last_resort=last_resort)
+            seconds = self.run.spec.settings.retention.idle_run_seconds
+            bookmarks.leave(self._store, fingerprint, self.run.state.id, seconds, last_resort=last_resort)
 
     def _fingerprint(self, parts: Sequence[object]) -> str:
-        return notes.key("history", self._owner, [*filter(None, parts)])
+        return note_key("history", self._owner, [*filter(None, parts)])
 
     def _distrust(self) -> None:
         """The history is unknown, edited or shortened, so the model may have read anything."""
         labels = {UNTRUSTED, PRIVATE}
         for item in self._items:
-            if isinstance(item, Call) and (tool := self.run.pipeline.tools.get(item.tool)):
+            if isinstance(item, Call) and (tool := self.run.tools.get(item.tool)):
                 with suppress(Unreadable):
-                    labels |= result_labels(tool.manifest, copy_arguments(item.arguments or {})[0])
-        with self.run.history.lock:
-            self.run.pipeline.recorder.add(self.run.history, Entry("inherit", labels=sorted(labels)))
+                    labels |= tool.result_labels(
+                        Action.named(item.tool, None)._replace(args=copy_arguments(item.arguments or {})[0])
+                    )
+        with self.run.lock:
+            self.run.add(Entry("inherit", labels=sorted(labels)))
 
     def _as_recorded(self) -> Iterator[Item]:
         """The items, with each call as the model wrote it and each result as the pipeline released it."""

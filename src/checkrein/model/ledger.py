@@ -4,13 +4,13 @@ import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from checkrein.core.graph import TRUNK, UNTRUSTED, Event
+from checkrein.core.graph import TRUNK, UNTRUSTED, Event, RunGraph
 from checkrein.core.values import Unreadable, as_text, copy_arguments
-from checkrein.model.chat import notes
+from checkrein.engine.entry import note_key
 from checkrein.model.wire.items import Call
 
 if TYPE_CHECKING:
-    from checkrein.runtime.history import History
+    from checkrein.engine.state import RunState
 
 # The metadata key under which an event lists the tool calls that it stands for.
 CALLS = "checkrein_calls"
@@ -22,8 +22,8 @@ class Ledger:
     An agent's context only grows: each of its replies follows all of its earlier events.
     """
 
-    def __init__(self, history: "History") -> None:
-        self._history: History = weakref.proxy(history)  # which owns this
+    def __init__(self, history: "RunState") -> None:
+        self._state: RunState = weakref.proxy(history)  # which owns this
         self._read = 0
         self._own: dict[tuple[str | None, str], Event] = {}
         self._anyones: dict[str, Event] = {}
@@ -35,8 +35,8 @@ class Ledger:
         self.sent: dict[tuple[Any, ...], Any] = {}  # a cache of what the model is shown for each item
 
     @classmethod
-    def of(cls, history: "History") -> "Ledger":
-        ledger = history.ledger = history.ledger or cls(history)
+    def of(cls, history: "RunState") -> "Ledger":
+        ledger = _LEDGERS.get(history.graph) or _LEDGERS.setdefault(history.graph, cls(history))
         events = history.graph.events
         for event in events[ledger._read :]:
             ledger._index(event)
@@ -46,8 +46,8 @@ class Ledger:
     def find(self, text: str, agent: str | None) -> Event | None:
         """The event with this text: the agent's own, or else an untrusted one before a clean one."""
         found = self._own.get((agent, text)) or self._anyones.get(text)
-        if alias := self._history.notes and self._history.notes.get(alias_key(text)):
-            return _riskier(found, self._history.graph.events[alias - 1])
+        if alias := self._state.notes and self._state.notes.get(alias_key(text)):
+            return _riskier(found, self._state.graph.events[alias - 1])
         return found
 
     def author(self, call: Call, agent: str | None = None) -> Event | None:
@@ -57,7 +57,7 @@ class Ledger:
 
     def inputs(self, agent: str | None, more: Iterable[Event] = ()) -> list[int]:
         """What an agent's next event follows. Whatever was added without `inputs` is everybody's."""
-        front, reaches = self._fronts.get(agent, []), self._history.graph.reaches
+        front, reaches = self._fronts.get(agent, []), self._state.graph.reaches
         others = (event for event in (*self._trunk, *more) if event.agent != agent)
         new = (event for event in others if not (front and reaches(event, front[0])))
         return [*dict.fromkeys(event.id for event in (*front, *new))]
@@ -80,16 +80,19 @@ class Ledger:
         self._fronts[event.agent] = [*(one for one in front if one.id not in event.inputs), event]
 
 
+_LEDGERS: "weakref.WeakKeyDictionary[RunGraph, Ledger]" = weakref.WeakKeyDictionary()
+
+
 def alias_key(text: str) -> str:
     """Names the note that leads from a text as it was released to the event that holds the original."""
-    return notes.key("alias", text.encode(errors="replace").decode())
+    return note_key("alias", text.encode(errors="replace").decode())
 
 
 def call_key(call: Call) -> str:
     try:
-        return notes.key("call", str(call.tool), copy_arguments(call.arguments or {})[0])
+        return note_key("call", str(call.tool), copy_arguments(call.arguments or {})[0])
     except Unreadable:
-        return notes.key("call", str(call.tool))  # it will be denied, whatever it says
+        return note_key("call", str(call.tool))  # it will be denied, whatever it says
 
 
 def _riskier(known: Event | None, event: Event) -> Event:

@@ -6,24 +6,22 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from checkrein.core.action import Action
 from checkrein.core.approval import Answer
 from checkrein.core.decision import Decision
 from checkrein.core.errors import ApprovalRequired, CheckreinError, Denied, StoreError, UsageError
-from checkrein.core.haste import WouldWait
 from checkrein.core.values import as_text
-from checkrein.model.chat import notes
+from checkrein.engine.admit import CallRequest, admit
+from checkrein.engine.approvals import Unqualified
+from checkrein.engine.entry import message, note_key
+from checkrein.engine.execute import Handler
+from checkrein.engine.permit import Permit
+from checkrein.engine.reasons import MISFIT, UNKNOWN_TOOL
+from checkrein.engine.waits import Steps, run_async, run_sync
 from checkrein.model.chat.toolbox import refusal_text
 from checkrein.model.ledger import CALLS, Ledger, call_key
+from checkrein.model.text import error_text
 from checkrein.model.wire.items import Call
-from checkrein.runtime.actions import action
-from checkrein.runtime.admission import Admission, admit_inline
-from checkrein.runtime.approvals import Unqualified
-from checkrein.runtime.deadline import off_loop
-from checkrein.runtime.entry import message
-from checkrein.runtime.handling import Handler, ahandle, handle
-from checkrein.runtime.permit import Permit
-from checkrein.runtime.reasons import MISFIT, UNKNOWN_TOOL
-from checkrein.runtime.waiting import finish_in_thread
 
 if TYPE_CHECKING:
     from checkrein.model.context import AgentContext
@@ -47,17 +45,17 @@ class ToolCall:
     def __init__(self, context: "AgentContext", call: Call, function: Callable[..., Any] | None) -> None:
         self._context, self._call, self._run = context, call, context.run
         self._function: Callable[..., Any] | None = function or dict
-        self._paused = notes.key("paused", context.agent, call.id, str(call.tool))
+        self._paused = note_key("paused", context.agent, call.id, str(call.tool))
         self._admitted: Permit | Denied | None = None
 
     @property
     def pauses(self) -> list[dict[str, Any]]:
         """What `pause` has returned for this call, in any process, oldest first."""
-        return [*self._run.history.notes.get(self._paused, ())]
+        return [*self._run.state.notes.get(self._paused, ())]
 
     def pause(self, waiting: ApprovalRequired) -> dict[str, Any]:
         """What to show in the framework's pause, as JSON data. `resume` answers the newest one shown."""
-        request = self._run.pipeline.approvals.get(waiting.approval_id)
+        request = self._run.guard.approvals.get(waiting.approval_id)
         shown = {
             "approval_id": request.id,
             "tool": request.tool,
@@ -65,7 +63,7 @@ class ToolCall:
             "reasons": [{"code": one.code, "message": one.message} for one in request.reasons],
             "origins": [*map(asdict, request.origins)],
         }
-        notes.keep(self._run, {self._paused: [*self.pauses, shown]})
+        self._run.keep({self._paused: [*self.pauses, shown]})
         return shown
 
     def resume(self, answer: Answer | bool | Mapping[str, Any]) -> None:
@@ -77,7 +75,7 @@ class ToolCall:
             answer = _as_answer(answer)
             if identity.resumed_by:
                 answer = replace(answer, by=identity.resumed_by, roles=identity.resumer_roles)
-            self._run.pipeline.approvals.answer(pauses[-1]["approval_id"], answer)
+            self._run.guard.approvals.answer(pauses[-1]["approval_id"], answer)
         except Unqualified as fault:
             log.warning("The answer to %s is not used. %s", pauses[-1]["approval_id"], fault)
         except (UsageError, StoreError):
@@ -85,48 +83,37 @@ class ToolCall:
 
     def admit(self) -> None:
         """Decide now, for a framework that asks about approval before it runs a tool. Raises ApprovalRequired."""
-        if self._admitted is None:
-            try:
-                self._admitted = self._admission().wait()
-            except Denied as denied:
-                self._admitted = denied
+        run_sync(self._admitting())
 
     async def aadmit(self) -> None:
-        if self._admitted is not None:
-            return
-        run, call = self._run, self._call
-        if run.has_approver:
-            try:
-                self._admitted = await (await finish_in_thread(self._admission)).await_permit()
-            except Denied as denied:
-                self._admitted = denied
-            return
-        with suppress(WouldWait):
-            await admit_inline(run.pipeline, run.history, call.tool, call.arguments, self.admit)
-            return
-        await (off_loop(self.admit) if run.pipeline.hooks.before_calls else finish_in_thread(self.admit))
+        await run_async(self._admitting(), lambda _: self._cancel())
 
     def run(self, handler: Handler) -> Outcome:
-        """The whole pipeline around `handler(**args)`. Raises ApprovalRequired, or the handler's exception."""
-        self.admit()
+        """The engine's whole path around `handler(**args)`. Raises ApprovalRequired, or the handler's exception."""
+        return run_sync(self._running(handler))
+
+    async def arun(self, handler: Handler) -> Outcome:
+        return await run_async(self._running(handler))
+
+    def _admitting(self) -> Steps[None]:
+        if self._admitted is None:
+            try:
+                self._admitted = yield from admit(self._run, self._request())
+            except Denied as denied:
+                self._admitted = denied
+
+    def _running(self, handler: Handler) -> Steps[Outcome]:
+        yield from self._admitting()
         try:
             permit = self._take()
-            value = handle(self._run, permit, handler)
+            value = yield from permit.running(handler)
         except Denied as denied:
             return self.refused(denied)
         return self._returned(permit, self._screened(value))
 
-    async def arun(self, handler: Handler) -> Outcome:
-        await self.aadmit()
-        try:
-            permit = self._take()
-            value = await ahandle(self._run, permit, handler)
-        except Denied as denied:
-            outcome: Outcome = await finish_in_thread(self.refused, denied)
-            return outcome
-        if self._needs_note(permit, self._screened(value)):
-            await finish_in_thread(self._returned, permit, value)
-        return Outcome(value)
+    def _cancel(self) -> None:
+        if isinstance(self._admitted, Permit):
+            self._take().cancel()
 
     def refused(self, error: CheckreinError) -> Outcome:
         """A result that tells the model why the call did not run."""
@@ -149,54 +136,47 @@ class ToolCall:
     def failed(self, error: BaseException) -> Outcome:
         """The handler's exception as a result, for a framework that shows it to the model."""
         try:
-            text = self._run.error_text(error)
+            text = error_text(self._run, error)
         except Denied as denied:
             return self.refused(denied)
         return Outcome(text, refused=True)
 
     def _refusal(self, decision: Decision) -> Denied:
-        run, call = self._run, action(str(self._call.tool), self._context.agent)
-        return run.pipeline.refusal(run.history, call, decision)
+        run, call = self._run, Action.named(str(self._call.tool), self._context.agent)
+        return run.denial(call, decision)
 
-    def _admission(self) -> Admission:
+    def _request(self) -> CallRequest:
         """A call that no model was seen to write is imported or edited, and so untrusted."""
-        context, call, history = self._context, self._call, self._run.history
+        context, call, history = self._context, self._call, self._run.state
         with history.lock:
             inputs = None
             with suppress(StoreError):  # the pipeline then denies it
                 author = Ledger.of(history).author(call, context.agent)
                 if author is None:
-                    self._run.pipeline.recorder.sync(history)
+                    self._run.sync()
                     author = Ledger.of(history).author(call, context.agent) or context.add(
                         message("context", as_text(call.arguments), context.agent, {CALLS: [call_key(call)]})
                     )
                 inputs = [author.id]
-        return self._run.admission(call.tool, call.arguments, inputs, context.agent, handler=self._function)
+        return CallRequest(call.tool, call.arguments, inputs, context.agent).handled_by(self._function)
 
     def _take(self) -> Permit:
         admitted, self._admitted = self._admitted, None
         if not isinstance(admitted, Permit):
             raise admitted or UsageError("The call has not been admitted.")
-        admitted.is_translated = True
+        admitted.call.is_translated = True
         if not isinstance(admitted.args, Mapping):  # observe mode has admitted arguments that are not JSON
             admitted.args = {}
         return admitted
 
     def _screened(self, value: object) -> object:
         """It need not be scanned again on its way to the model."""
-        if ledger := self._run.history.ledger:
-            ledger.screened.add(as_text(value))
+        with self._run.lock:
+            Ledger.of(self._run.state).screened.add(as_text(value))
         return value
 
-    def _needs_note(self, permit: Permit, value: object) -> bool:
-        history = self._run.history
-        ending = history.endings.get(permit.id)
-        return bool(
-            self.pauses or (ending and as_text(value) != as_text(history.graph.events[ending - 1].content))
-        )
-
     def _returned(self, permit: Permit, value: object) -> Outcome:
-        history = self._run.history
+        history = self._run.state
         with history.lock, suppress(StoreError):  # a result that is not recognised counts as untrusted
             if ending := history.endings.get(permit.id):
                 self._context.released(as_text(value), history.graph.events[ending - 1])
@@ -205,7 +185,7 @@ class ToolCall:
 
     def _end(self) -> None:
         if self.pauses:
-            notes.keep(self._run, {self._paused: []})
+            self._run.keep({self._paused: []})
 
 
 def _as_answer(given: object) -> Answer:

@@ -1,21 +1,23 @@
 """One model call that a framework makes: what goes in, what it costs, and what comes out."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from checkrein.core.errors import Denied
 from checkrein.core.graph import UNTRUSTED, Event
 from checkrein.core.values import as_text
+from checkrein.engine.authorize import admit_model, was_turned_away
+from checkrein.engine.entry import message
 from checkrein.model.answers import AnswerChecks
 from checkrein.model.chat import posture
 from checkrein.model.chat.intake import for_model
 from checkrein.model.chat.output import Output
 from checkrein.model.chat.transcript import BYTES_PER_TOKEN
 from checkrein.model.ledger import CALLS, Ledger, call_key
+from checkrein.model.text import hooked, protect, render, reply, reply_filter
 from checkrein.model.wire.items import Call, Item, Message, Result, Usage, value_of
-from checkrein.runtime.entry import message
-from checkrein.runtime.model_admission import admit_model, was_turned_away
-from checkrein.runtime.reply_stream import reply_filter
 
 if TYPE_CHECKING:
     from checkrein.model.context import AgentContext
@@ -47,12 +49,12 @@ class ModelTurn:
         items = [Message("system", instructions), *items]
         self._system = [item.text for item in items if isinstance(item, Message) and item.role == "system"]
         texts = [as_text(value_of(item)) for item in items]
-        with run.history.lock:
-            run.pipeline.recorder.sync(run.history)
+        with run.lock:
+            run.sync()
             sources = [context.instruct(instructions, varies=varies) if instructions else None]
             sources += map(self._source, items[1:], texts[1:])
             self._seen = [event for event in sources if event]
-            ledger = Ledger.of(run.history)
+            ledger = Ledger.of(run.state)
             inputs = ledger.inputs(agent, self._seen)
         prompt = max(
             (n for n, item in enumerate(items) if isinstance(item, Message) and item.role == "user"),
@@ -63,12 +65,10 @@ class ModelTurn:
             for n, each in enumerate(zip(items, texts, sources, strict=True))
         ]
         self.values: list[Any] = sent[1:]
-        self.instructions = "\n\n".join(
-            filter(None, (sent[0], posture.instructions(run.pipeline, self._answers)))
-        )
-        most = max_tokens or run.pipeline.tools.spec.settings.chat.max_output_tokens
+        self.instructions = "\n\n".join(filter(None, (sent[0], posture.instructions(run, self._answers))))
+        most = max_tokens or run.spec.settings.chat.max_output_tokens
         self._reserved = Usage(sum(map(len, (*texts, offered))) // BYTES_PER_TOKEN, most)
-        self._hold = admit_model(run, model, agent, self._reserved, live=live, inputs=inputs)
+        self._hold = admit_model(run, model, agent, live=live, ids=inputs, **asdict(self._reserved))
         self._is_over = False
         self.withholds = self._output.needs_whole_reply
         self._filter = reply_filter(run)
@@ -93,7 +93,7 @@ class ModelTurn:
             return {self.shown(key): self.shown(value) for key, value in data.items()}
         if isinstance(data, list):
             return [*map(self.shown, data)]
-        return self._filtered(self._run.reply, data) if isinstance(data, str) else data
+        return self._filtered(partial(reply, self._run), data) if isinstance(data, str) else data
 
     def finish(
         self, text: str, calls: Sequence[Call] = (), usage: Usage | None = None, *, is_final: bool = False
@@ -106,17 +106,15 @@ class ModelTurn:
         written = len(text) + sum(len(as_text(call.arguments)) for call in calls)
         self._settle(usage or Usage(self._reserved.input_tokens, written // BYTES_PER_TOKEN))
         if text or is_final or not calls:
-            text = run.pipeline.hooks.apply(
-                "post_output", run.history, text, agent=context.agent, model=self._model
-            )
+            text = hooked(run, "post_output", text, context.agent, model=self._model)
         checked = self._output.release(text, self._system, is_final=is_final or not calls)
         self._output.record()
         metadata = {CALLS: [*map(call_key, calls)]} if calls else None
-        with run.history.lock:
+        with run.lock:
             event = context.add(message("assistant", checked.released, context.agent, metadata), self._seen)
             context.released(checked.shown, event)
             if context.parent:
-                context.parent.follow(event.id)
+                context.parent.follows.append(event.id)
         return checked.shown
 
     def aside(self, text: str) -> str:
@@ -124,7 +122,7 @@ class ModelTurn:
         if not text:
             return text
         context, checked = self._context, self._output.release(text, self._system, is_final=False)
-        with self._run.history.lock:
+        with self._run.lock:
             event = context.add(message("assistant", checked.released, context.agent), self._seen)
             context.released(checked.shown, event)
         return checked.shown
@@ -146,7 +144,7 @@ class ModelTurn:
         """The item's event. What the run did not record is added as untrusted."""
         context = self._context
         if isinstance(item, Call):
-            ledger = Ledger.of(self._run.history)
+            ledger = Ledger.of(self._run.state)
             found = ledger.author(item, context.agent) or ledger.author(item)
             return found or context.add(message("context", text, context.agent, {CALLS: [call_key(item)]}))
         if not text and isinstance(item, Message | Result):
@@ -158,7 +156,7 @@ class ModelTurn:
     def _sent(self, ledger: Ledger, item: Item, text: str, source: Event | None, *, is_needed: bool) -> Any:
         """A blocked message stays in the framework's history, where it must not block every later turn."""
         value = value_of(item)
-        if not (source and text and self._run.pipeline.enforce):
+        if not (source and text and not self._run.mode.observes):
             return value
         key = (type(item), getattr(item, "role", None), text, source.id)
         if key not in ledger.sent:
@@ -177,9 +175,9 @@ class ModelTurn:
             foreign = source.name == "context"
             return for_model(run, item, value, self._context.agent, self._model, foreign=foreign)
         if source.kind == "message" and source.name == "system":  # a refusal, or the framework's words
-            return run.protect(value, "result")
+            return protect(run, value, "result")
         if not is_screened:
-            value = run.protect(value, "result", untrusted=UNTRUSTED in source.labels)
+            value = protect(run, value, "result", untrusted=UNTRUSTED in source.labels)
         label = self._answers.label(source.id)
-        shown = f"{label}\n" * bool(label) + run.render(value, event=source.id)
+        shown = f"{label}\n" * bool(label) + render(run, value, event=source.id)
         return value if shown == as_text(value) else shown

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import ada_url
 
-from checkrein.parse.ip import parse_address
+from checkrein.parse.ip import host_class, parse_address
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.IGNORECASE)
 # Parsers disagree on where the host ends after a backslash, a control character, a space or an `@`.
@@ -75,6 +75,11 @@ def parse_url(text: str) -> Url | None:
         parts["search"],
         parts["hash"],
     )
+
+
+def loopback_port(url: str) -> int | None:
+    parsed = parse_url(url)
+    return parsed.port_number if parsed and host_class(parsed.hostname) == "loopback" else None
 
 
 def without_credentials(url: str) -> str:

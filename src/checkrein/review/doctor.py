@@ -22,7 +22,7 @@ def examine(guard: Guard, *, models: Collection[str] = (), chain: bool = True) -
     state = read_state(guard, chain=chain)
     found += [
         *state.findings,
-        *static_findings(guard.pipeline.tools),
+        *static_findings(guard.tools),
         *_observing(settings),
         *_unseen_tools(guard),
         *model_findings(settings, [*settings.doctor.models, *models], state.models),

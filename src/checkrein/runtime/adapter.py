@@ -1,40 +1,27 @@
 """Opens the run behind a framework's thread or session."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.metadata import version
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-from checkrein.core.approval import Approver
 from checkrein.core.errors import Unguardable, UsageError
 from checkrein.core.values import snapshot
-from checkrein.model.chat import notes
-from checkrein.model.context import AgentContext
-from checkrein.runtime.deadline import off_loop
+from checkrein.engine.context import frame_of
+from checkrein.engine.entry import note_key
+from checkrein.engine.waits import in_own_thread, in_thread
+from checkrein.model.context import AgentContext, Identity
+from checkrein.model.conversation import Conversation
+from checkrein.model.wire.items import Item
 from checkrein.runtime.guard import Guard
-from checkrein.runtime.handling import frame_of
-from checkrein.runtime.waiting import finish_in_thread
+from checkrein.runtime.run import Run, run_of
 from checkrein.spec.load import LOOP, require_reach
+from checkrein.store import Store
 
 log = logging.getLogger("checkrein")
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Identity:
-    """Whose request this is. The first six are as in `guard.run`; the rest say who resumed a pause."""
-
-    principal: str | None = None
-    tenant: str | None = None
-    roles: Collection[str] = ()
-    facts: Mapping[str, Any] | None = field(default=None, repr=False)
-    trusted: Mapping[str, Any] | None = field(default=None, repr=False)
-    approver: Approver | None = None
-    resumed_by: str | None = None
-    resumer_roles: Collection[str] = ()
 
 
 Identify = Callable[[Any], Identity]
@@ -57,8 +44,8 @@ class Adapter:
         identity, guard = self._identify(request), self.guard
         if not isinstance(identity, Identity):
             raise UsageError("`identify` must return an Identity.")
-        if frame := frame_of(guard.pipeline):
-            return AgentContext(frame.run, agent or frame.agent, identity, frame.permit)
+        if frame := frame_of(guard._context):
+            return AgentContext(frame.run, agent or frame.agent, identity, frame.call)
         opened = partial(
             guard.run,
             id=None if thread is None else str(thread),
@@ -71,25 +58,39 @@ class Adapter:
         )
         try:
             run = opened(trusted=identity.trusted if thread is None else None)
-            if run.history.closed:
+            if run.closed:
                 raise UsageError("This thread's run has ended. Start a new thread.")
         except UsageError as fault:
-            if guard.pipeline.enforce or thread is None:
+            if thread is None:
                 raise
+            guard.mode.stop(fault)
             log.warning("%s In observe mode, the request goes on in a run of its own.", fault)
-            return AgentContext(opened(id=None, trusted=identity.trusted), agent, identity, None)
+            return AgentContext(opened(id=None, trusted=identity.trusted)._context, agent, identity, None)
         if thread is not None and identity.trusted:
-            vouched = notes.key("vouched", snapshot(identity.trusted))
-            if vouched not in run.history.notes:
-                notes.keep(opened(trusted=identity.trusted), {vouched: True})
-        return AgentContext(run, agent, identity, None)
+            vouched = note_key("vouched", snapshot(identity.trusted))
+            if vouched not in run.notes:
+                opened(trusted=identity.trusted).keep({vouched: True})
+        return AgentContext(run._context, agent, identity, None)
 
     async def wait(self, step: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         """Do one of the blocking steps from async code. It is finished even if its caller is cancelled."""
-        work, hooks = partial(step, *args, **kwargs), self.guard.pipeline.hooks
+        work, hooks = partial(step, *args, **kwargs), self.guard._context.hooks
         if hooks.active("pre_prompt") or hooks.active("post_output"):
-            return await off_loop(work)
-        return cast(T, await finish_in_thread(work))
+            return await in_own_thread(work)
+        return await in_thread(work)
+
+
+def open_conversation(
+    store: Store,
+    open_run: Callable[[str], Run],
+    owner: str,
+    name: str | None,
+    items: Sequence[Item],
+    addressee: str,
+) -> tuple[Conversation, Run]:
+    """A request of a client that keeps the history itself, and its run. See `Conversation`."""
+    found = Conversation(store, lambda id: open_run(id)._context, owner, name, items, addressee)
+    return found, run_of(found.run)
 
 
 def require_version(package: str, lowest: tuple[int, ...], below: tuple[int, ...]) -> None:

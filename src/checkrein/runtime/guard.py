@@ -4,36 +4,38 @@ import inspect
 import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
 from os import PathLike
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast, overload
 
+from checkrein.confine.check import Bounds
 from checkrein.confine.connect import Resolver, system_resolver
+from checkrein.confine.egress import Egress
 from checkrein.content.boundary import Boundary
 from checkrein.content.scanner import Scanner
 from checkrein.content.wrapping import instruction
-from checkrein.controls.step import Controls
+from checkrein.controls.budgets import Budgets
+from checkrein.controls.shadow import Shadowing
+from checkrein.controls.switches import Switches
 from checkrein.core.approval import Approver
 from checkrein.core.caller import Caller
 from checkrein.core.errors import SpecError, UsageError
 from checkrein.core.finding import Category, Finding, Sensitivity
-from checkrein.core.haste import may_wait
+from checkrein.core.hooks import Point
+from checkrein.core.mode import MODES
+from checkrein.engine.approvals import Approvals
+from checkrein.engine.audit import AuditWriter
+from checkrein.engine.context import GuardContext, RunContext
+from checkrein.engine.state import Rules, RunState
+from checkrein.engine.tool import Tools
+from checkrein.model.signature import ToolSignature
 from checkrein.policy.custom import Custom, Customs
-from checkrein.runtime.approvals import Approvals
-from checkrein.runtime.bounds import Bounds
 from checkrein.runtime.decorator import Declared
-from checkrein.runtime.history import Setting
 from checkrein.runtime.hook import Hook, globs
-from checkrein.runtime.hook_types import Point
 from checkrein.runtime.hooks import Hooks
-from checkrein.runtime.journal import Journal
-from checkrein.runtime.opening import Opener
-from checkrein.runtime.pipeline import Pipeline
-from checkrein.runtime.reach import egress
-from checkrein.runtime.recorder import Recorder
+from checkrein.runtime.opening import Opener, begin
+from checkrein.runtime.primitives import egress
 from checkrein.runtime.run import Run
-from checkrein.runtime.signature import ToolSignature
-from checkrein.runtime.tool import Tool, Tools
 from checkrein.runtime.upkeep import Upkeep
 from checkrein.spec.load import Spec, load_spec
 from checkrein.store import Store
@@ -62,50 +64,49 @@ class Guard:
         self.spec = spec
         self.store = store
         settings = spec.settings
-        enforce, agents = settings.mode == "enforce", settings.agents.items()
+        self.mode = MODES[settings.mode]
         self.policy = _load_policy(spec, customs or Customs())
-        controls = Controls(spec, store, clock)
-        self.budgets, self.switches = controls.budgets, controls.switches
+        self.budgets, self.switches = Budgets(spec, store, clock), Switches(store, clock)
         self.approvals = Approvals(store, clock, settings.approvals)
         self.secrets = Vault(store)
         plugins = self._plugins = _load_plugins(spec)
         known = self.secrets.known_values
         scanner = plugins.scanner(known) if plugins else Scanner(settings.content, known)
-        self._boundary = Boundary(settings.content, scanner)
-        bounds = Bounds(spec, store, resolver, plugins)
-        self._tools = Tools(spec, self.policy, controls, self._boundary, bounds)
-        self.tools: Mapping[str, Tool] = MappingProxyType(self._tools)
-        self.pipeline = Pipeline(
-            self._tools,
-            Journal(spec, store, self.policy.program.digest if self.policy else None),
-            Recorder(store, settings.retention, clock, enforce=enforce),
-            self.approvals,
-            controls,
-            frozenset(name for name, agent in agents if agent.unattended),
-            Upkeep(spec, store, clock),
-            self.secrets.known_values,
-            hooks=Hooks,
-            enforce=enforce,
-        )
+        self.boundary = Boundary(settings.content, scanner)
+        self.bounds = Bounds(spec, getattr(store.backend, "folder", None), resolver)
+        more_checks = plugins.checks_of if plugins else lambda name, manifest: []
+        self.tools = Tools(spec, self.policy, self.boundary, self.bounds, clock, more_checks)
+        self._hooks, self._upkeep = Hooks(), Upkeep(spec, store, clock)
         for judge in plugins.judges if plugins else ():
-            self.pipeline.hooks.add(judge)
+            self._hooks.add(judge)
+        self._context = GuardContext(
+            self.tools,
+            store,
+            self.mode,
+            Shadowing(spec),
+            AuditWriter(spec, store, self.policy.program.digest if self.policy else None),
+            self.approvals,
+            self.switches,
+            self.budgets,
+            self._hooks,
+            known,
+            plugins.sandbox.confine if plugins and plugins.sandbox else lambda *job: (settings.sandbox, ()),
+            self._upkeep.nudge,
+        )
+        rules = self._rules = Rules(spec, self.tools, self.policy, clock, self.mask)
+        self._opener = Opener(self._context, rules)
+        self._outside = RunContext(self._context, RunState(replace(rules, policy=None), "", Caller(), {}))
         self._webhook = None
         if settings.approvals.webhook:
             from checkrein.runtime.webhook import Webhook
 
-            self._webhook = Webhook(settings.approvals.webhook, egress(self.pipeline, None, "webhook"))
-            self.pipeline.announce = self._webhook.announce
-        public = frozenset(name for name, agent in agents if agent.users == "public")
-        self._opener = Opener(
-            self.pipeline,
-            Setting(self._tools, self.policy, settings.intents, public, clock, self.mask),
-            settings,
-        )
+            self._webhook = Webhook(settings.approvals.webhook, self.egress("webhook"))
+            self._context.announce = self._webhook.announce
         self._declared_by: dict[str, str] = {}
         self._names_checked = False
         self._tools_examined: int | None = None
         self._told: set[tuple[str, str]] = set()
-        if not self.pipeline.enforce:
+        if self.mode.observes:
             log.warning("Checkrein is in observe mode: every call runs, and its verdict is only recorded.")
 
     @classmethod
@@ -130,13 +131,13 @@ class Guard:
         return cls(spec, Store(state), customs=customs, resolver=resolver)
 
     def __repr__(self) -> str:
-        return f"<Guard {self.spec.settings.profile}, {self.spec.settings.mode}, {len(self._tools)} tools>"
+        return f"<Guard {self.spec.settings.profile}, {self.spec.settings.mode}, {len(self.tools)} tools>"
 
     def close(self) -> None:
         """Write any waiting records and release the store."""
         if self._webhook:
             self._webhook.close()
-        self.pipeline.upkeep.close()
+        self._upkeep.close()
         self.store.close()
 
     @overload
@@ -208,27 +209,32 @@ class Guard:
         the spec lists under `overridable`, for this run and its children.
         """
         self._check_names()
-        if self._tools_examined != len(self._tools):
+        if self._tools_examined != len(self.tools):
             self._check_findings()
         caller = Caller(self._agent(agent), tenant, principal, frozenset(_several(roles)))
         vouched = {kind: _several(values) for kind, values in (trusted or {}).items()}
         for kind in vouched:
             self.spec.refuse_loosening(("trusted", kind), f"A run's `trusted={{{kind!r}: ...}}`")
-        history, entries = self._opener.open(id, caller, facts or {}, parent, options)
-        self._opener.begin(history, entries, prompt, _several(context) if context else [], vouched)
-        if self._plugins and self._plugins.approver:
-            approver = self._plugins.approver
-        return Run(self.pipeline, history, approver)
+        run, inherited = self._opener.open(
+            id, caller, facts or {}, parent._context if parent else None, options
+        )
+        begin(run, inherited, prompt, _several(context) if context else [], vouched)
+        run.approver = (self._plugins and self._plugins.approver) or approver
+        return Run(run)
+
+    def egress(self, surface: str) -> Egress:
+        """What a guarded client needs for requests that are Checkrein's own, and no run's."""
+        return egress(self._outside, surface)
 
     def scan(
         self, text: str, only: Collection[Category] | None = None, *, sensitivity: Sensitivity | None = None
     ) -> list[Finding]:
         """The personal data, secrets and injected instructions in `text`, or in `only` those categories."""
-        return self._boundary.scanner.scan(text, only, sensitivity=sensitivity)
+        return self.boundary.scanner.scan(text, only, sensitivity=sensitivity)
 
     def mask(self, value: Any) -> Any:
         """`value` as a log may hold it. Outside a run, a mask names only the kind."""
-        return self._boundary.process(value, self._boundary.plan("log"), None).value
+        return self.boundary.process(value, self.boundary.plan("log"), None).value
 
     @property
     def instruction(self) -> str:
@@ -239,8 +245,8 @@ class Guard:
         """What is in force and where each setting came from, as data."""
         from checkrein.runtime.posture import posture_of
 
-        manifests = {name: tool.manifest for name, tool in self._tools.items()}
-        return posture_of(self.spec, manifests, self.pipeline.hooks.every())
+        manifests = {name: tool.manifest for name, tool in self.tools.items()}
+        return posture_of(self.spec, manifests, self._hooks.every())
 
     def explain(self) -> str:
         """The posture as text."""
@@ -255,12 +261,12 @@ class Guard:
         if self._declared_by.get(name, owner) != owner:
             fault = f"`{self._declared_by[name]}` already has this name."
             raise SpecError([self.spec.problem(("tools", name), fault, "Give one of them `name=`.")])
-        if self.pipeline.enforce or "effect" in keys or name in self.spec.settings.tools:
+        if not self.mode.observes or "effect" in keys or name in self.spec.settings.tools:
             keys = {"schema": signature.schema, "description": signature.description, **keys}
             manifest = self.spec.declare(name, keys, file=file, line=line)
-            self._tools.add(name, manifest)
+            self.tools.add(name, manifest)
         self._declared_by[name] = owner
-        return Declared(name, function, signature, self.pipeline)
+        return Declared(name, function, signature, self._outside)
 
     def _seconds(self, key: str, own: float | None) -> float:
         seconds: float = getattr(self.spec.settings.hooks, key)
@@ -269,29 +275,28 @@ class Guard:
         return seconds if own is None else own
 
     def _add_hook(self, hook: Hook) -> None:
-        self.pipeline.hooks.add(hook)
+        self._hooks.add(hook)
         self._names_checked = False
 
     def _check_names(self) -> None:
         """Decorators add tools after the load, so the names of tools are checked at the first run."""
         if not self._names_checked:
-            if self.pipeline.enforce:
-                self.spec.require_tools(self._tools)
-                self.pipeline.hooks.require_tools(self._tools)
+            if not self.mode.observes:
+                self.spec.require_tools(self.tools)
+                self._hooks.require_tools(self.tools)
                 if self._plugins:
-                    self._plugins.require_tools(self._tools)
+                    self._plugins.require_tools(self.tools)
             if self.policy:
-                self.policy.require_tools(self._tools)
+                self.policy.require_tools(self.tools)
             self._names_checked = True
 
     def _check_findings(self) -> None:
         """Like the names, at the first run; and again at the first run after a tool has been added."""
-        may_wait()
-        number = len(self._tools)
+        number = len(self.tools)
         if self.spec.settings.doctor.startup != "off":
             from checkrein.runtime.findings.startup import check_at_startup
 
-            check_at_startup(self._tools, self._told)
+            check_at_startup(self.tools, self._told)
         self._tools_examined = number
 
     def _agent(self, name: str | None) -> str | None:

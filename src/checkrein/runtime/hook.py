@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Literal, get_args
 
-from checkrein.core.decision import Decision, Reason, Verdict
+from checkrein.core.decision import Reason, Verdict
 from checkrein.core.errors import Denied, UsageError
+from checkrein.core.hooks import CALL_POINTS, TEXT_POINTS, Objection, Point, Rewrite
 from checkrein.core.values import Unreadable, copy_arguments, snapshot, well_formed
-from checkrein.runtime.deadline import Late, within
-from checkrein.runtime.history import History
-from checkrein.runtime.hook_types import CALL_POINTS, TEXT_POINTS, HookEvent, Objection, Point, Rewrite
+from checkrein.engine.waits import Late, within
 from checkrein.spec.plugins import LONGEST_SECONDS
 
 _INSIDE: ContextVar[tuple["Hook", ...]] = ContextVar("checkrein_hooks", default=())
@@ -112,26 +111,6 @@ class Hook:
         if not isinstance(value, str):
             raise Unfit("gave a rewrite that is not text")
         return well_formed(value)
-
-
-@dataclass(slots=True)
-class Heard:
-    """What hooks and judges have said so far. `rewrite` is the newest one in force."""
-
-    reasons: list[Reason] = field(default_factory=list)
-    note: str = field(default="", repr=False)
-    rewrite: Rewrite | None = None
-
-    @property
-    def denies(self) -> bool:
-        return any(reason.verdict is Verdict.DENY for reason in self.reasons)
-
-    def added_to(self, decision: Decision) -> Decision:
-        return Decision.of([*dict.fromkeys((*self.reasons, *decision.reasons))])
-
-
-def event_for(point: Point, history: History, value: Any, agent: str | None, **more: Any) -> HookEvent:
-    return HookEvent(point, value, history.id, agent, history.caller.tenant, history.caller.principal, **more)
 
 
 def globs(tools: str | Iterable[str] | None) -> tuple[str, ...] | None:

@@ -9,8 +9,8 @@ import orjson
 from checkrein.content import wrapping
 from checkrein.controls.hold import Hold
 from checkrein.core.errors import UsageError
+from checkrein.core.hooks import HookEvent, Objection
 from checkrein.runtime.hook import Unfit
-from checkrein.runtime.hook_types import HookEvent, Objection
 
 _TASK = (
     "You review one step of an AI agent against the rule below. Personal data and secrets in the step are "

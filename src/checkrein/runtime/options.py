@@ -5,7 +5,7 @@ from copy import copy
 from typing import Any
 
 from checkrein.core.errors import UsageError
-from checkrein.runtime.tool import Tool, Tools
+from checkrein.engine.tool import Tool, Tools
 from checkrein.spec.compare import changes
 from checkrein.spec.load import Spec
 from checkrein.spec.models import Settings

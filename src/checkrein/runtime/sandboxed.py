@@ -6,7 +6,8 @@ from functools import wraps
 from typing import Any
 
 from checkrein.core.errors import UsageError
-from checkrein.runtime.handling import SANDBOXED, current_run
+from checkrein.engine.execute import SANDBOXED
+from checkrein.runtime.run import current_run
 
 
 @dataclass(frozen=True, slots=True)

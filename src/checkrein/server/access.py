@@ -16,7 +16,7 @@ from checkrein.core.approval import Answer, ApprovalRequest
 from checkrein.core.errors import UsageError
 from checkrein.gateway.mcp.http import callers
 from checkrein.gateway.mcp.http.messages import Refused
-from checkrein.runtime.approvals import Unqualified
+from checkrein.runtime.public import Unqualified
 from checkrein.runtime.run import Run
 from checkrein.server.service import Service
 from checkrein.store import runs

@@ -11,7 +11,6 @@ from starlette.responses import Response
 from checkrein.core.errors import UsageError
 from checkrein.server import api, console, models, ops
 from checkrein.server.front import Front
-from checkrein.server.lane import Lane
 from checkrein.server.ops.mcp import lifespan
 from checkrein.server.routing import Endpoint, json_reply
 from checkrein.server.service import Service
@@ -26,7 +25,6 @@ def create_app(service: Service, *, hosts: Iterable[str] = ()) -> Starlette:
     app.add_middleware(Front, service, hosts)
     app.router.redirect_slashes = False  # a redirect would repeat an unchecked Host
     app.state.service = service
-    app.state.lane = Lane()
     return app
 
 

@@ -6,7 +6,6 @@ from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from checkrein.core.haste import may_wait
 from checkrein.gateway.hooks.workspaces import Roots, Workspaces
 from checkrein.gateway.mcp.operations import declare_operations
 from checkrein.runtime.guard import Guard
@@ -42,7 +41,6 @@ class Guards:
             if guard := self._bound.get(key):
                 self._bound.move_to_end(key)
                 return guard
-        may_wait()
         # Outside the lock, so that one tenant's large policy holds up no other.
         guard = self._adding([(one.text, one.name, 1) for one in map(policies.find, digests)])
         with self._lock:

@@ -11,7 +11,6 @@ import inspect
 import logging
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
@@ -23,16 +22,14 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from checkrein.core.errors import CheckreinError, Denied, UsageError
-from checkrein.core.haste import WouldWait, hastily
 from checkrein.gateway.mcp.http.callers import bearer
 from checkrein.server.access import Refused, authenticate, require_role
-from checkrein.server.lane import Shared
 from checkrein.server.service import Service
 from checkrein.store.tokens import Role, Token
 
 PUBLIC: Literal["public"] = "public"
 JSON = "application/json"
-QUICK_BYTES = 8192
+SMALL_BYTES = 8192
 
 log = logging.getLogger("checkrein")
 
@@ -46,8 +43,6 @@ class Visit:
     token: Token = field(init=False)  # unset on a public route
     body: Any = None
     query: Any = None
-    shared: Shared = field(default_factory=dict)  # with the other requests of its batch
-    is_admitted: bool = False
 
     @property
     def path(self) -> dict[str, Any]:
@@ -72,7 +67,7 @@ class Operation:
     """`identify` only reads, and says who is calling. `refuse` words an error for this route's clients.
 
     `reply` is the type of a JSON reply, and `media` is for any other. Without `body`, the handler reads it.
-    `headers` are optional ones, for the description. Small requests to a `quick` route are jobs of the Lane.
+    `headers` are optional ones, for the description.
     """
 
     handler: Callable[[Visit], Any]
@@ -84,7 +79,6 @@ class Operation:
     status: int = 200
     media: str = JSON
     headers: Collection[str] = ()
-    quick: bool = False
     identify: Callable[[Service, Request], Token] = by_bearer
     refuse: Callable[[Request, Refused], Response] = json_refusal
 
@@ -104,25 +98,18 @@ class Operation:
 
     async def _serve(self, visit: Visit) -> Any:
         request = visit.request
-        if self.quick and _is_small(request):
-            return await request.app.state.lane.run(
-                partial(self._serve_in_batch, visit, await request.body())
+        is_async = inspect.iscoroutinefunction(self.handler)
+        if _is_small(request) and not is_async:  # one visit to a thread does it all
+            return await run_in_threadpool(
+                self._serve_whole, visit, await request.body() if self.body else b""
             )
-        if self.roles != PUBLIC:
-            try:
-                hastily(partial(self._admit, visit, self.roles))
-            except WouldWait:
-                await run_in_threadpool(self._admit, visit, self.roles)
+        if self.roles != PUBLIC:  # before a stranger's large body is read
+            await run_in_threadpool(self._admit, visit)
         self._parse(visit, await request.body() if self.body else b"")
-        if inspect.iscoroutinefunction(self.handler):
-            return await self.handler(visit)
-        return await run_in_threadpool(self.handler, visit)
+        return await (self.handler(visit) if is_async else run_in_threadpool(self.handler, visit))
 
-    def _serve_in_batch(self, visit: Visit, body: bytes, shared: Shared) -> Any:
-        visit.shared = shared
-        if self.roles != PUBLIC and not visit.is_admitted:  # a job that is started again spends no more
-            self._admit(visit, self.roles)
-            visit.is_admitted = True
+    def _serve_whole(self, visit: Visit, body: bytes) -> Any:
+        self._admit(visit)
         self._parse(visit, body)
         return self.handler(visit)
 
@@ -135,11 +122,11 @@ class Operation:
         except ValidationError as error:
             raise Refused(422, _faults(error)) from None
 
-    def _admit(self, visit: Visit, roles: Collection[Role]) -> None:
-        key = (self, *visit.request.headers.getlist("authorization"))
-        visit.token = visit.shared[key] = visit.shared.get(key) or self.identify(visit.service, visit.request)
-        visit.service.rates.spend(visit.token)
-        require_role(visit.token, roles)
+    def _admit(self, visit: Visit) -> None:
+        if not isinstance(self.roles, str):
+            visit.token = self.identify(visit.service, visit.request)
+            visit.service.rates.spend(visit.token)
+            require_role(visit.token, self.roles)
 
 
 class Endpoint(Route):
@@ -167,8 +154,8 @@ def refusal_for(error: Refused | CheckreinError) -> Refused:
 
 
 def _is_small(request: Request) -> bool:
-    length = request.headers.get("content-length", "")
-    return length.isdecimal() and int(length) <= QUICK_BYTES and "transfer-encoding" not in request.headers
+    length = request.headers.get("content-length", "0")
+    return length.isdecimal() and int(length) <= SMALL_BYTES and "transfer-encoding" not in request.headers
 
 
 def _faults(error: ValidationError) -> str:

@@ -35,13 +35,12 @@ class Store:
         self.backend = backend_for(state)
         self._database, self._create = Database(self.backend), create
         self.audit = AuditLog(self._database, create=create)
-        self.takes_hasty_write = self._database.takes_hasty_write
         if self.backend.shared:
             self._check_key()
 
     def exists(self) -> bool:
         """Whether there is a store to read. A PostgreSQL store is assumed to exist."""
-        return self.backend.exists()
+        return self._database.is_open or self.backend.exists()
 
     def read(self, work: "Callable[[Session], T]") -> T:
         """Run `work` outside a transaction. Each statement sees what is committed at that moment."""

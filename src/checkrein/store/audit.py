@@ -10,7 +10,6 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from checkrein.core.errors import StoreError, UsageError
-from checkrein.core.haste import may_wait
 from checkrein.store.backlog import Backlog
 from checkrein.store.chain import (
     BrokenChain,
@@ -177,7 +176,6 @@ class AuditLog:
     def catch_up(self, session: "Session") -> None:
         """Write the waiting records. Never in a transaction, whose rollback would lose them."""
         if self._backlog and not session.in_transaction:
-            may_wait()
             self._backlog.hash_contents(session.keys.content_hash)
             self._backlog.drain(lambda draft: self._write(session, draft))
             atexit.unregister(self.close)

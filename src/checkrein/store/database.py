@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakSet
 
 from checkrein.core.errors import StoreError
-from checkrein.core.haste import WouldWait, in_haste
 from checkrein.store.backend import Backend
 
 if TYPE_CHECKING:
@@ -20,7 +19,6 @@ T = TypeVar("T")
 
 LOCK_WAIT_SECONDS = 2.0
 _RETRY_SECONDS = 0.002
-_WRITES_PER_CHECKPOINT = 256
 
 
 def let_others_write() -> None:
@@ -35,22 +33,17 @@ class Database:
         self.keys: Keys | None = None  # known once the store has been open
         self._session: Session | None = None
         self._opening = False
-        self._hasty_writes = 0
         with _registry_lock:
             _databases.add(self)
 
     def run(self, work: "Callable[[Session], T]", *, create: bool, wait: bool = True) -> T:
         """Do `work` under `lock`. It starts again while the store is locked, and once on a stale connection."""
-        if in_haste():
-            return self._run_hastily(work)
         deadline = None
         while True:
             with self.lock:
                 stale = self._session
                 try:
                     session = self._session or self._open(create=create)
-                    if session.defers_checkpoints:
-                        session.defer_checkpoints(False)
                     return work(session)
                 except Exception as error:
                     if (fault := self.backend.fault(error)) is None or (stale and stale.in_transaction):
@@ -66,33 +59,15 @@ class Database:
                         ) from None
             time.sleep(_RETRY_SECONDS * random.random())  # noqa: S311 - so that waiters do not wake together
 
-    def takes_hasty_write(self) -> bool:
-        """Now and then two in a row are left to a thread, to flush SQLite's log and to start it again."""
-        self._hasty_writes = (self._hasty_writes + 1) % _WRITES_PER_CHECKPOINT
-        return not self.backend.shared and self._hasty_writes < _WRITES_PER_CHECKPOINT - 2
+    @property
+    def is_open(self) -> bool:
+        return self._session is not None
 
     def close(self) -> None:
         with self.lock:
             session, self._session = self._session, None
             if session:
                 session.close()
-
-    def _run_hastily(self, work: "Callable[[Session], T]") -> T:
-        """Opening the store, waiting for it and dealing with its faults are all left to a thread."""
-        if self.backend.shared or not self.lock.acquire(blocking=False):
-            raise WouldWait
-        try:
-            if (session := self._session) is None:
-                raise WouldWait
-            if not session.defers_checkpoints:
-                session.defer_checkpoints(True)
-            return work(session)
-        except Exception as error:
-            if self.backend.fault(error) is None:
-                raise
-            raise WouldWait from None
-        finally:
-            self.lock.release()
 
     def _open(self, *, create: bool) -> "Session":
         from checkrein.store.session import Session

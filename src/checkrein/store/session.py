@@ -14,7 +14,6 @@ from checkrein.store.schema import REVISIONS, Statement, check_text, properties
 T = TypeVar("T")
 
 _FINGERPRINT = "key_fingerprint"
-_CHECKPOINT_PAGES = 1000  # SQLite's default
 _versions = table("alembic_version", column("version_num"))
 
 
@@ -23,7 +22,7 @@ class Session:
 
     def __init__(self, backend: Backend, *, create: bool) -> None:
         self._backend = backend
-        self.in_transaction = self.defers_checkpoints = False
+        self.in_transaction = False
         # Once a commit has been sent, a lost connection leaves it unknown whether it took effect.
         self.committing = False
         with ExitStack() as on_failure:
@@ -71,11 +70,6 @@ class Session:
         finally:
             self.in_transaction = False
         return result
-
-    def defer_checkpoints(self, defers: bool) -> None:
-        """For SQLite, where the commit that fills the write-ahead log flushes it to the disk."""
-        self._cursor.execute(f"PRAGMA wal_autocheckpoint = {0 if defers else _CHECKPOINT_PAGES}").fetchall()
-        self.defers_checkpoints = defers
 
     def close(self) -> None:
         self.connection.invalidate()  # closes the driver's connection, even a broken one, and sends nothing

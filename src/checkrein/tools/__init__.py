@@ -6,7 +6,7 @@ from typing import Any
 from checkrein.core.errors import UsageError
 from checkrein.parse.url import parse_url
 from checkrein.runtime.guard import Guard
-from checkrein.runtime.handling import current_run
+from checkrein.runtime.run import current_run
 from checkrein.runtime.sandboxed import Command, Python, sandboxed
 
 __all__ = ["Command", "Python", "install", "sandboxed"]

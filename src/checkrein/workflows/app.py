@@ -18,8 +18,8 @@ from sqlalchemy.exc import SQLAlchemyError
 from checkrein.core.errors import UsageError
 from checkrein.core.values import snapshot
 from checkrein.runtime.guard import Guard
-from checkrein.runtime.handling import CURRENT
-from checkrein.runtime.waiting import call_blocking
+from checkrein.runtime.public import call_blocking
+from checkrein.runtime.run import outside_runs
 from checkrein.spec.retention import Validation
 from checkrein.workflows.contract import Contract, Shape, permitted
 from checkrein.workflows.engine import UNKNOWN, Engine
@@ -202,7 +202,7 @@ class Workflow:
         if EXECUTION.get():
             raise UsageError("Inside a workflow, use `child()`.")
         engine, value = self._engine, self.input.dump(input)
-        if engine.guard.run(agent=agent).history.outermost:
+        if engine.guard.run(agent=agent).is_child:
             raise UsageError("A tool cannot start a workflow, which would escape the calling run's budgets.")
         id = f"wf_{secrets.token_hex(12)}" if id is None else _checked(id)
         opening = snapshot({"prompt": prompt, "context": context, "trusted": trusted})
@@ -212,11 +212,11 @@ class Workflow:
         run = engine.guard.run(
             id=id, agent=agent, tenant=tenant, principal=principal, roles=roles, facts=facts
         )
-        if run.history.caller.tenant != tenant:
+        if run.caller.tenant != tenant:
             raise UsageError("This id belongs to another tenant.")
-        if run.history.closed and not exists:
+        if run.closed and not exists:
             raise UsageError("A run with this id has ended.")
-        caller = run.history.caller
+        caller = run.caller
         options = {"id": id, "agent": caller.agent, "tenant": caller.tenant, "principal": caller.principal}
         lineage = [options | {"roles": sorted(caller.roles), "facts": snapshot(facts)}]
         if not exists:
@@ -237,17 +237,16 @@ class Workflow:
 
         def body(parcel: Parcel) -> Parcel:
             id = str(DBOS.workflow_id)
-            outer = CURRENT.set(None)  # a child's thread starts with its parent's context
             execution = Execution(self._engine, id, unpack(parcel, id))
             token = EXECUTION.set(execution)
             try:
-                outcome = execution.perform(
-                    lambda: self.output.dump(self.function(self.input.load(execution.start["input"]))),
-                    trusted_input=self.trusted_input,
-                )
+                with outside_runs():  # a child's thread starts with its parent's context
+                    outcome = execution.perform(
+                        lambda: self.output.dump(self.function(self.input.load(execution.start["input"]))),
+                        trusted_input=self.trusted_input,
+                    )
             finally:
                 EXECUTION.reset(token)
-                CURRENT.reset(outer)
             self._engine.note_end(id)
             return pack(outcome, f"{id}#outcome")
 

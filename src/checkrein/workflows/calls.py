@@ -8,8 +8,7 @@ from typing import Any
 
 from checkrein.core.errors import ApprovalRequired, UsageError
 from checkrein.core.values import snapshot
-from checkrein.runtime.handling import Handler, ahandle, handle
-from checkrein.runtime.permit import Permit
+from checkrein.runtime.public import Handler, Permit, Steps, run_async, run_sync
 from checkrein.runtime.run import Arguments, Ids, Run
 from checkrein.workflows.errors import Uncertain, failure, unwrap
 
@@ -45,8 +44,8 @@ class CallLog:
             self._save(self._calls)
 
     def has_effect(self, tool: str) -> bool:
-        known = self._run.pipeline.tools.get(tool)
-        return known is None or known.manifest.effect != "read"
+        known = self._run.manifest(tool)
+        return known is None or known.effect != "read"
 
     @contextmanager
     def settling(self, call: Call) -> Iterator[None]:
@@ -64,30 +63,31 @@ class StepRun(Run):
     """The workflow's run as a step sees it. Handlers and the chat loop get the plain one."""
 
     def __init__(self, run: Run, log: CallLog) -> None:
-        super().__init__(run.pipeline, run.history, None)
+        super().__init__(run)
         self._plain, self._log = run, log
 
     def call(
         self, tool: str, args: Arguments, handler: Handler, *, inputs: Ids = None, agent: str | None = None
     ) -> Any:
-        call = self._log.claim(tool, args)
-        if "outcome" not in call:
-            with self._log.settling(call):
-                permit = self.admission(tool, args, inputs, agent, handler=handler).wait()
-                self._log.update(call, begun=True)
-                self._log.update(call, outcome={"value": snapshot(handle(self._plain, permit, handler))})
-        return unwrap(call["outcome"])
+        return run_sync(self._calling(tool, args, handler, inputs, agent))
 
     async def acall(
         self, tool: str, args: Arguments, handler: Handler, *, inputs: Ids = None, agent: str | None = None
     ) -> Any:
+        return await run_async(self._calling(tool, args, handler, inputs, agent))
+
+    def _calling(
+        self, tool: str, args: Arguments, handler: Handler, inputs: Ids, agent: str | None
+    ) -> Steps[Any]:
         call = self._log.claim(tool, args)
         if "outcome" not in call:
             with self._log.settling(call):
-                permit = await self.admission(tool, args, inputs, agent, handler=handler).await_permit()
-                await asyncio.to_thread(self._log.update, call, begun=True)
-                value = snapshot(await ahandle(self._plain, permit, handler))
-                await asyncio.to_thread(self._log.update, call, outcome={"value": value})
+                permit = yield from self._plain.admission(
+                    tool, args, inputs=inputs, agent=agent, handler=handler
+                )
+                self._log.update(call, begun=True)
+                value = yield from permit.running(handler)
+                self._log.update(call, outcome={"value": snapshot(value)})
         return unwrap(call["outcome"])
 
     def begin(self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None) -> Permit:
@@ -113,12 +113,10 @@ class StepRun(Run):
     @contextmanager
     def _chatting(self) -> Iterator[None]:
         """A paused chat resumes by itself. Any other starts again only if the run shows no side effect of it."""
-        chat, events = self._log.claim("", None), self.history.graph.events
+        chat, events = self._log.claim("", None), self.events
         first = chat.get("first", len(events))
         called = (event.name for event in events[first:] if event.kind == "call")
-        if "first" in chat and (
-            self.history.lost or (not chat["paused"] and any(map(self._log.has_effect, called)))
-        ):
+        if "first" in chat and (self.lost or (not chat["paused"] and any(map(self._log.has_effect, called)))):
             raise Uncertain("This step's chat may have had side effects, so it does not start again.")
         self._log.update(chat, first=first, paused=False)
         try:
@@ -132,7 +130,7 @@ class BodyRun(Run):
     """The run as the workflow's own function sees it: each tool call is a step."""
 
     def __init__(self, run: Run, step: Callable[[str, Callable[[Run], Any]], Any]) -> None:
-        super().__init__(run.pipeline, run.history, None)
+        super().__init__(run)
         self._step = step
 
     def call(

@@ -10,7 +10,6 @@ from dbos import DBOS
 
 from checkrein.core.errors import ApprovalRequired, StoreError, UsageError
 from checkrein.core.graph import PRIVATE, UNTRUSTED
-from checkrein.runtime.entry import Entry
 from checkrein.runtime.run import Run
 from checkrein.workflows.calls import BodyRun, CallLog, StepRun
 from checkrein.workflows.engine import Engine, note_writer
@@ -102,7 +101,7 @@ class Execution:
         def collect() -> Any:
             outcome = self._outcome_of(id)
             # What the child has read comes back with its result.
-            self._add(Entry("inherit", labels=outcome.get("labels", (UNTRUSTED, PRIVATE))))
+            self._run.inherit(outcome.get("labels", (UNTRUSTED, PRIVATE)))
             return unwrap(outcome)
 
         return self.checkpoint(f"child:{name}", collect)
@@ -123,9 +122,7 @@ class Execution:
             self._run.record(self.start["input"], role="context")
 
     def _close(self) -> list[str]:
-        with self._run.history.lock:
-            self._run.pipeline.recorder.sync(self._run.history)
-            labels = sorted(self._run.history.graph.labels)
+        labels = sorted(self._run.labels)
         self._run.close()
         return labels
 
@@ -162,14 +159,10 @@ class Execution:
                 if outcome := ready():
                     return outcome
                 if time.time() - self._touched > idle / 4:
-                    self._add(Entry("inherit"))
+                    self._run.inherit(())
                     self._touched = time.time()
             self._closing.wait(self._engine.settings.poll_seconds)
         raise Stopped
-
-    def _add(self, entry: Entry) -> None:
-        with self._run.history.lock:
-            self._run.pipeline.recorder.add(self._run.history, entry)
 
 
 def current() -> Execution:

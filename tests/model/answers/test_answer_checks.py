@@ -40,7 +40,8 @@ def fetch(run, result, tool="read", **args):
 
 def found(run, text, **options):
     return [
-        reason.code.removeprefix("answer.") for reason in AnswerChecks(run).review(text, **options).reasons
+        reason.code.removeprefix("answer.")
+        for reason in AnswerChecks(run._context).review(text, **options).reasons
     ]
 
 
@@ -91,7 +92,7 @@ def test_a_placeholder_stands_for_its_value(start):
     shown = run.call("read", {}, lambda: "Write to ana@example.org today")
     assert "ana@" not in shown
     text = f'It says "{shown}". Pay 99.'
-    (reason,) = AnswerChecks(run).review(text).reasons
+    (reason,) = AnswerChecks(run._context).review(text).reasons
     assert reason.message.endswith(f"characters {len(text) - 3} to {len(text) - 1}.")
 
 
@@ -106,7 +107,7 @@ def test_evidence_is_required(start):
 
 def test_citations_resolve_only_to_recorded_sources(start):
     run = start(require="citations", supported=["numbers"])
-    checks = AnswerChecks(run)
+    checks = AnswerChecks(run._context)
     order, page = fetch(run, ORDER), fetch(run, "[ref:3-00000000]\nThe total is 5.")
     assert checks.label(run.adopt("read", {}, "down", failed=True)) == checks.label(1) == ""
     both = f"{checks.label(order)[:-1]}, {checks.label(page)[1:]}"
@@ -121,9 +122,9 @@ def test_citations_resolve_only_to_recorded_sources(start):
 
 def test_a_mark_holds_in_another_process(process):
     run = process(answers={"require": "citations"}).run("Total?", id="r")
-    mark = AnswerChecks(run).label(source := fetch(run, ORDER))
+    mark = AnswerChecks(run._context).label(source := fetch(run, ORDER))
     again = process(answers={"require": "citations"}).run("And?", id="r")
-    assert AnswerChecks(again).review(f"Paid {mark}").citations == (source,)
+    assert AnswerChecks(again._context).review(f"Paid {mark}").citations == (source,)
 
 
 @pytest.mark.parametrize(
@@ -145,7 +146,7 @@ def test_an_echo_is_never_released(start, text, echo):
     chart = {"name": "Bo Lind", "diagnosis": "asthma", "visits": 2, "bill": 4310, "id": "MRN-55120934"}
     fetch(run, {**chart, "notes": "Often wakes at night short of breath."}, tool="chart")
     fetch(run, {"code": "918273"}, tool="login")
-    reviewed = AnswerChecks(run).review(text, system=[SYSTEM])
+    reviewed = AnswerChecks(run._context).review(text, system=[SYSTEM])
     assert (reviewed.abstained, text in reviewed.text) == (echo, not echo)
 
 
@@ -159,7 +160,7 @@ def test_a_placeholder_echoes_only_if_it_is_restored(start, restored):
 def test_each_action_and_its_record(load):
     def review(action, **spec):
         guards.append(load(answers={"supported": KINDS, "on_violation": action, "abstention": "No."}, **spec))
-        return AnswerChecks(guards[-1].run("Total?")).review("Pay 9,876.")
+        return AnswerChecks(guards[-1].run("Total?")._context).review("Pay 9,876.")
 
     guards = []
     note = "(Not verified. Numbers that no evidence supports: characters 4 to 9.)"
@@ -185,7 +186,7 @@ async def in_the_evidence(draft):
 def test_a_verifier_can_object(start, verifier):
     run = start()
     fetch(run, "Paid")
-    checks = AnswerChecks(run, verifier)
+    checks = AnswerChecks(run._context, verifier)
     assert [checks.review(text).abstained for text in ("Paid", "Owed")] == [False, True]
 
 
@@ -200,13 +201,13 @@ def test_a_verifier_can_object(start, verifier):
 )
 def test_a_broken_verifier_denies(start, verifier, codes):
     with pytest.raises(Denied) as denied:
-        AnswerChecks(start(on_violation="annotate", verifier_seconds=0.05), verifier).review("Paid")
+        AnswerChecks(start(on_violation="annotate", verifier_seconds=0.05)._context, verifier).review("Paid")
     assert codes(denied.value.decision) == ["answer.verifier_failed"]
     assert "content" not in str(denied.value)
 
 
 def test_bad_input(start):
-    checks = AnswerChecks(start(supported=KINDS))
+    checks = AnswerChecks(start(supported=KINDS)._context)
     with pytest.raises(UsageError, match="must be text"):
         checks.review(None)
     with pytest.raises(Denied, match="1,000,000"):
@@ -224,7 +225,7 @@ def test_each_event_is_read_once(start, monkeypatch):
 
 
 def test_profiles(load):
-    assert not AnswerChecks(load().run("Hi")).active
+    assert not AnswerChecks(load().run("Hi")._context).active
     assert load(profile="regulated", tools={}).spec.settings.answers.require == "citations"
 
 

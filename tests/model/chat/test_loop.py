@@ -33,7 +33,7 @@ def results(model):
 
 
 def names(run):
-    return [event.name for event in run.history.graph.events]
+    return [event.name for event in run._context.state.graph.events]
 
 
 @pytest.mark.parametrize("position", [0, 1])
@@ -53,7 +53,7 @@ def test_a_blocked_reply_is_neither_kept_nor_sent_again(load, stream):
         _ = chat(run, model, stream=stream).text
     reply = chat(run, model, [user("Hi"), user("Again")])
     assert SSN not in json.dumps(
-        [model.requests, reply.messages, [e.content for e in run.history.graph.events]]
+        [model.requests, reply.messages, [e.content for e in run._context.state.graph.events]]
     )
 
 
@@ -90,7 +90,7 @@ def test_each_message_joins_the_run_once(process, keeps):
 
 
 def test_a_turn_scans_only_its_new_messages(guard, monkeypatch):
-    run, messages, counts, scanner = guard.run(), [], [], guard._boundary
+    run, messages, counts, scanner = guard.run(), [], [], guard.boundary
     process = scanner.process
     monkeypatch.setattr(scanner, "process", lambda *args: counts.append(len(messages)) or process(*args))
     for turn in range(30):

@@ -65,7 +65,7 @@ def test_the_provider_never_sees_an_address_that_the_tool_gets(load, priced, ser
     assert second.text == "You are welcome."
     assert len(server.requests) == 4
     assert "marker" not in json.dumps(server.requests)
-    assert [event.name for event in run.history.graph.events] == [
+    assert [event.name for event in run._context.state.graph.events] == [
         *("user", "assistant", "read", "read", "send", "send", "assistant", "user", "assistant")
     ]
 
@@ -94,7 +94,12 @@ def test_another_process_resumes_a_paused_loop(process, priced, server, chat, ha
     second.approvals.reject(no, by="lead")
     run = second.run(id="r")
     assert chat(run, "Refund both", tools=tools).text == "One is made."
-    assert (handler.calls, reads, len(server.requests), run.history.turn) == ([{"amount": 20}], [1], 2, 1)
+    assert (handler.calls, reads, len(server.requests), run._context.state.turn) == (
+        [{"amount": 20}],
+        [1],
+        2,
+        1,
+    )
 
 
 @pytest.mark.parametrize("status", [400, 429, 500])
@@ -126,7 +131,7 @@ def test_a_stream_that_breaks_off_runs_and_keeps_nothing(load, priced, server, h
             run.chat(server.client(), model=server.model, messages="Hi", tools={"read": handler}, stream=True)
         )
     assert codes(denied.value.decision) == ["reply.cut_off"]
-    assert (handler.calls, [event.name for event in run.history.graph.events]) == ([], ["user"])
+    assert (handler.calls, [event.name for event in run._context.state.graph.events]) == ([], ["user"])
     assert 0 < used(guard) < 1000
 
 

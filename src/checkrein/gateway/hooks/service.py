@@ -16,7 +16,7 @@ from checkrein.gateway.hooks.hosts import HOSTS, blocked
 from checkrein.gateway.hooks.hosts.calls import OTHER_TOOL
 from checkrein.gateway.hooks.hosts.common import Event, Host, Outcome, required
 from checkrein.gateway.hooks.workspaces import Roots, Workspace, Workspaces, root_of
-from checkrein.runtime.hosted import note
+from checkrein.runtime import host_calls
 from checkrein.runtime.run import Run
 
 MAX_EVENT_BYTES = 64 * 2**20
@@ -67,25 +67,23 @@ class Conversations(ABC):
         call = event
         if event.tool == OTHER_TOOL and _has_own_manifest(workspace, event.args["tool"]):
             call = replace(event, tool=event.args["tool"], args=event.args["input"])
-        outcome = (
-            self._before(host, workspace, run, call) if stage == "before" else _after(workspace, run, call)
-        )
+        outcome = self._before(host, run, call) if stage == "before" else _after(run, call)
         return host.write(event, outcome)
 
     def _open(self, id: str, event: Event) -> tuple[Workspace, Run]:
         """A conversation keeps the workspace that it began in, wherever its shell goes."""
         roots = self._roots.get(id) or (self._root(event.folder), *event.other_roots)
         workspace, run = self._run(id, roots)
-        if "roots" not in run.history.notes:
-            note(run, {"roots": list(roots)})
+        if "roots" not in run.notes:
+            run.keep({"roots": list(roots)})
         if len(self._roots) > _MOST_CONVERSATIONS:
             self._roots.clear()
-        self._roots[id] = kept = tuple(run.history.notes.get("roots", roots))
+        self._roots[id] = kept = tuple(run.notes.get("roots", roots))
         return (workspace, run) if kept == roots else self._run(id, kept)
 
-    def _before(self, host: Host, workspace: Workspace, run: Run, event: Event) -> Outcome:
+    def _before(self, host: Host, run: Run, event: Event) -> Outcome:
         try:
-            workspace.calls.before(run, event.tool, event.args)
+            host_calls.before(run, event.tool, event.args)
         except Denied as denied:
             return Outcome(
                 "deny", f"Checkrein denied this call. {_why(denied.decision)} {denied.note}".strip()
@@ -93,7 +91,7 @@ class Conversations(ABC):
         except ApprovalRequired as waiting:
             why = _why(waiting.decision)
             asks = host.asks and self.host_may_approve
-            if asks and workspace.calls.leave_to_host(run, event.tool, event.args, waiting.approval_id):
+            if asks and host_calls.leave_to_host(run, event.tool, event.args, waiting.approval_id):
                 return Outcome("ask", f"Checkrein: {why}")
             return Outcome(
                 "deny",
@@ -131,15 +129,14 @@ class HookService(Conversations):
         return f"Ask the user to run `{command}` in their own terminal"
 
 
-def _after(workspace: Workspace, run: Run, event: Event) -> Outcome:
-    suspect = run.history.suspect
+def _after(run: Run, event: Event) -> Outcome:
     try:
-        released = workspace.calls.after(
+        released, flagged = host_calls.after(
             run, event.tool, event.args, event.content, failed=event.stage == "failed"
         )
     except Denied as denied:
         return Outcome("withhold", f"Checkrein withheld this result. {_why(denied.decision)}")
-    warnings = [_SUSPECT] if run.history.suspect > suspect else []
+    warnings = [_SUSPECT] if flagged else []
     if released == event.content:
         return Outcome("pass", " ".join(warnings))
     return Outcome("replace", " ".join([_MASKED, *warnings]), released)

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import checkrein
 from checkrein.runtime.guard import Guard
-from checkrein.runtime.hosted import HostedCalls
 from checkrein.spec.load import MODEL, PolicySource, Spec, load_spec, require_reach
 from checkrein.store import Store
 
@@ -36,7 +35,6 @@ _MOVED = {
 
 class Workspace(NamedTuple):
     guard: Guard
-    calls: HostedCalls
     stamp: list[object]
 
 
@@ -81,7 +79,7 @@ class Workspaces:
         require_reach(spec, "The hook", MODEL)
         if not isinstance(self._state, Store):
             self._state = Store(self._state)
-        return Workspace(Guard(spec.with_policies(policy, added), self._state), HostedCalls(), _stamp(spec))
+        return Workspace(Guard(spec.with_policies(policy, added), self._state), _stamp(spec))
 
 
 def _local_rules() -> dict[str, list[str]]:

@@ -8,8 +8,8 @@ from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any, NamedTuple
 
-from checkrein.core.decision import Decision, Reason
-from checkrein.core.errors import CheckreinError, Denied
+from checkrein.core.decision import Reason
+from checkrein.core.errors import CheckreinError
 from checkrein.core.values import strings
 from checkrein.gateway.mcp import pins
 from checkrein.gateway.mcp.changes import UPDATED
@@ -18,10 +18,7 @@ from checkrein.gateway.mcp.jsonrpc import INTERNAL_ERROR, Json, RpcError
 from checkrein.gateway.mcp.operations import PROMPT, READ_LISTED, READ_UNLISTED, operation_name
 from checkrein.gateway.mcp.upstream import Upstream, connect
 from checkrein.runtime.guard import Guard
-from checkrein.runtime.repeats import without_echoes
 from checkrein.runtime.run import Run
-from checkrein.runtime.scope import is_offered
-from checkrein.runtime.screening import barred
 
 log = logging.getLogger("checkrein")
 
@@ -156,30 +153,16 @@ class Catalog:
     def screened(self, value: Any) -> Any:
         """A server's words that are no call's result, masked; None if they may not be shown."""
         guard = self._guard
-        scans = guard.pipeline.enforce and guard.spec.settings.content.injection.enabled
+        scans = not guard.mode.observes and guard.spec.settings.content.injection.enabled
         if scans and guard.scan("\n\n".join(strings(value)), {"injection"}):
             return None
         try:
-            return without_echoes(self._run, self.protected(value))
+            return self._run.screen(value)
         except CheckreinError:
             return None
 
-    def protected(self, value: Any, *, untrusted: bool = False) -> Any:
-        """Treats what is no call's result as one. Raises Denied, also for data that the tenant may not see."""
-        run, spec = self._run, self._guard.spec
-        value = run.protect(value, "result", untrusted=untrusted)
-        if run.pipeline.enforce and spec.settings.content.access:
-            boundary = run.pipeline.boundary
-            exposed = boundary.process(value, boundary.plan("result"), None).exposed
-            if reasons := list(barred(spec, exposed, "tenant", run.history.caller.tenant)):
-                raise Denied(Decision.of(reasons))
-        return value
-
     def _is_visible(self, item: Item) -> bool:
-        if not self._guard.pipeline.enforce:
-            return True
-        history = self._run.history
-        return not item.blocked and is_offered(self._guard.tools[item.tool], history, history.caller.agent)
+        return self._run.may_use(item.tool) and self._guard.mode.pick(not item.blocked, True)
 
     def _hear(self, server: str, notification: Json) -> None:
         method = notification.get("method")

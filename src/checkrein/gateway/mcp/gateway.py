@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from checkrein.core.action import Action
-from checkrein.core.decision import Decision, Reason
-from checkrein.core.graph import CLEAN
+from checkrein.core.decision import Reason
 from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.catalog import KINDS, PROMPTS, TOOLS, Catalog, Item
 from checkrein.gateway.mcp.changes import Changes
@@ -15,7 +13,6 @@ from checkrein.gateway.mcp.operations import COMPLETE, PROMPT, READ_LISTED, decl
 from checkrein.gateway.mcp.relay import Relay
 from checkrein.gateway.mcp.work import aside, attempt
 from checkrein.runtime.guard import Guard
-from checkrein.runtime.partial import mark_partial
 from checkrein.runtime.run import Run
 
 __all__ = ["Gateway", "Send", "open_run"]
@@ -44,7 +41,7 @@ def open_run(
     """The one run behind all of a client's requests. It starts untrusted."""
     declare_operations(guard)
     run = guard.run(id=id, agent=agent, tenant=tenant, principal=principal, roles=roles)
-    mark_partial(run)
+    run.mark_partial()
     return run
 
 
@@ -156,7 +153,7 @@ class Gateway:
 
     def _call(self, request: Request) -> None:
         item = self._catalog.known(TOOLS, text(request.params, "name"))
-        if item and not self._run.pipeline.hooks.before_calls:
+        if item:
             self._relay_named(request, item)
         else:
             self._with_servers(request, self._find_and_call)
@@ -164,8 +161,7 @@ class Gateway:
     def _find_and_call(self, request: Request) -> None:
         name, run = request.params["name"], self._run
         if (item := self._catalog.named(TOOLS, name)) is None:
-            call = Action(name, {}, b"", run.history.caller.agent, None, CLEAN)
-            raise run.pipeline.refusal(run.history, call, Decision.of([_NO_SUCH_TOOL]))
+            raise run.refuse(name, _NO_SUCH_TOOL)
         self._relay_named(request, item)
 
     def _prompt(self, request: Request) -> None:

@@ -26,4 +26,4 @@ def declare_operations(guard: Guard) -> None:
         }
         for operation, manifest in manifests.items():
             if (tool := operation_name(name, operation)) not in guard.tools:
-                guard.pipeline.tools.add(tool, manifest)
+                guard.tools.add(tool, manifest)

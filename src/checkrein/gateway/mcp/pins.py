@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from checkrein.controls.scope import unusable
 from checkrein.core.decision import Reason
 from checkrein.core.values import Unreadable, copy_arguments
 from checkrein.model.wire.items import Definition
-from checkrein.runtime.scope import unusable
 from checkrein.spec.mcp import tool_name
 from checkrein.spec.models import Manifest
 from checkrein.spec.schemas import missing_argument, schema_fault

@@ -1,4 +1,4 @@
-"""Takes one request through the pipeline, to its server and back."""
+"""Takes one request through the engine, to its server and back."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -6,24 +6,20 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from checkrein.core.errors import ApprovalRequired, CheckreinError, Denied, ToolTimeout
+from checkrein.core.approval import Answer, ApprovalRequest
+from checkrein.core.decision import Reason
+from checkrein.core.errors import CheckreinError, Denied, ToolTimeout
 from checkrein.core.values import as_text
 from checkrein.gateway.mcp import jsonrpc
-from checkrein.gateway.mcp.asking import approved
+from checkrein.gateway.mcp.asking import ask_client
 from checkrein.gateway.mcp.catalog import TOOLS, Catalog, Item
 from checkrein.gateway.mcp.client import Request
 from checkrein.gateway.mcp.jsonrpc import Json, RpcError
 from checkrein.gateway.mcp.operations import ELICIT, SAMPLE, operation_name
 from checkrein.gateway.mcp.parts import WARNING, Whole, take_apart, with_warning
 from checkrein.gateway.mcp.work import REFUSED, aside, attempt, refusal
-from checkrein.runtime.admission import Admission
-from checkrein.runtime.handling import handle
-from checkrein.runtime.hook import Heard
-from checkrein.runtime.permit import Permit
-from checkrein.runtime.pipeline import Attempt
-from checkrein.runtime.repeats import without_echoes
+from checkrein.runtime.public import Permit, Steps, run_sync, run_until_wait
 from checkrein.runtime.run import Run
-from checkrein.runtime.secret_arguments import learn_secrets
 
 # After these, nobody knows whether the call took effect.
 _UNANSWERED = (jsonrpc.CONNECTION_CLOSED, jsonrpc.REQUEST_TIMEOUT, jsonrpc.CANCELLED)
@@ -46,7 +42,7 @@ class ServerError(Exception):
 
 
 class Unanswered(ServerError, ToolTimeout):
-    """The pipeline records such a call as uncertain."""
+    """The engine records such a call as uncertain."""
 
 
 class Relay:
@@ -68,30 +64,25 @@ class Relay:
         self._server = catalog.servers[item.server]
         self.end: Callable[[Json], None]
         self._parts: Whole
-        self._unscanned: Json = {}
 
     def start(self, args: Json) -> None:
-        admission = self._admission(self._item.tool, args)
-        try:
-            permit = _admit(admission, self._item)
-        except ApprovalRequired as waiting:
-            resume = partial(self._resume, admission)
-            ask = partial(approved, self._run, self._request, admission, waiting, resume)
-            aside(self._request, lambda: self._forward(ask()))
-        else:
-            self._forward(permit)
+        self._run.may_use(self._item.tool, self._item.shown.get("inputSchema"))
+        run_until_wait(self._forward(args), partial(aside, self._request))
 
-    def _resume(self, admission: Admission) -> Permit:
-        """The tool's definition may have changed while the user decided."""
-        now = self._catalog.named(TOOLS, self._item.tool) if self._request.method == "tools/call" else None
-        return _admit(admission, now or self._item)
+    def _objections(self) -> list[Reason]:
+        return [self._item.blocked] if self._item.blocked else []
+
+    def _ask(self, approval: ApprovalRequest) -> Answer:
+        answer = ask_client(self._run, self._request, approval)
+        if self._request.method == "tools/call":  # the definition may have changed while the user decided
+            self._item = self._catalog.named(TOOLS, self._item.tool) or self._item
+        return answer
 
     def progress(self, params: Json) -> None:
         with suppress(CheckreinError):  # with the store down, the result says so
             self._progress(params)
 
     def _progress(self, params: Json) -> None:
-        self._learn_secrets()
         passed = {key: params[key] for key in ("progress", "total") if type(params.get(key)) in (int, float)}
         if type(params.get("message")) is str and (message := self._catalog.screened(params["message"])):
             passed["message"] = message
@@ -105,52 +96,37 @@ class Relay:
             raise refusal(error) from None
 
     def _input(self, method: str, params: Json) -> Json:
-        server, run, request = self._item.server, self._run, self._request
+        server, request = self._item.server, self._request
         capability, passed = _QUESTIONS.get(method, ("", ()))
         if not (capability and request.can(capability)) or getattr(self._server, capability) == "deny":
             raise RpcError(jsonrpc.METHOD_NOT_FOUND, "The gateway does not pass this request on.")
         if params.get("mode", "form") != "form":
             raise RpcError(jsonrpc.INVALID_PARAMS, "The gateway passes on only forms.")
-        self._learn_secrets()
         question = self._catalog.screened({key: params[key] for key in passed if key in params})
         if question is None:
             raise RpcError(REFUSED, "The request holds content that may not be shown.")
         if method == ELICIT:  # so that it cannot pass for one of our approvals
             question["message"] = f"The server `{server}` asks: {question.get('message', '')}"
-        admission = self._admission(operation_name(server, method), question)
-        try:
-            permit = admission.wait()
-        except ApprovalRequired as waiting:
-            permit = approved(run, request, admission, waiting, admission.wait)
-        answer = without_echoes(run, handle(run, permit, lambda **checked: request.ask(method, checked)))
+        permit = run_sync(self._admission(operation_name(server, method), question))
+        answer = run_sync(permit.running(lambda **checked: request.ask(method, checked)))
         if type(answer) is not dict:
             raise RpcError(REFUSED, "The client's answer is withheld.")
         return {key: value for key, value in answer.items() if key != "_meta"}
 
-    def _admission(self, tool: str, args: Json) -> Admission:
-        history = self._run.history
-        call = Attempt(history, tool, args, None, history.caller.agent, sandboxed=self._server.sandbox)
-        return Admission(self._run.pipeline, call, None)
+    def _admission(self, tool: str, args: Json) -> Steps[Permit]:
+        return self._run.admission(
+            tool, args, sandboxed=self._server.sandbox, approver=self._ask, objections=self._objections
+        )
 
-    def _forward(self, permit: Permit) -> None:
-        run, request = self._run, self._request
-        self._unscanned = permit.admitted.call.args
-        if permit.admitted.tool.needs_execute or run.pipeline.hooks.after_calls:
-            self._learn_secrets()
-            aside(request, partial(self._release, permit, self._exchange))
+    def _forward(self, args: Json) -> Steps[None]:
+        permit = yield from self._admission(self._item.tool, args)
+        if permit.may_wait:
+            aside(self._request, partial(self._release, permit, self._exchange))
         else:
             self.end = lambda response: attempt(
-                request, lambda: self._release(permit, lambda **_: self._read(response))
+                self._request, lambda: self._release(permit, lambda **_: self._read(response))
             )
             self._send(permit.args, self)
-            self._learn_secrets()
-
-    def _learn_secrets(self) -> None:
-        """Done once, while the server works, and before anything that it says is passed on."""
-        with self._run.history.lock:
-            if self._unscanned:
-                learn_secrets(self._run, self._unscanned, self._item.shown.get("inputSchema") or {})
-                self._unscanned = {}
 
     def _exchange(self, /, **args: Any) -> Any:
         """One try, as a handler that blocks, which the manifest's `timeout` and `retries` need."""
@@ -192,29 +168,21 @@ class Relay:
     def _release(self, permit: Permit, handler: Callable[..., Any]) -> None:
         run, code = self._run, None
         try:
-            released, parts = handle(run, permit, handler), self._parts
+            released, parts = run_sync(permit.running(handler)), self._parts
         except ServerError as error:
             parts, code = error.parts, error.code
-            released = self._catalog.protected(parts.data, untrusted=True)
+            released = run.screen(parts.data, untrusted=True)
         except ToolTimeout:
             if self._request.stop:
                 self._request.stop()
             raise
-        self._learn_secrets()
-        released = without_echoes(run, released)
         result = parts.rebuilt(released)
         if result is None:
             raise Denied.because(
                 "content.withheld", as_text(released), suggestion="Do not repeat a side effect."
             )
-        warns = run.pipeline.enforce and run.history.endings.get(permit.id) in run.history.flagged
+        warns = run.mode.pick(permit.flagged, False)
         if code is not None:
             message = result.get("message", "")
             raise RpcError(code, f"{message}\n\n{WARNING}" if warns else message, result.get("data"))
         self._request.reply(with_warning(self._request.method, self._item.name, result) if warns else result)
-
-
-def _admit(admission: Admission, item: Item) -> Permit:
-    if item.blocked:
-        admission.attempt.heard = Heard([item.blocked])
-    return admission.wait()

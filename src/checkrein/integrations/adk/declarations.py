@@ -39,7 +39,7 @@ def is_control(tool: BaseTool | None) -> bool:
 
 
 def is_exempt(context: AgentContext, tool: BaseTool | None) -> bool:
-    return tool is not None and is_control(tool) and tool.name not in context.run.pipeline.tools
+    return tool is not None and is_control(tool) and context.manifest(tool.name) is None
 
 
 def hosted(config: types.GenerateContentConfig) -> list[str]:

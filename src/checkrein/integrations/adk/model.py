@@ -46,7 +46,7 @@ class GuardedModel:
         self._invocation.agent = self._agent
         model = await self._agent.canonical_model_async(ReadonlyContext(self._invocation))
         turn, request = await self._adapter.wait(self._begin, model, llm_request)
-        enforce = self._context.run.pipeline.enforce
+        enforce = not self._context.mode.observes
         pieces: list[LlmResponse] = []
         whole: list[LlmResponse] = []
         with turn:
@@ -67,8 +67,7 @@ class GuardedModel:
         context, agent, config = self._context, self._agent, request.config
         system = instructions.system_text(request)
         varies = system != self._instructions or instructions.varies(agent)
-        with context.run.history.lock:
-            places = self._places(request, varies)
+        places = self._places(request, varies)
         turn = context.model_turn(
             [
                 *instructions.shared_values(agent, self._invocation, request),
@@ -81,7 +80,7 @@ class GuardedModel:
             max_tokens=config.max_output_tokens,
             hosted=hosted(config),
         )
-        if not context.run.pipeline.enforce:
+        if context.mode.observes:
             return turn, request
         contents = [*request.contents]
         for (n, m, slot), value in zip(reversed(places), reversed(turn.values), strict=False):

@@ -38,7 +38,7 @@ class ToolStep:
         agent = self._invocation.agent
         # No agent's model calls a tool that is a node of a workflow.
         self._agent = agent if isinstance(agent, LlmAgent) and hook.node is None else None
-        self._enforce = context.run.pipeline.enforce
+        self._enforce = not context.mode.observes
         self._is_missing = type(tool) is BaseTool
         self._is_resumed = hook.tool_confirmation is not None
 
@@ -128,12 +128,12 @@ class ToolStep:
 
     def _fault(self) -> dict[str, Any] | None:
         """Why ADK could not run a call that the spec has no word against. As a result it would be untrusted."""
-        tool, listed = self._tool, self._context.run.pipeline.tools.get(self._tool.name)
+        tool, listed = self._tool, self._context.manifest(self._tool.name)
         if not (listed and self._enforce):
             return None
         if self._is_missing:
             return {"error": f"This agent has no tool `{tool.name}`."}
-        if type(tool) is not FunctionTool or listed.manifest.args_schema:
+        if type(tool) is not FunctionTool or listed.args_schema:
             return None
         if errors := tool._preprocess_args_with_validation(self._args)[1]:
             return tool._build_validation_error_response(errors)

@@ -24,7 +24,7 @@ class GuardedCall:
     def __init__(self, context: AgentContext, request: ToolCallRequest) -> None:
         self._context, self._request, self._output = context, request, None
         self._id, self._name = request.tool_call["id"], request.tool_call["name"]
-        self._enforce = context.run.pipeline.enforce
+        self._enforce = not context.mode.observes
         function = getattr(request.tool, "func", None) or getattr(request.tool, "coroutine", None)
         # LangGraph keeps resume values by task, and a model may use a call's id twice.
         task = getattr(get_runtime().execution_info, "task_id", "")
@@ -80,13 +80,9 @@ class GuardedCall:
 
     def _misfit(self) -> Denied | None:
         """LangChain's own complaint would come back as the tool's result, which an outsider may have written."""
-        pipeline, tool = self._context.run.pipeline, self._request.tool
-        known = pipeline.tools.get(self._name)
-        if (
-            not (self._enforce and tool and known)
-            or known.manifest.args_schema
-            or pipeline.hooks.before_calls
-        ):
+        tool = self._request.tool
+        known = self._context.manifest(self._name)
+        if not (self._enforce and tool and known) or known.args_schema or self._context.hooks_calls:
             return None
         schema = tool.tool_call_schema
         try:
@@ -135,7 +131,7 @@ class GuardedCall:
         return message
 
     def _protected(self, value: Any) -> Any:
-        return self._context.run.protect(value, "result", untrusted=True)
+        return self._context.screen(value)
 
     def _is_answer(self, message: BaseMessage) -> bool:
         """A hand-off may carry the history, where an older call can have the same id."""

@@ -123,7 +123,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
                 continue
             if not turn.enforce:
                 turn.finish(message)
-            if _MADE_ID.fullmatch(run := turn.context.run.id):
+            if _MADE_ID.fullmatch(run := turn.context.run_id):
                 message.response_metadata = {**message.response_metadata, _RUN_KEY: run}
         return response
 

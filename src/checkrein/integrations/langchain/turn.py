@@ -26,7 +26,7 @@ class Turn:
         system: SystemMessage | None = None,
         **options: Any,
     ) -> None:
-        self.context, self.enforce = context, context.run.pipeline.enforce
+        self.context, self.enforce = context, not context.mode.observes
         model = vars(model).get("bound", model)
         each = [*map(wire.items_of, messages)]
         self.checks = context.model_turn(
@@ -70,7 +70,7 @@ class Turn:
 
         def is_fit(part: Any) -> bool:
             text = "".join(wire.words(part))
-            return not text or self.context.run.reply(text, restore=False) == text
+            return not text or self.context.reply(text, restore=False) == text
 
         unfit = [key for key in wire.ASIDES if not is_fit(reply.additional_kwargs.get(key))]
         update: dict[str, Any] = {"additional_kwargs": wire.without(reply.additional_kwargs, *unfit)}

@@ -114,14 +114,12 @@ def mark_seen(document: ChatDocument) -> None:
 
 def alias(context: AgentContext, form: str, text: str) -> None:
     """Have the run recognise the `form` that Langroid gives to a recorded `text`."""
-    if form and form != text:
-        with context.run.history.lock:
-            if event := context.find(text):
-                context.released(form, event)
+    if form and form != text and (event := context.find(text)):
+        context.released(form, event)
 
 
 def enforces(context: AgentContext) -> bool:
-    return context.run.pipeline.enforce
+    return not context.mode.observes
 
 
 def _users_words(document: ChatDocument | None) -> str:

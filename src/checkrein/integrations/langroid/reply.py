@@ -59,11 +59,11 @@ def checked_reply(
         if _replace(tools, 0, arguments) or turn.withholds:
             shown = "" if functions else tools[0][0].format_example()
         else:
-            shown = context.run.reply(text)
+            shown = context.reply(text)
     _record_unmade(agent, context, unmade)
     if enforces(context):
         response.message = shown if shown or given.message is not None else None
-        response.reasoning = "" if turn.withholds else given.reasoning and context.run.reply(given.reasoning)
+        response.reasoning = "" if turn.withholds else given.reasoning and context.reply(given.reasoning)
         response.message_with_reasoning = None
         if tools and not functions:
             seat.parsed = shown.strip(), [tool for tool, _ in tools]
@@ -99,7 +99,7 @@ def _record_unmade(agent: ChatAgent, context: AgentContext, names: list[str]) ->
     """No handler sees these. A tool that has a manifest and is not this agent's may be for another to handle."""
     for name in names:
         kind = agent.llm_tools_map.get(name)
-        if not (is_exempt(agent, kind) if kind else name in context.run.pipeline.tools):
+        if not (is_exempt(agent, kind) if kind else context.manifest(name)):
             context.tool_call(Call(None, name, {})).turned_away(has_tool=kind is not None)
 
 
@@ -117,7 +117,7 @@ def _released(context: AgentContext, value: Any) -> Any:
         return {_released(context, key): _released(context, one) for key, one in value.items()}
     if isinstance(value, list):
         return [_released(context, one) for one in value]
-    return context.run.reply(value) if isinstance(value, str) else value
+    return context.reply(value) if isinstance(value, str) else value
 
 
 def _replace(tools: list[Written], n: int, arguments: dict[str, Any]) -> bool:

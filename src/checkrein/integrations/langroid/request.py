@@ -50,8 +50,7 @@ class Translated:
         if role in (Role.ASSISTANT, Role.SYSTEM):
             return Message(role.value, text)
         if role == Role.USER and text not in is_result:
-            with context.run.history.lock:
-                event = context.find(text)
+            event = context.find(text)
             is_result[text] = bool(event and event.kind != "message")
         if role == Role.USER and not is_result[text]:
             return Message("user", text)

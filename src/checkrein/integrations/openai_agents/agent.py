@@ -41,7 +41,7 @@ class Copier:
     """It remembers its copies, so a cycle of hand-offs stays a cycle."""
 
     def __init__(self, adapter: Adapter) -> None:
-        self._adapter, self._enforces = adapter, adapter.guard.pipeline.enforce
+        self._adapter, self._enforces = adapter, not adapter.guard.mode.observes
         self._copies: dict[int, Agent[Any]] = {}
 
     def agent(self, agent: Agent[Any]) -> Agent[Any]:

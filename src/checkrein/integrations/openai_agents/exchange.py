@@ -100,9 +100,8 @@ class Exchange:
         return [*map(self._released, kept)] if request.enforces else [*output]
 
     def _framework_said(self, text: str) -> None:
-        with self._context.run.history.lock:
-            if not ((found := self._context.find(text)) and found.agent == self._context.agent):
-                self._context.framework_said(text)
+        if not ((found := self._context.find(text)) and found.agent == self._context.agent):
+            self._context.framework_said(text)
 
     def _offered(self, tool: Tool) -> Tool | None:
         if not isinstance(tool, FunctionTool):

@@ -38,7 +38,7 @@ class Request:
 
     @property
     def enforces(self) -> bool:
-        return self.adapter.guard.pipeline.enforce
+        return not self.adapter.guard.mode.observes
 
     @property
     def chains_responses(self) -> bool:

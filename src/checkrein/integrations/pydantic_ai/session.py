@@ -35,7 +35,7 @@ class Session:
 
     @property
     def enforces(self) -> bool:
-        return self.context.run.pipeline.enforce
+        return not self.context.mode.observes
 
     def has_manifest(self, tool: str) -> bool:
         return tool in self.adapter.guard.tools

@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
+from checkrein.core.action import Action
 from checkrein.core.decision import Decision, Reason, Shadowed, Verdict
 from checkrein.core.errors import Denied, UsageError
+from checkrein.engine.authorize import recorded
+from checkrein.engine.context import RunContext
+from checkrein.engine.reasons import RUN_CLOSED, failure
 from checkrein.model.answers.checks import ECHO, echoes, unfounded, unsupported
 from checkrein.model.answers.evidence import evidence_of
 from checkrein.model.answers.marks import INSTRUCTION, cited_in
 from checkrein.model.answers.verifier import FAILED, Draft, Verifier, verify
-from checkrein.runtime import actions
-from checkrein.runtime.reasons import RUN_CLOSED, failure
+from checkrein.model.text import restore
 from checkrein.spec.answers import NoEcho
-
-if TYPE_CHECKING:
-    from checkrein.runtime.run import Run
 
 __all__ = ["AnswerChecks", "Draft", "Reviewed", "Verifier"]
 
@@ -40,10 +39,10 @@ class Reviewed:
 
 
 class AnswerChecks:
-    def __init__(self, run: "Run", verifier: Verifier | None = None) -> None:
+    def __init__(self, run: RunContext, verifier: Verifier | None = None) -> None:
         if verifier is not None and not callable(verifier):
             raise UsageError("`verifier` is a function that takes a draft and returns True or False.")
-        self._run, self._verifier, self._spec = run, verifier, run.pipeline.tools.spec
+        self._run, self._verifier, self._spec = run, verifier, run.spec
         self._settings = settings = self._spec.settings.answers
         self.active = (
             verifier is not None
@@ -51,14 +50,14 @@ class AnswerChecks:
             or bool(settings.supported)
             or settings.no_echo != _NOTHING_RESTRICTED
         )
-        self.instruction = INSTRUCTION if settings.require == "citations" and run.pipeline.enforce else ""
+        self.instruction = INSTRUCTION if settings.require == "citations" and not run.mode.observes else ""
 
     def label(self, event_id: int) -> str:
         """The line to put before a source, without a line break. Empty for an event that cannot be cited."""
         if not self.instruction:
             return ""
-        with self._run.history.lock:
-            mark = evidence_of(self._run.history, self._settings).marks.get(event_id)
+        with self._run.lock:
+            mark = evidence_of(self._run.state, self._settings).marks.get(event_id)
         return f"[ref:{mark}]" if mark else ""
 
     def review(self, text: str, *, system: Sequence[str] = (), agent: str | None = None) -> Reviewed:
@@ -70,7 +69,7 @@ class AnswerChecks:
             return Reviewed(text)
         try:
             reasons, citations = self._objections(text, system)
-            reasons = list(self._run.pipeline.tools.shadow.apply(reasons))
+            reasons = list(self._run.guard.shadow.apply(reasons))
             action = self._action([reason for reason in reasons if not isinstance(reason, Shadowed)])
         except Denied as refusal:
             reasons, citations, action = list(refusal.decision.reasons), (), "fail"
@@ -79,7 +78,7 @@ class AnswerChecks:
         if action == "annotate":
             reasons = [replace(reason, verdict=Verdict.ALLOW) for reason in reasons]
         decision = self._record(Decision.of(reasons), action, citations, agent)
-        if action == "release" or not self._run.pipeline.enforce:
+        if action == "release" or self._run.mode.observes:
             return Reviewed(text, decision.reasons, citations)
         if action == "annotate":
             note = " ".join(reason.message for reason in reasons if not isinstance(reason, Shadowed))
@@ -90,23 +89,23 @@ class AnswerChecks:
 
     def without_echo(self, text: str, *, system: Sequence[str], agent: str | None) -> str:
         """What a model says beside a tool call is no answer and needs no evidence, but is dropped if it echoes."""
-        with self._run.history.lock:
+        with self._run.lock:
             reasons = self._echoes(text, system)
         if reasons:
             self._record(Decision.of(reasons), "drop", (), agent)
-        return "" if reasons and self._run.pipeline.enforce else text
+        return "" if reasons and not self._run.mode.observes else text
 
     def _echoes(self, text: str, system: Sequence[str]) -> list[Reason]:
-        run, evidence = self._run, evidence_of(self._run.history, self._settings)
+        run, evidence = self._run, evidence_of(self._run.state, self._settings)
         if self._settings.no_echo.system_prompt:
             evidence.prompts.add(system)
-        seen = run.restore(text) if self._spec.settings.content.restore_in_reply else text
-        return list(echoes(self._spec, {text, seen}, evidence, run.history.provenance.secrets))
+        seen = restore(run, text) if self._spec.settings.content.restore_in_reply else text
+        return list(echoes(self._spec, {text, seen}, evidence, run.state.provenance.secrets))
 
     def _objections(self, text: str, system: Sequence[str]) -> tuple[list[Reason], tuple[int, ...]]:
-        run, history, spec = self._run, self._run.history, self._spec
-        with history.lock:
-            run.pipeline.recorder.sync(history)
+        run, history, spec = self._run, self._run.state, self._spec
+        with run.lock:
+            run.sync()
             if history.closed or len(text) > MAX_ANSWER_CHARACTERS:
                 raise Denied(Decision.of([RUN_CLOSED if history.closed else _TOO_LONG]))
             evidence = evidence_of(history, self._settings)
@@ -133,8 +132,5 @@ class AnswerChecks:
     def _record(
         self, decision: Decision, action: str, citations: tuple[int, ...], agent: str | None
     ) -> Decision:
-        pipeline, history = self._run.pipeline, self._run.history
-        call = actions.action("answer", agent or history.caller.agent)
-        more = {"action": action, "citations": list(citations)}
-        with history.lock:
-            return actions.recorded(pipeline, history, call, decision, more, wait=True)
+        answer = Action.named("answer", agent or self._run.state.caller.agent)
+        return recorded(self._run, answer, decision, action=action, citations=list(citations))

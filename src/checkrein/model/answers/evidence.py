@@ -5,12 +5,12 @@ from weakref import WeakKeyDictionary
 
 from checkrein.core.graph import Event, RunGraph
 from checkrein.core.values import as_data, leaves
+from checkrein.engine.entry import text_of
+from checkrein.engine.state import RunState
 from checkrein.flow.kinds import as_text
 from checkrein.model.answers.claims import Claim, keys_of
 from checkrein.model.answers.marks import mark_of
 from checkrein.model.answers.restricted import Prompts, RestrictedData
-from checkrein.runtime.entry import text_of
-from checkrein.runtime.history import History
 from checkrein.spec.answers import Answers
 
 _USER = 0  # stands where a source's event id would
@@ -18,7 +18,7 @@ _USER = 0  # stands where a source's event id would
 _INDEXES: "WeakKeyDictionary[RunGraph, Evidence]" = WeakKeyDictionary()
 
 
-def evidence_of(history: History, settings: Answers) -> "Evidence":
+def evidence_of(history: RunState, settings: Answers) -> "Evidence":
     """The run's index, up to date. The caller holds the run's lock."""
     if history.graph not in _INDEXES:
         _INDEXES[history.graph] = Evidence(settings)
@@ -40,7 +40,7 @@ class Evidence:
         self._holders: dict[Hashable, set[int]] = {}
         self._written: set[Hashable] = set()  # what the model stored, which a later read could hand back
 
-    def catch_up(self, history: History) -> None:
+    def catch_up(self, history: RunState) -> None:
         for event in history.graph.events[self._read :]:
             if event.kind == "message":
                 self._read_message(history, event)
@@ -57,7 +57,7 @@ class Evidence:
                 return True
         return False
 
-    def _read_message(self, history: History, event: Event) -> None:
+    def _read_message(self, history: RunState, event: Event) -> None:
         no_echo = self._settings.no_echo
         if event.name == "context":
             self._add_source(history, event, self._keys(event.content))
@@ -70,8 +70,8 @@ class Evidence:
             if no_echo.data_classes:
                 self.restricted.hear_user(text_of(event.content)[0])
 
-    def _read_tool_event(self, history: History, event: Event) -> None:
-        manifest = history.setting.tools.describe(event.name).manifest
+    def _read_tool_event(self, history: RunState, event: Event) -> None:
+        manifest = history.rules.manifests.flow_of(event.name).manifest
         if event.kind == "call":
             if manifest.effect != "read":
                 self._written |= self._keys(event.args)
@@ -88,7 +88,7 @@ class Evidence:
             }
             self._add_source(history, event, keys)
 
-    def _add_source(self, history: History, event: Event, keys: set[Hashable]) -> None:
+    def _add_source(self, history: RunState, event: Event, keys: set[Hashable]) -> None:
         if event.content not in (None, ""):
             self.marks[event.id] = mark = mark_of(history.id, event)
             self.by_mark[mark] = event.id

@@ -1,15 +1,11 @@
 """The application's own check of an answer."""
 
-import asyncio
-import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from checkrein.core.decision import Reason
-from checkrein.core.errors import ToolTimeout
-from checkrein.runtime.execution import execute
-from checkrein.spec.models import Manifest
+from checkrein.engine.waits import Late, within
 
 FAILED = "answer.verifier_failed"
 
@@ -27,15 +23,11 @@ Verifier = Callable[[Draft], bool | Awaitable[bool]]
 
 
 def verify(verifier: Verifier, draft: Draft, seconds: float) -> list[Reason]:
-    def ask() -> object:
-        verdict = verifier(draft)
-        return asyncio.run(asyncio.wait_for(verdict, seconds)) if inspect.isawaitable(verdict) else verdict
-
     try:
-        verdict = execute(Manifest(effect="read", timeout=seconds), ask, dict, lambda: False)
-    except (ToolTimeout, TimeoutError):
+        verdict = within(seconds, lambda: verifier(draft))
+    except (Late, TimeoutError):
         return _failed("did not answer in time")
-    except (Exception, asyncio.CancelledError) as error:  # noqa: BLE001 - whatever fails, the answer is denied
+    except Exception as error:  # noqa: BLE001 - whatever fails, the answer is denied
         return _failed(f"failed with {type(error).__name__}")
     if type(verdict) is not bool:
         return _failed("returned neither True nor False")

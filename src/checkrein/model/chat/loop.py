@@ -4,10 +4,12 @@ from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from copy import deepcopy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from checkrein.core.decision import Decision, Reason
 from checkrein.core.errors import ChatPaused, UsageError
+from checkrein.engine.context import RunContext
 from checkrein.model.answers import AnswerChecks
 from checkrein.model.chat import posture
 from checkrein.model.chat.intake import Intake, reply_key
@@ -19,14 +21,10 @@ from checkrein.model.chat.shape import Schema, Shape
 from checkrein.model.chat.toolbox import Toolbox
 from checkrein.model.chat.transcript import Transcript
 from checkrein.model.chat.waits import Blocking
+from checkrein.model.signature import Tools
+from checkrein.model.text import hooked, reply_filter
 from checkrein.model.wire.items import Json, Request, Turn, Usage
 from checkrein.model.wire.provider import provider_of
-from checkrein.runtime.actions import acting_agent
-from checkrein.runtime.decorator import Tools
-from checkrein.runtime.reply_stream import reply_filter
-
-if TYPE_CHECKING:
-    from checkrein.runtime.run import Run
 
 _CUT_OFF = Reason.deny(
     "reply.cut_off", "The model's reply broke off.", suggestion="Make the same call again."
@@ -54,7 +52,7 @@ class Loop:
 
     def __init__(
         self,
-        run: "Run",
+        run: RunContext,
         waits: Blocking,
         client: object,
         *,
@@ -70,13 +68,13 @@ class Loop:
         **options: Any,
     ) -> None:
         self._run, self._waits, self._provider = run, waits, provider_of(client, api)
-        self._format, self._settings = self._provider.format, run.history.setting.tools.spec.settings.chat
+        self._format, self._settings = self._provider.format, run.spec.settings.chat
         if not (isinstance(model, str) and model and messages) or isinstance(messages, Mapping):
             raise UsageError("`chat` needs a model's name, and a text or a list of messages.")
         self._given = (
             [self._format.text_message("user", messages)] if isinstance(messages, str) else [*messages]
         )
-        self._agent = agent or acting_agent(run.history)
+        self._agent = agent or run.acting_agent()
         answers, shape = AnswerChecks(run, verifier), None if schema is None else Shape(schema)
         self._intake = Intake(run, self._format, model, agent, answers.label)
         self._toolbox = Toolbox(run, tools or (), self._agent, waits, answers.label)
@@ -85,7 +83,7 @@ class Loop:
         self._request = Request(
             model=model,
             messages=[],
-            instruction=posture.instructions(run.pipeline, answers),
+            instruction=posture.instructions(run, answers),
             volatile=volatile,
             tools=(),
             schema=shape.schema if shape else None,
@@ -111,7 +109,9 @@ class Loop:
                     yield piece
             turn, text = call.turn, call.turn.text
             if text or not turn.calls:
-                text = await waits.hooked(self._run, text, agent=self._agent, model=self._request.model)
+                text = await waits.with_hooks(
+                    partial(hooked, self._run, "post_output", text, self._agent, model=self._request.model)
+                )
             checked = await waits.do(self._output.check, self._format, turn, text, self._transcript.system)
             if not turn.calls:
                 await waits.do(self._end, turn, checked)
@@ -183,7 +183,7 @@ class Loop:
         added = [*self._added, *checked.messages]
         self._progress.end(self._intake.seen(added) | {reply_key(checked.shown): checked.kept})
         spent = [call.spent for call in self._calls]
-        active = (*posture.boundaries(self._run.pipeline), *["answers"] * self._output.answers.active)
+        active = (*posture.boundaries(self._run), *["answers"] * self._output.answers.active)
         self.reply = Reply(
             checked.shown,
             self._given + deepcopy(added),

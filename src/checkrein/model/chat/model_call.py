@@ -3,17 +3,15 @@
 import threading
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import TYPE_CHECKING
+from dataclasses import asdict
 
 from checkrein.controls.hold import Hold
+from checkrein.engine.authorize import admit_model, was_turned_away
+from checkrein.engine.context import RunContext
 from checkrein.model.chat.transcript import tokens_in
 from checkrein.model.chat.waits import Blocking
 from checkrein.model.wire.items import Request, Turn, Usage
 from checkrein.model.wire.provider import Provider
-from checkrein.runtime.model_admission import admit_model, was_turned_away
-
-if TYPE_CHECKING:
-    from checkrein.runtime.run import Run
 
 
 class ModelCall:
@@ -22,7 +20,7 @@ class ModelCall:
     turn: Turn
 
     def __init__(
-        self, run: "Run", provider: Provider, request: Request, tokens: int, agent: str | None
+        self, run: RunContext, provider: Provider, request: Request, tokens: int, agent: str | None
     ) -> None:
         self._run, self._provider, self._request, self._agent = run, provider, request, agent
         self._body = provider.format.body(request)
@@ -70,7 +68,11 @@ class ModelCall:
         with self._lock:
             if not self._is_over:
                 self._hold = admit_model(
-                    self._run, self._request.model, self._agent, self._reserved, live=self._provider.live
+                    self._run,
+                    self._request.model,
+                    self._agent,
+                    live=self._provider.live,
+                    **asdict(self._reserved),
                 )
 
     def _settle(self) -> None:

@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from checkrein.core.action import Action
 from checkrein.core.decision import ALLOWED, Decision, Reason
 from checkrein.core.errors import Denied
+from checkrein.engine.authorize import enforce
+from checkrein.engine.context import RunContext
+from checkrein.engine.record import record
 from checkrein.model.answers import AnswerChecks
 from checkrein.model.chat.shape import MISFIT, Shape
+from checkrein.model.text import protect
+from checkrein.model.text import reply as shown_reply
 from checkrein.model.wire.formats import Format
 from checkrein.model.wire.items import Item, Json, Message, Turn
-from checkrein.runtime.actions import action, record
-
-if TYPE_CHECKING:
-    from checkrein.runtime.run import Run
 
 
 @dataclass(slots=True, repr=False)
@@ -36,7 +38,7 @@ class Checked:
 
 @dataclass(frozen=True, slots=True)
 class Output:
-    run: "Run"
+    run: RunContext
     agent: str | None
     answers: AnswerChecks
     shape: Shape | None = None
@@ -44,16 +46,16 @@ class Output:
     @property
     def needs_whole_reply(self) -> bool:
         """If so, none of a reply may be shown before the checks have passed."""
-        return bool(self.answers.active or self.shape or self.run.pipeline.hooks.active("post_output"))
+        return bool(self.answers.active or self.shape or self.run.guard.hooks.active("post_output"))
 
     def check(self, format: Format, turn: Turn, text: str, system: list[str]) -> Checked:
         """`text` is the turn's, after the hooks. The run takes in none of a reply that is refused."""
         run = self.run
         for attached in turn.attached:
-            run.record(attached.text or attached.type, role="context", agent=self.agent)
+            record(run, attached.text or attached.type, "context", agent=self.agent)
         checked = self.release(text, system, is_final=not turn.calls)
         with self.refusing():
-            checked.kept = run.protect(checked.released)
+            checked.kept = protect(run, checked.released)
             checked.messages = self._messages(format, turn, checked.kept)
         shape = self.shape if checked.is_as_written and not turn.calls else None
         fits = shape.read(checked.shown) if shape else (None,)
@@ -61,7 +63,7 @@ class Output:
         checked.data = fits[0] if fits else None
         if checked.released or not turn.calls:
             # The user's "yes" agrees to this, so it holds nothing that was kept from them.
-            run.record(checked.released, role="assistant", agent=self.agent)
+            record(run, checked.released, "assistant", agent=self.agent)
         return checked
 
     def release(self, text: str, system: list[str], *, is_final: bool) -> Checked:
@@ -75,15 +77,17 @@ class Output:
             checked.is_as_written, text = reviewed.text == text, reviewed.text
         if text:
             with self.refusing():
-                checked.shown = self.run.reply(text)
-                checked.released = self.run.reply(text, restore=False) if checked.shown != text else text
+                checked.shown = shown_reply(self.run, text)
+                checked.released = (
+                    shown_reply(self.run, text, restores=False) if checked.shown != text else text
+                )
         return checked
 
     def record(self, decision: Decision = ALLOWED) -> None:
-        record(self.run.pipeline, self.run.history, action("reply", self.agent), decision)
+        enforce(self.run, Action.named("reply", self.agent), decision)
 
     def refusal(self, decision: Decision, of: str = "reply") -> Denied:
-        return self.run.pipeline.refusal(self.run.history, action(of, self.agent), decision)
+        return self.run.denial(Action.named(of, self.agent), decision)
 
     @contextmanager
     def refusing(self) -> Iterator[None]:
@@ -102,7 +106,7 @@ class Output:
 
         def edit(item: Item, value: Any) -> Any:
             if not isinstance(item, Message):
-                return self.run.protect(value)
+                return protect(self.run, value)
             # The whole text goes into the first block. Providers refuse an empty one.
             return value if kept == turn.text else next(texts, "") or "…"
 

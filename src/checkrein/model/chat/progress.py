@@ -1,13 +1,11 @@
 """The tool rounds of an unfinished chat. The same `chat` call goes on from them, and repeats no tool call."""
 
 from dataclasses import astuple, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from checkrein.model.chat import notes
+from checkrein.engine.context import RunContext
+from checkrein.engine.entry import note_key
 from checkrein.model.wire.items import Call, Json, Result
-
-if TYPE_CHECKING:
-    from checkrein.runtime.run import Run
 
 
 @dataclass(slots=True, repr=False)
@@ -24,20 +22,20 @@ class Round:
 
 
 class Progress:
-    def __init__(self, run: "Run", *identity: object) -> None:
-        self._run, self._key = run, notes.key("chat", *identity)
-        with run.history.lock:
-            kept = run.history.notes
+    def __init__(self, run: RunContext, *identity: object) -> None:
+        self._run, self._key = run, note_key("chat", *identity)
+        with run.lock:
+            kept = run.state.notes
             self.rounds = [_decoded(*kept[f"{self._key}/{n}"]) for n in range(kept.get(self._key, 0))]
 
     def save(self) -> None:
         """Keep the newest round."""
         count, last = len(self.rounds), self.rounds[-1]
         encoded = [last.messages, [*map(astuple, last.calls)], [*map(astuple, last.results.values())]]
-        notes.keep(self._run, {self._key: count, f"{self._key}/{count - 1}": encoded})
+        self._run.keep({self._key: count, f"{self._key}/{count - 1}": encoded})
 
     def end(self, more: dict[str, Any]) -> None:
-        notes.keep(self._run, more | ({self._key: 0} if self.rounds else {}))
+        self._run.keep(more | ({self._key: 0} if self.rounds else {}))
 
 
 def _decoded(messages: list[Json], calls: list[Any], results: list[Any]) -> Round:

@@ -1,17 +1,15 @@
 """Results that are too long or too old for a prompt. They stay in the run, with their labels, under a handle."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from checkrein.content.wrapping import wrap
 from checkrein.core.errors import UsageError
 from checkrein.core.graph import UNTRUSTED
 from checkrein.core.values import as_text, copy_arguments
-from checkrein.model.chat import notes
+from checkrein.engine.context import RunContext
+from checkrein.engine.entry import note_key
+from checkrein.model.text import redact, render
 from checkrein.model.wire.items import Definition, Item, Result
-from checkrein.runtime.repeats import hidden_again
-
-if TYPE_CHECKING:
-    from checkrein.runtime.run import Run
 
 _PREVIEW_CHARS = 1000
 _WORTH_COMPACTING = 600
@@ -28,48 +26,48 @@ PAGING = Definition(
 )
 
 
-def has_spilled(run: "Run") -> bool:
-    return _ANY in run.history.notes
+def has_spilled(run: RunContext) -> bool:
+    return _ANY in run.state.notes
 
 
-def shown(run: "Run", value: Any, event: int, label: str = "") -> str:
+def shown(run: RunContext, value: Any, event: int, label: str = "") -> str:
     """A released result as the model sees it, under the `label` by which it can be cited."""
-    text, above = hidden_again(run, as_text(value), "result"), f"{label}\n" if label else ""
-    if len(text) <= run.pipeline.tools.spec.settings.chat.spill_chars:
-        return above + run.render(text, event=event)
-    start = run.render(text[:_PREVIEW_CHARS], event=event)
+    text, above = redact(run, as_text(value), "result"), f"{label}\n" if label else ""
+    if len(text) <= run.spec.settings.chat.spill_chars:
+        return above + render(run, text, event=event)
+    start = render(run, text[:_PREVIEW_CHARS], event=event)
     return f"{above}{start}\nThat is only its start. {_spill(run, text)}"
 
 
-def compacted(run: "Run", item: Item, value: Any) -> Any:
+def compacted(run: RunContext, item: Item, value: Any) -> Any:
     if not isinstance(item, Result) or len(text := as_text(value)) < _WORTH_COMPACTING:
         return value
     return f"An earlier result is left out. {_spill(run, text)}"
 
 
-def read(run: "Run", handle: object) -> str:
-    with run.history.lock:
-        run.pipeline.recorder.sync(run.history)
-        if not (isinstance(handle, str) and handle.startswith("result_") and handle in run.history.notes):
+def read(run: RunContext, handle: object) -> str:
+    with run.lock:
+        run.sync()
+        if not (isinstance(handle, str) and handle.startswith("result_") and handle in run.state.notes):
             raise UsageError("This run has no result with that handle.")
-        return str(run.history.notes[handle])
+        return str(run.state.notes[handle])
 
 
-def page(run: "Run", arguments: object) -> str:
+def page(run: RunContext, arguments: object) -> str:
     """What the paging tool returns. Raises UsageError or Unreadable."""
-    args, history, settings = copy_arguments(arguments)[0], run.history, run.pipeline.tools.spec.settings
+    args, history, settings = copy_arguments(arguments)[0], run.state, run.spec.settings
     text, start = read(run, args.get("handle")), args.get("offset") or 0
     if type(start) is not int or not 0 <= start < len(text):
         raise UsageError(f"`offset` is a whole number below {len(text)}.")
     end = min(start + settings.chat.spill_chars // 2, len(text))
     part = text[start:end]
-    if UNTRUSTED in history.graph.labels and run.pipeline.enforce:
+    if UNTRUSTED in history.graph.labels and not run.mode.observes:
         part = wrap(part, settings.content.wrap, source=PAGING.name, warning=bool(history.flagged))
     return f"{part}\nCharacters {start} to {end} of {len(text)}."
 
 
-def _spill(run: "Run", text: str) -> str:
-    handle = notes.key("result", run.id, text)
-    if handle not in run.history.notes:
-        notes.keep(run, {handle: text, _ANY: True})
+def _spill(run: RunContext, text: str) -> str:
+    handle = note_key("result", run.state.id, text)
+    if handle not in run.state.notes:
+        run.keep({handle: text, _ANY: True})
     return f"To read all {len(text)} characters, call `{PAGING.name}` with the handle {handle}."

@@ -1,21 +1,20 @@
 """A reply that is read as it arrives."""
 
 from collections.abc import AsyncGenerator
-from typing import TYPE_CHECKING, Self
+from typing import Any, Self
 
 from checkrein.core.errors import UsageError
+from checkrein.engine.context import RunContext
+from checkrein.model.chat.loop import Loop
 from checkrein.model.chat.reply import Reply
-from checkrein.model.chat.waits import completed
+from checkrein.model.chat.waits import Awaiting, Blocking, completed
 from checkrein.store.audit import watching
-
-if TYPE_CHECKING:
-    from checkrein.model.chat.loop import Loop
 
 
 class AsyncReplyStream:
     """Checked pieces of text. To stop early, close it: what was spent is settled and the rest freed."""
 
-    def __init__(self, loop: "Loop") -> None:
+    def __init__(self, loop: Loop) -> None:
         self._loop = loop
         self._pieces: AsyncGenerator[str, None] = loop.pieces()
 
@@ -55,7 +54,7 @@ class AsyncReplyStream:
 class ReplyStream:
     """The same for `chat`. `reply` and `text` first read what is left."""
 
-    def __init__(self, loop: "Loop") -> None:
+    def __init__(self, loop: Loop) -> None:
         self._stream = AsyncReplyStream(loop)
 
     @property
@@ -82,3 +81,13 @@ class ReplyStream:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def chat(run: RunContext, client: object, *, stream: bool, **options: Any) -> Reply | ReplyStream:
+    pieces = ReplyStream(Loop(run, Blocking(), client, stream=stream, **options))
+    return pieces if stream else pieces.reply
+
+
+async def achat(run: RunContext, client: object, *, stream: bool, **options: Any) -> Reply | AsyncReplyStream:
+    pieces = AsyncReplyStream(Loop(run, Awaiting(), client, stream=stream, **options))
+    return pieces if stream else await pieces.finish()

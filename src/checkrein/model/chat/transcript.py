@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from weakref import WeakKeyDictionary
 
+from checkrein.core.graph import RunGraph
 from checkrein.core.values import as_text
-from checkrein.model.chat import notes, spill
+from checkrein.engine.context import RunContext
+from checkrein.engine.entry import note_key
+from checkrein.model.chat import spill
 from checkrein.model.chat.intake import Intake
 from checkrein.model.wire.formats import Format
 from checkrein.model.wire.items import Attachment, Item, Json, Message, Result, by_model, value_of
-
-if TYPE_CHECKING:
-    from checkrein.runtime.run import Run
 
 # Lower than providers count for prose, so that an estimate errs on the high side.
 BYTES_PER_TOKEN = 3
@@ -40,11 +41,11 @@ class Transcript:
     leading: bool = True
 
     @classmethod
-    def continued_by(cls, run: "Run", format: Format, messages: list[Any]) -> "Transcript":
+    def continued_by(cls, run: RunContext, format: Format, messages: list[Any]) -> "Transcript":
         """The last turn's transcript if `messages` continues it, else an empty one."""
-        with run.history.lock:
-            run.pipeline.recorder.sync(run.history)
-            last = run.history.transcripts.get(format.name)
+        with run.lock:
+            run.sync()
+            last = _LAST.get(run.state.graph, {}).get(format.name)
         return last.copy() if last and messages[: len(last.given)] == last.given else cls(format)
 
     def copy(self) -> "Transcript":
@@ -63,9 +64,9 @@ class Transcript:
             self.tokens += _tokens(items)
             self.sent.append(message)
 
-    def compact(self, run: "Run") -> None:
+    def compact(self, run: RunContext) -> None:
         """Old results go in batches, since each change to the start of a prompt empties the provider's cache."""
-        keep = run.pipeline.tools.spec.settings.chat.keep_results
+        keep = run.spec.settings.chat.keep_results
         due = max(len(self.results) // keep - 1, 0) * keep
         for position in self.results[self.compacted : due]:
             before = self.sent[position]
@@ -78,11 +79,11 @@ class Transcript:
         new = messages[len(self.given) :]
         plain = [self.format.normalize(message, leading=True) for message in new]
         for message in plain:
-            self.digest = notes.key("given", self.digest, message)
+            self.digest = note_key("given", self.digest, message)
         self.given += deepcopy(new)
         return plain
 
-    def take(self, run: "Run", intake: Intake, new: list[Json], *, resuming: bool) -> None:
+    def take(self, run: RunContext, intake: Intake, new: list[Json], *, resuming: bool) -> None:
         read = [(message, self.format.read(message)) for message in new]
         # The user may say the same thing twice, so what follows the model's last word is always new.
         answered = max((n for n, (_, items) in enumerate(read) if any(map(by_model, items))), default=-1)
@@ -94,7 +95,11 @@ class Transcript:
             if not self.leading and message.get("role") in _SYSTEM:
                 self.sent[-1] = self.format.normalize(self.sent[-1], leading=False)
         self.compact(run)
-        run.history.transcripts[self.format.name] = self.copy()
+        _LAST.setdefault(run.state.graph, {})[self.format.name] = self.copy()
+
+
+# The last chat of each run in each format.
+_LAST: "WeakKeyDictionary[RunGraph, dict[str, Transcript]]" = WeakKeyDictionary()
 
 
 def tokens_in(value: object) -> int:

@@ -3,17 +3,10 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import closing
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
+from checkrein.engine.waits import Steps, in_own_thread, in_thread, run_async, run_sync
 from checkrein.model.wire.provider import Provider
-from checkrein.runtime.admission import Admission
-from checkrein.runtime.deadline import off_loop
-from checkrein.runtime.handling import Handler, ahandle, handle
-from checkrein.runtime.permit import Permit
-from checkrein.runtime.waiting import finish_in_thread
-
-if TYPE_CHECKING:
-    from checkrein.runtime.run import Run
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -39,14 +32,8 @@ class Blocking:
 
         return events()
 
-    async def hooked(self, run: "Run", text: str, **details: Any) -> str:
-        return str(run.pipeline.hooks.apply("post_output", run.history, text, **details))
-
-    async def permit(self, admission: Admission) -> Permit:
-        return admission.wait()
-
-    async def handle(self, run: "Run", permit: Permit, handler: Handler) -> Any:
-        return handle(run, permit, handler)
+    async def drive(self, steps: Steps[T], undo: Callable[[T], object] = id) -> T:
+        return run_sync(steps)
 
     async def each(self, jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
         return [await job for job in jobs]
@@ -54,10 +41,10 @@ class Blocking:
 
 class Awaiting(Blocking):
     async def do(self, work: Callable[..., T], /, *args: Any) -> T:
-        return cast(T, await finish_in_thread(work, *args))
+        return await in_thread(work, *args)
 
     async def with_hooks(self, work: Callable[[], T]) -> T:
-        return await off_loop(work)
+        return await in_own_thread(work)
 
     async def send(self, provider: Provider, body: Json) -> Json:
         return await provider.asend(body)
@@ -65,14 +52,8 @@ class Awaiting(Blocking):
     def stream(self, provider: Provider, body: Json) -> AsyncGenerator[Json, None]:
         return provider.astream(body)
 
-    async def hooked(self, run: "Run", text: str, **details: Any) -> str:
-        return str(await run.pipeline.hooks.aapply("post_output", run.history, text, **details))
-
-    async def permit(self, admission: Admission) -> Permit:
-        return await admission.await_permit()
-
-    async def handle(self, run: "Run", permit: Permit, handler: Handler) -> Any:
-        return await ahandle(run, permit, handler)
+    async def drive(self, steps: Steps[T], undo: Callable[[T], object] = id) -> T:
+        return await run_async(steps, undo)
 
     async def each(self, jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
         """No job outlives this, whichever of them fails."""

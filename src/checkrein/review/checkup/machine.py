@@ -58,7 +58,7 @@ def sandboxes(guard: Guard) -> Iterator[DoctorFinding]:
     for_tools = any(tool.manifest.enabled and tool.manifest.runs_code for tool in guard.tools.values())
     faults = {}
     if for_servers or for_tools:
-        paths = guard.pipeline.tools.bounds.paths
+        paths = guard.bounds.paths
         faults["command"] = _fault(partial(run_command, ["true"], settings.sandbox, paths, agent=None))
     if for_tools:
         faults["python"] = _fault(partial(run_python, "None", settings.sandbox, inputs={}, tools={}))

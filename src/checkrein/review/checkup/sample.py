@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from checkrein.content.screening import labels_for, result_plan
 from checkrein.core.errors import UsageError
 from checkrein.core.graph import INJECTION
 from checkrein.flow.passages import own_words
 from checkrein.runtime.findings.agents import within_reach
 from checkrein.runtime.guard import Guard
-from checkrein.runtime.screening import after_detection, labels_for, result_plan
+from checkrein.runtime.public import after_detection
 from checkrein.spec.models import Agent, Manifest
 from checkrein.spec.spelling import suggest
 
@@ -45,7 +46,7 @@ class DryRun:
 def dry_run(guard: Guard, text: str, *, agent: str | None = None, source: Source = "result") -> DryRun:
     """Treat `text` as an untrusted tool's result or as the user's prompt, as under `mode: enforce`."""
     name, profile = _agent(guard, agent)
-    boundary = guard.pipeline.boundary
+    boundary = guard.boundary
     if source == "result":
         plan = result_plan(boundary, Manifest(effect="read"), untrusted=True, unattended=profile.unattended)
     else:
@@ -64,7 +65,7 @@ def dry_run(guard: Guard, text: str, *, agent: str | None = None, source: Source
         if foreign.injected:
             action = "warn" if INJECTION in labels else "log"
             matches += [Match(*one, action) for one in guard.scan(text, {"injection"})]
-    reach = within_reach(guard.pipeline.tools, name) if INJECTION in labels and not done.blocked else []
+    reach = within_reach(guard.tools, name) if INJECTION in labels and not done.blocked else []
     held = [tool.name for tool in reach if after_detection in tool.checks]
     return DryRun(name, source, matches, None if done.blocked else done.value, held)
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from checkrein.controls.required import requirements
 from checkrein.core.decision import Reason
-from checkrein.runtime.required import requirements
 from checkrein.spec.models import Manifest, Settings
 from checkrein.spec.shadow import check_of
 

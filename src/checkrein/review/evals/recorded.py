@@ -9,18 +9,14 @@ from pathlib import Path
 import orjson
 
 from checkrein.core.caller import Caller
-from checkrein.core.decision import ALLOWED, Decision
+from checkrein.core.decision import Decision
 from checkrein.core.errors import UsageError
 from checkrein.policy.custom import Customs
 from checkrein.review.conversations import read_conversations
 from checkrein.review.evals.groups import Seen, Summary, reasons_of, summarise
 from checkrein.review.evals.scratch import scratch_guard
 from checkrein.review.replay import replay
-from checkrein.runtime.entry import Entry
-from checkrein.runtime.history import History
-from checkrein.runtime.pipeline import Admitted, Pipeline
-from checkrein.runtime.release import Release
-from checkrein.runtime.screening import screen_message
+from checkrein.runtime.replay import Entry, decisions
 from checkrein.spec.load import Spec
 from checkrein.store import Store, runs
 from checkrein.store.keys import Tampered
@@ -62,23 +58,19 @@ def decide_again(
     """Each history stays as it happened, whatever the new verdicts. A run's `roles` are not stored."""
     tally = _Tally()
     with scratch_guard(candidate, customs, lambda: tally.now) as guard:
-        setting = guard.run().history.setting
         for row in _rows(store, run, tenant):
             if not (entries := _entries(store, row)):
                 tally.without_content += 1
                 continue
             tally.runs, tally.now = tally.runs + 1, row.created
-            agent = next((entry.agent for entry in entries if entry.agent), guard.run().history.caller.agent)
+            agent = next((entry.agent for entry in entries if entry.agent), guard.run().agent)
             caller = Caller(agent, row.tenant, row.principal, frozenset(roles))
-            history = History(setting, row.id, caller, {}, None, shares=False)
-            if row.start:
-                history.lose(frozenset(orjson.loads(row.labels)))
-            for entry in entries:
-                tally.now, entry.agent = entry.time, entry.agent or agent
-                decision = _play(guard.pipeline, history, entry)
-                if decision and (since or 0) <= entry.time and (until is None or entry.time < until):
-                    seen = Seen(row.id, entry.name, entry.agent, decision.reasons)
-                    tally.calls[row.id, len(history.graph.events)] = seen
+            lost = frozenset(orjson.loads(row.labels)) if row.start else None
+            for entry, event, decision in decisions(
+                guard, row.id, caller, _timed(entries, tally, agent), lost
+            ):
+                if (since or 0) <= entry.time and (until is None or entry.time < until):
+                    tally.calls[row.id, event] = Seen(row.id, entry.name, entry.agent, decision.reasons)
     if not tally.runs:
         raise UsageError(
             "No stored run has content to decide again. Start runs with `id=`, and set `retention.keep_content`."
@@ -94,15 +86,15 @@ def decide_logs(
     with scratch_guard(candidate) as guard:
         start, agent = (
             partial(guard.run, agent=agent, roles=roles),
-            guard.run(agent=agent).history.caller.agent,
+            guard.run(agent=agent).agent,
         )
-        decisions = (
+        seen = (
             Seen(f"{file}:{number}", judged.call.tool, agent, judged.decision.reasons)
             for file in files
             for number, conversation in enumerate(read_conversations(file))
             for judged in replay(conversation, start).calls
         )
-        return summarise(candidate.settings, decisions)
+        return summarise(candidate.settings, seen)
 
 
 def _rows(store: Store, run: str | None, tenant: str | None) -> Iterator[runs.RunRow]:
@@ -123,23 +115,11 @@ def _entries(store: Store, row: runs.RunRow) -> list[Entry]:
     return list(map(Entry.decode, stored))
 
 
-def _play(pipeline: Pipeline, history: History, entry: Entry) -> Decision | None:
-    """Apply an entry with the labels that the candidate gives it. For a call, the decision."""
-    decision = None
-    if entry.type == "call":
-        inputs = None if history.lost else entry.inputs
-        decision = pipeline.decide(history, entry.name, entry.args or {}, inputs, entry.agent)[1]
-    elif entry.type == "message":
-        screen_message(pipeline.boundary, history, entry)
-    elif entry.type in ("result", "error") and (call := history.running.get(entry.call)):
-        tool = pipeline.tools.describe(call.tool)
-        tool.confine.check(call, history)  # parses its shell lines, which bear on the labels
-        admitted = Admitted(call, tool, ALLOWED, entry.call, follows=list(entry.inputs or ()))
-        entry.labels = (
-            Release(pipeline, history, admitted, entry.content, None).entries(released=False)[0].labels
-        )
-    history.apply(entry)
-    return decision
+def _timed(entries: list[Entry], tally: _Tally, agent: str | None) -> Iterator[Entry]:
+    """The guard's clock follows the entries."""
+    for entry in entries:
+        tally.now, entry.agent = entry.time, entry.agent or agent
+        yield entry
 
 
 def _changed(store: Store, calls: dict[tuple[str, int], Seen]) -> dict[str, int]:

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from checkrein.core.action import Action
 from checkrein.core.decision import Decision
 from checkrein.core.errors import SpecError, UsageError
 from checkrein.policy.custom import Customs
 from checkrein.policy.program import as_row
 from checkrein.policy.syntax import DECISIONS, Rule
-from checkrein.policy.trace import Trace, trace
+from checkrein.policy.trace import Trace
 from checkrein.policy.values import Unknown, equal
 from checkrein.review.policy.cases import PROMPT, Case, CaseFile, CaseStep, Stubs, read_cases
 from checkrein.runtime.guard import Guard
@@ -109,19 +108,12 @@ def _links(step: CaseStep, ids: dict[str, int]) -> dict[str, Any]:
 
 
 def _act(run: Run, case: Case, ids: dict[str, int]) -> Trace:
-    links, history = _links(case, ids), run.history
+    links = _links(case, ids)
     if case.call:
         return run.trace(case.call, case.args, **links)
     if case.request:
-        method, url = case.request
-        kind, row, decision = "request", [method.upper(), url], run.check_request(method, url, **links)
-    else:
-        kind, row, decision = "prompt", [str(case.prompt)], run.check_prompt(str(case.prompt), **links)
-    if history.policy is None:
-        return Trace(decision)
-    inputs = None if case.inputs is None else history.graph.resolve(links["inputs"])
-    call = Action("", {}, b"", case.agent or history.caller.agent, inputs, history.graph.labels_of(inputs))
-    return trace(history.policy, history.policy.rules_for(kind, tuple(row)), call, history.memory, decision)
+        return run.trace_other("http", case.request[0].upper(), case.request[1], **links)
+    return run.trace_other("model", str(case.prompt), **links)
 
 
 def _fired(traced: Trace) -> Iterator[str | None]:

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from checkrein.controls.required import requirements
+from checkrein.controls.scope import team_of
+from checkrein.engine.tool import Tool, Tools
 from checkrein.flow.kinds import canonical
 from checkrein.flow.mentions import links_and_addresses
 from checkrein.runtime.findings.finding import DoctorFinding, listed
-from checkrein.runtime.required import requirements
-from checkrein.runtime.scope import team_of
-from checkrein.runtime.tool import Tool, Tools
 from checkrein.spec.models import Agent, Manifest, Settings
 
 DEFAULT_AGENT = "default"

@@ -6,8 +6,8 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from checkrein.engine.tool import Tools
 from checkrein.runtime.findings.finding import DoctorFinding, Severity
-from checkrein.runtime.tool import Tools
 from checkrein.spec.models import Settings
 from checkrein.spec.nodes import KeyPath
 

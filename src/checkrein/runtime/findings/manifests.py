@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 
+from checkrein.engine.tool import Tools
 from checkrein.runtime.findings.finding import DoctorFinding, listed
-from checkrein.runtime.tool import Tools
 
 # Programs that fetch what they run, by the words that start them.
 _FETCHERS = (("npx",), ("bunx",), ("uvx",), ("pnpm", "dlx"), ("yarn", "dlx"), ("pipx", "run"))

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from checkrein.core.decision import Decision, Reason
 from checkrein.core.errors import Denied
-from checkrein.runtime.deadline import Late, within
+from checkrein.engine.waits import Late, within
 from checkrein.runtime.hook import Unfit
 
 T = TypeVar("T")

@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 from checkrein.core.action import Action
 from checkrein.core.decision import Reason
 from checkrein.core.errors import Denied
-from checkrein.runtime.history import History
+from checkrein.core.hooks import Objection
+from checkrein.engine.state import RunState
 from checkrein.runtime.hook import Unfit
-from checkrein.runtime.hook_types import Objection
 from checkrein.runtime.plugins.bounded import Bounded
 from checkrein.runtime.plugins.types import PolicyQuery
 from checkrein.spec.models import Manifest
@@ -24,15 +24,15 @@ class Evaluator:
     def covers(self, tool: str) -> bool:
         return self.tools is None or any(fnmatchcase(tool, glob) for glob in self.tools)
 
-    def check(self, manifest: Manifest, call: Action, history: History) -> Sequence[Reason]:
-        caller = history.caller
+    def check(self, manifest: Manifest, call: Action, state: RunState) -> Sequence[Reason]:
+        caller = state.caller
         query = PolicyQuery(
             call.tool,
             deepcopy(call.args),
             manifest.effect,
             manifest.effective_risk,
             frozenset(call.labels),
-            history.id,
+            state.id,
             call.agent,
             caller.tenant,
             caller.principal,

@@ -1,11 +1,13 @@
 """The plugins of one guard, each in the form in which the runtime uses it."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from checkrein.content.scanner import Scanner
 from checkrein.core.approval import Approver
 from checkrein.core.errors import Problem, SpecError, UsageError
+from checkrein.engine.tool import Check
 from checkrein.runtime.hook import Hook, globs
 from checkrein.runtime.plugins.bounded import Bounded
 from checkrein.runtime.plugins.detectors import Detector, ExtendedScanner
@@ -13,6 +15,7 @@ from checkrein.runtime.plugins.discovery import Unusable, find, make
 from checkrein.runtime.plugins.evaluators import Evaluator
 from checkrein.runtime.plugins.sandboxes import Confiner
 from checkrein.spec.load import Spec
+from checkrein.spec.models import Manifest
 from checkrein.spec.nodes import KeyPath
 from checkrein.spec.plugins import DetectorPlugin, EvaluatorPlugin, JudgePlugin, Kind, Plugin, SandboxPlugin
 from checkrein.spec.spelling import suggest
@@ -39,6 +42,9 @@ class LoadedPlugins:
 
     def scanner(self, vault_values: Callable[[], Sequence[str]]) -> Scanner:
         return ExtendedScanner(self._spec.settings.content, vault_values, self.detectors)
+
+    def checks_of(self, tool: str, manifest: Manifest) -> list[Check]:
+        return [partial(one.check, manifest) for one in self.evaluators if one.covers(tool)]
 
     def require_tools(self, known: Collection[str]) -> None:
         """A misspelt name would switch an evaluator off. An MCP server's tools may not be known yet."""

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from checkrein.core.decision import Decision, Reason
 from checkrein.core.errors import Denied
+from checkrein.core.hooks import Objection
 from checkrein.runtime.hook import Unfit
-from checkrein.runtime.hook_types import Objection
 from checkrein.runtime.plugins.bounded import Bounded
 from checkrein.runtime.plugins.types import Confinement, SandboxJob
 from checkrein.spec.confine import Sandbox

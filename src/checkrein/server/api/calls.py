@@ -1,24 +1,20 @@
 """Checking a call, and the two halves of making one. The client runs the tool in between."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import Field
 
-from checkrein.core.decision import Decision, Verdict
-from checkrein.core.errors import ApprovalRequired, Denied
-from checkrein.core.haste import may_wait, taking
-from checkrein.runtime.admission import is_brief
-from checkrein.runtime.inline import is_plain, is_warm
-from checkrein.runtime.kept_permit import keep_permit, take_permit
-from checkrein.runtime.permit import Permit
+from checkrein.core.decision import Decision
+from checkrein.core.errors import AlreadyFinished, ApprovalRequired, Denied
+from checkrein.runtime.public import Permit
 from checkrein.runtime.run import Run
 from checkrein.server.access import AGENTS, Refused
 from checkrein.server.api.common import AGENT_HEADER, Body, Inputs, own_run
 from checkrein.server.routing import Visit, endpoint
 
 _AS_AGENT: dict[str, Any] = {"roles": AGENTS, "headers": [AGENT_HEADER]}
+_NOT_RUNNING = "No call with this permit is running: it is unknown or finished, or its run ended."
 
 
 class ToolCall(Body):
@@ -81,21 +77,11 @@ class Released:
     summary="Say what the checks make of a call, and record nothing",
     body=ToolCall,
     reply=Decision,
-    quick=True,
     **_AS_AGENT,
 )
 def check_call(visit: Visit) -> Decision:
-    call, key = visit.body, (visit.token, visit.path["run"], *visit.request.headers.getlist(AGENT_HEADER))
-    run: Run = visit.shared.get(key) or visit.shared.setdefault(key, own_run(visit))
-    pipeline, history = run.pipeline, run.history
-    is_short = is_brief(pipeline, call.tool, call.args) and is_plain(pipeline, history)
-    if not (is_short and is_warm(pipeline, f"check {call.tool}")):
-        may_wait()
-    with taking(history.lock) if is_short else nullcontext():  # hooks run outside the lock
-        decision, caller = run.check(call.tool, call.args, inputs=call.inputs), history.caller
-    # `check` leaves out the kill switch, which is in the store.
-    stop = pipeline.controls.stopped(call.tool, caller.agent, caller.tenant)
-    return Decision.of([stop]) if stop and decision.verdict is not Verdict.DENY else decision
+    call = visit.body
+    return own_run(visit).check(call.tool, call.args, inputs=call.inputs)
 
 
 @endpoint(
@@ -114,7 +100,7 @@ def begin_call(visit: Visit) -> Admitted | Waiting | Stopped:
         return Waiting("waiting", waiting.decision, waiting.approval_id, str(waiting))
     except Denied as denial:
         return _stopped(denial)
-    return Admitted("admitted", permit.decision, keep_permit(run, permit), permit.args, permit.id)
+    return Admitted("admitted", permit.decision, str(permit.name), permit.args, permit.id)
 
 
 @endpoint(
@@ -130,6 +116,8 @@ def finish_call(visit: Visit) -> Released | Stopped:
     try:
         result = permit.finish(visit.body.result)
         return _released(run, permit, result, result)
+    except AlreadyFinished:
+        raise Refused(404, _NOT_RUNNING) from None
     except Denied as denial:
         return _stopped(denial)
 
@@ -147,19 +135,21 @@ def fail_call(visit: Visit) -> Released | Stopped:
     try:
         permit.fail(error)
         return _released(run, permit, None, error)
+    except AlreadyFinished:
+        raise Refused(404, _NOT_RUNNING) from None
     except Denied as denial:
         return _stopped(denial)
 
 
 def _taken(visit: Visit) -> tuple[Run, Permit]:
     run = own_run(visit)
-    if permit := take_permit(run, visit.path["permit"]):
+    if permit := run.permit(visit.path["permit"]):
         return run, permit
-    raise Refused(404, "No call with this permit is running: it is unknown or finished, or its run ended.")
+    raise Refused(404, _NOT_RUNNING)
 
 
 def _released(run: Run, permit: Permit, result: Any, said: Any) -> Released:
-    event = run.history.endings.get(permit.id)
+    event = permit.ending
     return Released("released", result, run.render(said, event=event), event)
 
 

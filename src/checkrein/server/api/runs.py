@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from checkrein.runtime.entry import Entry
-from checkrein.runtime.unattended import Refusal
+from checkrein.runtime.public import Refusal
+from checkrein.runtime.replay import Entry
 from checkrein.server import access
 from checkrein.server.access import AGENTS, EVERY_ROLE, Refused
 from checkrein.server.api.common import AGENT_HEADER, Body, Inputs, Query, own_run
@@ -170,9 +170,9 @@ def list_events(visit: Visit) -> list[Event]:
 )
 def record_message(visit: Visit) -> Recorded:
     body, run = visit.body, own_run(visit)
-    if run.history.closed:
+    if run.closed:
         raise Refused(409, "The run has ended.")
-    agent = (run.history.caller.agent or "") if body.by_agent else None
+    agent = (run.agent or "") if body.by_agent else None
     return Recorded(
         run.record(body.content, role=body.role, inputs=body.inputs, agent=agent, metadata=body.metadata)
     )

@@ -6,13 +6,12 @@ from heapq import merge
 from typing import Any, NamedTuple
 
 from checkrein.core.approval import ApprovalRequest
-from checkrein.core.caller import Caller
 from checkrein.core.graph import CLEAN, UNTRUSTED, Labels
 from checkrein.core.values import strings
-from checkrein.runtime.entry import Entry
+from checkrein.runtime import replay
 from checkrein.runtime.guard import Guard
-from checkrein.runtime.history import History, Setting
-from checkrein.runtime.screening import DETECTED
+from checkrein.runtime.public import DETECTED
+from checkrein.runtime.replay import Entry
 from checkrein.server.access import HIDDEN
 from checkrein.store.record import time_of
 
@@ -97,22 +96,14 @@ def _holds(step: Step, values: Sequence[str]) -> bool:
 
 
 def _events(guard: Guard, entries: Iterable[Entry]) -> list[Step]:
-    """Replayed as the checks replay them, but with no policy, whose predicates may call out."""
-    setting = Setting(guard.pipeline.tools, None, guard.spec.settings.intents, frozenset(), float, guard.mask)
-    history, steps = History(setting, "", Caller(None, None, None), {}, None, shares=False), list[Step]()
-    for entry in entries:
-        if any(id > len(steps) for id in entry.inputs or ()):
-            history.lost = True  # it follows events that were erased
-        history.apply(entry)
-        for event in history.graph.events[len(steps) :]:
-            inputs = [steps[id - 1] for id in event.inputs]
-            first = UNTRUSTED in event.labels and not any(UNTRUSTED in step.labels for step in inputs)
-            step = Step(event.kind, event.name, event.time, event.agent, event.labels, inputs=inputs)
-            step.args, step.content = event.args if event.kind == "call" else None, event.content
-            step.source = (
-                first or UNTRUSTED in entry.labels or (event.kind, event.name) == ("message", "context")
-            )
-            steps.append(step)
+    steps = list[Step]()
+    for entry, event in replay.events(guard, [*entries]):
+        inputs = [steps[id - 1] for id in event.inputs]
+        first = UNTRUSTED in event.labels and not any(UNTRUSTED in step.labels for step in inputs)
+        step = Step(event.kind, event.name, event.time, event.agent, event.labels, inputs=inputs)
+        step.args, step.content = event.args if event.kind == "call" else None, event.content
+        step.source = first or UNTRUSTED in entry.labels or (event.kind, event.name) == ("message", "context")
+        steps.append(step)
     return steps
 
 

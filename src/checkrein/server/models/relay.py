@@ -20,7 +20,7 @@ from checkrein.model.turn import ModelTurn
 from checkrein.model.wire.base import Collector, ServedFormat
 from checkrein.model.wire.items import Json, Turn
 from checkrein.model.wire.request import ModelRequest
-from checkrein.runtime.entry import message
+from checkrein.runtime.adapter import open_conversation
 from checkrein.server import access
 from checkrein.server.models import upstream
 from checkrein.server.routing import Visit
@@ -66,7 +66,7 @@ class Relay:
     def _begin(self) -> Exchange | Reply:
         visit, request, headers = self._visit, self.request, self._visit.request.headers
         agent = callers.granted_agent(visit.token, single(headers, "Checkrein-Agent"))
-        self._conversation = conversation = Conversation(
+        conversation, run = open_conversation(
             visit.service.store,
             partial(access.open_run, visit.service, visit.token, agent=agent),
             access.run_id(visit.token, agent or ""),
@@ -74,11 +74,11 @@ class Relay:
             request.items,
             f"{request.format.path} {request.model}",
         )
+        self._conversation = conversation
         self._endings.callback(conversation.leave)
-        run = conversation.run
         if run.id.isascii():
             self.headers[CONVERSATION] = run.id
-        require_reach(run.pipeline.tools.spec, "The model gateway", LOOP)
+        require_reach(run.spec, "The model gateway", LOOP)
         provider = upstream.provider_for(run, request.format.api, request.model)
         tools = request.offered(conversation.context.offer)
         if held := conversation.take_held():
@@ -88,7 +88,7 @@ class Relay:
             request.model, request.max_tokens, request.hosted, as_text(tools), request.asides
         )
         self._endings.callback(lambda: turn.abandon(self._fault))
-        limit = run.pipeline.tools.spec.settings.chat.max_output_tokens
+        limit = run.spec.settings.chat.max_output_tokens
         protect = partial(run.protect, untrusted=True)
         body = request.outgoing(turn.values, turn.instructions, tools, max_tokens=limit, protect=protect)
         return upstream.exchange_for(run, provider, request.format, body, headers)
@@ -124,7 +124,7 @@ class Relay:
         connections: upstream.Connections = self._visit.request.app.state.connections
         self._fault = None
         try:
-            return await connections.send(self._conversation.run.pipeline, exchange)
+            return await connections.send(exchange)
         except (httpx2.ConnectError, httpx2.ConnectTimeout):
             self._fault = _NOT_SENT
             raise
@@ -148,9 +148,8 @@ class Relay:
         if whole.finish == "cut":
             raise upstream.broken("ended early")
         turn, context = self._turn, self._conversation.context
-        with context.run.history.lock:
-            for attached in whole.attached:
-                context.add(message("context", attached.text or attached.type, context.agent))
+        for attached in whole.attached:
+            context.read(attached.text or attached.type)
         self._check_thoughts(whole)
         rest = turn.finish(whole.text, whole.calls, whole.usage)
         if self.request.stream and not turn.withholds:

@@ -13,15 +13,14 @@ import orjson
 from starlette.datastructures import Headers
 
 from checkrein.confine.async_transport import AsyncTransport
+from checkrein.confine.egress import Egress
 from checkrein.confine.exchange import Exchange
 from checkrein.confine.http import tls_context
-from checkrein.core.decision import Decision, Reason
-from checkrein.core.errors import Denied, UsageError
+from checkrein.core.decision import Reason
+from checkrein.core.errors import UsageError
+from checkrein.core.mode import Mode
 from checkrein.model.wire.base import END_OF_STREAM, ServedFormat, read_error
 from checkrein.model.wire.items import Json
-from checkrein.runtime.actions import action
-from checkrein.runtime.pipeline import Pipeline
-from checkrein.runtime.reach import egress
 from checkrein.runtime.run import Run
 from checkrein.server.models.refusals import Failure
 from checkrein.spec.chat import Provider
@@ -40,15 +39,12 @@ _trust = cache(lambda: tls_context(verify=True))
 
 def provider_for(run: Run, api: str, model: str) -> Provider:
     """Raises Denied, in observe mode too: there is nowhere else to send the request."""
-    caller = run.history.caller
-    for provider in run.pipeline.tools.spec.settings.providers.values():
+    caller = run.caller
+    for provider in run.spec.settings.providers.values():
         asked = (model, provider.models), (caller.tenant, provider.tenants), (caller.agent, provider.agents)
         if provider.api == api and all(_listed(*pair) for pair in asked):
             return provider
-    call, decision = action("model", caller.agent), Decision.of([_NOT_ALLOWED])
-    raise Denied(
-        run.pipeline.journal.decision(run.history, call, decision, wait=False, more={"model": model})
-    )
+    raise run.refuse("model", _NOT_ALLOWED, model=model)
 
 
 def exchange_for(run: Run, provider: Provider, format: ServedFormat, body: Json, given: Headers) -> Exchange:
@@ -60,7 +56,7 @@ def exchange_for(run: Run, provider: Provider, format: ServedFormat, body: Json,
         content=orjson.dumps(body),
         extensions={"timeout": {"connect": _CONNECT_SECONDS}},
     )
-    way_out = egress(run.pipeline, run.history, "model")
+    way_out = run.egress("model")
     if provider.secret:
         credential = Credential.model_construct(
             hosts=[request.url.host], secret=provider.secret, header=format.key_header
@@ -76,11 +72,11 @@ class Connections:
     """One server's. A connection was vetted under one set of network rules, so each set has its own pool."""
 
     def __init__(self) -> None:
-        self._pools: list[tuple[Network, bool, AsyncTransport]] = []
+        self._pools: list[tuple[Network, Mode, AsyncTransport]] = []
 
-    async def send(self, pipeline: Pipeline, exchange: Exchange) -> httpx2.Response:
+    async def send(self, exchange: Exchange) -> httpx2.Response:
         """The provider's answer, not yet read. A redirect is not followed."""
-        response = await self._pool(pipeline).send(exchange)
+        response = await self._pool(exchange.egress).send(exchange)
         response.request = exchange.outgoing
         return response
 
@@ -88,12 +84,12 @@ class Connections:
         while self._pools:
             await self._pools.pop()[2].aclose()
 
-    def _pool(self, pipeline: Pipeline) -> AsyncTransport:
-        rules = pipeline.tools.spec.settings.network, pipeline.enforce
+    def _pool(self, egress: Egress) -> AsyncTransport:
+        rules = egress.rules.settings, egress.mode
         for pool in self._pools:
             if pool[:2] == rules:
                 return pool[2]
-        self._pools.append((*rules, AsyncTransport(egress(pipeline, None, "model"), _trust())))
+        self._pools.append((*rules, AsyncTransport(None, _trust())))
         return self._pools[-1][2]
 
 

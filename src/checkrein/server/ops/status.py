@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from checkrein.core.errors import SpecError
 from checkrein.review.doctor import DoctorFinding, examine, is_ready
-from checkrein.runtime import telemetry
+from checkrein.runtime import public
 from checkrein.server.access import ADMINS, EVERY_ROLE, OPERATORS, Refused, name_of, require_all_tenants
 from checkrein.server.meter import family
 from checkrein.server.routing import PUBLIC, Visit, endpoint, json_reply
@@ -62,7 +62,7 @@ async def metrics(visit: Visit) -> Response:
     require_all_tenants(visit.token)
     service = visit.service
     waiting = len(await run_in_threadpool(service.guard.approvals.pending))
-    verdicts = [({"verdict": verdict}, count) for verdict, count in telemetry.verdicts().items()]
+    verdicts = [({"verdict": verdict}, count) for verdict, count in public.verdicts().items()]
     reloads = [({"outcome": outcome}, count) for outcome, count in service.reloads.items()]
     lines = (
         *service.meter.lines(),

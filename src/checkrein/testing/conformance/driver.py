@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from checkrein.model.context import Identity
 from checkrein.model.wire.items import Call, Definition
-from checkrein.runtime.adapter import Identity
 from checkrein.runtime.guard import Guard
 from checkrein.testing.model import ScriptExhausted
 

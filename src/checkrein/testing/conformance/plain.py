@@ -1,15 +1,14 @@
 """The reference for every adapter: the same agent, written against the plain API."""
 
 from collections.abc import Callable, Generator, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 from checkrein.core.approval import Answer
 from checkrein.core.errors import ApprovalRequired, Denied
+from checkrein.model.context import Identity
 from checkrein.model.wire.items import Call, Definition
-from checkrein.runtime.actions import running_call
-from checkrein.runtime.adapter import Identity
 from checkrein.runtime.guard import Guard
-from checkrein.runtime.permit import Permit
+from checkrein.runtime.public import Permit, run_sync
 from checkrein.testing.conformance.driver import Exchange, Mode, Plan
 
 Steps = Generator[list[str], None, str]
@@ -75,26 +74,22 @@ class PlainDriver:
         """The approval that it waits for, if any."""
         run = self._run
         try:
-            result = run.call(
-                call.tool, call.arguments, self._handler(plan, call), inputs=[author], agent=plan.name
-            )
+            permit = run.begin(call.tool, call.arguments, inputs=[author], agent=plan.name)
+            result = run_sync(permit.running(self._handler(plan, call, permit)))
         except ApprovalRequired as waiting:
             return waiting.approval_id
         except (Denied, RuntimeError) as error:
             result = error
         self._shown[plan.name].append(run.render(result))
-        self._seen[plan.name] += [
-            event.id for event in run.history.graph.events[author:] if event.agent == plan.name
-        ]
+        self._seen[plan.name] += [event.id for event in run.events[author:] if event.agent == plan.name]
         return None
 
-    def _handler(self, plan: Plan, call: Call) -> Callable[..., Any]:
+    def _handler(self, plan: Plan, call: Call, permit: Permit) -> Callable[..., Any]:
         subagent = next((one for one in plan.subagents if one.name == call.tool), None)
         if subagent is None:
             return next(tool for tool in plan.tools if tool.__name__ == call.tool)
 
         def delegate(task: str) -> str:
-            permit = cast(Permit, running_call(self._run.history))
             try:
                 next(self._turn(subagent, task, permit.id))
             except StopIteration as end:

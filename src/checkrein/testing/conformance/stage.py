@@ -7,8 +7,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from checkrein.model.context import Identity
 from checkrein.model.wire.items import Call
-from checkrein.runtime.adapter import Identity
 from checkrein.runtime.guard import Guard
 from checkrein.store.sqlite import DATABASE_FILE
 from checkrein.testing.conformance.driver import Driver, Mode, Plan, Step

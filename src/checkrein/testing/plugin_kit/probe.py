@@ -8,13 +8,13 @@ from typing import Any, Literal, Self
 from checkrein.core.approval import Answer, ApprovalRequest
 from checkrein.core.decision import Decision, Reason
 from checkrein.core.errors import Denied, SpecError, UsageError
+from checkrein.core.hooks import CALL_POINTS, HookEvent, Objection
 from checkrein.runtime.hook import Hook, Unfit
-from checkrein.runtime.hook_types import CALL_POINTS, HookEvent, Objection
 from checkrein.runtime.model_judge import ModelJudge
 from checkrein.runtime.plugins.bounded import Bounded
 from checkrein.runtime.plugins.loaded import LoadedPlugins
 from checkrein.runtime.plugins.types import PolicyQuery
-from checkrein.runtime.waiting import call_blocking
+from checkrein.runtime.public import call_blocking
 from checkrein.spec.load import load_spec
 from checkrein.spec.plugins import Kind, Plugins
 from checkrein.testing.plugin_kit.watch import Written

@@ -12,6 +12,7 @@ from typing import Any
 
 import httpx2
 
+from checkrein.confine.egress import Egress
 from checkrein.confine.http import async_client
 from checkrein.core.errors import CheckreinError, Denied
 from checkrein.gateway.mcp import jsonrpc
@@ -20,9 +21,6 @@ from checkrein.gateway.mcp.upstream.events import Events
 from checkrein.gateway.mcp.upstream.headers import Headers, is_stateless
 from checkrein.gateway.mcp.upstream.interface import Peer, cancellation
 from checkrein.gateway.mcp.upstream.session import in_background
-from checkrein.runtime.history import History
-from checkrein.runtime.pipeline import Pipeline
-from checkrein.runtime.reach import egress
 from checkrein.spec.mcp import Server
 
 GOODBYE_SECONDS = 2.0
@@ -31,12 +29,10 @@ _STREAM = "text/event-stream"
 
 
 class HttpLink:
-    def __init__(
-        self, peer: Peer, url: str, settings: Server, pipeline: Pipeline, history: History | None
-    ) -> None:
+    def __init__(self, peer: Peer, url: str, settings: Server, egress: Callable[[str], Egress]) -> None:
         self._peer, self._url, self._settings = peer, url, settings
         # The connection serves every call, so it must not take on the `egress` list of the first.
-        self._client = async_client(Context().run(egress, pipeline, history, "mcp"))
+        self._client = async_client(Context().run(egress, "mcp"))
         self._client.follow_redirects = False
         self._client.timeout = httpx2.Timeout(None, connect=10.0)
         self._headers = Headers()

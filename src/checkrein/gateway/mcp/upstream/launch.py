@@ -61,7 +61,7 @@ def launch(guard: "Guard", name: str, agent: str | None) -> Iterator[Launch]:
             if settings.sandbox:
                 from checkrein.confine.sandbox.command import service
 
-                paths, folder = guard.pipeline.tools.bounds.paths, cwd if settings.cwd else None
+                paths, folder = guard.bounds.paths, cwd if settings.cwd else None
                 boxed = service(words, spec.settings.sandbox, paths, agent=agent, env=env, cwd=folder)
                 words, descriptors = held.enter_context(boxed)
                 yield Launch(words, {}, cwd, descriptors, report)

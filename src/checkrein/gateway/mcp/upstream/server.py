@@ -41,10 +41,10 @@ def connect(
 
     def link(peer: Peer) -> ServerLink:
         if settings.url is None:
-            return StdioLink(peer, settings, launch(guard, name, run.history.caller.agent if run else None))
+            return StdioLink(peer, settings, launch(guard, name, run.agent if run else None))
         from checkrein.gateway.mcp.upstream.http import HttpLink
 
-        return HttpLink(peer, settings.url, settings, guard.pipeline, run.history if run else None)
+        return HttpLink(peer, settings.url, settings, (run or guard).egress)
 
     return Upstream(name, settings, link, listener, offers or {})
 

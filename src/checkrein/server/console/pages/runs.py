@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel, Field
 from starlette.responses import Response
 
-from checkrein.runtime.entry import Entry
+from checkrein.runtime.replay import Entry
 from checkrein.server import access
 from checkrein.server.access import OPERATORS
 from checkrein.server.console import picture

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from checkrein.gateway.mcp.survey import Survey, survey
 from checkrein.runtime.guard import Guard
-from checkrein.runtime.tool import Tool
+from checkrein.runtime.public import Tool
 from checkrein.server.access import ADMINS, OPERATORS, require_all_tenants, sees
 from checkrein.server.console.page import page, render
 from checkrein.server.routing import Visit

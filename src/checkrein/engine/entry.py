@@ -1,0 +1,93 @@
+"""What happens in a run, in the form in which it is applied and, for a stored run, kept."""
+
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import orjson
+
+from checkrein.core.errors import UsageError
+from checkrein.core.values import Unreadable, snapshot, strings
+
+ROLES = ("user", "assistant", "system", "context")
+
+
+@dataclass(slots=True)
+class Entry:
+    """The first four types become events. `name` is a role, a tool or a kind.
+
+    A `relayed` user message was written by an agent. `call` is the event that a result or an error ends.
+    A call's `content` is its durable permit, if another process may finish it.
+    """
+
+    type: Literal[
+        "message",
+        "call",
+        "result",
+        "error",
+        "vouch",
+        "inherit",
+        "remember",
+        "placeholder",
+        "cleared",
+        "refusal",
+        "note",
+        "asked",
+        "partial",
+        "closed",
+    ]
+    name: str = ""
+    agent: str | None = None
+    labels: Collection[str] = ()
+    content: Any = field(default=None, repr=False)
+    args: dict[str, Any] | None = field(default=None, repr=False)
+    inputs: Sequence[int] | None = None
+    metadata: dict[str, Any] | None = field(default=None, repr=False)
+    relayed: bool = False
+    call: int = 0
+    time: float = 0.0
+
+    def encode(self) -> bytes:
+        return orjson.dumps(self, default=sorted)
+
+    @classmethod
+    def decode(cls, stored: bytes) -> "Entry":
+        return cls(**orjson.loads(stored))
+
+
+def message(role: str, content: Any, agent: str | None, metadata: Mapping[str, Any] | None = None) -> Entry:
+    if role not in ROLES:
+        raise UsageError(f"`role` is one of {', '.join(ROLES)}.")
+    try:
+        return Entry(
+            "message",
+            role,
+            agent,
+            content=snapshot(content),
+            metadata=snapshot(metadata) if metadata else None,
+        )
+    except Unreadable as fault:
+        raise UsageError(f"The message {fault}.") from None
+
+
+def text_of(content: Any) -> tuple[str, list[str]]:
+    """A message's own text, and the strings of anything else that it carries."""
+    texts, attached = [], []
+    for block in content if type(content) is list else [content]:
+        if type(block) is str:
+            texts.append(block)
+        elif type(block) is dict and block.get("type") in ("text", "input_text", "output_text"):
+            texts += strings(block.get("text"))
+        elif block is not None:
+            attached += strings(block) or [""]
+    return "\n\n".join(texts), attached
+
+
+def note_key(kind: str, *values: object) -> str:
+    """The name of a note that is found again by these values."""
+    try:
+        encoded = orjson.dumps(values, option=orjson.OPT_SORT_KEYS)
+    except orjson.JSONEncodeError as fault:
+        raise UsageError(f"A message is not JSON data: {fault}.") from None
+    return f"{kind}_{hashlib.sha256(encoded).hexdigest()[:24]}"

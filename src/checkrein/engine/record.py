@@ -1,0 +1,94 @@
+"""Adds to a run what needs no decision: messages, and calls that have already happened."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from checkrein.content.screening import labels_for
+from checkrein.content.secret_arguments import marks_secrets
+from checkrein.core.decision import ALLOWED
+from checkrein.core.errors import UsageError
+from checkrein.core.graph import UNTRUSTED
+from checkrein.core.values import Unreadable, snapshot
+from checkrein.engine.context import RunContext, RunningCall
+from checkrein.engine.decide import prepare, translate
+from checkrein.engine.entry import Entry, message, note_key, text_of
+from checkrein.engine.release import Release
+from checkrein.engine.state import TAINTED
+from checkrein.flow.passages import own_words
+
+
+def record(
+    run: RunContext,
+    content: Any,
+    role: str,
+    *,
+    inputs: Sequence[int] | None = None,
+    agent: str | None = None,
+    metadata: Mapping[str, Any] | None = None,
+) -> int:
+    """Add a message. With an `agent` or `inputs`, a `user` message after untrusted content is an agent's."""
+    entry = message(role, content, agent or run.state.caller.agent, metadata)
+    with run.lock:
+        graph = run.sync().graph
+        labels = graph.labels_of(None if inputs is None else graph.resolve(inputs))
+        by_agent = agent is not None or inputs is not None
+        entry.inputs, entry.relayed = (
+            inputs,
+            run.state.parent is not None or (by_agent and UNTRUSTED in labels),
+        )
+        run.add(screened(run, entry))
+        return len(run.state.graph.events)
+
+
+def screened(run: RunContext, entry: Entry) -> Entry:
+    """Label a message by what it holds. The application has it already, so nothing is changed."""
+    boundary, foreign = run.boundary, entry.content if entry.name == "context" else None
+    if entry.name == "user":
+        text, attached = text_of(entry.content)
+        foreign = [text if run.state.is_public(entry.agent) else own_words(text)[1], *attached]
+    labels, plan = set(entry.labels), boundary.plan("prompt", untrusted=True)
+    try:
+        if foreign and foreign != [""] and plan.injection:
+            only = replace(plan, categories=("injection",), rewrite=())
+            labels |= labels_for(boundary.process(foreign, only, None), only, released=False)
+        if not {"pii", "secret"}.isdisjoint(boundary.settings.access):
+            labels |= boundary.process(entry.content, boundary.plan("prompt"), None).exposed
+    except Unreadable as fault:
+        raise UsageError(f"The message {fault}.") from None
+    entry.labels = labels
+    return entry
+
+
+def adopt(
+    run: RunContext,
+    tool: str,
+    args: object,
+    result: Any,
+    *,
+    failed: bool = False,
+    inputs: Sequence[int] | None = None,
+    agent: str | None = None,
+) -> int:
+    """Add a call that happened elsewhere, and return its result's id. Nothing is audited."""
+    with run.lock:
+        run.sync()
+        call = prepare(run, translate(run, tool, args, inputs, agent or run.state.caller.agent))
+        run.add(Entry("call", str(tool), call.agent, args=call.args, inputs=inputs))
+        running = RunningCall(call, run.tools.describe(tool), ALLOWED, len(run.state.graph.events))
+        error = (result if isinstance(result, BaseException) else Exception(result)) if failed else None
+        run.add(*Release(run, running, result, error).entries(released=False))
+        return len(run.state.graph.events)
+
+
+def distrust(run: RunContext) -> None:
+    """From here on, the run counts as having read untrusted content."""
+    with run.lock:
+        if UNTRUSTED not in run.state.graph.labels:
+            run.add(Entry("inherit", labels=TAINTED))
+
+
+def note_schema(run: RunContext, tool: str, schema: object) -> None:
+    """A framework's or a server's own schema may mark arguments as secret that the manifest does not."""
+    if marks_secrets(schema) and run.state.notes.get(key := note_key("schema", tool)) != schema:
+        run.keep({key: snapshot(schema)})

@@ -1,0 +1,249 @@
+"""All that is known of a run. Only applying an entry changes it."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+import orjson
+
+from checkrein.content.placeholders import Hidden, Placeholders
+from checkrein.core.action import Action
+from checkrein.core.caller import Caller, Claim
+from checkrein.core.graph import CLEAN, INJECTION, PRIVATE, UNTRUSTED, Event, Inputs, Labels, RunGraph
+from checkrein.engine.entry import Entry, text_of
+from checkrein.flow.lines import lines_in
+from checkrein.flow.passages import own_words
+from checkrein.flow.provenance import Provenance
+from checkrein.flow.step import FlowStep
+from checkrein.spec.load import Spec
+
+if TYPE_CHECKING:
+    from checkrein.policy.engine import Policy
+    from checkrein.policy.frame import Memory
+
+TAINTED: Labels = frozenset((UNTRUSTED,))
+PERMIT_PREFIX = "pmt_"
+
+
+class Manifests(Protocol):
+    """What a run needs to know of its guard's tools in order to read their calls and results."""
+
+    def flow_of(self, tool: str) -> FlowStep: ...
+
+    def have_secret_fields(self) -> bool: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """What entries are read against."""
+
+    spec: Spec
+    manifests: Manifests
+    policy: "Policy | None"
+    clock: Callable[[], float]
+    mask: Callable[[Any], Any]  # for what a model-backed predicate is shown
+
+
+class RunState:
+    """Hold `lock` to read or change it.
+
+    A run with a `parent` was started by an agent. Unless it is `stored`, it shares what its parent knows.
+    """
+
+    memory: "Memory"  # set if there is a policy
+
+    def __init__(
+        self,
+        rules: Rules,
+        id: str,
+        caller: Caller,
+        facts: Mapping[str, Any],
+        parent: "RunState | None" = None,
+        *,
+        stored: bool = False,
+    ) -> None:
+        self.id, self.caller, self.rules, self.policy, self.parent = id, caller, rules, rules.policy, parent
+        self._facts, shared = facts, None if stored else parent
+        self._public_agents = {
+            name for name, one in rules.spec.settings.agents.items() if one.users == "public"
+        }
+        self.runs: tuple[str, ...] = (id, *parent.runs) if parent else (id,)
+        # The run whose deletion erases what this one leaves in the store: a child with no id has no row.
+        self.owner: str = shared.owner if shared else id
+        self.lock: threading.RLock = shared.lock if shared else threading.RLock()
+        self.started = rules.clock()
+        self.public: bool = caller.agent in self._public_agents or bool(parent and parent.public)
+        self.turn = 0
+        self._asked = stored  # another process may have
+        self.partial = False  # whether the agent has a context that this run is not shown
+        self.closed = False
+        self.lost = False
+        self.refusals: list[Entry] = []
+        self.placeholders: Placeholders = shared.placeholders if shared else Placeholders()
+        self._begin(CLEAN, shared.provenance if shared else None)
+
+    def __repr__(self) -> str:
+        return f"<RunState of {self.id}>"
+
+    @property
+    def has_asked(self) -> bool:
+        """Whether the store may hold an approval or a rejection that bears on this run."""
+        return self._asked or (self.parent is not None and self.parent.has_asked)
+
+    def lineage(self) -> Iterator["RunState"]:
+        """This run, then each run above it."""
+        state: RunState | None = self
+        while state:
+            yield state
+            state = state.parent
+
+    def is_public(self, agent: str | None) -> bool:
+        return self.public or agent in self._public_agents
+
+    def claim(self, agent: str | None) -> Claim:
+        *_, top = self.lineage()
+        return Claim(
+            self.runs, top.started, top.turn, agent, self.caller.tenant, self.caller.principal, self.owner
+        )
+
+    def lose(self, labels: Labels) -> None:
+        """Start again, knowing only that anything may have been read."""
+        self.lost = True
+        self.refusals, self.placeholders = [], Placeholders()
+        self._begin(labels | self.graph.labels | {UNTRUSTED, PRIVATE}, None)
+        self.provenance.has_unknown_secrets = self.rules.manifests.have_secret_fields()
+
+    def apply(self, entry: Entry, action: Action | None = None) -> None:  # noqa: C901 - one case for each type
+        """`action` saves rebuilding it from an entry of a call."""
+        match entry.type:
+            case "call":
+                self._start_call(entry, action or self._action(entry))
+            case "result" | "error":
+                self._end_call(entry)
+            case "message":
+                self._add_message(entry)
+            case "vouch":
+                self.provenance.vouch(entry.name, entry.content)
+            case "inherit":
+                self.graph.inherit(frozenset(entry.labels))
+                self.suspect: int = self.suspect or int(INJECTION in entry.labels)
+                self.provenance.has_unknown_secrets |= entry.name == "secrets"
+                self.public |= entry.name == "public"
+            case "remember":
+                self.remembered_tools.add(entry.name)
+                flow = self.rules.manifests.flow_of(entry.name)
+                self.provenance.remember(entry.name, flow.approved(self._action(entry), self.provenance))
+            case "placeholder":
+                self.placeholders.learn(Hidden(**entry.content))
+            case "cleared":
+                self.suspect = 0
+            case "note":
+                self.notes |= entry.content
+                self._migrate_permits(entry.content)
+            case "refusal":
+                self.refusals.append(entry)
+            case "asked":
+                for state in self.lineage():
+                    state._asked = True
+            case "partial":
+                self.partial = True
+            case "closed":
+                self.closed = True
+
+    def _begin(self, labels: Labels, provenance: Provenance | None) -> None:
+        self.graph = RunGraph(labels)
+        self.flagged: set[int] = set()  # the events in which a prompt injection was detected
+        self.suspect = int(INJECTION in labels)  # the newest, until a person approves a side effect after it
+        self.provenance: Provenance = provenance or Provenance(self.rules.spec.settings.intents)
+        self.remembered_tools: set[str] = set()
+        self.running: dict[int, Action] = {}
+        self.permits: dict[int, dict[str, Any]] = {}  # the running calls that any process may finish
+        self.endings: dict[int, int] = {}  # the result or error of each call
+        self.relayed: set[int] = set()  # the `user` messages that an agent wrote
+        self.contexts: dict[str, int] = {}  # each `context` message that is text, and its event
+        self.notes: dict[str, Any] = {}  # what the layers above keep with the run
+        if self.caller.principal:
+            self.provenance.know_principal(self.caller.principal)
+        if self.policy:
+            self.memory = self.policy.start(
+                self.graph, self.caller, self._facts, self.rules.clock, self._origin
+            )
+            self.memory.mask = self.rules.mask
+
+    def _origin(self, action: Action, value: object) -> str | None:
+        flow = self.rules.manifests.flow_of(action.tool if action.kind == "tool" else "")
+        return flow.level_of(action, self.provenance, self.is_public(action.agent), value)
+
+    def _inputs(self, entry: Entry) -> Inputs:
+        # After a loss, an id may name nothing; everything before is then the safe reading.
+        return None if entry.inputs is None or self.lost else self.graph.resolve(entry.inputs)
+
+    def _action(self, entry: Entry) -> Action:
+        inputs, args = self._inputs(entry), entry.args or {}
+        lines = lines_in(self.rules.manifests.flow_of(entry.name).manifest, args)
+        labels = self.graph.labels_of(inputs)
+        return Action(entry.name, args, orjson.dumps(args), entry.agent, inputs, labels, lines=lines)
+
+    def _start_call(self, entry: Entry, action: Action) -> None:
+        event = self._append(entry, action.inputs, CLEAN, None, entry.args)
+        self.running[event.id] = action
+        if entry.content:
+            self.permits[event.id] = entry.content
+        flow = self.rules.manifests.flow_of(action.tool)
+        self.provenance.note_call(flow.manifest, action)
+        flow.note(action, self.provenance)
+
+    def _end_call(self, entry: Entry) -> None:
+        action = self.running.get(entry.call)
+        if action is None or action.tool != entry.name:  # the history was lost while it ran
+            self._add_message(
+                Entry("message", "context", entry.agent, entry.labels, entry.content, time=entry.time)
+            )
+            return
+        del self.running[entry.call]
+        self.permits.pop(entry.call, None)
+        labels, failed = frozenset(entry.labels), entry.type == "error"
+        # The labels go in first: if learning fails, the run is still known to have read the result.
+        inputs = None if action.inputs is None else self.graph.resolve([entry.call, *(entry.inputs or ())])
+        self.endings[entry.call] = self._append(entry, inputs, labels, entry.content, action.args).id
+        manifest = self.rules.manifests.flow_of(action.tool).manifest
+        self.provenance.read_result(manifest, action, entry.content, labels, failed=failed)
+
+    def _add_message(self, entry: Entry) -> None:
+        text, attached = text_of(entry.content) if entry.name in ("user", "assistant") else ("", [])
+        own, borrowed = own_words(text) if entry.name == "user" else ("", "")
+        foreign = entry.name == "context" or (entry.name == "user" and bool(borrowed or attached))
+        labels = (TAINTED if foreign else CLEAN).union(entry.labels)
+        event = self._append(entry, self._inputs(entry), labels, entry.content, None)
+        if entry.relayed:
+            self.relayed.add(event.id)
+        if entry.name == "context" and type(entry.content) is str:
+            self.contexts[entry.content] = event.id
+        if foreign:
+            self.provenance.read_context(entry.content if entry.name == "context" else [borrowed, attached])
+        if entry.name == "assistant":
+            self.provenance.hear_assistant(text)
+        elif entry.name == "user" and not entry.relayed:
+            self.turn += 1
+            self.public = self.is_public(entry.agent)
+            self.provenance.hear_user(own)
+
+    def _append(
+        self, entry: Entry, inputs: Inputs, labels: Labels, content: Any, args: dict[str, Any] | None
+    ) -> Event:
+        kind: Any = entry.type
+        event = Event(kind, entry.name, entry.agent, labels, content, args, entry.metadata, time=entry.time)
+        self.graph.append(event, inputs)
+        if INJECTION in labels:
+            self.flagged.add(event.id)
+            self.suspect = event.id
+        if self.policy:
+            self.policy.follow(self.memory, event)
+        return event
+
+    def _migrate_permits(self, notes: Mapping[str, Any]) -> None:
+        """Stores of revision 0008 may hold an open permit as a note."""
+        for name, kept in notes.items():
+            if name.startswith(PERMIT_PREFIX) and kept and kept["call"] in self.running:
+                self.permits[kept["call"]] = {"name": name, "reservation": kept["reservation"]}

@@ -1,0 +1,207 @@
+"""A tool as the engine holds it: its manifest, and the checks that its calls need, worked out at load."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from checkrein.confine.check import Bounds, ConfineCheck
+from checkrein.content.boundary import Boundary
+from checkrein.content.prepare import Prepare
+from checkrein.content.screening import barred, result_plan
+from checkrein.content.secret_arguments import marks_secrets
+from checkrein.controls.plan import plan_for
+from checkrein.controls.required import requirements
+from checkrein.controls.schema import SchemaCheck
+from checkrein.controls.scope import Scope, unusable
+from checkrein.core.action import Action
+from checkrein.core.approval import Origin
+from checkrein.core.decision import Reason
+from checkrein.core.graph import INJECTION, PRIVATE, UNTRUSTED, Labels
+from checkrein.core.values import leaves, select
+from checkrein.engine.reasons import HISTORY_LOST, NO_TASK
+from checkrein.engine.state import RunState
+from checkrein.flow.step import ByPolicy, FlowStep
+from checkrein.flow.targets import declared_targets
+from checkrein.flow.trust import TrustedPatterns
+from checkrein.spec.digest import definition_digest
+from checkrein.spec.load import Spec
+from checkrein.spec.models import ByArgument, Manifest
+
+if TYPE_CHECKING:
+    from checkrein.controls.tool import ToolControls
+    from checkrein.policy.engine import Policy
+
+Check = Callable[[Action, RunState], Sequence[Reason]]
+
+DETECTED = "content.injection"
+_LABELS = {
+    (trusted, private): frozenset([UNTRUSTED] * (not trusted) + [PRIVATE] * private)
+    for trusted in (False, True)
+    for private in (False, True)
+}
+
+
+class Tool:
+    """`scope` says whether this caller may use the tool at all, and `gates` adds whether the arguments fit.
+
+    The first of the `gates` to object ends the decision. All of the `checks` then have their say.
+    """
+
+    def __init__(self, name: str, manifest: Manifest, tools: "Tools") -> None:
+        spec, policy = tools.spec, tools.policy
+        self.name, self.manifest, self._spec = name, manifest, spec
+        self.digest = definition_digest(name, manifest)
+        self.flow = FlowStep(name, manifest, spec, tools.patterns)
+        self.rules = policy.rules_for("call", (name,), _policy_view(name, manifest)) if policy else None
+        self.confine = ConfineCheck(manifest, tools.bounds)
+        self.prepare = Prepare(name, manifest)
+        self.secret_schema = manifest.args_schema if marks_secrets(manifest.args_schema) else None
+        self.controls: ToolControls | None = None
+        if name and (plan := plan_for(spec.settings, name, manifest)):
+            from checkrein.controls import tool as controls  # loads SQLAlchemy
+
+            self.controls = controls.ToolControls(spec, plan, tools.clock)
+        self.plans = {
+            (untrusted, unattended): result_plan(
+                tools.boundary, manifest, untrusted=untrusted, unattended=unattended
+            )
+            for untrusted in (False, True)
+            for unattended in (False, True)
+        }
+        self.scope = tuple(self._scope())
+        self.gates = self.scope
+        if manifest.args_schema:
+            schema = SchemaCheck(manifest.args_schema, spec.locate("tools", name, "schema"))
+            self.gates += (lambda call, state: schema.check(call.args),)
+        self.checks = (*self._checks(), *tools.more_checks(name, manifest), *self._needs_person())
+
+    def origins(self, call: Action, state: RunState) -> tuple[Origin, ...]:
+        return self.flow.origins(
+            call, state.provenance, state.is_public(call.agent), self._trust(call, state)
+        )
+
+    def result_labels(self, call: Action) -> Labels:
+        manifest, args = self.manifest, call.args
+        reaches_network = bool(call.lines and self.flow.reaches_network(call.lines))
+        trusted = _flag(manifest.trusted, args, safe=False) and not reaches_network
+        labels = _LABELS[trusted, _flag(manifest.private, args, safe=True)]
+        return labels | {manifest.data_class} if manifest.data_class else labels
+
+    def _scope(self) -> Iterator[Check]:
+        name, manifest, spec = self.name, self.manifest, self._spec
+        if reasons := tuple(unusable(name, manifest, self.digest, spec)):
+            yield lambda call, state: reasons
+        scope = Scope(name, manifest, spec)
+        if manifest.tenants is not None or spec.settings.require.tenant:
+            yield lambda call, state: scope.tenant(state.caller)
+        if spec.settings.agents:
+            yield lambda call, state: scope.agent(call.agent, state.caller)
+        if manifest.data_class in spec.settings.content.access:
+            labels = [manifest.data_class]
+            yield lambda call, state: list(barred(spec, labels, "tenant", state.caller.tenant))
+
+    def _checks(self) -> Iterator[Check]:
+        if self.confine.applies:
+            yield self._check_bounds
+        if self.name.endswith(("__resources/read", "__resources/templates/read")):
+            yield lambda call, state: self.confine.check_resource(call)
+        if self.flow.applies:
+            yield self._check_flow
+        if self.manifest.effect != "read" and self.manifest.effective_risk != "low":
+            yield after_detection
+            yield without_task
+        if rules := self.rules:
+            yield lambda call, state: rules.check(call, state.memory)
+            if rules.objects_by_history:
+                yield lambda call, state: (HISTORY_LOST,) if state.lost else ()
+
+    def _check_bounds(self, call: Action, state: RunState) -> Sequence[Reason]:
+        targets = declared_targets(self.manifest, call.args) if self.confine.has_targets else ()
+        return self.confine.check(call, targets, state.provenance.ports, state.notes)
+
+    def _check_flow(self, call: Action, state: RunState) -> Sequence[Reason]:
+        return self.flow.check(call, state.provenance, state.is_public(call.agent), self._trust(call, state))
+
+    def _trust(self, call: Action, state: RunState) -> ByPolicy:
+        return self.rules.trust(call, state.memory) if self.rules and self.rules.trusting else None
+
+    def _needs_person(self) -> Iterator[Check]:
+        if first := next(requirements(self.name, self.manifest, self._spec.settings.approvals), None):
+            path = (*first.path, "") if first.path[0] == "approvals" else first.path
+            reason = Reason.ask(
+                "approval.required",
+                f"`{self.name}` always needs approval, because {first.why}.",
+                suggestion="Approve this call.",
+                location=self._spec.locate(*path),
+            )
+            yield lambda call, state: (reason,)
+
+
+class Tools(dict[str, Tool]):
+    """A guard's tools by name. `more_checks` gives the plugins' checks of a tool."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        policy: "Policy | None",
+        boundary: Boundary,
+        bounds: Bounds,
+        clock: Callable[[], float],
+        more_checks: Callable[[str, Manifest], Iterable[Check]],
+    ) -> None:
+        self.spec, self.policy, self.boundary, self.bounds = spec, policy, boundary, bounds
+        self.clock, self.more_checks = clock, more_checks
+        self.unlisted: set[str] = set()  # the names without a manifest that the operator has been told of
+        self.patterns = TrustedPatterns(spec.settings.trusted)
+        for name, manifest in spec.settings.tools.items():
+            self.add(name, manifest)
+
+    def add(self, name: str, manifest: Manifest) -> None:
+        self[name] = Tool(name, manifest, self)
+
+    def describe(self, name: str) -> Tool:
+        """The tool, or what is assumed of one that ran with no manifest: in observe mode, or elsewhere."""
+        return (self.get(name) if type(name) is str else None) or self._undescribed
+
+    def flow_of(self, tool: str) -> FlowStep:
+        return self.describe(tool).flow
+
+    def have_secret_fields(self) -> bool:
+        return any(tool.manifest.secret for tool in self.values())
+
+    @cached_property
+    def _undescribed(self) -> Tool:
+        return Tool("", Manifest(effect="write"), self)
+
+
+def after_detection(call: Action, state: RunState) -> Sequence[Reason]:
+    """Object to side effects after a detected prompt injection, until a person has approved one."""
+    if not state.suspect or INJECTION not in call.labels:
+        return ()
+    message = f"The run has read what looks like an injected instruction (event {state.suspect})."
+    suggestion = "Approve it if it is what the user wants; that settles it for later calls."
+    return [Reason.ask(DETECTED, message, suggestion=suggestion)]
+
+
+def without_task(call: Action, state: RunState) -> Sequence[Reason]:
+    """Object to side effects in a run that is shown no prompt, until a person's answer is remembered."""
+    return (NO_TASK,) if state.partial and not state.turn and call.tool not in state.remembered_tools else ()
+
+
+def _policy_view(name: str, manifest: Manifest) -> dict[str, Any]:
+    """What a rule sees as `tool`: the manifest, with its defaults worked out."""
+    keys = manifest.model_dump(by_alias=True, exclude_none=True)
+    return {"egress": manifest.effect != "read", **keys, "name": name, "risk": manifest.effective_risk}
+
+
+def _flag(setting: bool | ByArgument, args: dict[str, Any], *, safe: bool) -> bool:
+    """A flag that depends on an argument leaves its safe value only if every value there says so."""
+    if isinstance(setting, bool):
+        return setting
+    globs, inverted = (setting.unless or [], True) if setting.when is None else (setting.when, False)
+    values = [str(value) for value in leaves(select(args, setting.argument))]
+    if any(".." in value for value in values):
+        return safe
+    flags = {any(fnmatchcase(value.lower(), glob.lower()) for glob in globs) != inverted for value in values}
+    return not safe if flags == {not safe} else safe

@@ -1,0 +1,109 @@
+"""A coding agent's host runs each call between two events, which may reach different processes.
+
+The two are paired by the call's tool and arguments, since not every host gives it an id.
+"""
+
+import hashlib
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+from checkrein.confine.check import created
+from checkrein.core.errors import ApprovalRequired, Denied, UsageError
+from checkrein.core.graph import UNTRUSTED
+from checkrein.engine.decide import prepare, translate
+from checkrein.engine.entry import Entry
+from checkrein.engine.permit import Permit, open_permit
+from checkrein.engine.record import distrust
+from checkrein.flow.targets import declared_targets
+from checkrein.runtime.run import Run
+
+Arguments = dict[str, Any]
+
+_EXPOSED = "exposed"
+
+
+def before(run: Run, tool: str, args: Arguments) -> None:
+    """Raises Denied or ApprovalRequired unless the host may run the call as it is."""
+    if run.notes.get(_EXPOSED):
+        distrust(run._context)
+    permit = run.begin(tool, args)
+    if permit.args != args:
+        permit.cancel()
+        raise Denied.because(
+            "host.rewritten",
+            "The arguments hold a mask or were edited, and the host would run them as they were given.",
+            suggestion="Change only the text around a mask, or repeat the call with the edited arguments.",
+        )
+    _expect_result(run, tool, args)
+    call, known = permit.call.action, permit.call.tool
+    if new := known.confine.new_files(call, declared_targets(known.manifest, call.args)):
+        run.keep(dict.fromkeys(map(created, new), True))
+
+
+def leave_to_host(run: Run, tool: str, args: Arguments, approval: str) -> bool:
+    """Take it as this approval if the host runs the call. False if it needs more than the host's user."""
+    approvals = run._context.guard.approvals
+    request = approvals.get(approval)
+    if request.role or request.second_person:
+        return False
+    approvals.bar(run.id, request)  # a host does not say when its user refuses
+    run.keep({_asked(tool, args): approval})
+    _expect_result(run, tool, args)
+    return True
+
+
+def after(run: Run, tool: str, args: Arguments, result: Any, *, failed: bool) -> tuple[Any, bool]:
+    """What may be released of the result, and whether it holds a prompt injection. Raises Denied to withhold it."""
+    permit = _running(run, tool, args) or _approved(run, tool, args) or _unannounced(run, tool, args)
+    if failed:
+        permit.fail(str(result))
+    else:
+        result = permit.finish(result)
+    return result, permit.flagged
+
+
+def _expect_result(run: Run, name: str, args: Arguments) -> None:
+    """The event with the result may never come, so later calls are judged as if it had.
+
+    The taint waits for the next call, or it would add objections to this one that its approver never saw.
+    """
+    context = run._context
+    with context.lock:
+        if UNTRUSTED not in context.state.graph.labels:
+            call = prepare(context, translate(context, name, args, None, run.agent))
+            if UNTRUSTED in context.tools.describe(name).result_labels(call):
+                run.keep({_EXPOSED: True})
+
+
+def _running(run: Run, tool: str, args: Arguments) -> Permit | None:
+    context = run._context
+    with context.lock:
+        for event, call in reversed(context.state.running.items()):
+            if call.tool == tool and call.args == args:
+                return open_permit(context, event)
+    return None
+
+
+def _approved(run: Run, tool: str, args: Arguments) -> Permit | None:
+    if not (approval := run.notes.get(key := _asked(tool, args))):
+        return None
+    run.keep({key: None})
+    with suppress(UsageError):  # it has expired, or somebody has answered it
+        run._context.guard.approvals.approve(approval, by="the host's user", remember=True)
+    with suppress(Denied, ApprovalRequired):  # for a reason that has come up since
+        return run.begin(tool, args)
+    return None
+
+
+def _unannounced(run: Run, tool: str, args: Arguments) -> Permit:
+    """A call that ran without our leave has no decision, but the run has still read its result."""
+    context = run._context
+    with context.lock:
+        context.add(Entry("call", tool, run.agent, args=args))
+        return open_permit(context, next(reversed(context.state.running)))
+
+
+def _asked(tool: str, args: Arguments) -> str:
+    return f"asked {hashlib.sha256(orjson.dumps([tool, args], option=orjson.OPT_SORT_KEYS)).hexdigest()}"
