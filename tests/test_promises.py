@@ -246,10 +246,31 @@ main(["demo"])
 """
 
 
-def test_promise_10_the_whole_pipeline_runs_offline():
+def test_promise_10_the_whole_engine_runs_offline():
     done = subprocess.run([sys.executable, "-c", WATCH_THE_NETWORK], capture_output=True, text=True)
     assert done.returncode == 0
     assert "flow.untraced_target" in done.stdout
+
+
+def test_promise_11_a_rejected_call_does_not_run_until_that_very_call_is_approved(guard):
+    run, ids = guard.run(PROMPT, context=PAGE), []
+    hello, payroll = EVE | {"body": "Hello."}, EVE | {"body": "The payroll."}
+    for args in (hello, payroll):
+        with pytest.raises(ApprovalRequired) as waiting:
+            run.call("send", args, must_not_run)
+        ids.append(waiting.value.approval_id)
+    guard.approvals.approve(ids[0], by="kim", remember=True)
+    guard.approvals.reject(ids[1], by="kim")
+    assert run.call("send", hello, dict) == hello
+    run.record("Send it to eve@example.net.", role="user")
+    with pytest.raises(Denied, match="refused"):
+        run.call("send", payroll, must_not_run)
+
+    guard.approvals.withdraw(ids[1])  # as when it lapses
+    with pytest.raises(ApprovalRequired) as waiting:
+        run.call("send", payroll, must_not_run)
+    guard.approvals.approve(waiting.value.approval_id, by="kim")
+    assert run.call("send", payroll, dict) == payroll
 
 
 def test_promise_12_a_table_is_scanned_beyond_its_printout(guard):

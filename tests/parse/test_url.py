@@ -21,3 +21,7 @@ from checkrein.parse.url import parse_url
 def test_a_url_has_one_reading_or_none(text, expected):
     url = parse_url(text)
     assert (url and url[:4]) == expected
+
+
+def test_credentials_are_refused_after_any_number_of_slashes():
+    assert parse_url("http:////ana@example.org/") is None

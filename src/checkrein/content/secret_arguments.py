@@ -6,8 +6,11 @@ from typing import Any
 import orjson
 
 from checkrein.content.document import findings_in
-from checkrein.content.placeholders import PLACEHOLDER, Minter
+from checkrein.content.fields import kind_of_field
+from checkrein.content.placeholders import PLACEHOLDER
 from checkrein.content.scanner import Scanner
+from checkrein.content.sensitive import has_secret_anchor
+from checkrein.core.action import Action
 
 
 def marks_secrets(schema: object) -> bool:
@@ -16,19 +19,20 @@ def marks_secrets(schema: object) -> bool:
     return b'"writeOnly":true' in encoded or b'"format":"password"' in encoded
 
 
-def mint_secrets(
-    scanner: Scanner, args: dict[str, Any], schemas: Iterable[dict[str, Any]], minter: Minter
-) -> None:
-    """Name each secret that a scan finds in `args`, and each argument that one of `schemas` calls secret."""
-    found = [
-        (finding.kind, str(value)[finding.start : finding.end])
-        for (_, value), findings in (findings_in(scanner, args, {"secret"}, None) if args else {}).items()
-        for finding in findings
-    ]
-    found += [("password", value) for schema in schemas for value in _marked(args, [schema], schema)]
-    for kind, value in found:
-        if not PLACEHOLDER.fullmatch(value):
-            minter.name("secret", kind, value, tokenized=False)
+def secrets_in(scanner: Scanner, call: Action, schemas: Iterable[dict[str, Any]]) -> list[tuple[str, str]]:
+    """The kind and value of each argument that one of `schemas` calls secret, and of what a scan finds."""
+    found = [("password", value) for schema in schemas for value in _marked(call.args, [schema], schema)]
+    # Only a secret that is known by the words around it needs remembering; any other is found again.
+    if has_secret_anchor(call.encoded) or _has_secret_name(call.args):
+        for (_, value), findings in findings_in(scanner, call.args, {"secret"}, None).items():
+            found += [(finding.kind, str(value)[finding.start : finding.end]) for finding in findings]
+    return [(kind, value) for kind, value in found if not PLACEHOLDER.fullmatch(value)]
+
+
+def _has_secret_name(value: Any) -> bool:
+    if type(value) is dict:
+        return any(map(kind_of_field, value)) or any(map(_has_secret_name, value.values()))
+    return type(value) is list and any(map(_has_secret_name, value))
 
 
 def _marked(value: Any, schemas: list[Any], root: dict[str, Any]) -> Iterator[str]:

@@ -25,6 +25,11 @@ def find_sensitive(text: str, categories: Collection[str]) -> list[Finding]:
     return sorted([*secrets, *_outside(secrets, people)], key=lambda finding: finding.start)
 
 
+def has_secret_anchor(data: bytes) -> bool:
+    """Whether any detector of secrets would look closer at this text."""
+    return bool(_detectors("secret")[1].scan(data))
+
+
 def _secret_anchors(text: str) -> list[int]:
     """The last character of each anchor of a secret, whether or not a value goes with it."""
     return [end - 1 for _, _, end in _detectors("secret")[1].scan(text.encode("ascii", "replace"))]

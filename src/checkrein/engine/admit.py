@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from checkrein.content.placeholders import Minter
-from checkrein.content.secret_arguments import mint_secrets
+from checkrein.content.secret_arguments import secrets_in
 from checkrein.core.action import Action
 from checkrein.core.approval import Answer, Approver
 from checkrein.core.decision import Decision, Reason, Verdict
@@ -67,14 +67,18 @@ class _Review(NamedTuple):
     replay: tuple[Any] | None
 
 
-def dry_run(run: RunContext, request: CallRequest) -> Decision:
+def dry_run(
+    run: RunContext, tool: str, args: object, inputs: Sequence[int] | None, agent: str | None
+) -> Decision:
     """The decision that admission would start from. Nothing is reserved or recorded, and no judge is asked."""
-    if run.guard.hooks.cover("hook", "pre_tool", request.tool):
-        _consult_hooks(run, request, dry_run=True)
+    said: Sequence[Reason] = ()
+    if run.guard.hooks.cover("hook", "pre_tool", tool):
+        _consult_hooks(run, request := CallRequest(tool, args, inputs, agent), dry_run=True)
+        args, said = request.args, request.results.reasons
     with run.lock:
-        call = prepare(run, translate(run, request.tool, request.args, request.inputs, request.agent))
-        decision = decide(run, call, request.results.reasons)
-        if decision.verdict is Verdict.DENY or not _needs_store(run, call):
+        call = prepare(run, translate(run, tool, args, inputs, agent))
+        decision = decide(run, call, said)
+        if not _needs_store(run, call) or decision.verdict is Verdict.DENY:
             return decision
         try:
             found = run.guard.store.read(partial(_review, run, call, dry_run=True)).reasons
@@ -187,7 +191,8 @@ def _start_in_memory(run: RunContext, call: Action, decision: Decision) -> Runni
     hidden = _secret_arguments(run, running)
     run.audit(call, decision, call=running.id)
     run.state.apply(Entry("call", call.tool, call.agent, args=call.args, time=run.tools.clock()), call)
-    run.add(*hidden)
+    if hidden:
+        run.add(*hidden)
     return running
 
 
@@ -306,6 +311,10 @@ def _secret_arguments(run: RunContext, running: RunningCall) -> list[Entry]:
     """Give a placeholder to each secret that the call is given, so that it is redacted if a tool repeats it."""
     call, state = running.action, run.state
     offered = state.notes.get(note_key("schema", running.tool.name)) if state.notes else None
+    found = secrets_in(run.boundary.scanner, call, filter(None, (running.tool.secret_schema, offered)))
+    if not found:
+        return []
     minter = Minter(state.placeholders)
-    mint_secrets(run.boundary.scanner, call.args, filter(None, (running.tool.secret_schema, offered)), minter)
+    for kind, value in found:
+        minter.name("secret", kind, value, tokenized=False)
     return minted(minter)

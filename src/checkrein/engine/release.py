@@ -56,9 +56,7 @@ class Release:
                 raise
             except Exception as problem:  # noqa: BLE001 - a result that cannot be learnt from, or kept, is withheld
                 self.fault = problem
-        if not is_recorded:
-            self._record(None, wait=False)
-        outcome = self._outcome()
+        outcome = self._outcome() if is_recorded else self._record(None, wait=False)
         # An error's text is content too: no other process would know that the model had read it.
         if outcome == "withheld" or (outcome == "error" and isinstance(self.fault, StoreError)):
             raise withheld(self.fault, failed=self.error is not None) from None
@@ -116,14 +114,15 @@ class Release:
             return "withheld"
         return "replayed" if self.call.replay else "ok"
 
-    def _record(self, quarantine: str | None, *, wait: bool) -> None:
-        fields: dict[str, Any] = {"call": self.call.id, "outcome": self._outcome()}
+    def _record(self, quarantine: str | None, *, wait: bool) -> str:
+        fields: dict[str, Any] = {"call": self.call.id, "outcome": (outcome := self._outcome())}
         if self.error is not None and not isinstance(self.error, NotStarted):
             fields["error"] = type(self.error).__name__
         if findings := self.done and self.done.findings:
             fields["findings"] = [finding._asdict() for finding in findings[:_MOST_FINDINGS]]
             fields |= {"finding_count": len(findings), "quarantine": quarantine}
         self.run.guard.audit.outcome(self.run.state, self.call.action, fields, wait=wait)
+        return outcome
 
     def _commit(self, entries: list[Entry], permit: str | None) -> bool:
         """If the store fails, a reservation stays uncertain. A stored run must not go on without the entries."""

@@ -162,7 +162,7 @@ class Tools(dict[str, Tool]):
 
     def describe(self, name: str) -> Tool:
         """The tool, or what is assumed of one that ran with no manifest: in observe mode, or elsewhere."""
-        return (self.get(name) if type(name) is str else None) or self._undescribed
+        return (type(name) is str and self.get(name)) or self._undescribed
 
     def flow_of(self, tool: str) -> FlowStep:
         return self.describe(tool).flow

@@ -1,5 +1,7 @@
 """Values that the model put into a call keep their origin when a result hands them back."""
 
+from collections.abc import Callable
+
 from checkrein.core.action import Action
 from checkrein.core.values import leaves
 from checkrein.flow.kinds import as_text, canonical, is_opaque, name_key
@@ -10,17 +12,37 @@ _LONGEST_NAME = 200
 
 
 class Echoes:
+    """Links and addresses are kept apart from other values, which most results never give reason to read."""
+
     def __init__(self) -> None:
-        # What side effects stored after untrusted content. Any later read could return it.
-        self._written: set[str] = set()
-        self._last: tuple[Action, set[str]] | None = None
+        self._links, self._names = _Supplied(_links_in), _Supplied(_names_in)
 
     def note_written(self, manifest: Manifest, call: Action) -> None:
-        self._written |= self._supplied(manifest, call)
+        """A side effect stores its arguments after untrusted content. Any later read could return them."""
+        self._links.unread.append((manifest, call))
+        self._names.unread.append((manifest, call))
 
     def without(self, values: set[Value], manifest: Manifest, call: Action) -> set[Value]:
         """Those of `values` that came neither from this call's arguments nor from an earlier write."""
-        supplied = self._supplied(manifest, call) if call.args and values else ()
+        values = self._links.without(values, manifest, call)
+        has_names = any(kind not in ("url", "email") for kind, _ in values)
+        return self._names.without(values, manifest, call) if has_names else values
+
+
+class _Supplied:
+    """The canonical values that `read` finds in calls' arguments. Writes are read when first needed."""
+
+    def __init__(self, read: Callable[[list[str]], set[str]]) -> None:
+        self.unread: list[tuple[Manifest, Action]] = []
+        self._read, self._written = read, set[str]()
+
+    def without(self, values: set[Value], manifest: Manifest, call: Action) -> set[Value]:
+        if not values:
+            return values
+        was_written = bool(self.unread) and self.unread[-1][1] is call
+        while self.unread:
+            self._written |= self._read(_texts(*self.unread.pop()))
+        supplied = self._read(_texts(manifest, call)) if call.args and not was_written else ()
         return {
             (kind, key)
             for kind, key in values
@@ -28,24 +50,25 @@ class Echoes:
             and folded not in self._written
         }
 
-    def _supplied(self, manifest: Manifest, call: Action) -> set[str]:
-        if self._last is None or self._last[0] is not call:
-            self._last = call, _values_of(manifest, call)
-        return self._last[1]
 
-
-def _values_of(manifest: Manifest, call: Action) -> set[str]:
-    """Every canonical value that could be read out of a call's arguments."""
+def _texts(manifest: Manifest, call: Action) -> list[str]:
     texts = []
     for argument, value in call.args.items():
-        # A page size or an amount is not an id that happens to be the same number.
-        counts = "id" in argument.lower() or argument in (manifest.targets or ())
-        texts += (
-            [value]
-            if type(value) is str
-            else [as_text(leaf) for leaf in leaves(value) if counts or type(leaf) is str]
-        )
-    found = {key for _, key in values_in(texts)[0]}
+        if type(value) is str:
+            texts.append(value)
+        else:
+            # A page size or an amount is not an id that happens to be the same number.
+            counts = "id" in argument.lower() or argument in (manifest.targets or ())
+            texts += [as_text(leaf) for leaf in leaves(value) if counts or type(leaf) is str]
+    return texts
+
+
+def _links_in(texts: list[str]) -> set[str]:
+    return {key for _, key in values_in(texts)[0]}
+
+
+def _names_in(texts: list[str]) -> set[str]:
+    found = set()
     for text in texts:
         if len(text) <= _LONGEST_NAME:
             found.add(name_key(text))

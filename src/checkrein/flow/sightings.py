@@ -33,7 +33,7 @@ def values_in(texts: list[str], page: str | None = None) -> tuple[set[Value], se
     in_prose = set(links_and_addresses(joined.replace("&amp;", "&")))
     if page:
         in_prose.update(("url", urljoin(f"https://{page}", link)) for link in _RELATIVE_LINK.findall(joined))
-    in_prose = _canonical(in_prose)
+    in_prose = in_prose and _canonical(in_prose)
     return (_canonical(alone) | in_prose if alone else in_prose), in_prose
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from checkrein.core.decision import Verdict
 from checkrein.core.errors import Denied
 from checkrein.core.values import Unreadable, as_text, copy_arguments
-from checkrein.engine.admit import CallRequest, dry_run
+from checkrein.engine.admit import dry_run
 from checkrein.engine.decide import action_of, decide
 from checkrein.engine.entry import note_key
 from checkrein.engine.permit import find_permit
@@ -26,10 +26,7 @@ class ClientCall(ToolCall):
 
     def would_ask(self) -> bool:
         call = self._call
-        return (
-            dry_run(self._run, CallRequest(call.tool, call.arguments, None, self._context.agent)).verdict
-            is Verdict.ASK
-        )
+        return dry_run(self._run, call.tool, call.arguments, None, self._context.agent).verdict is Verdict.ASK
 
     def hand_over(self) -> Any:
         """Admit the call, and return the arguments that the client must run. Raises Denied or ApprovalRequired."""

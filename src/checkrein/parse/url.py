@@ -12,6 +12,8 @@ from checkrein.parse.ip import host_class, parse_address
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.IGNORECASE)
 # Parsers disagree on where the host ends after a backslash, a control character, a space or an `@`.
 _AMBIGUOUS = re.compile(r"[^/?#@ ]*+(?://[^/?#@ ]*+)?[@ ]")
+# The parser's own output, which escapes each delimiter inside a part. Asking it for six parts costs far more.
+_NORMAL = re.compile(r"([^:]+)://(\[[^\]]+\]|[^/?#:@]+)(?::(\d+))?(/[^?#]*)?(\?[^#]*)?(#.*)?")
 _NAME = re.compile(r"[\w-]+(?:\.[\w-]+)*\.?")
 
 
@@ -60,20 +62,14 @@ def parse_url(text: str) -> Url | None:
             return None
         text = f"https://{text}"
     try:
-        parts = ada_url.parse_url(
-            text, attributes=("protocol", "hostname", "port", "pathname", "search", "hash")
-        )
+        parts = _NORMAL.fullmatch(ada_url.normalize_url(text))
     except ValueError:
         return None
-    if not parts["hostname"] or "://" not in text[: len(parts["protocol"]) + 2]:
+    if not parts or "://" not in text[: len(parts[1]) + 3]:
         return None
+    scheme, host, port, path, query, fragment = parts.groups("")
     return Url(
-        parts["protocol"][:-1],
-        parts["hostname"],
-        parts["port"],
-        parts["pathname"],
-        parts["search"],
-        parts["hash"],
+        scheme, host, port, path, query.removesuffix("?") and query, fragment.removesuffix("#") and fragment
     )
 
 

@@ -190,7 +190,7 @@ class Run:
 
     def check(self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None) -> Decision:
         """The decision that a call would get now. Nothing is run, reserved or recorded."""
-        return admit.dry_run(self._context, self._request(tool, args, inputs, agent))
+        return admit.dry_run(self._context, tool, args, _listed(inputs), agent or self.agent)
 
     def check_request(
         self, method: str, url: str, *, inputs: Ids = None, agent: str | None = None
@@ -448,7 +448,7 @@ class Run:
         self._context.keep(notes)
 
     def _request(self, tool: str, args: Arguments, inputs: Ids, agent: str | None) -> admit.CallRequest:
-        return admit.CallRequest(tool, args, None if inputs is None else _listed(inputs), agent or self.agent)
+        return admit.CallRequest(tool, args, _listed(inputs), agent or self.agent)
 
     def _prepared(self, tool: str, args: Arguments, inputs: Ids, agent: str | None) -> Action:
         return prepare(self._context, translate(self._context, tool, args, inputs, agent or self.agent))
@@ -480,6 +480,8 @@ def run_of(context: RunContext) -> Run:
 
 
 def _listed(ids: Ids) -> list[int] | None:
-    if not isinstance(ids, Iterable | None):
+    if ids is None:
+        return None
+    if not isinstance(ids, Iterable):
         raise UsageError("`inputs` is a list of event ids, such as `[run.last]`.")
-    return None if ids is None else list(ids)
+    return list(ids)

@@ -22,7 +22,7 @@ class PendingRecord:
 
     def __init__(self, entry: Mapping[str, Any], content: bytes | None) -> None:
         fields = {name: value for name, value in entry.items() if value is not None}
-        fields["time"] = now()
+        fields["time"] = datetime.now(UTC)
         self.body = _encode(fields)
         self._content = content
 
@@ -43,7 +43,9 @@ def _encode(fields: dict[str, Any]) -> bytes:
         return orjson.dumps(fields)
     except orjson.JSONEncodeError:
         # orjson refuses lone surrogates, and a call by a principal whose name holds one is still recorded.
-        return json.dumps(fields, separators=(",", ":"), default=asdict).encode()
+        return json.dumps(
+            fields | {"time": fields["time"].isoformat()}, separators=(",", ":"), default=asdict
+        ).encode()
 
 
 def read_record(seq: int, body: bytes) -> dict[str, Any]:
