@@ -140,7 +140,7 @@ def test_a_wait_outlasts_approvals_and_idleness_and_repeats_no_call():
     @workflows.step
     async def buy() -> bool:
         pay(await book(1) + await book(1))
-        return current_run()._context.state.lost
+        return current_run().lost
 
     @workflows.step
     async def wander() -> None:
@@ -177,8 +177,8 @@ def test_children_inherit_and_pass_labels_back():
 
     @workflows.step
     def about() -> list:
-        history = current_run()._context.state
-        return [history.caller.tenant, "untrusted" in history.graph.labels]
+        run = current_run()
+        return [run.caller.tenant, "untrusted" in run.labels]
 
     @workflows.workflow(trusted_input=True)
     def child(_: None) -> list:
@@ -350,7 +350,7 @@ def test_a_tenant_reaches_only_its_own_and_a_refused_start_leaves_no_run():
         until(lambda: own.snapshot().awaited_input)
         handle.cancel()
         assert own.snapshot().state == "cancelled"
-        assert guard.run(id="w", tenant="acme")._context.state.closed
+        assert guard.run(id="w", tenant="acme").closed
 
 
 def test_history_goes_at_the_end_and_the_outcome_when_it_is_read(state):

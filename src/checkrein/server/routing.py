@@ -1,7 +1,7 @@
 """The one kind of route. It cannot be made without its roles and its description.
 
     @endpoint("POST", "/v1/things/{id}", roles=ADMINS, summary="Change a thing", body=Change, reply=Thing)
-    def change_thing(visit: Visit) -> Thing: ...
+    def change_thing(context: RequestContext) -> Thing: ...
 
 A plain handler runs in a thread, and an async one on the event loop, where it must not touch the store.
 It returns a Response or any other ASGI application, or data to be sent as JSON. It may raise `Refused`.
@@ -35,7 +35,7 @@ log = logging.getLogger("checkrein")
 
 
 @dataclass(slots=True, repr=False)
-class Visit:
+class RequestContext:
     """One request that was let in. `body` and `query` are instances of the route's models."""
 
     request: Request
@@ -70,7 +70,7 @@ class Operation:
     `headers` are optional ones, for the description.
     """
 
-    handler: Callable[[Visit], Any]
+    handler: Callable[[RequestContext], Any]
     roles: Collection[Role] | Literal["public"]
     summary: str
     body: type[BaseModel] | None = None
@@ -89,44 +89,44 @@ class Operation:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive, send)
         try:
-            result = await self._serve(Visit(request, scope["app"].state.service))
+            result = await self._serve(RequestContext(request, scope["app"].state.service))
         except ClientDisconnect:
             return
         except (Refused, CheckreinError) as error:
             result = self.refuse(request, refusal_for(error))
         await (result if callable(result) else json_reply(result, self.status))(scope, receive, send)
 
-    async def _serve(self, visit: Visit) -> Any:
-        request = visit.request
+    async def _serve(self, context: RequestContext) -> Any:
+        request = context.request
         is_async = inspect.iscoroutinefunction(self.handler)
-        if _is_small(request) and not is_async:  # one visit to a thread does it all
+        if _is_small(request) and not is_async:  # one trip to a thread does it all
             return await run_in_threadpool(
-                self._serve_whole, visit, await request.body() if self.body else b""
+                self._serve_whole, context, await request.body() if self.body else b""
             )
         if self.roles != PUBLIC:  # before a stranger's large body is read
-            await run_in_threadpool(self._admit, visit)
-        self._parse(visit, await request.body() if self.body else b"")
-        return await (self.handler(visit) if is_async else run_in_threadpool(self.handler, visit))
+            await run_in_threadpool(self._admit, context)
+        self._parse(context, await request.body() if self.body else b"")
+        return await (self.handler(context) if is_async else run_in_threadpool(self.handler, context))
 
-    def _serve_whole(self, visit: Visit, body: bytes) -> Any:
-        self._admit(visit)
-        self._parse(visit, body)
-        return self.handler(visit)
+    def _serve_whole(self, context: RequestContext, body: bytes) -> Any:
+        self._admit(context)
+        self._parse(context, body)
+        return self.handler(context)
 
-    def _parse(self, visit: Visit, body: bytes) -> None:
+    def _parse(self, context: RequestContext, body: bytes) -> None:
         try:
             if self.query:
-                visit.query = self.query.model_validate(dict(visit.request.query_params))
+                context.query = self.query.model_validate(dict(context.request.query_params))
             if self.body:
-                visit.body = self.body.model_validate_json(body or b"{}")
+                context.body = self.body.model_validate_json(body or b"{}")
         except ValidationError as error:
             raise Refused(422, _faults(error)) from None
 
-    def _admit(self, visit: Visit) -> None:
+    def _admit(self, context: RequestContext) -> None:
         if not isinstance(self.roles, str):
-            visit.token = self.identify(visit.service, visit.request)
-            visit.service.rates.spend(visit.token)
-            require_role(visit.token, self.roles)
+            context.token = self.identify(context.service, context.request)
+            context.service.rates.spend(context.token)
+            require_role(context.token, self.roles)
 
 
 class Endpoint(Route):
@@ -137,7 +137,7 @@ class Endpoint(Route):
 
 def endpoint(
     methods: str, path: str, *, roles: Collection[Role] | Literal["public"], summary: str, **more: Any
-) -> Callable[[Callable[[Visit], Any]], Endpoint]:
+) -> Callable[[Callable[[RequestContext], Any]], Endpoint]:
     """`methods` is one, or several with spaces between. `more` are the other fields of an Operation."""
     return lambda handler: Endpoint(
         methods, path, Operation(handler=handler, roles=roles, summary=summary, **more)

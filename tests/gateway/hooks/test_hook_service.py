@@ -21,7 +21,7 @@ def test_a_call_and_its_approval_survive_a_restart(talk):
     talk.restart()
     assert talk.before(f"{AWAY} -s") == "pass"
     guard = Guard.load({})
-    events = guard.run(id="claude-code:talk-1")._context.state.graph.events
+    events = guard.run(id="claude-code:talk-1").events
     assert [event.kind for event in events] == ["message", "call", "result", "call", "result", "call"]
     assert guard.approvals.pending() == []
     guard.close()

@@ -15,6 +15,8 @@ def cache(tmp_path_factory, monkeypatch, _isolated):
     home = tmp_path_factory.mktemp("home")
     for name in [name for name in os.environ if name.startswith(("XDG_", "CLAUDE", "CODEX", "GEMINI"))]:
         monkeypatch.delenv(name)
+    # Residents ignore it. A client that took its code from there would be a second installation, with its own.
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.setenv("HOME", str(home))
     folder = Path(home, ".cache")
     (folder / "checkrein").mkdir(parents=True)

@@ -52,7 +52,7 @@ KINDS = {kind.method: kind for kind in (TOOLS, PROMPTS, RESOURCES, TEMPLATES)}
 
 
 class Item(NamedTuple):
-    """`name` is the server's own, `tool` the pipeline's, and `shown` what is listed unless it is `blocked`."""
+    """`name` is the server's own, `tool` the engine's, and `shown` what is listed unless it is `blocked`."""
 
     server: str
     name: str

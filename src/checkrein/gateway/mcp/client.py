@@ -114,7 +114,7 @@ class Request:
     def reply(self, result: Json) -> None:
         if self.stateless:
             result = {**result, "resultType": "complete"}
-            if self.method.endswith(_CACHEABLE):  # each read must pass the pipeline
+            if self.method.endswith(_CACHEABLE):  # each read must pass the engine
                 result |= {"ttlMs": 0, "cacheScope": "private"}
         self._end({"result": result})
 

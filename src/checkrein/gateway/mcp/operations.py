@@ -1,4 +1,4 @@
-"""What a server does besides tools. Each is a tool to the pipeline, so that it is checked, limited and recorded."""
+"""What a server does besides tools. Each is a tool to the engine, so that it is checked, limited and recorded."""
 
 from checkrein.runtime.guard import Guard
 from checkrein.spec.models import Manifest

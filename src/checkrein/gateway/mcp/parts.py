@@ -1,6 +1,6 @@
-"""Takes a server's result apart for the pipeline, and puts what is released back into the same shape.
+"""Takes a server's result apart for the engine, and puts what is released back into the same shape.
 
-The pipeline is given the tool's own data, not the protocol's envelope, so a manifest's `records`, `returns` and
+The engine is given the tool's own data, not the protocol's envelope, so a manifest's `records`, `returns` and
 `secret` mean what they do for a function: one part as it is, and several as a list.
 """
 

@@ -9,7 +9,7 @@ from checkrein.core.approval import Answer, ApprovalRequest
 from checkrein.server import access
 from checkrein.server.access import APPROVERS, EVERY_ROLE
 from checkrein.server.api.common import Body
-from checkrein.server.routing import Visit, endpoint
+from checkrein.server.routing import RequestContext, endpoint
 
 
 class Approval(Body):
@@ -30,15 +30,15 @@ class Answered:
 @endpoint(
     "GET", "/v1/approvals", roles=EVERY_ROLE, summary="List the waiting calls", reply=list[ApprovalRequest]
 )
-def list_approvals(visit: Visit) -> list[ApprovalRequest]:
-    return access.list_approvals(visit.service, visit.token)
+def list_approvals(context: RequestContext) -> list[ApprovalRequest]:
+    return access.list_approvals(context.service, context.token)
 
 
 @endpoint(
     "GET", "/v1/approvals/{approval}", roles=EVERY_ROLE, summary="Get a waiting call", reply=ApprovalRequest
 )
-def get_approval(visit: Visit) -> ApprovalRequest:
-    return access.get_approval(visit.service, visit.token, visit.path["approval"])
+def get_approval(context: RequestContext) -> ApprovalRequest:
+    return access.get_approval(context.service, context.token, context.path["approval"])
 
 
 @endpoint(
@@ -49,10 +49,10 @@ def get_approval(visit: Visit) -> ApprovalRequest:
     body=Approval,
     reply=Answered,
 )
-def approve(visit: Visit) -> Answered:
-    id, body = visit.path["approval"], visit.body
+def approve(context: RequestContext) -> Answered:
+    id, body = context.path["approval"], context.body
     answer = Answer(approved=True, remember=bool(body.remember), args=body.args)
-    access.answer_approval(visit.service, visit.token, id, answer)
+    access.answer_approval(context.service, context.token, id, answer)
     return Answered(id, "approved" if body.args is None else "edited")
 
 
@@ -64,9 +64,9 @@ def approve(visit: Visit) -> Answered:
     body=Rejection,
     reply=Answered,
 )
-def reject(visit: Visit) -> Answered:
-    id = visit.path["approval"]
-    access.answer_approval(visit.service, visit.token, id, Answer.reject(visit.body.note or ""))
+def reject(context: RequestContext) -> Answered:
+    id = context.path["approval"]
+    access.answer_approval(context.service, context.token, id, Answer.reject(context.body.note or ""))
     return Answered(id, "rejected")
 
 

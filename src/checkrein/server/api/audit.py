@@ -12,7 +12,7 @@ from checkrein.runtime.posture import Posture
 from checkrein.server import access
 from checkrein.server.access import EVERY_ROLE, OPERATORS, Refused
 from checkrein.server.api.common import Query
-from checkrein.server.routing import Visit, endpoint
+from checkrein.server.routing import RequestContext, endpoint
 from checkrein.store import BrokenChain
 from checkrein.store.audit_search import AuditQuery, search
 
@@ -57,32 +57,32 @@ class Explanation:
 @endpoint(
     "GET", "/v1/audit", roles=OPERATORS, summary="Search the audit log", query=RecordFilter, reply=Records
 )
-def list_records(visit: Visit) -> Records:
-    query, tenant = visit.query, visit.token.tenant
+def list_records(context: RequestContext) -> Records:
+    query, tenant = context.query, context.token.tenant
     fields = query.model_dump(include=_FIELDS, exclude_none=True)
     if tenant is not None and fields.setdefault("tenant", tenant) != tenant:
         return Records([], None)
     wanted = AuditQuery(fields, query.first_day or date.min, query.last_day or date.max)
-    return Records(*search(visit.service.store, wanted, before=query.before, limit=query.limit))
+    return Records(*search(context.service.store, wanted, before=query.before, limit=query.limit))
 
 
 @endpoint("GET", "/v1/audit/chain", roles=OPERATORS, summary="Verify the whole audit chain", reply=Chain)
-def verify_chain(visit: Visit) -> Chain:
-    access.require_all_tenants(visit.token)
+def verify_chain(context: RequestContext) -> Chain:
+    access.require_all_tenants(context.token)
     try:
-        return Chain(True, visit.service.store.audit.verify(), None)
+        return Chain(True, context.service.store.audit.verify(), None)
     except BrokenChain as broken:
         return Chain(False, None, broken.seq)
 
 
 @endpoint("GET", "/v1/explain", roles=OPERATORS, summary="Show the settings in force", reply=Posture)
-def explain_posture(visit: Visit) -> Posture:
-    access.require_all_tenants(visit.token)
-    return visit.service.guard.posture()
+def explain_posture(context: RequestContext) -> Posture:
+    access.require_all_tenants(context.token)
+    return context.service.guard.posture()
 
 
 @endpoint("GET", "/v1/explain/codes", roles=EVERY_ROLE, summary="Explain every reason code", reply=list[Code])
-def explain_codes(visit: Visit) -> list[Code]:
+def explain_codes(context: RequestContext) -> list[Code]:
     return list(catalogue().values())
 
 
@@ -93,9 +93,9 @@ def explain_codes(visit: Visit) -> list[Code]:
     summary="Explain a decision, by its id, its approval's id or its record's number",
     reply=Explanation,
 )
-def explain_decision(visit: Visit) -> Explanation:
-    record = visit.service.store.audit.decision(visit.path["decision"])
-    if record is None or not access.sees_run(visit.token, str(record.get("run")), record.get("tenant")):
+def explain_decision(context: RequestContext) -> Explanation:
+    record = context.service.store.audit.decision(context.path["decision"])
+    if record is None or not access.sees_run(context.token, str(record.get("run")), record.get("tenant")):
         raise Refused(404, "There is no such decision. It may have been pruned.")
     known, codes = catalogue(), dict.fromkeys(map(str, select(record, "reasons.code")))
     return Explanation(record, [known[code] for code in codes if code in known])

@@ -11,7 +11,7 @@ from checkrein.runtime.public import Permit
 from checkrein.runtime.run import Run
 from checkrein.server.access import AGENTS, Refused
 from checkrein.server.api.common import AGENT_HEADER, Body, Inputs, own_run
-from checkrein.server.routing import Visit, endpoint
+from checkrein.server.routing import RequestContext, endpoint
 
 _AS_AGENT: dict[str, Any] = {"roles": AGENTS, "headers": [AGENT_HEADER]}
 _NOT_RUNNING = "No call with this permit is running: it is unknown or finished, or its run ended."
@@ -79,9 +79,9 @@ class Released:
     reply=Decision,
     **_AS_AGENT,
 )
-def check_call(visit: Visit) -> Decision:
-    call = visit.body
-    return own_run(visit).check(call.tool, call.args, inputs=call.inputs)
+def check_call(context: RequestContext) -> Decision:
+    call = context.body
+    return own_run(context).check(call.tool, call.args, inputs=call.inputs)
 
 
 @endpoint(
@@ -92,8 +92,8 @@ def check_call(visit: Visit) -> Decision:
     reply=Admitted | Waiting | Stopped,
     **_AS_AGENT,
 )
-def begin_call(visit: Visit) -> Admitted | Waiting | Stopped:
-    call, run = visit.body, own_run(visit)
+def begin_call(context: RequestContext) -> Admitted | Waiting | Stopped:
+    call, run = context.body, own_run(context)
     try:
         permit = run.begin(call.tool, call.args, inputs=call.inputs)
     except ApprovalRequired as waiting:
@@ -111,10 +111,10 @@ def begin_call(visit: Visit) -> Admitted | Waiting | Stopped:
     reply=Released | Stopped,
     **_AS_AGENT,
 )
-def finish_call(visit: Visit) -> Released | Stopped:
-    run, permit = _taken(visit)
+def finish_call(context: RequestContext) -> Released | Stopped:
+    run, permit = _taken(context)
     try:
-        result = permit.finish(visit.body.result)
+        result = permit.finish(context.body.result)
         return _released(run, permit, result, result)
     except AlreadyFinished:
         raise Refused(404, _NOT_RUNNING) from None
@@ -130,8 +130,8 @@ def finish_call(visit: Visit) -> Released | Stopped:
     reply=Released | Stopped,
     **_AS_AGENT,
 )
-def fail_call(visit: Visit) -> Released | Stopped:
-    (run, permit), error = _taken(visit), Exception(visit.body.error)
+def fail_call(context: RequestContext) -> Released | Stopped:
+    (run, permit), error = _taken(context), Exception(context.body.error)
     try:
         permit.fail(error)
         return _released(run, permit, None, error)
@@ -141,9 +141,9 @@ def fail_call(visit: Visit) -> Released | Stopped:
         return _stopped(denial)
 
 
-def _taken(visit: Visit) -> tuple[Run, Permit]:
-    run = own_run(visit)
-    if permit := run.permit(visit.path["permit"]):
+def _taken(context: RequestContext) -> tuple[Run, Permit]:
+    run = own_run(context)
+    if permit := run.permit(context.path["permit"]):
         return run, permit
     raise Refused(404, _NOT_RUNNING)
 

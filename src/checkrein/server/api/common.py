@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from checkrein.gateway.mcp.http.messages import single
 from checkrein.runtime.run import Run
 from checkrein.server.access import open_run
-from checkrein.server.routing import Visit
+from checkrein.server.routing import RequestContext
 
 AGENT_HEADER = "Checkrein-Agent"
 
@@ -27,7 +27,11 @@ class Query(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-def own_run(visit: Visit, id: str | None = None, *, create: bool = False, **opening: Any) -> Run:
+def own_run(
+    context: RequestContext, id: str | None = None, /, *, create: bool = False, **opening: Any
+) -> Run:
     """The caller's run with this id, or else the one in the path."""
-    agent = single(visit.request.headers, AGENT_HEADER)
-    return open_run(visit.service, visit.token, id or visit.path["run"], agent, create=create, **opening)
+    agent = single(context.request.headers, AGENT_HEADER)
+    return open_run(
+        context.service, context.token, id or context.path["run"], agent, create=create, **opening
+    )

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, with_config
 
 from checkrein.core.errors import UsageError
 from checkrein.core.finding import Category, Sensitivity
 from checkrein.core.values import Unreadable
 from checkrein.server.access import AGENTS
 from checkrein.server.api.common import AGENT_HEADER, Body, own_run
-from checkrein.server.routing import Visit, endpoint
+from checkrein.server.routing import RequestContext, endpoint
 
 
 class Scan(Body):
@@ -23,8 +23,9 @@ class Mask(Body):
     value: Any = Field(description="Text, or any JSON.")
 
 
+@with_config(title="Finding")
 @dataclass(slots=True)
-class Finding:
+class ScanFinding:
     """`start` and `end` count Unicode code points."""
 
     category: Category
@@ -44,17 +45,17 @@ class Masked:
     roles=AGENTS,
     summary="Find personal data, secrets and injected instructions",
     body=Scan,
-    reply=list[Finding],
+    reply=list[ScanFinding],
 )
-def scan(visit: Visit) -> list[Finding]:
-    body, guard = visit.body, visit.service.guard_for(visit.token)
-    return [Finding(*found) for found in guard.scan(body.text, body.only, sensitivity=body.sensitivity)]
+def scan(context: RequestContext) -> list[ScanFinding]:
+    body, guard = context.body, context.service.guard_for(context.token)
+    return [ScanFinding(*found) for found in guard.scan(body.text, body.only, sensitivity=body.sensitivity)]
 
 
 @endpoint("POST", "/v1/mask", roles=AGENTS, summary="Mask a value as for a log", body=Mask, reply=Masked)
-def mask(visit: Visit) -> Masked:
+def mask(context: RequestContext) -> Masked:
     try:
-        return Masked(visit.service.guard_for(visit.token).mask(visit.body.value))
+        return Masked(context.service.guard_for(context.token).mask(context.body.value))
     except Unreadable as fault:
         raise UsageError(f"The value {fault}.") from None
 
@@ -68,8 +69,8 @@ def mask(visit: Visit) -> Masked:
     reply=Masked,
     headers=[AGENT_HEADER],
 )
-def mask_in_run(visit: Visit) -> Masked:
-    return Masked(own_run(visit).mask(visit.body.value))
+def mask_in_run(context: RequestContext) -> Masked:
+    return Masked(own_run(context).mask(context.body.value))
 
 
 ROUTES = [scan, mask, mask_in_run]

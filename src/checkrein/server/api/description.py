@@ -6,10 +6,10 @@ from importlib.metadata import version
 from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic.json_schema import JsonSchemaMode
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 
 from checkrein.server.access import EVERY_ROLE
-from checkrein.server.routing import JSON, PUBLIC, Endpoint, Operation, Visit, endpoint
+from checkrein.server.routing import JSON, PUBLIC, Endpoint, Operation, RequestContext, endpoint
 
 Json = dict[str, Any]
 Schemas = dict[tuple[Any, JsonSchemaMode], Json]
@@ -25,6 +25,13 @@ class Failure:
     error: Fault
 
 
+class _SchemaNames(GenerateJsonSchema):
+    """Generated clients name their types after the schemas, so those do not follow a class's renaming."""
+
+    def normalize_name(self, name: str) -> str:
+        return super().normalize_name("Finding" if name == "ScanFinding" else name)
+
+
 def describe(routes: Sequence[Endpoint]) -> Json:
     """The routes under /v1. The console's pages are for browsers."""
     routes = [route for route in routes if route.path.startswith("/v1/")]
@@ -34,6 +41,7 @@ def describe(routes: Sequence[Endpoint]) -> Json:
     schemas, definitions = TypeAdapter.json_schemas(
         [(kind, mode, TypeAdapter(kind)) for kind, mode in dict.fromkeys(kinds) if kind],
         ref_template="#/components/schemas/{model}",
+        schema_generator=_SchemaNames,
     )
     paths: dict[str, Json] = {}
     for route in routes:
@@ -99,8 +107,8 @@ def _parameter(name: str, place: str, schema: Json, *, required: bool = False) -
 
 
 @endpoint("GET", "/openapi.json", roles=EVERY_ROLE, summary="Describe the API")
-def openapi(visit: Visit) -> Json:
-    return describe(visit.request.app.routes)
+def openapi(context: RequestContext) -> Json:
+    return describe(context.request.app.routes)
 
 
 ROUTES = [openapi]

@@ -13,7 +13,7 @@ from checkrein.runtime.replay import Entry
 from checkrein.server import access
 from checkrein.server.access import AGENTS, EVERY_ROLE, Refused
 from checkrein.server.api.common import AGENT_HEADER, Body, Inputs, Query, own_run
-from checkrein.server.routing import Visit, endpoint
+from checkrein.server.routing import RequestContext, endpoint
 from checkrein.store import runs
 from checkrein.store.runs import run_pages
 
@@ -108,11 +108,11 @@ class Closed:
     reply=Opened,
     headers=[AGENT_HEADER],
 )
-def open_run(visit: Visit) -> Opened:
-    body = visit.body
+def open_run(context: RequestContext) -> Opened:
+    body = context.body
     id = body.id or f"run_{secrets.token_hex(12)}"
-    run = own_run(visit, id, create=True, prompt=body.prompt, context=body.context, trusted=body.trusted)
-    return Opened(run.id, run.last, visit.service.guard.instruction)
+    run = own_run(context, id, create=True, prompt=body.prompt, context=body.context, trusted=body.trusted)
+    return Opened(run.id, run.last, context.service.guard.instruction)
 
 
 @endpoint(
@@ -123,15 +123,15 @@ def open_run(visit: Visit) -> Opened:
     query=RunFilter,
     reply=list[RunSummary],
 )
-def list_runs(visit: Visit) -> list[RunSummary]:
-    rows = (row for page in run_pages(visit.service.store) for row in page)
-    seen = (row for row in rows if access.sees_run(visit.token, row.id, row.tenant))
-    return [_summary(row) for row in nlargest(visit.query.limit, seen, key=lambda row: row.touched)]
+def list_runs(context: RequestContext) -> list[RunSummary]:
+    rows = (row for page in run_pages(context.service.store) for row in page)
+    seen = (row for row in rows if access.sees_run(context.token, row.id, row.tenant))
+    return [_summary(row) for row in nlargest(context.query.limit, seen, key=lambda row: row.touched)]
 
 
 @endpoint("GET", "/v1/runs/{run}", roles=EVERY_ROLE, summary="Get a run", reply=RunSummary)
-def get_run(visit: Visit) -> RunSummary:
-    return _summary(access.find_run(visit.service, visit.token, visit.path["run"]))
+def get_run(context: RequestContext) -> RunSummary:
+    return _summary(access.find_run(context.service, context.token, context.path["run"]))
 
 
 @endpoint(
@@ -142,9 +142,9 @@ def get_run(visit: Visit) -> RunSummary:
     query=EventFilter,
     reply=list[Event],
 )
-def list_events(visit: Visit) -> list[Event]:
-    store, token, query = visit.service.store, visit.token, visit.query
-    row = access.find_run(visit.service, token, visit.path["run"])
+def list_events(context: RequestContext) -> list[Event]:
+    store, token, query = context.service.store, context.token, context.query
+    row = access.find_run(context.service, token, context.path["run"])
     owner = token.role in AGENTS and access.owns(token, row.id)
     if query.content:
         if not (owner or access.may_see_content(token)):
@@ -168,8 +168,8 @@ def list_events(visit: Visit) -> list[Event]:
     reply=Recorded,
     headers=[AGENT_HEADER],
 )
-def record_message(visit: Visit) -> Recorded:
-    body, run = visit.body, own_run(visit)
+def record_message(context: RequestContext) -> Recorded:
+    body, run = context.body, own_run(context)
     if run.closed:
         raise Refused(409, "The run has ended.")
     agent = (run.agent or "") if body.by_agent else None
@@ -181,8 +181,8 @@ def record_message(visit: Visit) -> Recorded:
 @endpoint(
     "POST", "/v1/runs/{run}/close", roles=AGENTS, summary="End a run", reply=Closed, headers=[AGENT_HEADER]
 )
-def close_run(visit: Visit) -> Closed:
-    return Closed(own_run(visit).close())
+def close_run(context: RequestContext) -> Closed:
+    return Closed(own_run(context).close())
 
 
 def _summary(row: runs.RunRow) -> RunSummary:

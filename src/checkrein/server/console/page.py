@@ -1,10 +1,10 @@
 """The one kind of console route, with its roles, its session, CSRF protection and the security headers.
 
     @page("GET", "/console/things", roles=OPERATORS, summary="List the things")
-    def things(visit: Visit) -> Response:
-        return render(visit, "things.html", things=...)
+    def things(context: RequestContext) -> Response:
+        return render(context, "things.html", things=...)
 
-A handler runs in a thread. For a POST, `visit.body` is the form's fields, and its CSRF token has been checked.
+A handler runs in a thread. For a POST, `context.body` is the form's fields, and its CSRF token has been checked.
 """
 
 from collections.abc import Callable, Collection
@@ -20,7 +20,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from checkrein.server.access import Refused, may_see_content
 from checkrein.server.console import session, text
-from checkrein.server.routing import PUBLIC, Endpoint, Visit, endpoint
+from checkrein.server.routing import PUBLIC, Endpoint, RequestContext, endpoint
 from checkrein.store.tokens import Role
 
 HEADERS = {
@@ -55,7 +55,7 @@ templates.filters.update(text=text.text, lines=text.lines, value=text.quoted, pr
 templates.filters.update(editable=text.editable, moment=text.moment, plain=text.plain)
 templates.filters.update(short=text.short_id, segment=text.segment)
 
-Handler = Callable[[Visit], Response]
+Handler = Callable[[RequestContext], Response]
 
 
 class Link(NamedTuple):
@@ -72,15 +72,15 @@ def page(
 
     def decorate(handler: Handler) -> Endpoint:
         @wraps(handler)
-        async def serve(visit: Visit) -> Response:
-            request = visit.request
+        async def serve(context: RequestContext) -> Response:
+            request = context.request
             if request.method == "POST":
-                visit.body = _fields(await request.body())
+                context.body = _fields(await request.body())
                 cookie = request.cookies.get(session.VISITOR if roles == PUBLIC else session.SESSION)
-                given = visit.body.pop("csrf", "")
+                given = context.body.pop("csrf", "")
                 if roles == PUBLIC or not session.has_bearer(request):
                     session.check_csrf(cookie, given)
-            response = await run_in_threadpool(handler, visit)
+            response = await run_in_threadpool(handler, context)
             response.headers.update(HEADERS)
             return response
 
@@ -89,13 +89,13 @@ def page(
     return decorate
 
 
-def render(visit: Visit, template: str, /, *, status: int = 200, **values: Any) -> Response:
+def render(context: RequestContext, template: str, /, *, status: int = 200, **values: Any) -> Response:
     """Every template also has `token`, `csrf` and `sees_content`."""
     shared = {
-        "token": visit.token,
-        "csrf": session.csrf_for(visit.request.cookies.get(session.SESSION, "")),
-        "sees_content": may_see_content(visit.token),
-        "navigation": _navigation(visit),
+        "token": context.token,
+        "csrf": session.csrf_for(context.request.cookies.get(session.SESSION, "")),
+        "sees_content": may_see_content(context.token),
+        "navigation": _navigation(context),
     }
     return HTMLResponse(templates.get_template(template).render(shared | values), status)
 
@@ -129,12 +129,12 @@ def _fields(body: bytes) -> dict[str, str]:
         raise Refused(400, "This is not one of the console's forms.") from None
 
 
-def _navigation(visit: Visit) -> list[Link]:
-    here = visit.request.scope["path"]
+def _navigation(context: RequestContext) -> list[Link]:
+    here = context.request.scope["path"]
     allowed = {
         route.path
-        for route in visit.request.app.routes
-        if route.path in _NAVIGATION and "GET" in route.verbs and visit.token.role in route.operation.roles
+        for route in context.request.app.routes
+        if route.path in _NAVIGATION and "GET" in route.verbs and context.token.role in route.operation.roles
     }
     current = max((path for path in _NAVIGATION if here.startswith(path)), key=len)
     return [Link(path, title, path == current) for path, title in _NAVIGATION.items() if path in allowed]

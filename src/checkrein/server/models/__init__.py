@@ -21,7 +21,7 @@ from checkrein.server.access import AGENTS, Refused, authenticate
 from checkrein.server.models.refusals import error_body, failure_of, refuse
 from checkrein.server.models.relay import CONVERSATION, Relay
 from checkrein.server.models.upstream import Connections
-from checkrein.server.routing import Visit, endpoint, json_reply
+from checkrein.server.routing import RequestContext, endpoint, json_reply
 from checkrein.server.service import Service
 from checkrein.store.tokens import Token
 
@@ -48,24 +48,24 @@ _gateway = partial(endpoint, "POST", roles=AGENTS, headers=_HEADERS, identify=_b
 
 
 @_gateway("/v1/chat/completions", summary="The model gateway, as OpenAI's Chat Completions")
-async def chat_completions(visit: Visit) -> ASGIApp:
+async def chat_completions(visit: RequestContext) -> ASGIApp:
     return await _serve(visit, openai_chat.FORMAT)
 
 
 @_gateway("/v1/responses", summary="The model gateway, as OpenAI's Responses")
-async def responses(visit: Visit) -> ASGIApp:
+async def responses(visit: RequestContext) -> ASGIApp:
     return await _serve(visit, openai_responses.FORMAT)
 
 
 @_gateway("/v1/messages", summary="The model gateway, as Anthropic's Messages")
-async def messages(visit: Visit) -> ASGIApp:
+async def messages(visit: RequestContext) -> ASGIApp:
     return await _serve(visit, anthropic.FORMAT)
 
 
 ROUTES = [chat_completions, responses, messages]
 
 
-async def _serve(visit: Visit, format: ServedFormat) -> ASGIApp:
+async def _serve(visit: RequestContext, format: ServedFormat) -> ASGIApp:
     """The status waits for the first thing that may be shown, so that a refusal before it is an HTTP error."""
     raw = await visit.request.body()
     read = partial(Relay, visit, format, raw)

@@ -23,7 +23,7 @@ from checkrein.model.wire.request import ModelRequest
 from checkrein.runtime.adapter import open_conversation
 from checkrein.server import access
 from checkrein.server.models import upstream
-from checkrein.server.routing import Visit
+from checkrein.server.routing import RequestContext
 from checkrein.spec.load import LOOP, require_reach
 
 CONVERSATION = "Checkrein-Conversation"
@@ -36,7 +36,7 @@ class Relay:
     _conversation: Conversation
     _turn: ModelTurn
 
-    def __init__(self, visit: Visit, format: ServedFormat, raw: bytes) -> None:
+    def __init__(self, visit: RequestContext, format: ServedFormat, raw: bytes) -> None:
         self._visit, self.request = visit, ModelRequest(format, raw)
         self.writer = format.writer(self.request.body)
         self.headers: dict[str, str] = {}

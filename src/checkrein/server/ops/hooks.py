@@ -11,7 +11,7 @@ from checkrein.gateway.mcp.http.callers import granted_agent
 from checkrein.gateway.mcp.http.messages import single
 from checkrein.runtime.run import Run
 from checkrein.server.access import AGENTS, Refused, run_id
-from checkrein.server.routing import JSON, Visit, endpoint, json_reply, refusal_for
+from checkrein.server.routing import JSON, RequestContext, endpoint, json_reply, refusal_for
 
 
 class RemoteConversations(Conversations):
@@ -19,9 +19,9 @@ class RemoteConversations(Conversations):
 
     host_may_approve = False
 
-    def __init__(self, visit: Visit) -> None:
-        self._guards, self._token = visit.service.guards, visit.token
-        self._agent = granted_agent(visit.token, single(visit.request.headers, "Checkrein-Agent"))
+    def __init__(self, context: RequestContext) -> None:
+        self._guards, self._token = context.service.guards, context.token
+        self._agent = granted_agent(context.token, single(context.request.headers, "Checkrein-Agent"))
         self._roots = self._guards.hook_roots
 
     def _answer(self, name: str, encoded: bytes) -> dict[str, object]:
@@ -49,11 +49,11 @@ class RemoteConversations(Conversations):
 
 
 @endpoint("POST", "/v1/hooks/{host}", roles=AGENTS, summary="Answer a coding agent's hook event")
-async def answer_hook(visit: Visit) -> Response:
-    if (host := visit.path["host"]) not in HOSTS:
+async def answer_hook(context: RequestContext) -> Response:
+    if (host := context.path["host"]) not in HOSTS:
         raise Refused(404, f"The host must be one of {', '.join(HOSTS)}.")
-    conversations = RemoteConversations(visit)
-    failed, output, why = await run_in_threadpool(conversations.answer, host, await visit.request.body())
+    conversations = RemoteConversations(context)
+    failed, output, why = await run_in_threadpool(conversations.answer, host, await context.request.body())
     if not failed:
         return Response(output, media_type=JSON)
     reason = why.decode().strip()

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp
 
 from checkrein.gateway.mcp.http.endpoint import McpEndpoint
 from checkrein.server.access import AGENTS, Refused
-from checkrein.server.routing import Visit, endpoint
+from checkrein.server.routing import RequestContext, endpoint
 from checkrein.server.service import Service
 from checkrein.spec.load import MODEL, require_reach
 
@@ -23,10 +23,10 @@ async def lifespan(app: Starlette) -> AsyncIterator[None]:
 
 
 @endpoint("POST GET DELETE", "/v1/mcp", roles=AGENTS, summary="The MCP gateway, over streamable HTTP")
-def relay_mcp(visit: Visit) -> ASGIApp:
-    gateway: McpEndpoint = visit.request.app.state.mcp
-    token = visit.token
-    guard = visit.service.guard_for(token, token.run)
+def relay_mcp(context: RequestContext) -> ASGIApp:
+    gateway: McpEndpoint = context.request.app.state.mcp
+    token = context.token
+    guard = context.service.guard_for(token, token.run)
     # After a reload or a new binding, the client must start a session under the guard that is now in force.
     gateway.sessions.close(lambda session: session.token.id == token.id and session.guard is not guard)
     if not guard.spec.settings.mcp.servers:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from checkrein.core.errors import Problem, SpecError
 from checkrein.server.access import ADMINS, OPERATORS, Refused, find_run, name_of, sees
-from checkrein.server.routing import Visit, endpoint
+from checkrein.server.routing import RequestContext, endpoint
 from checkrein.store.policies import NoSuchPolicy, Policies, Uploaded
 
 MAX_CHARACTERS = 2**18
@@ -58,8 +58,8 @@ class PolicyList(BaseModel):
     body=PolicyText,
     reply=PolicyValidation,
 )
-def validate_policy(visit: Visit) -> PolicyValidation:
-    problems = _problems(visit)
+def validate_policy(context: RequestContext) -> PolicyValidation:
+    problems = _problems(context)
     return PolicyValidation(valid=not problems, problems=problems)
 
 
@@ -73,79 +73,79 @@ def validate_policy(visit: Visit) -> PolicyValidation:
     reply=Uploaded,
     status=201,
 )
-def upload_policy(visit: Visit) -> Uploaded:
-    with _policies(visit) as policies:
-        if problems := _problems(visit):
+def upload_policy(context: RequestContext) -> Uploaded:
+    with _policies(context) as policies:
+        if problems := _problems(context):
             raise Refused(422, str(SpecError(problems)))
-        return policies.add(visit.body.name, _text(visit), by=name_of(visit.token))
+        return policies.add(context.body.name, _text(context), by=name_of(context.token))
 
 
 @endpoint("GET", "/v1/policies", roles=OPERATORS, summary="List policies", query=OfTenant, reply=PolicyList)
-def list_policies(visit: Visit) -> PolicyList:
-    with _policies(visit) as policies:
+def list_policies(context: RequestContext) -> PolicyList:
+    with _policies(context) as policies:
         return PolicyList(policies=policies.all())
 
 
 @endpoint("GET", _ONE, roles=OPERATORS, summary="Read a policy", query=OfTenant, reply=Uploaded)
-def get_policy(visit: Visit) -> Uploaded:
-    with _policies(visit) as policies:
-        return policies.find(visit.path["digest"])
+def get_policy(context: RequestContext) -> Uploaded:
+    with _policies(context) as policies:
+        return policies.find(context.path["digest"])
 
 
 @endpoint("DELETE", _ONE, roles=ADMINS, summary="Delete an unbound policy", query=OfTenant, reply=PolicyList)
-def delete_policy(visit: Visit) -> PolicyList:
-    with _policies(visit) as policies:
-        policies.delete(visit.path["digest"], by=name_of(visit.token))
+def delete_policy(context: RequestContext) -> PolicyList:
+    with _policies(context) as policies:
+        policies.delete(context.path["digest"], by=name_of(context.token))
         return PolicyList(policies=policies.all())
 
 
 @endpoint("PUT", f"{_ONE}/binding", roles=ADMINS, summary="Bind a policy", query=Binding, reply=Uploaded)
-def bind_policy(visit: Visit) -> Uploaded:
-    with _policies(visit) as policies:
-        policy = policies.find(visit.path["digest"])
-        row = find_run(visit.service, visit.token, visit.query.run) if visit.query.run else None
-        if row and row.tenant != _tenant(visit):
+def bind_policy(context: RequestContext) -> Uploaded:
+    with _policies(context) as policies:
+        policy = policies.find(context.path["digest"])
+        row = find_run(context.service, context.token, context.query.run) if context.query.run else None
+        if row and row.tenant != _tenant(context):
             raise Refused(404, "The policy's tenant has no such run.")
         # The spec may have changed since the upload.
-        if problems := _faults(visit, policy.text, policy.name):
+        if problems := _faults(context, policy.text, policy.name):
             raise Refused(422, str(SpecError(problems)))
-        return policies.bind(policy.digest, row.id if row else None, by=name_of(visit.token))
+        return policies.bind(policy.digest, row.id if row else None, by=name_of(context.token))
 
 
 @endpoint("DELETE", f"{_ONE}/binding", roles=ADMINS, summary="Unbind a policy", query=Binding, reply=Uploaded)
-def unbind_policy(visit: Visit) -> Uploaded:
-    with _policies(visit) as policies:
-        return policies.unbind(visit.path["digest"], visit.query.run, by=name_of(visit.token))
+def unbind_policy(context: RequestContext) -> Uploaded:
+    with _policies(context) as policies:
+        return policies.unbind(context.path["digest"], context.query.run, by=name_of(context.token))
 
 
 @contextmanager
-def _policies(visit: Visit) -> Iterator[Policies]:
+def _policies(context: RequestContext) -> Iterator[Policies]:
     try:
-        yield Policies(visit.service.store, _tenant(visit))
+        yield Policies(context.service.store, _tenant(context))
     except NoSuchPolicy as error:
         raise Refused(404, str(error)) from None
 
 
-def _tenant(visit: Visit) -> str | None:
-    tenant: str | None = visit.query.tenant or visit.token.tenant
-    if not sees(visit.token, tenant):
+def _tenant(context: RequestContext) -> str | None:
+    tenant: str | None = context.query.tenant or context.token.tenant
+    if not sees(context.token, tenant):
         raise Refused(404, "There is no such tenant.")
     return tenant
 
 
-def _text(visit: Visit) -> str:
+def _text(context: RequestContext) -> str:
     """As a policy file is read, so that one policy has one digest however it was saved."""
-    text: str = visit.body.text
+    text: str = context.body.text
     return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
-def _problems(visit: Visit) -> list[Problem]:
-    return _faults(visit, _text(visit), visit.body.name)
+def _problems(context: RequestContext) -> list[Problem]:
+    return _faults(context, _text(context), context.body.name)
 
 
-def _faults(visit: Visit, text: str, name: str) -> list[Problem]:
+def _faults(context: RequestContext, text: str, name: str) -> list[Problem]:
     try:
-        visit.service.guards.try_out([(text, name, 1)])
+        context.service.guards.try_out([(text, name, 1)])
     except SpecError as error:
         return list(error.problems)[:_MOST_PROBLEMS]
     return []

@@ -11,7 +11,7 @@ from checkrein.review.doctor import DoctorFinding, examine, is_ready
 from checkrein.runtime import public
 from checkrein.server.access import ADMINS, EVERY_ROLE, OPERATORS, Refused, name_of, require_all_tenants
 from checkrein.server.meter import family
-from checkrein.server.routing import PUBLIC, Visit, endpoint, json_reply
+from checkrein.server.routing import PUBLIC, RequestContext, endpoint, json_reply
 
 _PROMETHEUS = "text/plain; version=0.0.4"
 
@@ -33,14 +33,14 @@ class SecurityReadiness(BaseModel):
 
 
 @endpoint("GET", "/v1/health", roles=PUBLIC, summary="Whether the process answers", reply=Health)
-async def health(visit: Visit) -> Health:
+async def health(context: RequestContext) -> Health:
     return Health()
 
 
 @endpoint("GET", "/v1/ready", roles=EVERY_ROLE, summary="Whether the store takes writes", reply=InForce)
-def readiness(visit: Visit) -> InForce:
-    visit.service.store.write(lambda session: None)
-    return _in_force(visit)
+def readiness(context: RequestContext) -> InForce:
+    context.service.store.write(lambda session: None)
+    return _in_force(context)
 
 
 @endpoint(
@@ -50,17 +50,17 @@ def readiness(visit: Visit) -> InForce:
     summary="The doctor's findings, with status 409 if one is an error",
     reply=SecurityReadiness,
 )
-def security_readiness(visit: Visit) -> Response:
-    require_all_tenants(visit.token)
-    findings = examine(visit.service.guard, chain=False)
+def security_readiness(context: RequestContext) -> Response:
+    require_all_tenants(context.token)
+    findings = examine(context.service.guard, chain=False)
     ready = is_ready(findings)
     return json_reply({"ready": ready, "findings": findings}, 200 if ready else 409)
 
 
 @endpoint("GET", "/v1/metrics", roles=OPERATORS, summary="Metrics for Prometheus", media=_PROMETHEUS)
-async def metrics(visit: Visit) -> Response:
-    require_all_tenants(visit.token)
-    service = visit.service
+async def metrics(context: RequestContext) -> Response:
+    require_all_tenants(context.token)
+    service = context.service
     waiting = len(await run_in_threadpool(service.guard.approvals.pending))
     verdicts = [({"verdict": verdict}, count) for verdict, count in public.verdicts().items()]
     reloads = [({"outcome": outcome}, count) for outcome, count in service.reloads.items()]
@@ -75,17 +75,17 @@ async def metrics(visit: Visit) -> Response:
 
 
 @endpoint("POST", "/v1/reload", roles=ADMINS, summary="Read this replica's spec again", reply=InForce)
-def reload_spec(visit: Visit) -> InForce:
-    require_all_tenants(visit.token)
+def reload_spec(context: RequestContext) -> InForce:
+    require_all_tenants(context.token)
     try:
-        visit.service.reload(by=name_of(visit.token))
+        context.service.reload(by=name_of(context.token))
     except SpecError as error:
         raise Refused(422, f"The old spec stays in force. {error}") from None
-    return _in_force(visit)
+    return _in_force(context)
 
 
-def _in_force(visit: Visit) -> InForce:
-    guard = visit.service.guard
+def _in_force(context: RequestContext) -> InForce:
+    guard = context.service.guard
     return InForce(spec=guard.spec.digest, policy=guard.policy.program.digest if guard.policy else None)
 
 

@@ -11,7 +11,7 @@ from checkrein.server.access import OPERATORS, Refused, find_run, sees
 from checkrein.server.console.page import page, render
 from checkrein.server.console.pages import chain
 from checkrein.server.console.pages.export import as_csv, row_of
-from checkrein.server.routing import Visit
+from checkrein.server.routing import RequestContext
 from checkrein.store.audit_search import AuditQuery, batches, search
 
 PAGE_RECORDS = 50
@@ -60,11 +60,11 @@ class Paged(Filters):
 
 
 @page("GET", "/console/activity", roles=OPERATORS, summary="Search the audit log", query=Paged)
-def activity(visit: Visit) -> Response:
-    query: Paged = visit.query
-    found = search(visit.service.store, _wanted(visit), before=query.before, limit=PAGE_RECORDS)
+def activity(context: RequestContext) -> Response:
+    query: Paged = context.query
+    found = search(context.service.store, _wanted(context), before=query.before, limit=PAGE_RECORDS)
     return render(
-        visit,
+        context,
         "pages/activity.html",
         records=found.records,
         lines=[row_of(record) for record in found.records],
@@ -72,8 +72,8 @@ def activity(visit: Visit) -> Response:
         full=len(found.records) == PAGE_RECORDS,
         before=query.before,
         given=query.model_dump(mode="json", exclude_defaults=True, exclude={"before"}),
-        run_page=_stored_run(visit, query.run),
-        chain=chain.status(visit),
+        run_page=_stored_run(context, query.run),
+        chain=chain.status(context),
         kinds=_KINDS,
         tones=_TONES,
     )
@@ -87,27 +87,27 @@ def activity(visit: Visit) -> Response:
     query=Filters,
     media="text/csv",
 )
-def export_activity(visit: Visit) -> Response:
+def export_activity(context: RequestContext) -> Response:
     headers = {"Content-Disposition": 'attachment; filename="checkrein-activity.csv"'}
-    rows = as_csv(batches(visit.service.store, _wanted(visit)))
+    rows = as_csv(batches(context.service.store, _wanted(context)))
     return StreamingResponse(rows, headers=headers, media_type="text/csv")
 
 
-def _wanted(visit: Visit) -> AuditQuery:
-    query: Filters = visit.query
+def _wanted(context: RequestContext) -> AuditQuery:
+    query: Filters = context.query
     if query.first_day > query.last_day:
         raise Refused(422, "The first day is after the last.")
-    if query.tenant is not None and not sees(visit.token, query.tenant):
+    if query.tenant is not None and not sees(context.token, query.tenant):
         raise Refused(403, "This token sees only its own tenant.")
     fields = query.model_dump(exclude_none=True, exclude={"first_day", "last_day", "before"})
-    if visit.token.tenant is not None:
-        fields["tenant"] = visit.token.tenant
+    if context.token.tenant is not None:
+        fields["tenant"] = context.token.tenant
     return AuditQuery(fields, query.first_day, query.last_day)
 
 
-def _stored_run(visit: Visit, id: str | None) -> str | None:
+def _stored_run(context: RequestContext, id: str | None) -> str | None:
     with suppress(Refused):
-        return id and find_run(visit.service, visit.token, id).id
+        return id and find_run(context.service, context.token, id).id
     return None
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from checkrein.server.routing import Visit
+from checkrein.server.routing import RequestContext
 from checkrein.server.service import Service
 from checkrein.store import BrokenChain
 from checkrein.store.chain import Verified
@@ -23,11 +23,11 @@ def last_check(service: Service) -> ChainStatus | None:
     return _watches.setdefault(service, ChainWatch(service.store)).latest()
 
 
-def status(visit: Visit) -> Status:
+def status(context: RequestContext) -> Status:
     """All tenants share one chain, so one tenant is told only whether it holds."""
-    if (checked := last_check(visit.service)) is None:
+    if (checked := last_check(context.service)) is None:
         return Status("", "The chain is being verified.", "Reload in a moment.", None)
-    result, whole = checked.result, visit.token.tenant is None
+    result, whole = checked.result, context.token.tenant is None
     if isinstance(result, Verified):
         pruned = f" {result.pruned:,} older ones were pruned." if result.pruned else ""
         detail = f"Records verified: {result.records:,}.{pruned}"

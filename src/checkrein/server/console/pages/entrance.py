@@ -8,7 +8,7 @@ from starlette.responses import Response
 from checkrein.server.access import OPERATORS, Refused, authenticate, require_role
 from checkrein.server.console import session
 from checkrein.server.console.page import page, redirect, sign_in_form
-from checkrein.server.routing import PUBLIC, Visit
+from checkrein.server.routing import PUBLIC, RequestContext
 
 _MEDIA = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _ASSETS = {
@@ -19,36 +19,36 @@ _ASSETS = {
 
 
 @page("GET", "/console/static/{name}", roles=PUBLIC, summary="Get a style, script or icon", media="*/*")
-def asset(visit: Visit) -> Response:
-    if visit.path["name"] not in _ASSETS:
+def asset(context: RequestContext) -> Response:
+    if context.path["name"] not in _ASSETS:
         raise Refused(404, "There is no such file.")
-    content, media = _ASSETS[visit.path["name"]]
+    content, media = _ASSETS[context.path["name"]]
     return Response(content, media_type=media)
 
 
 @page("GET", "/console/sign-in", roles=PUBLIC, summary="Show the sign-in form")
-def sign_in_page(visit: Visit) -> Response:
-    return sign_in_form(visit.request)
+def sign_in_page(context: RequestContext) -> Response:
+    return sign_in_form(context.request)
 
 
 @page("POST", "/console/sign-in", roles=PUBLIC, summary="Start a session with a token", status=303)
-def sign_in(visit: Visit) -> Response:
-    text = visit.body.get("token", "").strip()
+def sign_in(context: RequestContext) -> Response:
+    text = context.body.get("token", "").strip()
     try:
-        require_role(authenticate(visit.service, text), OPERATORS)
+        require_role(authenticate(context.service, text), OPERATORS)
     except Refused as refusal:
-        return sign_in_form(visit.request, refusal.status, refusal.message)
+        return sign_in_form(context.request, refusal.status, refusal.message)
     response = redirect("/console")
     session.set_cookie(
-        visit.request, response, session.SESSION, session.seal(visit.service, text, time.time())
+        context.request, response, session.SESSION, session.seal(context.service, text, time.time())
     )
     return response
 
 
 @page("POST", "/console/sign-out", roles=OPERATORS, summary="Forget this browser's session", status=303)
-def sign_out(visit: Visit) -> Response:
+def sign_out(context: RequestContext) -> Response:
     response = redirect("/console/sign-in")
-    session.set_cookie(visit.request, response, session.SESSION, "")
+    session.set_cookie(context.request, response, session.SESSION, "")
     return response
 
 

@@ -11,7 +11,7 @@ from checkrein.core.values import Unreadable, copy_arguments
 from checkrein.server import access
 from checkrein.server.access import APPROVERS, OPERATORS, Refused
 from checkrein.server.console.page import page, redirect, render
-from checkrein.server.routing import Visit, json_reply
+from checkrein.server.routing import RequestContext, json_reply
 from checkrein.store import runs
 
 MOST_CARDS = 50
@@ -29,34 +29,36 @@ class After(BaseModel):
 
 
 @page("GET", "/console", roles=OPERATORS, summary="Show the calls that wait for approval", query=After)
-def inbox(visit: Visit) -> Response:
-    return _inbox(visit, access.list_approvals(visit.service, visit.token), done=_DONE.get(visit.query.done))
+def inbox(context: RequestContext) -> Response:
+    return _inbox(
+        context, access.list_approvals(context.service, context.token), done=_DONE.get(context.query.done)
+    )
 
 
 @page("GET", "/console/waiting", roles=OPERATORS, summary="List the ids that wait", media="application/json")
-def waiting(visit: Visit) -> Response:
-    return json_reply([request.id for request in access.list_approvals(visit.service, visit.token)])
+def waiting(context: RequestContext) -> Response:
+    return json_reply([request.id for request in access.list_approvals(context.service, context.token)])
 
 
 @page("POST", "/console/approvals/{id}", roles=APPROVERS, summary="Answer a waiting call", status=303)
-def answer(visit: Visit) -> Response:
-    request, form = access.get_approval(visit.service, visit.token, visit.path["id"]), visit.body
+def answer(context: RequestContext) -> Response:
+    request, form = access.get_approval(context.service, context.token, context.path["id"]), context.body
     try:
-        access.answer_approval(visit.service, visit.token, request.id, _answer(form))
+        access.answer_approval(context.service, context.token, request.id, _answer(form))
     except Refused as refusal:
         # The card comes back with what was typed, so that a slip loses nothing.
-        return _inbox(visit, [request], status=refusal.status, problem=refusal.message, typed=form)
+        return _inbox(context, [request], status=refusal.status, problem=refusal.message, typed=form)
     return redirect(f"/console?done={form['action']}")
 
 
-def _inbox(visit: Visit, requests: list[ApprovalRequest], **more: Any) -> Response:
+def _inbox(context: RequestContext, requests: list[ApprovalRequest], **more: Any) -> Response:
     values: dict[str, Any] = {"done": None, "problem": None, "typed": {}, **more}
-    values |= {"total": len(requests), "most": MOST_CARDS, "may_answer": visit.token.role in APPROVERS}
+    values |= {"total": len(requests), "most": MOST_CARDS, "may_answer": context.token.role in APPROVERS}
     shown = requests[:MOST_CARDS]
-    stored = visit.service.store.read(
+    stored = context.service.store.read(
         lambda session: {one.id for one in shown if runs.find(session, one.run_id)}
     )
-    return render(visit, "inbox.html", requests=shown, stored=stored, **values)
+    return render(context, "inbox.html", requests=shown, stored=stored, **values)
 
 
 def _answer(form: Mapping[str, str]) -> Answer:

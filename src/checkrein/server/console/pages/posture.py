@@ -8,24 +8,24 @@ from checkrein.runtime.posture import InForce
 from checkrein.server.access import OPERATORS
 from checkrein.server.console.page import page, render
 from checkrein.server.console.pages.chain import last_check
-from checkrein.server.routing import Visit
+from checkrein.server.routing import RequestContext
 from checkrein.store import BrokenChain
 
 
 @page("GET", "/console/posture", roles=OPERATORS, summary="Show the posture and the doctor's findings")
-def posture(visit: Visit) -> Response:
-    guard = visit.service.guard
+def posture(context: RequestContext) -> Response:
+    guard = context.service.guard
     in_force = guard.posture()
-    if visit.token.tenant is not None:  # findings and settings name other tenants, and the server's files
-        return render(visit, "pages/posture.html", posture=in_force, findings=None)
-    findings, checked = examine(guard, chain=False), last_check(visit.service)
+    if context.token.tenant is not None:  # findings and settings name other tenants, and the server's files
+        return render(context, "pages/posture.html", posture=in_force, findings=None)
+    findings, checked = examine(guard, chain=False), last_check(context.service)
     if checked and isinstance(checked.result, BrokenChain):
         findings = [broken_chain(checked.result), *(one for one in findings if one.code != "broken_chain")]
     sections: dict[str, list[InForce]] = {}
     for setting in in_force.settings:
         sections.setdefault(setting.path[0] if setting.path[1:] else "general", []).append(setting)
     return render(
-        visit,
+        context,
         "pages/posture.html",
         posture=in_force,
         findings=findings,

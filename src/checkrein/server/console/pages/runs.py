@@ -14,7 +14,7 @@ from checkrein.server.access import OPERATORS
 from checkrein.server.console import picture
 from checkrein.server.console.page import page, render
 from checkrein.server.console.timeline import Trail, steps_of, trail_to
-from checkrein.server.routing import Visit
+from checkrein.server.routing import RequestContext
 from checkrein.store import Store, runs
 from checkrein.store.audit_search import AuditQuery, search
 from checkrein.store.keys import Tampered
@@ -43,8 +43,8 @@ class Focus(BaseModel):
 
 
 @page("GET", "/console/runs", roles=OPERATORS, summary="List the stored runs", query=Search)
-def run_list(visit: Visit) -> Response:
-    service, token, asked = visit.service, visit.token, visit.query
+def run_list(context: RequestContext) -> Response:
+    service, token, asked = context.service, context.token, context.query
     rows = (
         row
         for rows in run_pages(service.store)
@@ -55,7 +55,7 @@ def run_list(visit: Visit) -> Response:
     skipped = (asked.page - 1) * PAGE_RUNS
     found = nlargest(skipped + PAGE_RUNS + 1, rows, key=lambda row: row.touched)[skipped:]
     return render(
-        visit,
+        context,
         "runs.html",
         rows=[(row, json.loads(row.labels)) for row in found[:PAGE_RUNS]],
         more=len(found) > PAGE_RUNS,
@@ -65,10 +65,10 @@ def run_list(visit: Visit) -> Response:
 
 
 @page("GET", "/console/runs/{id:path}", roles=OPERATORS, summary="Show a run and its graph", query=Focus)
-def run_page(visit: Visit) -> Response:
-    service, token, asked = visit.service, visit.token, visit.query
-    row = access.find_run(service, token, visit.path["id"])
-    entries = _entries(visit, row)
+def run_page(context: RequestContext) -> Response:
+    service, token, asked = context.service, context.token, context.query
+    row = access.find_run(service, token, context.path["id"])
+    entries = _entries(context, row)
     records, complete = _records(service.store, row)
     waiting = [request for request in access.list_approvals(service, token) if request.run_id == row.id]
     steps = steps_of(service.guard, entries or (), records, waiting)
@@ -83,7 +83,7 @@ def run_page(visit: Visit) -> Response:
     around = asked.step or (focus.number if focus else len(steps))
     start = max(min(around, len(steps)) - 1, 0) // PAGE_STEPS * PAGE_STEPS
     return render(
-        visit,
+        context,
         "run.html",
         run=row,
         covers=access.covers,
@@ -108,9 +108,9 @@ def _records(store: Store, row: runs.RunRow) -> tuple[list[dict[str, Any]], bool
     return records, all(time_of(record) < row.created for record in beyond)
 
 
-def _entries(visit: Visit, row: runs.RunRow) -> list[Entry] | None:
+def _entries(context: RequestContext, row: runs.RunRow) -> list[Entry] | None:
     """None if they were altered. To be shown their content is audited."""
-    store, token = visit.service.store, visit.token
+    store, token = context.service.store, context.token
 
     def read(session: "Session") -> list[bytes]:
         return runs.read(session, row.id, row.start, row.length)

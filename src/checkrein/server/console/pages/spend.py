@@ -11,7 +11,7 @@ from checkrein.controls.budgets import Balance
 from checkrein.server.access import OPERATORS
 from checkrein.server.console.page import page, render
 from checkrein.server.console.text import short_id
-from checkrein.server.routing import Visit
+from checkrein.server.routing import RequestContext
 from checkrein.spec.controls import UNITS, Budget
 from checkrein.store import runs
 
@@ -43,25 +43,25 @@ class Chart(NamedTuple):
 
 
 @page("GET", "/console/spend", roles=OPERATORS, summary="Show spend against budgets")
-def spend(visit: Visit) -> Response:
-    tenant, balances = visit.token.tenant, defaultdict[tuple[str, str], list[Balance]](list)
+def spend(context: RequestContext) -> Response:
+    tenant, balances = context.token.tenant, defaultdict[tuple[str, str], list[Balance]](list)
     own_runs = (
-        set() if tenant is None else visit.service.store.read(lambda session: runs.ids_of(session, tenant))
+        set() if tenant is None else context.service.store.read(lambda session: runs.ids_of(session, tenant))
     )
 
     def is_seen(holder: dict[str, Any]) -> bool:
         return tenant is None or holder.get("tenant") == tenant or holder.get("run") in own_runs
 
-    for one in visit.service.guard.budgets.balances(only=is_seen, most=MOST_BARS + 1):
+    for one in context.service.guard.budgets.balances(only=is_seen, most=MOST_BARS + 1):
         balances[one.budget, one.unit].append(one)
     charts = [
         _chart(name, budget, unit, balances[name, unit], tenant)
-        for name, budget in visit.service.guard.spec.settings.budgets.items()
+        for name, budget in context.service.guard.spec.settings.budgets.items()
         for unit in UNITS
         if getattr(budget, unit, None) is not None
     ]
     charts.sort(key=lambda chart: -chart.bars[0].percent if chart.bars else 1)
-    return render(visit, "pages/spend.html", charts=charts)
+    return render(context, "pages/spend.html", charts=charts)
 
 
 def _chart(name: str, budget: Budget, unit: str, balances: list[Balance], tenant: str | None) -> Chart:

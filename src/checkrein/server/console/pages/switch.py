@@ -9,7 +9,7 @@ from checkrein.controls.switches import Switch, Switches, tenant_mark
 from checkrein.server.access import ADMINS, OPERATORS, Refused, name_of, require_all_tenants, sees
 from checkrein.server.console.page import page, redirect, render
 from checkrein.server.console.pages.tools import seen_tools
-from checkrein.server.routing import Visit
+from checkrein.server.routing import RequestContext
 from checkrein.store.tokens import Token
 
 _PATH = "/console/switch"
@@ -27,8 +27,8 @@ class Stopped(NamedTuple):
 
 
 @page("GET", _PATH, roles=OPERATORS, summary="Show what is stopped")
-def switches(visit: Visit) -> Response:
-    guard, token = visit.service.guard, visit.token
+def switches(context: RequestContext) -> Response:
+    guard, token = context.service.guard, context.token
     tools = seen_tools(guard, token)
     hidden = {("tool", name) for name in guard.tools if name not in tools}
     stopped = [
@@ -38,16 +38,16 @@ def switches(visit: Visit) -> Response:
     ]
     known = {}
     if token.tenant is None:
-        tenants = sorted({one.tenant for one in visit.service.tokens.all() if one.tenant})
+        tenants = sorted({one.tenant for one in context.service.tokens.all() if one.tenant})
         known = {"tool": [*tools], "agent": [*guard.spec.settings.agents], "tenant": tenants}
     observing = guard.spec.settings.mode == "observe"
-    return render(visit, "pages/switch.html", stopped=stopped, known=known, observing=observing)
+    return render(context, "pages/switch.html", stopped=stopped, known=known, observing=observing)
 
 
 @page("POST", f"{_PATH}/stop", roles=ADMINS, summary="Set a kill switch")
-def stop(visit: Visit) -> Response:
-    token, switches = visit.token, visit.service.guard.switches
-    kind, name = visit.body.get("kind"), visit.body.get("name", "").strip() or token.tenant or ""
+def stop(context: RequestContext) -> Response:
+    token, switches = context.token, context.service.guard.switches
+    kind, name = context.body.get("kind"), context.body.get("name", "").strip() or token.tenant or ""
     if kind not in _KINDS or len(name) > _LONGEST_NAME:
         raise Refused(422, f"Name a tool, an agent or a tenant in at most {_LONGEST_NAME} characters.")
     if (kind, name) != ("tenant", token.tenant):
@@ -57,9 +57,9 @@ def stop(visit: Visit) -> Response:
 
 
 @page("POST", f"{_PATH}/resume", roles=ADMINS, summary="Lift a kill switch")
-def resume(visit: Visit) -> Response:
-    visit.service.store.write(
-        lambda _: _lift(visit.service.guard.switches, visit.token, visit.body.get("key"))
+def resume(context: RequestContext) -> Response:
+    context.service.store.write(
+        lambda _: _lift(context.service.guard.switches, context.token, context.body.get("key"))
     )
     return redirect(_PATH)
 

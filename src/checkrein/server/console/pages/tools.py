@@ -9,7 +9,7 @@ from checkrein.runtime.guard import Guard
 from checkrein.runtime.public import Tool
 from checkrein.server.access import ADMINS, OPERATORS, require_all_tenants, sees
 from checkrein.server.console.page import page, render
-from checkrein.server.routing import Visit
+from checkrein.server.routing import RequestContext
 from checkrein.spec.models import Manifest
 from checkrein.store.tokens import Token
 
@@ -23,14 +23,14 @@ class Listed(NamedTuple):
 
 
 @page("GET", "/console/tools", roles=OPERATORS, summary="Show the tools and their pins")
-def tools(visit: Visit) -> Response:
-    return _render(visit, None)
+def tools(context: RequestContext) -> Response:
+    return _render(context, None)
 
 
 @page("POST", "/console/tools", roles=ADMINS, summary="Compare the MCP servers' tools with their pins")
-def compare_tools(visit: Visit) -> Response:
-    require_all_tenants(visit.token)
-    return _render(visit, survey(visit.service.guard))
+def compare_tools(context: RequestContext) -> Response:
+    require_all_tenants(context.token)
+    return _render(context, survey(context.service.guard))
 
 
 def seen_tools(guard: Guard, token: Token) -> dict[str, Tool]:
@@ -44,8 +44,8 @@ def seen_tools(guard: Guard, token: Token) -> dict[str, Tool]:
     }
 
 
-def _render(visit: Visit, found: Survey | None) -> Response:
-    guard, token = visit.service.guard, visit.token
+def _render(context: RequestContext, found: Survey | None) -> Response:
+    guard, token = context.service.guard, context.token
     settings = guard.spec.settings
     stopped = {switch.name for switch in guard.switches.list() if switch.kind == "tool"}
     listed = [
@@ -54,7 +54,7 @@ def _render(visit: Visit, found: Survey | None) -> Response:
     ]
     listed.sort(key=lambda tool: tool.pin not in ("changed", "missing"))
     may_compare = settings.mcp.servers and token.role in ADMINS and token.tenant is None
-    return render(visit, "pages/tools.html", tools=listed, survey=found, may_compare=may_compare)
+    return render(context, "pages/tools.html", tools=listed, survey=found, may_compare=may_compare)
 
 
 def _pin(tool: Tool, required: bool) -> str:
