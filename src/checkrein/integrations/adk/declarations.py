@@ -1,7 +1,6 @@
 """Translates ADK's tool declarations."""
 
 import asyncio
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from google.adk.agents import LlmAgent
@@ -16,7 +15,6 @@ from google.adk.tools.transfer_to_agent_tool import transfer_to_agent
 from google.adk.workflow import BaseNode, Workflow
 from google.genai import types
 
-from checkrein import Unguardable
 from checkrein.integrations.adapter import AgentContext, Definition
 
 
@@ -42,8 +40,10 @@ def is_exempt(context: AgentContext, tool: BaseTool | None) -> bool:
     return tool is not None and is_control(tool) and context.manifest(tool.name) is None
 
 
-def hosted(config: types.GenerateContentConfig) -> list[str]:
+def hosted(context: AgentContext, config: types.GenerateContentConfig) -> list[str]:
     """The provider's own tools in a request, such as `google_search`."""
+    if not all(isinstance(group, types.Tool) for group in config.tools or ()):
+        context.refuse("a tool that the model's client calls itself", "List it in the agent's `tools`.")
     return [
         name
         for group in _groups(config)
@@ -67,13 +67,8 @@ def offered(
     return groups
 
 
-def _groups(config: types.GenerateContentConfig) -> Iterator[types.Tool]:
-    for group in config.tools or ():
-        if not isinstance(group, types.Tool):
-            raise Unguardable(
-                "a tool that the model's client calls itself", "List it in the agent's `tools`."
-            )
-        yield group
+def _groups(config: types.GenerateContentConfig) -> list[types.Tool]:
+    return [group for group in config.tools or () if isinstance(group, types.Tool)]
 
 
 def _offered(context: AgentContext, declared: types.FunctionDeclaration) -> types.FunctionDeclaration | None:

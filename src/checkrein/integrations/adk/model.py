@@ -46,21 +46,21 @@ class GuardedModel:
         self._invocation.agent = self._agent
         model = await self._agent.canonical_model_async(ReadonlyContext(self._invocation))
         turn, request = await self._adapter.wait(self._begin, model, llm_request)
-        enforce = not self._context.mode.observes
+        mode = self._context.mode
         pieces: list[LlmResponse] = []
         whole: list[LlmResponse] = []
         with turn:
             async with aclosing(model.generate_content_async(request, stream=stream)) as responses:
                 async for response in responses:
                     (pieces if response.partial else whole).append(response)
-                    if response.partial and not enforce:
-                        yield response
-                    elif response.partial and (text := turn.feed(replies.text_of(response))):
-                        yield replies.piece(text)
-            if enforce and pieces and (text := turn.flush()):
+                    if response.partial:
+                        text = turn.feed(replies.text_of(response))
+                        if shown := mode.pick(replies.piece(text) if text else None, response):
+                            yield shown
+            if pieces and (text := mode.pick(turn.flush(), "")):
                 yield replies.piece(text)
             checked = await self._adapter.wait(replies.finish, turn, replies.merged(whole or pieces))
-        for response in [checked] if enforce else whole:
+        for response in mode.pick([checked], whole):
             yield response
 
     def _begin(self, model: BaseLlm, request: LlmRequest) -> tuple[ModelTurn, LlmRequest]:
@@ -78,10 +78,8 @@ class GuardedModel:
             varies=varies,
             live=type(model).__module__.startswith("google.adk.") or None,
             max_tokens=config.max_output_tokens,
-            hosted=hosted(config),
+            hosted=hosted(context, config),
         )
-        if context.mode.observes:
-            return turn, request
         contents = [*request.contents]
         for (n, m, slot), value in zip(reversed(places), reversed(turn.values), strict=False):
             if value is not value_of(slot.item):
@@ -92,7 +90,8 @@ class GuardedModel:
         config = config.model_copy(
             update={"system_instruction": turn.instructions or None, "tools": tools or None}
         )
-        return turn, request.model_copy(update={"contents": contents, "config": config})
+        checked = request.model_copy(update={"contents": contents, "config": config})
+        return turn, context.mode.pick(checked, request)
 
     def _places(self, request: LlmRequest, varies: bool) -> list[tuple[int, int, Slot]]:
         """Each item, with the numbers of its content and its part."""

@@ -38,13 +38,12 @@ class ToolStep:
         agent = self._invocation.agent
         # No agent's model calls a tool that is a node of a workflow.
         self._agent = agent if isinstance(agent, LlmAgent) and hook.node is None else None
-        self._enforce = not context.mode.observes
         self._is_missing = type(tool) is BaseTool
         self._is_resumed = hook.tool_confirmation is not None
 
     async def run(self) -> dict[str, Any] | None:
         tool, hook, agent = self._tool, self._hook, self._agent
-        if self._is_missing and not self._enforce:
+        if self._is_missing and self._context.mode.observes:
             return None
         result: Any = agent and await _run_callbacks(
             agent.canonical_before_tool_callbacks,
@@ -72,7 +71,7 @@ class ToolStep:
         call = context.tool_call(
             Call(hook.function_call_id, tool.name, self._args), getattr(tool, "func", None)
         )
-        if fault := self._fault():
+        if fault := context.mode.pick(self._fault(), None):
             await self._adapter.wait(partial(call.turned_away, has_tool=not self._is_missing))
             return await self._adk_said(fault)
         if self._is_resumed and self._agent:
@@ -84,7 +83,7 @@ class ToolStep:
         if hook.actions.requested_tool_confirmations and self._agent:
             if gated:
                 hook.actions.skip_summarization = True
-            if self._is_resumed and self._enforce and self._invocation._event_queue:
+            if self._is_resumed and self._invocation._event_queue and not context.mode.observes:
                 await confirmations.ask_again(hook)
         return result
 
@@ -129,7 +128,7 @@ class ToolStep:
     def _fault(self) -> dict[str, Any] | None:
         """Why ADK could not run a call that the spec has no word against. As a result it would be untrusted."""
         tool, listed = self._tool, self._context.manifest(self._tool.name)
-        if not (listed and self._enforce):
+        if not listed:
             return None
         if self._is_missing:
             return {"error": f"This agent has no tool `{tool.name}`."}

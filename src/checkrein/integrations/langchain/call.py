@@ -24,7 +24,7 @@ class GuardedCall:
     def __init__(self, context: AgentContext, request: ToolCallRequest) -> None:
         self._context, self._request, self._output = context, request, None
         self._id, self._name = request.tool_call["id"], request.tool_call["name"]
-        self._enforce = not context.mode.observes
+        self._mode = context.mode
         function = getattr(request.tool, "func", None) or getattr(request.tool, "coroutine", None)
         # LangGraph keeps resume values by task, and a model may use a call's id twice.
         task = getattr(get_runtime().execution_info, "task_id", "")
@@ -36,7 +36,7 @@ class GuardedCall:
         def execute(**args: Any) -> Any:
             return self._content(handler(self._with(args)))
 
-        if misfit := self._misfit():
+        if misfit := self._mode.pick(self._misfit(), None):
             return self._message(self._call.deny(misfit))
         self._resume()
         try:
@@ -48,7 +48,7 @@ class GuardedCall:
         async def execute(**args: Any) -> Any:
             return self._content(await handler(self._with(args)))
 
-        if misfit := self._misfit():
+        if misfit := self._mode.pick(self._misfit(), None):
             return self._message(await adapter.wait(self._call.deny, misfit))
         if self._call.pauses:
             await adapter.wait(self._resume)
@@ -73,7 +73,7 @@ class GuardedCall:
 
     def _stopped(self, error: ApprovalRequired | ToolError) -> Any:
         if isinstance(error, ToolError):
-            return self._message(self._call.failed(error)) if self._enforce else self._output
+            return self._mode.pick(self._message(self._call.failed(error)), self._output)
         if internals.can_pause():
             self._pause(error)
         return self._refused(error)
@@ -82,7 +82,7 @@ class GuardedCall:
         """LangChain's own complaint would come back as the tool's result, which an outsider may have written."""
         tool = self._request.tool
         known = self._context.manifest(self._name)
-        if not (self._enforce and tool and known) or known.args_schema or self._context.hooks_calls:
+        if not (tool and known) or known.args_schema or self._context.hooks_calls:
             return None
         schema = tool.tool_call_schema
         try:
@@ -107,7 +107,7 @@ class GuardedCall:
         return wire.result_of(answers[0]) if answers else ""
 
     def _released(self, outcome: Outcome) -> Any:
-        if self._output is not None and not self._enforce:
+        if self._output is not None and self._mode.observes:
             return self._output
         if self._output is None or outcome.refused:
             return self._message(outcome)

@@ -68,7 +68,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         turn = await self._adapter.wait(self._turn, request, handler)
         with turn.checks:
             response = await handler(self._checked(turn, request))
-            if turn.enforce and len(response.result) == 1:  # nothing is left to record
+            if turn.is_finished and len(response.result) == 1:  # nothing is left to record
                 return self._answered(turn, response)
             return await self._adapter.wait(self._answered, turn, response)
 
@@ -108,12 +108,11 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         )
 
     def _checked(self, turn: Turn, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        if not turn.enforce:
-            return request
         tools = offers.offered(turn.context, request.tools)
         model = CheckedModel(self._adapter, turn, request.model).stand_in(len(tools))
         messages: list[Any] = turn.messages
-        return request.override(model=model, messages=messages, system_message=turn.system, tools=tools)
+        checked = request.override(model=model, messages=messages, system_message=turn.system, tools=tools)
+        return turn.context.mode.pick(checked, request)
 
     def _answered(self, turn: Turn, response: ModelResponse[Any]) -> ModelResponse[Any]:
         """After the reply, the agent adds what it has to say about structured output."""
@@ -121,7 +120,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
             if not isinstance(message, AIMessage):
                 turn.context.framework_said(message.content)
                 continue
-            if not turn.enforce:
+            if not turn.is_finished:  # in observe mode the model has no stand-in
                 turn.finish(message)
             if _MADE_ID.fullmatch(run := turn.context.run_id):
                 message.response_metadata = {**message.response_metadata, _RUN_KEY: run}

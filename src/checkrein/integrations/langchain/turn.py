@@ -26,7 +26,7 @@ class Turn:
         system: SystemMessage | None = None,
         **options: Any,
     ) -> None:
-        self.context, self.enforce = context, not context.mode.observes
+        self.context, self.is_finished = context, False
         model = vars(model).get("bound", model)
         each = [*map(wire.items_of, messages)]
         self.checks = context.model_turn(
@@ -53,14 +53,15 @@ class Turn:
             ]
             if calls != wire.calls_of(reply):
                 reply = _without_copies(wire.with_arguments(reply, [call.arguments for call in calls]))
-        if self.enforce and wire.reasoning_mark(reply):
+        if wire.reasoning_mark(reply):
             reply = self._with_fit_reasoning(reply)
         spent = Usage(usage["input_tokens"], usage["output_tokens"]) if usage else None
         shown = self.checks.finish(text, calls, spent)
+        self.is_finished = True
         if mark := wire.reasoning_mark(reply):
             self.context.framework_said(mark)
         for call in calls[len(reply.tool_calls) :]:
-            if self.enforce and call.arguments:
+            if call.arguments and not self.context.mode.observes:
                 self.context.tool_call(call).admit()  # which records its denial
             self.context.framework_said(_MALFORMED.format(call.tool, call.id))
         return reply if shown == text else _without_copies(wire.with_text(reply, shown))

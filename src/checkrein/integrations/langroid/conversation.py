@@ -118,10 +118,6 @@ def alias(context: AgentContext, form: str, text: str) -> None:
         context.released(form, event)
 
 
-def enforces(context: AgentContext) -> bool:
-    return not context.mode.observes
-
-
 def _users_words(document: ChatDocument | None) -> str:
     if document is None or hasattr(document.metadata, _SEEN):
         return ""

@@ -12,7 +12,7 @@ from langroid import ChatAgent, ChatDocument, ToolMessage
 
 from checkrein import ApprovalRequired, Decision
 from checkrein.integrations.adapter import AgentContext, Outcome
-from checkrein.integrations.langroid.conversation import RESPONDING, Stop, alias, enforces, seat_of
+from checkrein.integrations.langroid.conversation import RESPONDING, Stop, alias, seat_of
 from checkrein.integrations.langroid.pausing import Paused
 from checkrein.integrations.langroid.results import Handled, Returned, text_of
 from checkrein.integrations.langroid.tools import call_of, with_arguments
@@ -90,9 +90,8 @@ class Handling:
         return self._returned.whole
 
     def finish(self, outcome: Outcome) -> Handled:
-        batch, result = self._batch, self._returned.result
-        if enforces(self._context):
-            result = self._returned.released(batch.agent, outcome)
+        batch = self._batch
+        result = self._returned.released(batch.agent, outcome)
         text = text_of(result)
         alias(self._context, text, outcome.text)
         batch.conversation.is_result[text] = True

@@ -13,7 +13,7 @@ from langroid.language_models.base import LanguageModel, LLMMessage, LLMResponse
 from langroid.utils.configuration import quiet_mode, settings
 
 from checkrein import Denied
-from checkrein.integrations.langroid.conversation import enforces, seat_of
+from checkrein.integrations.langroid.conversation import seat_of
 from checkrein.integrations.langroid.reply import checked_reply
 from checkrein.integrations.langroid.request import (
     Translated,
@@ -110,9 +110,8 @@ class _Exchange:
         own = [message for message in messages[:1] if message is first and message.role == Role.SYSTEM]
         instructions = own_instructions(agent, own[0].content or "") if own else ""
         translated = [Translated(message, seat, context) for message in messages[len(own) :]]
-        if enforces(context):
-            about_tools = tool_instructions(agent, context) if own else ""
-            options = options and offered_options(agent, context, options)
+        about_tools = tool_instructions(agent, context) if own else ""
+        self.options = context.mode.pick(options and offered_options(agent, context, options), options)
         self.turn = turn = context.model_turn(
             [item for message in translated for item in message.items],
             model=plain.config.chat_model,
@@ -122,14 +121,13 @@ class _Exchange:
             max_tokens=most,
             hosted=_hosted_tools(plain),
         )
-        if enforces(context):
-            values = iter(turn.values)
-            sent = [message.rewritten(values) for message in translated]
-            system = "\n\n".join(filter(None, (turn.instructions, about_tools)))
-            opening = [LLMMessage(role=Role.SYSTEM, content=system)] * bool(system or own)
-            prompt = sent[0].content or "" if isinstance(prompt, str) else opening + sent
-        self.prompt, self.options = prompt, options
-        self.streams = enforces(context) and plain.get_stream()
+        values = iter(turn.values)
+        sent = [message.rewritten(values) for message in translated]
+        system = "\n\n".join(filter(None, (turn.instructions, about_tools)))
+        opening = [LLMMessage(role=Role.SYSTEM, content=system)] * bool(system or own)
+        checked: Prompt = sent[0].content or "" if isinstance(prompt, str) else opening + sent
+        self.prompt = context.mode.pick(checked, prompt)
+        self.streams = context.mode.pick(plain.get_stream(), False)
         self._denied: Denied | None = None
 
     def model(self, **config: Any) -> LanguageModel:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from checkrein.core.values import as_data
 from checkrein.integrations.adapter import AgentContext, Call, ModelTurn, Usage
-from checkrein.integrations.langroid.conversation import alias, enforces, seat_of
+from checkrein.integrations.langroid.conversation import alias, seat_of
 from checkrein.integrations.langroid.request import functions_of, is_exempt
 from checkrein.integrations.langroid.tools import (
     SPEAKING,
@@ -61,14 +61,12 @@ def checked_reply(
         else:
             shown = context.reply(text)
     _record_unmade(agent, context, unmade)
-    if enforces(context):
-        response.message = shown if shown or given.message is not None else None
-        response.reasoning = "" if turn.withholds else given.reasoning and context.reply(given.reasoning)
-        response.message_with_reasoning = None
-        if tools and not functions:
-            seat.parsed = shown.strip(), [tool for tool, _ in tools]
-    else:
-        response = given
+    response.message = shown if shown or given.message is not None else None
+    response.reasoning = "" if turn.withholds else given.reasoning and context.reply(given.reasoning)
+    response.message_with_reasoning = None
+    response = context.mode.pick(response, given)
+    if tools and not functions:
+        seat.parsed = context.mode.pick((shown.strip(), [tool for tool, _ in tools]), None)
     seat.conversation.written = context.agent, calls
     for form in _forms(response):
         alias(context, form, recorded)

@@ -41,7 +41,7 @@ class Copier:
     """It remembers its copies, so a cycle of hand-offs stays a cycle."""
 
     def __init__(self, adapter: Adapter) -> None:
-        self._adapter, self._enforces = adapter, not adapter.guard.mode.observes
+        self._adapter, self._mode = adapter, adapter.guard.mode
         self._copies: dict[int, Agent[Any]] = {}
 
     def agent(self, agent: Agent[Any]) -> Agent[Any]:
@@ -69,7 +69,7 @@ class Copier:
         if not isinstance(tool, FunctionTool) or hasattr(tool, MARK):
             return tool
         delegate = delegate_of(tool)
-        return guard_tool(tool, enforces=self._enforces, delegate=delegate and self.agent(delegate))
+        return guard_tool(tool, self._mode, delegate=delegate and self.agent(delegate))
 
     def _handoff(self, given: Agent[Any] | Handoff[Any, Any]) -> Handoff[Any, Any]:
         original = given if isinstance(given, Handoff) else handoff(given)
@@ -89,6 +89,5 @@ class Copier:
         )
 
     def _refuse(self, path: str, way_out: str) -> None:
-        if self._enforces:
-            raise Unguardable(path, way_out)
+        self._mode.stop(Unguardable(path, way_out))
         log.warning("%s", Unguardable(path, way_out))

@@ -66,18 +66,17 @@ class Exchange:
             max_tokens=given["model_settings"].max_tokens,
             hosted=[tool.name for tool in given["tools"] if not isinstance(tool, FunctionTool)],
         )
-        self.sent = given
-        if request.enforces:
-            values = iter(self.turn.values)
-            written = (
-                openai_responses.write_parts(stamps.unstamped(entry), some, values)
-                for entry, some in zip(entries, read, strict=True)
-            )
-            self.sent = given | {
-                "system_instructions": self.turn.instructions or None,
-                "input": [*filter(None, map(self._with_thought, filter(None, written)))],
-                "tools": [*filter(None, map(self._offered, given["tools"]))],
-            }
+        values = iter(self.turn.values)
+        written = (
+            openai_responses.write_parts(stamps.unstamped(entry), some, values)
+            for entry, some in zip(entries, read, strict=True)
+        )
+        checked = {
+            "system_instructions": self.turn.instructions or None,
+            "input": [*filter(None, map(self._with_thought, filter(None, written)))],
+            "tools": [*filter(None, map(self._offered, given["tools"]))],
+        }
+        self.sent = context.mode.pick(given | checked, given)
 
     def finish(self, output: Sequence[Any], usage: Any, response_id: str | None) -> list[Any]:
         """Record the reply, and return the items that the SDK may show and keep. It blocks."""
@@ -97,7 +96,7 @@ class Exchange:
         self._deny_unknown(written)
         if response_id and request.chains_responses:
             self._context.framework_said(_response(response_id))
-        return [*map(self._released, kept)] if request.enforces else [*output]
+        return self._context.mode.pick([*map(self._released, kept)], [*output])
 
     def _framework_said(self, text: str) -> None:
         if not ((found := self._context.find(text)) and found.agent == self._context.agent):
@@ -120,7 +119,7 @@ class Exchange:
         """The SDK would ask a person about arguments that it cannot parse. The pipeline gets the originals."""
         if item.type != "function_call" or parse_function_tool_arguments(item.arguments) is not None:
             return item
-        if item.arguments and self._request.enforces:
+        if item.arguments:
             self._request.call(openai_responses.call_of(dict(item)))
         return item.model_copy(update={"arguments": "{}"})
 
@@ -130,7 +129,7 @@ class Exchange:
         known |= {handoff.tool_name for handoff in self._given["handoffs"]}
         for call in calls:
             if call.tool not in known:
-                if call.tool not in self._request.adapter.guard.tools:
+                if self._context.manifest(call.tool) is None:
                     with suppress(ApprovalRequired):
                         self._context.tool_call(call).run(dict)
                 self._framework_said(f"Tool '{call.tool}' not found.")

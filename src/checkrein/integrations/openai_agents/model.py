@@ -67,7 +67,7 @@ class GuardedModel(Model):
                         shown = relay.ending(event, output)
                     else:
                         shown = relay.passed(event)
-                    for one in shown if request.enforces else [event]:
+                    for one in request.context.mode.pick(shown, [event]):
                         yield one
 
     async def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exchange:

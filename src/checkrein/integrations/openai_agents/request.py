@@ -37,10 +37,6 @@ class Request:
     thoughts: dict[str, Json] = field(default_factory=dict)
 
     @property
-    def enforces(self) -> bool:
-        return not self.adapter.guard.mode.observes
-
-    @property
     def chains_responses(self) -> bool:
         """Whether a later model call of this run may name a response in place of the history."""
         given = self.options.get
@@ -55,7 +51,7 @@ class Request:
             return
         await self.adapter.wait(self._open, wrapper)
         self.is_open = True
-        if isinstance(self.input, RunState) and self.enforces:
+        if isinstance(self.input, RunState) and not self.context.mode.observes:
             for item in self.input.get_interruptions():
                 if self.input._find_nested_approval_state(item) is None:
                     await self._resume(wrapper, item)
@@ -91,7 +87,7 @@ class Request:
         self.context = self.adapter.open(thread, self.agent.name, wrapper)
         if isinstance(wrapper, ToolContext) and not self.context.parent:
             self.context.refuse("an agent that is the tool of an unguarded agent", OUTERMOST)
-        if self.enforces:
+        if not self.context.mode.observes:
             state.keep(wrapper, "run", "id", thread)
             self.stamp = thread if stamps.is_made(thread) else None
         if not is_resumed:

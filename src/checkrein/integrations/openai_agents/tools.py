@@ -15,9 +15,10 @@ from agents.tool import (
     _get_function_tool_invoke_context,
 )
 from agents.tool_context import ToolContext
-from agents.util._approvals import evaluate_function_tool_approval, parse_function_tool_arguments
+from agents.util._approvals import evaluate_function_tool_approval
 
 from checkrein import ApprovalRequired
+from checkrein.core.mode import Mode
 from checkrein.integrations.adapter import Call, Outcome
 from checkrein.integrations.openai_agents import state
 from checkrein.integrations.openai_agents.request import REQUEST, current
@@ -41,7 +42,7 @@ def altered(original: T, **changes: Any) -> T:
     return copied
 
 
-def guard_tool(tool: FunctionTool, *, enforces: bool, delegate: Agent[Any] | None = None) -> FunctionTool:
+def guard_tool(tool: FunctionTool, mode: Mode, *, delegate: Agent[Any] | None = None) -> FunctionTool:
     hooks = _Hooks(tool, delegate)
     copied = altered(tool, on_invoke_tool=hooks.invoke, _agent_instance=delegate, **{MARK: True})
     if isinstance(invoker := tool.on_invoke_tool, _FailureHandlingFunctionToolInvoker):
@@ -50,8 +51,9 @@ def guard_tool(tool: FunctionTool, *, enforces: bool, delegate: Agent[Any] | Non
         outer = _FailureHandlingFunctionToolInvoker(hooks, invoker._on_handled_error, function_tool=copied)
         setattr(outer, _SYNC_FUNCTION_TOOL_MARKER, getattr(invoker, _SYNC_FUNCTION_TOOL_MARKER, False))
         copied.on_invoke_tool = outer
-    if enforces or callable(tool.needs_approval):
-        copied.needs_approval = hooks.needs_approval
+    # The SDK evaluates a callable against the tool that holds it, which has to be the original.
+    own = hooks.needs_approval if callable(tool.needs_approval) else tool.needs_approval
+    copied.needs_approval = mode.pick(hooks.needs_approval, own)
     if tool.tool_input_guardrails:
         copied.tool_input_guardrails = [*map(hooks.watched, tool.tool_input_guardrails)]
     return copied
@@ -76,7 +78,7 @@ class _Hooks:
             own = await evaluate_function_tool_approval(tool, wrapper, call.arguments, call_id)
             if own.outcome != "invoke" and call_id not in request.calls:
                 return True
-        return request.enforces and await request.must_wait(wrapper, call, self._function)
+        return await request.must_wait(wrapper, call, self._function)
 
     def watched(self, guardrail: ToolInputGuardrail[Any]) -> ToolInputGuardrail[Any]:
         """The SDK runs these after approval, so one that objects has to end the admitted call."""
@@ -100,14 +102,10 @@ class _Hooks:
         media: list[Json] = []
         pending = request.call(self._call(context, arguments), self._function)
         del request.calls[context.tool_call_id]
-
-        if not request.enforces and parse_function_tool_arguments(arguments or "{}") is None:
-            await pending.arun(dict)  # only to record the verdict
-            return await self._run(context)
+        mode = request.context.mode
 
         async def handler(**args: Any) -> Any:
-            if request.enforces:
-                context.tool_arguments = openai_responses.as_json(args)
+            context.tool_arguments = mode.pick(openai_responses.as_json(args), context.tool_arguments)
             outputs.append(output := await self._run(context))
             if (parts := ItemHelpers._convert_tool_output_as_structured(output)) is None:
                 return output
@@ -118,14 +116,13 @@ class _Hooks:
             outcome = await pending.arun(handler)
         except ApprovalRequired as waiting:  # the SDK cannot pause from here
             outcome = await request.adapter.wait(pending.refused, waiting)
-        if outputs and not request.enforces:
-            return outputs[0]
         if outcome.refused:
             setattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, True)  # it need not fit an output schema
             if self._delegate and context.tool_call and not outputs:  # end a paused sub-agent too
                 consume_agent_tool_run_result(context.tool_call, scope_id=get_agent_tool_state_scope(context))
             return outcome.text
-        return _returned(request.agent, outcome, media)
+        returned = _returned(request.agent, outcome, media)
+        return mode.pick(returned, outputs[0]) if outputs else returned
 
     async def _run(self, context: ToolContext[Any]) -> Any:
         delegate, request = DELEGATE.set((self._tool._agent_instance, self._delegate)), REQUEST.set(None)

@@ -163,8 +163,8 @@ class GuardCapability(AbstractCapability[Any]):
         if call := self._output_call(output_context):
             if not ctx.partial_output:
                 return await self._tools.output(call, output, handler)
-            if self._session.enforces:
-                raise ModelRetry("The output is not complete.")  # the stream then skips it
+            # The stream then skips it.
+            self._session.context.mode.stop(ModelRetry("The output is not complete."))
         elif output_context.has_function:
             name = output_context.tool_call.tool_name if output_context.tool_call else "its_name"
             self._session.context.refuse(

@@ -57,9 +57,11 @@ class GuardedModel(WrapperModel):
             async with self.wrapped.request_stream(
                 sent, model_settings, reply.parameters, run_context
             ) as raw:
-                yield CheckedStream(raw, reply) if self._session.enforces else raw
-                if not self._session.enforces:
+                if self._session.context.mode.observes:
+                    yield raw
                     await wait(reply.checked, raw.get())
+                else:
+                    yield CheckedStream(raw, reply)
 
     async def count_tokens(
         self,
@@ -95,14 +97,17 @@ class GuardedModel(WrapperModel):
             max_tokens=(settings or {}).get("max_tokens"),
             hosted=[tool.kind for tool in parameters.native_tools if tool.kind != "tool_search"],
         )
-        if session.enforces:
-            if not turn.instructions.startswith(instructions):
-                parts, instructions = [], ""
-            if added := turn.instructions.removeprefix(instructions).strip():
-                parts = [*parts, m.InstructionPart(added)]
-            messages = transcript.rewritten(turn.values)
-            tools = [*self._offered(parameters.function_tools)]
-            parameters = replace(parameters, instruction_parts=parts, function_tools=tools)
+        if not turn.instructions.startswith(instructions):
+            parts, instructions = [], ""
+        if added := turn.instructions.removeprefix(instructions).strip():
+            parts = [*parts, m.InstructionPart(added)]
+        tools = [*self._offered(parameters.function_tools)]
+        offered, mode = (
+            replace(parameters, instruction_parts=parts, function_tools=tools),
+            session.context.mode,
+        )
+        messages = mode.pick(transcript.rewritten(turn.values), messages)
+        parameters = mode.pick(offered, parameters)
         return self._prepared(messages, parameters), Reply(session, turn, parameters)
 
     def _instructions(

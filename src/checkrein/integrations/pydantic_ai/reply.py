@@ -45,7 +45,7 @@ class Reply:
             text = json_text(turn.shown(parsed(text)))
         usage = Usage(spent.input_tokens, spent.output_tokens) if spent.total_tokens else None
         shown = turn.finish(final.args if final else text, [*map(call_of, calls)], usage)
-        if not session.enforces:
+        if session.context.mode.observes:
             return response
         self._deny_unreachable(calls)
         if final:

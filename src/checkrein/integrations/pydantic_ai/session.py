@@ -33,12 +33,8 @@ class Session:
     ran: set[str] = field(default_factory=set)
     toolset: AbstractToolset[Any] | None = None
 
-    @property
-    def enforces(self) -> bool:
-        return not self.context.mode.observes
-
     def has_manifest(self, tool: str) -> bool:
-        return tool in self.adapter.guard.tools
+        return self.context.manifest(tool) is not None
 
     def is_reply(self, tool: str, text: str) -> bool:
         return not self.has_manifest(tool) and self.context.knows(text)

@@ -41,7 +41,7 @@ class Tools:
     def misfit(self, part: m.ToolCallPart) -> None:
         """Arguments that are not JSON were put on record with the reply that held them."""
         session = self._session
-        if not (session.enforces and isinstance(parsed(part.args or {}), str)):
+        if session.context.mode.observes or not isinstance(parsed(part.args or {}), str):
             session.context.tool_call(call_of(part)).turned_away(
                 has_tool=session.has_manifest(part.tool_name)
             )
@@ -58,7 +58,7 @@ class Tools:
 
         async def run(**checked: Any) -> Any:
             final = args
-            if session.enforces and checked != parsed(written):
+            if self._is_changed(checked, written):
                 final = tool.args_validator.validate_python(checked, context=ctx.validation_context)
                 self.expect(part.tool_call_id, final)
             session.ran.add(part.tool_call_id)
@@ -106,8 +106,12 @@ class Tools:
         except ApprovalRequired as waiting:
             return await self._session.adapter.wait(call.refused, waiting)
 
+    def _is_changed(self, checked: dict[str, Any], written: Any) -> bool:
+        original = parsed(written)
+        return bool(self._session.context.mode.pick(checked, original) != original)
+
     def _require_same(self, part: m.ToolCallPart, checked: dict[str, Any], written: Any) -> None:
-        if self._session.enforces and checked != parsed(written):
+        if self._is_changed(checked, written):
             self._session.context.refuse(
                 f"edited or restored arguments for `{part.tool_name}`", "Make it a function tool."
             )
