@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from google.adk.agents import LlmAgent
 from google.adk.apps import App
+from google.adk.models.llm_request import LlmRequest
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.base_toolset import BaseToolset
@@ -26,8 +27,11 @@ def definitions(agent: object) -> list[Definition]:
     # This thread may be running an event loop already.
     with ThreadPoolExecutor(1) as pool:
         tools = pool.submit(asyncio.run, _tools(root)).result()
-    declared = (tool._get_declaration() for tool in tools if not is_control(tool))
-    return [*{one.name: _definition(one) for one in declared if one}.values()]
+    request = LlmRequest()
+    request.append_tools([*{tool.name: tool for tool in tools if not is_control(tool)}.values()])
+    return [
+        _definition(one) for group in _groups(request.config) for one in group.function_declarations or ()
+    ]
 
 
 def is_control(tool: BaseTool | None) -> bool:

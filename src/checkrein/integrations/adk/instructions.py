@@ -1,6 +1,7 @@
 """Tells the instructions that an agent's definition fixes from those that are filled in for a request."""
 
 import re
+from typing import Any
 
 from google.adk.agents import LlmAgent
 from google.adk.agents.invocation_context import InvocationContext
@@ -8,7 +9,7 @@ from google.adk.flows.llm_flows.prompt._instructions import _INSTRUCTION_PREAMBL
 from google.adk.models.llm_request import LlmRequest
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.base_toolset import BaseToolset
-from google.genai import _transformers, types
+from google.genai import types
 
 from checkrein.integrations.adapter import Attachment
 
@@ -21,7 +22,10 @@ def system_text(request: LlmRequest) -> str:
     given = request.config.system_instruction
     if given is None or isinstance(given, str):
         return given or ""
-    return "\n\n".join(part.text for part in _transformers.t_content(given).parts or () if part.text)
+    # Validation turns a dict into the content or part that it stands for.
+    parsed: Any = types.GenerateContentConfig(system_instruction=given).system_instruction
+    content = parsed if isinstance(parsed, types.Content) else types.UserContent(parts=parsed)
+    return "\n\n".join(part.text for part in content.parts or () if part.text)
 
 
 def varies(agent: LlmAgent) -> bool:

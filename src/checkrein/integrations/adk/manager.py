@@ -26,14 +26,14 @@ class GuardedManager(PluginManager):
     async def run_before_agent_callback(
         self, *, agent: BaseAgent, callback_context: Context
     ) -> types.Content | None:
-        for path, way_out in unguardable(agent, callback_context._invocation_context):
+        for path, way_out in unguardable(agent, callback_context.get_invocation_context()):
             self._opened.refuse(path, way_out)
         return await super().run_before_agent_callback(agent=agent, callback_context=callback_context)
 
     async def run_before_model_callback(
         self, *, callback_context: Context, llm_request: LlmRequest
     ) -> LlmResponse | None:
-        invocation = callback_context._invocation_context
+        invocation = callback_context._invocation_context  # the public method gives a copy
         model = GuardedModel(self._adapter, self._context(callback_context), invocation, llm_request)
         response = await super().run_before_model_callback(
             callback_context=callback_context, llm_request=llm_request
@@ -45,7 +45,7 @@ class GuardedManager(PluginManager):
     async def run_after_model_callback(
         self, *, callback_context: Context, llm_response: LlmResponse
     ) -> LlmResponse | None:
-        if is_waiting(callback_context._invocation_context.agent):
+        if is_waiting(callback_context.get_invocation_context().agent):
             self._opened.refuse("a model that is not the agent's own", "Set it as the agent's `model`.")
         return await super().run_after_model_callback(
             callback_context=callback_context, llm_response=llm_response
@@ -64,7 +64,6 @@ class GuardedManager(PluginManager):
 
     def _context(self, hook: Context) -> AgentContext:
         """An agent that a tool runs as a node shares this invocation, yet is that call's sub-agent."""
-        invocation = hook._invocation_context
         if CALLER.get() is self:
-            return self._adapter.open(None, hook.agent_name, ReadonlyContext(invocation))
+            return self._adapter.open(None, hook.agent_name, ReadonlyContext(hook.get_invocation_context()))
         return self._opened.of(hook.agent_name)

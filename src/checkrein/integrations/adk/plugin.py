@@ -61,5 +61,5 @@ class GuardPlugin(BasePlugin):
 
 
 def _require_open(context: Context) -> None:
-    if not isinstance(context._invocation_context.plugin_manager, GuardedManager):
+    if not isinstance(context.get_invocation_context().plugin_manager, GuardedManager):
         raise Unguardable("an agent that no `Runner` started", "Run it with `Runner.run_async`.")

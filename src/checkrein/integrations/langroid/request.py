@@ -83,12 +83,14 @@ def tool_instructions(agent: ChatAgent, context: AgentContext) -> str:
             for name, kind in agent.llm_tools_map.items()
             if (offer := offers.get(name))
         }
-        shown = agent
+        parts = [agent.system_tool_instructions, agent.system_tool_format_instructions]
         if kinds != {name: agent.llm_tools_map[name] for name in offers}:
             shown = copy(agent)
             shown.llm_tools_map = kinds
-            shown._update_tool_instructions()
-        parts = shown.system_tool_instructions, shown.system_tool_format_instructions
+            parts = [
+                shown.tool_instructions(),
+                shown.tool_format_rules() if agent.config.use_tools else parts[1],
+            ]
         seat.offered = key, "\n\n".join(filter(None, (*parts, agent.output_format_instructions)))
     return seat.offered[1]
 

@@ -16,6 +16,7 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
+from openai.types.responses import ResponseFunctionToolCall
 
 from checkrein import ApprovalRequired
 from checkrein.core.mode import Mode
@@ -29,6 +30,8 @@ from checkrein.model.wire.items import Json
 T = TypeVar("T")
 
 MARK = "_checkrein_guarded"
+# The SDK tells text and media parts from other results only as it makes the output item of a call.
+_ANY_CALL = ResponseFunctionToolCall(type="function_call", call_id="", name="", arguments="")
 # The agent that a tool from `as_tool` is about to run, and the guarded copy to run in its place.
 DELEGATE: ContextVar[tuple[Agent[Any] | None, Agent[Any] | None]] = ContextVar(
     "checkrein_openai_agents_delegate", default=(None, None)
@@ -107,7 +110,8 @@ class _Hooks:
         async def handler(**args: Any) -> Any:
             context.tool_arguments = mode.pick(openai_responses.as_json(args), context.tool_arguments)
             outputs.append(output := await self._run(context))
-            if (parts := ItemHelpers._convert_tool_output_as_structured(output)) is None:
+            parts = ItemHelpers.tool_call_output_item(_ANY_CALL, output)["output"]
+            if isinstance(parts, str):
                 return output
             text, media[:] = openai_responses.split_text(parts)
             return text

@@ -131,7 +131,7 @@ class GuardedModel(WrapperModel):
         adapted = self.wrapped.prepare_messages(messages, parameters)
         if adapted is messages or isinstance(messages[-1], m.ModelResponse):
             return adapted
-        return m._clean_message_history(adapted, repair_last_response=True)
+        return m.repair_messages(adapted)
 
 
 def _is_fixed(part: m.InstructionPart) -> bool:

@@ -44,7 +44,8 @@ class Session:
         leaves: list[Any] = []
         if self.toolset:
             self.toolset.apply(leaves.append)
-        texts = (leaf._instructions for leaf in leaves if getattr(leaf, "include_instructions", False))
+        servers = (leaf for leaf in leaves if getattr(leaf, "include_instructions", False))
+        texts = (getattr(server, "instructions", None) for server in servers)  # absent until it has connected
         return [
             Attachment("instructions", f"An MCP server's instructions:\n{text}") for text in texts if text
         ]
