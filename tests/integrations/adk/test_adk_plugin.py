@@ -6,12 +6,12 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from google.adk.agents import LiveRequestQueue, SequentialAgent
+from google.adk.agents import LiveRequestQueue, LlmAgent, SequentialAgent
 from google.adk.agents.langgraph_agent import LangGraphAgent
 from google.adk.agents.mcp_instruction_provider import McpInstructionProvider
 from google.adk.apps.app import EventsCompactionConfig
 from google.adk.code_executors import BuiltInCodeExecutor, UnsafeLocalCodeExecutor
-from google.adk.models import LlmResponse
+from google.adk.models import BaseLlm, LlmRequest, LlmResponse
 from google.adk.plugins import BasePlugin
 from google.adk.tools import FunctionTool, google_search, preload_memory
 from google.adk.tools.agent_tool import AgentTool
@@ -21,6 +21,7 @@ from mcp import StdioServerParameters
 
 from checkrein import Guard, Unguardable
 from checkrein.integrations.adk import GuardPlugin, definitions
+from checkrein.integrations.adk.instructions import system_text
 from checkrein.testing.conformance import Plan, Step
 from checkrein.testing.conformance.stage import _SPEC, MARKER, OUTSIDER
 from tests.integrations.adk.driver import Conversation, build, reader, said
@@ -298,3 +299,40 @@ def test_an_mcp_servers_instructions_are_untrusted(stage):
 
     exchange = talk(stage, stage.plan(stage.send(OUTSIDER), DONE), instruction=Served()).send("Go on.")
     assert ([pause["args"]["to"] for pause in exchange.pauses], stage.sent) == ([OUTSIDER], [])
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        types.Content(parts=[types.Part(text="One."), types.Part(text="Two.")]),
+        {"parts": [{"text": "One."}, {"text": "Two."}]},
+        ["One.", types.Part(text="Two.")],
+        [{"text": "One."}, {"text": "Two."}],
+        types.Part(text="One.\n\nTwo."),
+        {"text": "One.\n\nTwo."},
+    ],
+)
+def test_each_form_of_system_instruction_is_read(given):
+    request = LlmRequest()
+    request.config.system_instruction = given
+    assert system_text(request) == "One.\n\nTwo."
+
+
+def test_observe_mode_only_warns_of_a_tool_that_the_client_calls(stage, tmp_path, caplog):
+    def add_function(callback_context, llm_request):
+        llm_request.config.tools = [len]
+
+    def play(guard):
+        agent = LlmAgent(name="lead", model=Canned(model="canned"), before_model_callback=add_function)
+        return Conversation(agent, [GuardPlugin(guard)], "async").send("Go on.")
+
+    class Canned(BaseLlm):
+        async def generate_content_async(self, llm_request, stream=False):
+            assert llm_request.config.tools == [len]
+            yield LlmResponse(content=types.ModelContent("Done."))
+
+    with pytest.raises(Unguardable, match="client calls itself"):
+        play(stage.guard)
+    with closing(Guard.load({"mode": "observe"}, state=tmp_path / "other")) as guard:
+        assert play(guard).reply == "Done."
+    assert "client calls itself" in caplog.text

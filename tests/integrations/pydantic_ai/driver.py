@@ -8,7 +8,7 @@ from pydantic_ai import messages as m
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 from checkrein.integrations.pydantic_ai import GuardCapability
-from checkrein.integrations.pydantic_ai.listing import definition
+from checkrein.integrations.pydantic_ai.tools import definition
 from checkrein.testing.conformance import Exchange
 
 HISTORY = m.ModelMessagesTypeAdapter

@@ -1,4 +1,4 @@
-"""Runs a tool inside the pipeline, after every callback that could change its arguments."""
+"""Runs a tool inside the engine, after every callback that could change its arguments."""
 
 import json
 from contextvars import ContextVar
@@ -67,17 +67,17 @@ class ToolStep:
     async def _result(self) -> Any:
         tool, hook, context = self._tool, self._hook, self._context
         if is_exempt(context, tool):
-            return await self._adk_said(await tool.run_async(args=self._args, tool_context=hook))
+            return await self._framework_result(await tool.run_async(args=self._args, tool_context=hook))
         call = context.tool_call(
             Call(hook.function_call_id, tool.name, self._args), getattr(tool, "func", None)
         )
         if fault := context.mode.pick(self._fault(), None):
             await self._adapter.wait(partial(call.turned_away, has_tool=not self._is_missing))
-            return await self._adk_said(fault)
+            return await self._framework_result(fault)
         if self._is_resumed and self._agent:
             await self._resume(call)
         if gated := await apply_confirmation_gate(tool, self._args, hook):
-            result = await self._adk_said(gated)
+            result = await self._framework_result(gated)
         else:
             result = await self._guarded(call)
         if hook.actions.requested_tool_confirmations and self._agent:
@@ -140,7 +140,7 @@ class ToolStep:
             return {"error": f"`{tool.name}` also needs: {', '.join(missing)}."}
         return None
 
-    async def _adk_said(self, result: Any) -> Any:
+    async def _framework_result(self, result: Any) -> Any:
         """Of a structured reply, ADK also makes a message."""
         said = [] if result is None else [result]
         if (reply := self._hook.actions.set_model_response) is not None:

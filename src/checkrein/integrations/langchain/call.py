@@ -36,8 +36,8 @@ class GuardedCall:
         def execute(**args: Any) -> Any:
             return self._content(handler(self._with(args)))
 
-        if misfit := self._mode.pick(self._misfit(), None):
-            return self._message(self._call.deny(misfit))
+        if invalid := self._mode.pick(self._invalid_arguments(), None):
+            return self._message(self._call.deny(invalid))
         self._resume()
         try:
             return self._released(self._call.run(execute))
@@ -48,8 +48,8 @@ class GuardedCall:
         async def execute(**args: Any) -> Any:
             return self._content(await handler(self._with(args)))
 
-        if misfit := self._mode.pick(self._misfit(), None):
-            return self._message(await adapter.wait(self._call.deny, misfit))
+        if invalid := self._mode.pick(self._invalid_arguments(), None):
+            return self._message(await adapter.wait(self._call.deny, invalid))
         if self._call.pauses:
             await adapter.wait(self._resume)
         try:
@@ -78,7 +78,7 @@ class GuardedCall:
             self._pause(error)
         return self._refused(error)
 
-    def _misfit(self) -> Denied | None:
+    def _invalid_arguments(self) -> Denied | None:
         """LangChain's own complaint would come back as the tool's result, which an outsider may have written."""
         tool = self._request.tool
         known = self._context.manifest(self._name)
@@ -89,7 +89,7 @@ class GuardedCall:
             if isinstance(schema, type) and issubclass(schema, BaseModel) and _is_plain(tool):
                 schema.model_validate(self._request.tool_call["args"])
         except ValidationError as error:
-            # Any other fault may be that of a placeholder, which the pipeline has yet to restore.
+            # Any other fault may be that of a placeholder, which the engine has yet to restore.
             faults = [one for one in error.errors() if one["type"].endswith(("missing", "_type", "_parsing"))]
             if faults:
                 text = " ".join(f"`{one['loc'][0]}`: {one['msg']}." for one in faults)
@@ -112,25 +112,25 @@ class GuardedCall:
         if self._output is None or outcome.refused:
             return self._message(outcome)
         try:
-            return results.edited(self._output, partial(self._checked, outcome.text), self._protected)
+            return results.edited(self._output, partial(self._checked, outcome.text), self._screened)
         except Denied as denied:
             return self._refused(denied)
 
     def _checked(self, result: str, message: BaseMessage) -> BaseMessage:
         """What else a tool writes into a conversation must never pass for the user's prompt."""
         if isinstance(message, ToolMessage) and self._is_answer(message):
-            return results.with_result(message, result, self._protected)
+            return results.with_result(message, result, self._screened)
         if isinstance(message, RemoveMessage) or message in self._request.state["messages"]:
             return message
-        if (text := self._protected(str(message.text))) != message.text:
+        if (text := self._screened(str(message.text))) != message.text:
             message = wire.with_text(message, text)
-        message = results.with_blocks(message, self._protected)
+        message = results.with_blocks(message, self._screened)
         if isinstance(message, HumanMessage) or message.type == "system":
             marked = {**message.additional_kwargs, wire.SOURCE: "tool"}
             return message.model_copy(update={"additional_kwargs": marked})
         return message
 
-    def _protected(self, value: Any) -> Any:
+    def _screened(self, value: Any) -> Any:
         return self._context.screen(value)
 
     def _is_answer(self, message: BaseMessage) -> bool:

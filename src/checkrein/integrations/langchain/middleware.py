@@ -1,9 +1,7 @@
 """The hooks by which a LangChain agent passes through a guard."""
 
-import re
 from collections.abc import Awaitable, Callable
 from typing import Any
-from uuid import uuid4
 from weakref import WeakKeyDictionary
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, SummarizationMiddleware
@@ -19,13 +17,12 @@ from checkrein.integrations.adapter import Adapter, AgentContext, Identify, requ
 from checkrein.integrations.langchain import internals, offers
 from checkrein.integrations.langchain.call import GuardedCall
 from checkrein.integrations.langchain.messages import items_of
-from checkrein.integrations.langchain.model import CheckedModel
-from checkrein.integrations.langchain.summarizer import Summarizer
+from checkrein.integrations.langchain.model import CheckedModel, Summarizer
 from checkrein.integrations.langchain.turn import Turn
+from checkrein.integrations.run_ids import RunIds
 
 # Without a thread, each reply names its run, so that the returned history can continue it.
-_RUN_KEY = "checkrein_run"
-_MADE_ID = re.compile(r"langchain-[0-9a-f]{32}")
+_RUN_IDS = RunIds("langchain")
 
 
 class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -122,15 +119,13 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
                 continue
             if not turn.is_finished:  # in observe mode the model has no stand-in
                 turn.finish(message)
-            if _MADE_ID.fullmatch(run := turn.context.run_id):
-                message.response_metadata = {**message.response_metadata, _RUN_KEY: run}
+            if _RUN_IDS.is_generated(run := turn.context.run_id):
+                message.response_metadata = {**message.response_metadata, RunIds.FIELD: run}
         return response
 
 
 def _carried_id() -> str:
-    """A client may have written the history, so it cannot name the run of a thread."""
-    named = (str(one.response_metadata.get(_RUN_KEY)) for one in reversed(internals.input_messages()))
-    return next(filter(_MADE_ID.fullmatch, named), None) or f"langchain-{uuid4().hex}"
+    return _RUN_IDS.carried_or_new(one.response_metadata for one in reversed(internals.input_messages()))
 
 
 def _require_last(context: AgentContext, handler: Callable[..., Any], hook: str) -> None:

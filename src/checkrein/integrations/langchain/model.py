@@ -1,34 +1,43 @@
 """Stands between the agent and its model, so that streams and callbacks get only checked text."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel, LangSmithParams
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, message_chunk_to_message
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    AnyMessage,
+    BaseMessage,
+    HumanMessage,
+    get_buffer_string,
+    message_chunk_to_message,
+)
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
-from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import ensure_config, set_config_context, var_child_runnable_config
 from langgraph.config import get_config
 
-from checkrein.integrations.adapter import Adapter
+from checkrein.integrations.adapter import Adapter, AgentContext
 from checkrein.integrations.langchain import messages as wire
+from checkrein.integrations.langchain.offers import hosted
 from checkrein.integrations.langchain.turn import Turn
 
 
 class CheckedModel:
-    """The model for one turn. It runs with no listeners, and a `_Relay` tells them the checked reply."""
+    """The model for one turn. It runs with no callbacks, and a `_Relay` tells them the checked reply."""
 
     reply: AIMessage
 
     def __init__(self, adapter: Adapter, turn: Turn, model: Any) -> None:
         self._adapter, self.turn, self._outputs = adapter, turn, set[str]()
-        self._listeners = model.callbacks if isinstance(model, BaseChatModel) else None
-        self.model = self.bound = model.model_copy(update={"callbacks": None}) if self._listeners else model
+        self._callbacks = model.callbacks if isinstance(model, BaseChatModel) else None
+        self.model = self.bound = model.model_copy(update={"callbacks": None}) if self._callbacks else model
 
     def stand_in(self, offered: int) -> BaseChatModel:
         """It has the model's class and profile, by which the agent chooses how to ask for structured output."""
@@ -37,16 +46,16 @@ class CheckedModel:
         return cast(BaseChatModel, face)
 
     def invoke(self, messages: list[BaseMessage]) -> AIMessage:
-        with self._unheard() as config:
+        with self._without_callbacks() as config:
             if config is None:
                 return self.finish(self.bound.invoke(messages))
-            return self._as_told(self._relay().invoke(messages, config))
+            return self._with_streamed_id(self._relay().invoke(messages, config))
 
     async def ainvoke(self, messages: list[BaseMessage]) -> AIMessage:
-        with self._unheard() as config:
+        with self._without_callbacks() as config:
             if config is None:
                 return await self.afinish(await self.bound.ainvoke(messages))
-            return self._as_told(await self._relay().ainvoke(messages, config))
+            return self._with_streamed_id(await self._relay().ainvoke(messages, config))
 
     def finish(self, written: AIMessage) -> AIMessage:
         self.reply = self.turn.finish(written, self._outputs)
@@ -71,11 +80,11 @@ class CheckedModel:
         return self
 
     @contextmanager
-    def _unheard(self) -> Iterator[RunnableConfig | None]:
-        """Gives the config with the listeners, or None if there are none."""
+    def _without_callbacks(self) -> Iterator[RunnableConfig | None]:
+        """Gives the config with the callbacks, or None if there are none."""
         config = get_config()
         callbacks = config.get("callbacks")
-        if not (self._listeners or getattr(callbacks, "handlers", callbacks)):
+        if not (self._callbacks or getattr(callbacks, "handlers", callbacks)):
             yield None
             return
         token = var_child_runnable_config.set({**config, "callbacks": None})
@@ -90,15 +99,15 @@ class CheckedModel:
         return _Relay(
             checked=self,
             name=type(self.model).__name__,
-            callbacks=self._listeners,
+            callbacks=self._callbacks,
             tags=own.get("tags"),
             metadata=own.get("metadata"),
             **streams,
         )
 
-    def _as_told(self, told: BaseMessage) -> AIMessage:
+    def _with_streamed_id(self, streamed: BaseMessage) -> AIMessage:
         """A stream knows by the id that it has already carried this message."""
-        return self.reply.model_copy(update={"id": told.id})
+        return self.reply.model_copy(update={"id": streamed.id})
 
 
 class _Relay(BaseChatModel):
@@ -169,3 +178,24 @@ class _Stream:
             chunk_position="last",
         )
         return ChatGenerationChunk(message=chunk)
+
+
+class Summarizer(Runnable[list[AnyMessage], str]):
+    """The model call of `SummarizationMiddleware`, which no `wrap_model_call` hook sees.
+
+    The summary is recorded as the agent's own reply, so it is as trusted as what it was made from.
+    """
+
+    def __init__(
+        self, adapter: Adapter, context: Callable[[], AgentContext], model: BaseChatModel, prompt: str
+    ) -> None:
+        self._adapter, self._context, self._model, self._prompt = adapter, context, model, prompt
+
+    def invoke(self, input: list[AnyMessage], config: RunnableConfig | None = None, **_: Any) -> str:
+        turn = Turn(self._context(), self._model, input, hosted=hosted(self._model, (), {}))
+        request: list[BaseMessage] = [
+            HumanMessage(self._prompt.format(messages=get_buffer_string(turn.messages, format="xml")))
+        ]
+        with turn.checks, set_config_context(ensure_config(config)) as scope:
+            reply: AIMessage = scope.run(CheckedModel(self._adapter, turn, self._model).invoke, request)
+        return str(reply.text)

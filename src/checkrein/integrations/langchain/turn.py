@@ -16,7 +16,7 @@ _MALFORMED = "Tool call {} with id {} could not be executed - arguments were mal
 
 
 class Turn:
-    """`messages` and `system` are what the model may be sent. End it inside `with turn.checks:`."""
+    """Checks a request: send `messages` and `system`. End it inside `with turn.checks:`."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class Turn:
             if calls != wire.calls_of(reply):
                 reply = _without_copies(wire.with_arguments(reply, [call.arguments for call in calls]))
         if wire.reasoning_mark(reply):
-            reply = self._with_fit_reasoning(reply)
+            reply = self._without_sensitive_reasoning(reply)
         spent = Usage(usage["input_tokens"], usage["output_tokens"]) if usage else None
         shown = self.checks.finish(text, calls, spent)
         self.is_finished = True
@@ -66,18 +66,18 @@ class Turn:
             self.context.framework_said(_MALFORMED.format(call.tool, call.id))
         return reply if shown == text else _without_copies(wire.with_text(reply, shown))
 
-    def _with_fit_reasoning(self, reply: AIMessage) -> AIMessage:
+    def _without_sensitive_reasoning(self, reply: AIMessage) -> AIMessage:
         """Signed reasoning cannot be masked, so a part that would need it is left out."""
 
-        def is_fit(part: Any) -> bool:
+        def is_clean(part: Any) -> bool:
             text = "".join(wire.words(part))
             return not text or self.context.reply(text, restore=False) == text
 
-        unfit = [key for key in wire.ASIDES if not is_fit(reply.additional_kwargs.get(key))]
-        update: dict[str, Any] = {"additional_kwargs": wire.without(reply.additional_kwargs, *unfit)}
+        sensitive = [key for key in wire.ASIDES if not is_clean(reply.additional_kwargs.get(key))]
+        update: dict[str, Any] = {"additional_kwargs": wire.without(reply.additional_kwargs, *sensitive)}
         if not isinstance(reply.content, str):
             update["content"] = [
-                one for one in wire.blocks(reply) if not wire.is_reasoning(one) or is_fit(one)
+                one for one in wire.blocks(reply) if not wire.is_reasoning(one) or is_clean(one)
             ]
         return reply.model_copy(update=update)
 

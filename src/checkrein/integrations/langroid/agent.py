@@ -15,15 +15,23 @@ from checkrein import ApprovalRequired, Guard, Unguardable, UsageError
 from checkrein.integrations.adapter import Adapter, Identify, Message, require_version
 from checkrein.integrations.langroid.conversation import (
     RESPONDING,
+    Binding,
     Conversation,
-    Seat,
+    binding_of,
     is_guarded,
     mark_seen,
-    seat_of,
 )
-from checkrein.integrations.langroid.handling import ADMITTED, BATCH, Batch, Handling, setting
+from checkrein.integrations.langroid.handling import (
+    ADMITTED,
+    BATCH,
+    Batch,
+    GuardedCall,
+    framework_texts,
+    note_complaint,
+    record_framework_text,
+    setting,
+)
 from checkrein.integrations.langroid.model import GuardedModel, guarded_model
-from checkrein.integrations.langroid.own_words import complain, fixed_words, vouch
 from checkrein.integrations.langroid.request import is_exempt
 from checkrein.integrations.langroid.results import Handled, text_of
 from checkrein.integrations.langroid.tools import agents_of, handler_of, name_of, tasks_of
@@ -50,7 +58,7 @@ def guarded(
     conversation = Conversation(adapter, agents[0], thread)
     for agent in agents:
         if not is_guarded(agent):
-            _seat(Seat(agent, conversation, agent.system_message.strip()))
+            _attach(Binding(agent, conversation, agent.system_message.strip()))
     for task in tasks_of(target) if isinstance(target, Task) else ():
         _rebind(task)
     return target
@@ -72,21 +80,21 @@ class _Guarded(ChatAgent):
         vars(self)["llm"] = model
 
     def clone(self, i: int = 0) -> ChatAgent:
-        clone, seat = super().clone(i), seat_of(self)
-        conversation = Conversation(seat.conversation.adapter, clone, seat.conversation.given_thread)
-        _seat(Seat(clone, conversation, seat.instructions, seat.name))
+        clone, binding = super().clone(i), binding_of(self)
+        conversation = Conversation(binding.conversation.adapter, clone, binding.conversation.given_thread)
+        _attach(Binding(clone, conversation, binding.instructions, binding.name))
         return clone
 
     def init_state(self) -> None:
         super().init_state()
-        if is_guarded(self) and (conversation := seat_of(self).conversation).root is self:
+        if is_guarded(self) and (conversation := binding_of(self).conversation).root is self:
             conversation.restart()
 
     def init_message_history(self) -> None:
         super().init_message_history()
         if self.user_message:  # the application's words, though in the user's role
-            seat = seat_of(self)
-            seat.conversation.unrecorded.append((seat.name, Message("system", self.user_message)))
+            binding = binding_of(self)
+            binding.conversation.unrecorded.append((binding.name, Message("system", self.user_message)))
 
     def to_ChatDocument(  # noqa: N802
         self,
@@ -98,12 +106,12 @@ class _Guarded(ChatAgent):
         """The first that an agent learns of a task's input."""
         document = super().to_ChatDocument(msg, orig_tool_name, chat_doc, author_entity)
         if author_entity == Entity.USER and chat_doc is None:
-            _hear(self, document)
+            _take_prompt(self, document)
         return document
 
     def _user_response_final(self, msg: Input, user_msg: str) -> ChatDocument | None:
         document = super()._user_response_final(msg, user_msg)
-        _hear(self, document)
+        _take_prompt(self, document)
         return document
 
     def _agent_response_final(self, msg: Input, results: Any) -> ChatDocument | None:
@@ -121,12 +129,12 @@ class _Guarded(ChatAgent):
 
     def _strict_recovery_instructions(self, *args: Any, **kwargs: Any) -> str:
         words = super()._strict_recovery_instructions(*args, **kwargs)
-        seat_of(self).recoveries.add(words)
+        binding_of(self).recoveries.add(words)
         return words
 
     def get_formatted_tool_messages(self, input_str: str, from_llm: bool = True) -> list[ToolMessage]:
         """A reply is masked for its reader, which must not change the arguments that its tools get."""
-        parsed = seat_of(self).parsed
+        parsed = binding_of(self).parsed
         if parsed and from_llm and parsed[0] == input_str:
             self.tool_error = False
             return [tool.model_copy(deep=True) for tool in parsed[1]]
@@ -134,24 +142,24 @@ class _Guarded(ChatAgent):
             return super().get_formatted_tool_messages(input_str, from_llm)
         except XMLException as error:
             if from_llm:
-                complain(str(error))
+                note_complaint(str(error))
             raise
 
     def tool_validation_error(self, *args: Any, **kwargs: Any) -> str:
-        return complain(super().tool_validation_error(*args, **kwargs))
+        return note_complaint(super().tool_validation_error(*args, **kwargs))
 
     def handle_message(self, msg: str | ChatDocument) -> Any:
         with _handling(self, msg) as batch:
             result = super().handle_message(msg)
-        if words := fixed_words(self, batch, result):
-            vouch(self, words)
+        if words := framework_texts(self, batch, result):
+            record_framework_text(self, words)
         return result
 
     async def handle_message_async(self, msg: str | ChatDocument) -> Any:
         with _handling(self, msg) as batch:
             result = await super().handle_message_async(msg)
-        if words := fixed_words(self, batch, result):
-            await batch.conversation.adapter.wait(vouch, self, words)
+        if words := framework_texts(self, batch, result):
+            await batch.conversation.adapter.wait(record_framework_text, self, words)
         return result
 
     def _handle_message_final(self, tools: list[ToolMessage], results: list[Handled]) -> Any:
@@ -163,15 +171,15 @@ class _Guarded(ChatAgent):
         ]
         parts[1:] = [("\n\n" + words, text) for words, text in parts[1:]]
         if isinstance(final, str) and final == "".join(words + text for words, text in parts):
-            seat_of(self).conversation.joined[final] = parts
+            binding_of(self).conversation.joined[final] = parts
         return final
 
     def handle_tool_message(self, tool: ToolMessage, chat_doc: ChatDocument | None = None) -> Handled:
-        run, seat = super().handle_tool_message, seat_of(self)
+        run, binding = super().handle_tool_message, binding_of(self)
         if ADMITTED.get() is tool or not handler_of(self, type(tool)) or is_exempt(self, type(tool)):
             return run(tool, chat_doc)
         with _batch_for(self, tool) as batch:
-            handling = Handling(batch, seat.conversation.open(seat.name), tool)
+            handling = GuardedCall(batch, binding.conversation.open(binding.name), tool)
             if handling.key in batch.stop.finished:
                 return cast(Handled, batch.stop.finished[handling.key])
 
@@ -188,11 +196,11 @@ class _Guarded(ChatAgent):
     async def handle_tool_message_async(
         self, tool: ToolMessage, chat_doc: ChatDocument | None = None
     ) -> Handled:
-        run, seat = super().handle_tool_message_async, seat_of(self)
+        run, binding = super().handle_tool_message_async, binding_of(self)
         if is_exempt(self, type(tool)):
             return await run(tool, chat_doc)
         with _batch_for(self, tool) as batch:
-            handling = Handling(batch, await seat.conversation.aopen(seat.name), tool)
+            handling = GuardedCall(batch, await binding.conversation.aopen(binding.name), tool)
             if handling.key in batch.stop.finished:
                 return cast(Handled, batch.stop.finished[handling.key])
 
@@ -203,7 +211,7 @@ class _Guarded(ChatAgent):
             try:
                 return handling.finish(await handling.call.arun(handler))
             except ApprovalRequired as waiting:
-                await seat.conversation.adapter.wait(handling.pause, waiting)
+                await binding.conversation.adapter.wait(handling.pause, waiting)
         return None
 
 
@@ -220,18 +228,18 @@ def _guarded_class(kind: type[ChatAgent]) -> type[ChatAgent]:
     return type(kind.__name__, (_Guarded, kind), {})
 
 
-def _seat(seat: Seat) -> None:
-    agent = seat.agent
+def _attach(binding: Binding) -> None:
+    agent = binding.agent
     if not isinstance(agent, _Guarded):
         agent.__class__ = _guarded_class(cast(Any, type(agent)))
-    vars(agent)["_checkrein"] = seat
+    vars(agent)["_checkrein"] = binding
     tell = agent.callbacks.set_parent_agent
 
     def join(parent: Agent) -> None:
         """A task calls this before each run of a sub-task."""
-        theirs = seat_of(parent).conversation if is_guarded(parent) else None
-        if theirs and theirs.adapter.guard is seat.conversation.adapter.guard:
-            seat.conversation = theirs
+        theirs = binding_of(parent).conversation if is_guarded(parent) else None
+        if theirs and theirs.adapter.guard is binding.conversation.adapter.guard:
+            binding.conversation = theirs
         tell(parent)
 
     agent.callbacks.set_parent_agent = join
@@ -243,9 +251,9 @@ def _rebind(task: Task) -> None:
     task._entity_responder_async_map = dict(task.agent.entity_responders_async())
 
 
-def _hear(agent: ChatAgent, message: Input) -> None:
-    seat = seat_of(agent)
-    seat.conversation.hear(seat.name, message)
+def _take_prompt(agent: ChatAgent, message: Input) -> None:
+    binding = binding_of(agent)
+    binding.conversation.take_prompt(binding.name, message)
 
 
 @contextmanager
@@ -253,7 +261,7 @@ def _responding(agent: ChatAgent, message: Input) -> Iterator[None]:
     if isinstance(message, ChatDocument):
         _refuse_unguarded_sub_task(agent, message)
     if not (isinstance(message, str) and message.startswith(_ASKS_FOR_SCHEMA)):
-        _hear(agent, message)
+        _take_prompt(agent, message)
     with setting(RESPONDING, True):
         yield
 
@@ -263,7 +271,7 @@ def _handling(agent: ChatAgent, message: str | ChatDocument) -> Iterator[Batch]:
     """Text is not heard here: an application may be passing on what a model wrote."""
     if isinstance(message, ChatDocument):
         _refuse_unguarded_sub_task(agent, message)
-        _hear(agent, message)
+        _take_prompt(agent, message)
     with (batch := Batch(agent, message)).running():
         yield batch
 
@@ -280,25 +288,25 @@ def _batch_for(agent: ChatAgent, tool: ToolMessage) -> Iterator[Batch]:
 
 def _refuse_unguarded_sub_task(agent: ChatAgent, message: ChatDocument) -> None:
     """Langroid tells a parent nothing of a sub-task until its result arrives."""
-    about, seat = message.metadata, seat_of(agent)
+    about, binding = message.metadata, binding_of(agent)
     sender = Agent.from_id(about.agent_id) if about.status else None
-    if sender and not is_guarded(sender) and not seat.conversation.is_result.get(text_of(message)):
+    if sender and not is_guarded(sender) and not binding.conversation.is_result.get(text_of(message)):
         way_out = "Pass the root task to `guarded` after adding its sub-tasks."
-        seat.conversation.open(seat.name).refuse(f"the sub-task `{about.sender_name}`", way_out)
+        binding.conversation.open(binding.name).refuse(f"the sub-task `{about.sender_name}`", way_out)
 
 
 def _delegating(agent: ChatAgent, tool: ToolMessage) -> ToolMessage:
     """`TaskTool` makes an agent of its own. It works under its maker's name, as the model chooses its own."""
     if not isinstance(tool, TaskTool):
         return tool
-    seat, set_up = seat_of(agent), tool._set_up_task
+    binding, set_up = binding_of(agent), tool._set_up_task
 
     def guarded_task(maker: ChatAgent) -> Task:
         task = set_up(maker)
-        conversation = Conversation(seat.conversation.adapter, seat.conversation.root, None)
-        _seat(Seat(task.agent, conversation, None, seat.name))
+        conversation = Conversation(binding.conversation.adapter, binding.conversation.root, None)
+        _attach(Binding(task.agent, conversation, None, binding.name))
         _rebind(task)
-        conversation.hear(seat.name, tool.prompt)
+        conversation.take_prompt(binding.name, tool.prompt)
         return task
 
     delegating = tool.model_copy()

@@ -3,21 +3,22 @@
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, cast
-from uuid import uuid4
 
 from langroid import ChatAgent, ChatDocument, Entity, ToolMessage
 
 from checkrein import UsageError, current_run
 from checkrein.integrations.adapter import Adapter, AgentContext, Call, Message
+from checkrein.integrations.run_ids import RunIds
 
 # True within an agent's own responder, where a subclass may build prompts from anything that it has read.
 RESPONDING: ContextVar[bool] = ContextVar("checkrein_langroid_responding", default=False)
 
+_RUN_IDS = RunIds("langroid")
 _SEEN = "checkrein_seen"
 
 
 @dataclass(slots=True, repr=False)
-class Stop:
+class PausePoint:
     """Where a conversation paused. `waiting` has each call's agent, id and tool."""
 
     agent: ChatAgent
@@ -35,7 +36,7 @@ class Conversation:
     given_thread: str | None
     thread: str = ""
     context: AgentContext | None = None
-    stop: Stop | None = None
+    stop: PausePoint | None = None
     unrecorded: list[tuple[str, Message]] = field(default_factory=list)
     # The agent whose model answered last, and its calls, which another agent may handle.
     written: tuple[str | None, list[Call]] = field(default_factory=lambda: (None, []))
@@ -48,7 +49,7 @@ class Conversation:
         self.restart()
 
     def restart(self) -> None:
-        self.thread = self.given_thread or f"langroid-{uuid4().hex}"
+        self.thread = self.given_thread or _RUN_IDS.new()
         self.context = self.stop = None
         self.unrecorded, self.written, self.is_result, self.joined = [], (None, []), {}, {}
 
@@ -57,7 +58,9 @@ class Conversation:
         if _is_in_run():
             context = self.adapter.open(self.thread, agent, self.root)
         else:
-            self.context = self.context or self.adapter.open(self.thread, seat_of(self.root).name, self.root)
+            self.context = self.context or self.adapter.open(
+                self.thread, binding_of(self.root).name, self.root
+            )
             context = self.context.of(agent)
         while self.unrecorded:
             listener, said = self.unrecorded[0]
@@ -70,16 +73,16 @@ class Conversation:
             return self.context.of(agent)
         return await self.adapter.wait(self.open, agent)
 
-    def hear(self, agent: str, message: str | ChatDocument | None) -> None:
+    def take_prompt(self, agent: str, message: str | ChatDocument | None) -> None:
         """Take a message as the prompt if it comes from the user. Langroid gives many others that role."""
-        text = message if isinstance(message, str) else _users_words(message)
+        text = message if isinstance(message, str) else _user_text(message)
         if text and not (RESPONDING.get() or self.is_result.get(text) or text in self.joined):
             self.unrecorded.append((agent, Message("user", text)))
             self.context = self.stop = None
 
 
 @dataclass(slots=True, repr=False)
-class Seat:
+class Binding:
     """One agent's place in a conversation. `instructions` is the system message that it was defined with."""
 
     agent: ChatAgent
@@ -97,10 +100,10 @@ class Seat:
         return self.fixed_name or self.agent.config.name
 
 
-def seat_of(agent: object) -> Seat:
+def binding_of(agent: object) -> Binding:
     if not is_guarded(agent):
         raise UsageError("This agent is not guarded. Pass it, or its task, to `guarded`.")
-    return cast(Seat, vars(agent)["_checkrein"])
+    return cast(Binding, vars(agent)["_checkrein"])
 
 
 def is_guarded(agent: object) -> bool:
@@ -118,7 +121,7 @@ def alias(context: AgentContext, form: str, text: str) -> None:
         context.released(form, event)
 
 
-def _users_words(document: ChatDocument | None) -> str:
+def _user_text(document: ChatDocument | None) -> str:
     if document is None or hasattr(document.metadata, _SEEN):
         return ""
     mark_seen(document)

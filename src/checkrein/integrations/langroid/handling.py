@@ -1,4 +1,4 @@
-"""Runs the tools of one message through the pipeline."""
+"""Guards the tool calls of one message, and tells their results from Langroid's own text."""
 
 import hashlib
 from collections import Counter
@@ -12,7 +12,7 @@ from langroid import ChatAgent, ChatDocument, ToolMessage
 
 from checkrein import ApprovalRequired, Decision
 from checkrein.integrations.adapter import AgentContext, Outcome
-from checkrein.integrations.langroid.conversation import RESPONDING, Stop, alias, seat_of
+from checkrein.integrations.langroid.conversation import RESPONDING, PausePoint, alias, binding_of
 from checkrein.integrations.langroid.pausing import Paused
 from checkrein.integrations.langroid.results import Handled, Returned, text_of
 from checkrein.integrations.langroid.tools import call_of, with_arguments
@@ -37,10 +37,10 @@ class Batch:
     """The calls of one message. Each gets its turn before those that must wait stop the task."""
 
     def __init__(self, agent: ChatAgent, message: str | ChatDocument) -> None:
-        self.agent, self.conversation = agent, seat_of(agent).conversation
+        self.agent, self.conversation = agent, binding_of(agent).conversation
         stop = self.conversation.stop
         self._resumed = stop if stop and stop.agent is agent and stop.message is message else None
-        self.stop = Stop(agent, message, [], self._resumed.finished if self._resumed else {})
+        self.stop = PausePoint(agent, message, [], self._resumed.finished if self._resumed else {})
         self.requests: list[dict[str, Any]] = []
         self.decision: Decision | None = None
         self.complaints: list[str] = []  # Langroid's own, about a broken call
@@ -63,7 +63,7 @@ class Batch:
             self.conversation.stop = None
 
 
-class Handling:
+class GuardedCall:
     """One call of a batch. `key` names it."""
 
     def __init__(self, batch: Batch, context: AgentContext, tool: ToolMessage) -> None:
@@ -107,3 +107,33 @@ class Handling:
         else:
             batch.requests.append(self.call.pause(waiting))
             batch.stop.waiting.append((self._context.agent, self.key, self._name))
+
+
+_ONE_AT_A_TIME = ("ERROR: Use ONE tool at a time!", "ERROR: Please use ONE tool at a time!")
+
+
+def framework_texts(agent: ChatAgent, batch: Batch, result: Any) -> list[str]:
+    """What the agent answers a model with that no tool wrote: Langroid's complaints, and fixed reminders."""
+    if isinstance(result, dict):
+        texts = [*result.values()]
+    else:
+        texts = [text for _, text in batch.conversation.joined.get(text_of(result), [("", text_of(result))])]
+    # A reminder that is a literal in the fallback's source holds nothing that the agent has read.
+    code = getattr(agent.handle_message_fallback, "__code__", None)
+    literals = code.co_consts if code else ()
+    fixed = (*_ONE_AT_A_TIME, *batch.complaints, agent.config.handle_llm_no_tool, *literals)
+    return [text for text in dict.fromkeys(texts) if text and text in fixed]
+
+
+def note_complaint(words: str) -> str:
+    if batch := BATCH.get():
+        batch.complaints.append(words)
+    return words
+
+
+def record_framework_text(agent: ChatAgent, texts: list[str]) -> None:
+    binding = binding_of(agent)
+    context = binding.conversation.open(binding.name)
+    for text in texts:
+        context.framework_said(text)
+        binding.conversation.is_result[text] = True

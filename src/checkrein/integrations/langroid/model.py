@@ -13,7 +13,7 @@ from langroid.language_models.base import LanguageModel, LLMMessage, LLMResponse
 from langroid.utils.configuration import quiet_mode, settings
 
 from checkrein import Denied
-from checkrein.integrations.langroid.conversation import seat_of
+from checkrein.integrations.langroid.conversation import binding_of
 from checkrein.integrations.langroid.reply import checked_reply
 from checkrein.integrations.langroid.request import (
     Translated,
@@ -49,38 +49,38 @@ class GuardedModel:
         return await self._aask("agenerate", prompt, max_tokens, {})
 
     def _ask(self, method: str, prompt: Prompt, most: int, options: dict[str, Any]) -> LLMResponse:
-        exchange = _Exchange(self, prompt, most, options)
+        model_call = _ModelCall(self, prompt, most, options)
         config, prints = self.plain.config, not settings.quiet
 
         def show(text: str) -> None:
             if text and config.streamer:
                 cast(Callable[..., None], config.streamer)(_printed(text, prints), StreamEventType.TEXT)
 
-        with exchange.turn:
-            model = exchange.model(streamer=lambda *event: show(exchange.feed(*event)))
+        with model_call.turn:
+            model = model_call.model(streamer=lambda *event: show(model_call.feed(*event)))
             # Langroid writes tokens to the terminal before its streamer sees them.
-            with quiet_mode() if exchange.streams and prints else nullcontext():
-                response = getattr(model, method)(exchange.prompt, most, **exchange.options)
-            response, rest = exchange.finish(response)
+            with quiet_mode() if model_call.streams and prints else nullcontext():
+                response = getattr(model, method)(model_call.prompt, most, **model_call.options)
+            response, rest = model_call.finish(response)
         show(rest)
-        _printed("\n", prints and exchange.streams)
+        _printed("\n", prints and model_call.streams)
         return response
 
     async def _aask(self, method: str, prompt: Prompt, most: int, options: dict[str, Any]) -> LLMResponse:
-        config, wait = self.plain.config, seat_of(self.agent).conversation.adapter.wait
+        config, wait = self.plain.config, binding_of(self.agent).conversation.adapter.wait
         streamer, prints = config.streamer_async, not (settings.quiet or config.async_stream_quiet)
-        exchange = await wait(_Exchange, self, prompt, most, options)
+        model_call = await wait(_ModelCall, self, prompt, most, options)
 
         async def show(text: str) -> None:
             if text and streamer:
                 await streamer(_printed(text, prints), StreamEventType.TEXT)
 
-        with exchange.turn:
-            model = exchange.model(
-                streamer_async=lambda *event: show(exchange.feed(*event)), async_stream_quiet=True
+        with model_call.turn:
+            model = model_call.model(
+                streamer_async=lambda *event: show(model_call.feed(*event)), async_stream_quiet=True
             )
-            response = await getattr(model, method)(exchange.prompt, most, **exchange.options)
-            checked, rest = await wait(exchange.finish, response)
+            response = await getattr(model, method)(model_call.prompt, most, **model_call.options)
+            checked, rest = await wait(model_call.finish, response)
         await show(rest)
         return checked
 
@@ -97,26 +97,26 @@ def _guarded_class(kind: type[LanguageModel]) -> type:
     return type(kind.__name__, (GuardedModel, kind), {"__slots__": ("agent", "plain")})
 
 
-class _Exchange:
+class _ModelCall:
     """One model call. `prompt` and `options` are what to send."""
 
     def __init__(self, model: GuardedModel, prompt: Prompt, most: int, options: dict[str, Any]) -> None:
         self._agent, self._plain = agent, plain = model.agent, model.plain
-        seat = seat_of(agent)
-        self._context = context = seat.conversation.open(seat.name)
+        binding = binding_of(agent)
+        self._context = context = binding.conversation.open(binding.name)
         messages = [LLMMessage(role=Role.USER, content=prompt)] if isinstance(prompt, str) else prompt
         # Langroid rebuilds the first message of the history for every call; any other is of unknown origin.
         first = next(iter(agent.message_history), None)
         own = [message for message in messages[:1] if message is first and message.role == Role.SYSTEM]
         instructions = own_instructions(agent, own[0].content or "") if own else ""
-        translated = [Translated(message, seat, context) for message in messages[len(own) :]]
+        translated = [Translated(message, binding, context) for message in messages[len(own) :]]
         about_tools = tool_instructions(agent, context) if own else ""
         self.options = context.mode.pick(options and offered_options(agent, context, options), options)
         self.turn = turn = context.model_turn(
             [item for message in translated for item in message.items],
             model=plain.config.chat_model,
             instructions=instructions,
-            varies=instructions != seat.instructions,
+            varies=instructions != binding.instructions,
             live=_LIVE.get(type(plain)),
             max_tokens=most,
             hosted=_hosted_tools(plain),

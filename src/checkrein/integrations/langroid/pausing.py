@@ -9,7 +9,7 @@ from langroid.language_models.base import Role
 
 from checkrein import Answer, ApprovalRequired, Decision, UsageError
 from checkrein.integrations.adapter import Call
-from checkrein.integrations.langroid.conversation import Stop, mark_seen, seat_of
+from checkrein.integrations.langroid.conversation import PausePoint, binding_of, mark_seen
 from checkrein.integrations.langroid.results import text_of
 from checkrein.integrations.langroid.tools import agents_of, call_of, tasks_of
 
@@ -22,7 +22,7 @@ class Paused(ApprovalRequired):
     `state` lets another process resume. It holds the history in the clear, and is None in a sub-task.
     """
 
-    def __init__(self, decision: Decision, requests: list[dict[str, Any]], stop: Stop) -> None:
+    def __init__(self, decision: Decision, requests: list[dict[str, Any]], stop: PausePoint) -> None:
         super().__init__(decision, requests[0]["approval_id"])
         self.requests, self.stop, self.state = requests, stop, _saved(stop)
 
@@ -38,22 +38,22 @@ def resume(target: Task | ChatAgent, answers: Answers, *, state: str | None = No
 async def aresume(
     target: Task | ChatAgent, answers: Answers, *, state: str | None = None, **options: Any
 ) -> Any:
-    stop = await seat_of(agents_of(target)[0]).conversation.adapter.wait(_prepare, target, answers, state)
+    stop = await binding_of(agents_of(target)[0]).conversation.adapter.wait(_prepare, target, answers, state)
     if isinstance(target, Task):
         return await target.run_async(allow_restart=False, **options)
     return await target.agent_response_async(stop.message)
 
 
-def _prepare(target: Task | ChatAgent, answers: Answers, state: str | None) -> Stop:
+def _prepare(target: Task | ChatAgent, answers: Answers, state: str | None) -> PausePoint:
     agents = agents_of(target)
-    seat = seat_of(agents[0])
-    conversation = seat.conversation
+    binding = binding_of(agents[0])
+    conversation = binding.conversation
     if state is not None:
         _restore(target, agents[0], state)
     if not ((stop := conversation.stop) and stop.agent in agents):
         raise UsageError("Nothing is paused here. In another process, pass the pause's `state`.")
     conversation.context = None  # so that `identify` says who has resumed
-    context = conversation.open(seat.name)
+    context = conversation.open(binding.name)
     for agent, id_, tool in stop.waiting:
         call = context.of(agent).tool_call(Call(id_, tool, {}))
         if (pauses := call.pauses) and pauses[-1]["approval_id"] in answers:
@@ -76,9 +76,9 @@ def _keep_step(task: Task) -> None:
     task.human_tried = True
 
 
-def _saved(stop: Stop) -> str | None:
+def _saved(stop: PausePoint) -> str | None:
     agent = stop.agent
-    conversation = seat_of(agent).conversation
+    conversation = binding_of(agent).conversation
     if conversation.root is not agent:
         return None
     calls = map(call_of, agent.try_get_tool_messages(stop.message))
@@ -94,7 +94,7 @@ def _saved(stop: Stop) -> str | None:
 
 def _restore(target: Task | ChatAgent, agent: ChatAgent, state: str) -> None:
     """Nothing in it is believed: what the run has not recorded is untrusted, and each call is checked."""
-    conversation = seat_of(agent).conversation
+    conversation = binding_of(agent).conversation
     try:
         saved = json.loads(state)
         thread, history, finished = str(saved["thread"]), saved["history"], dict(saved["finished"])
@@ -117,6 +117,6 @@ def _restore(target: Task | ChatAgent, agent: ChatAgent, state: str) -> None:
         message = agent.create_user_response()
     mark_seen(message)
     message.tool_messages = tools
-    conversation.thread, conversation.stop = thread, Stop(agent, message, waiting, finished)
+    conversation.thread, conversation.stop = thread, PausePoint(agent, message, waiting, finished)
     if isinstance(target, Task):
         target.pending_message, target.pending_sender = message, Entity(message.metadata.sender)

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from checkrein.core.values import as_data
 from checkrein.integrations.adapter import AgentContext, Call, ModelTurn, Usage
-from checkrein.integrations.langroid.conversation import alias, seat_of
+from checkrein.integrations.langroid.conversation import alias, binding_of
 from checkrein.integrations.langroid.request import functions_of, is_exempt
 from checkrein.integrations.langroid.tools import (
     SPEAKING,
@@ -33,8 +33,8 @@ _RECOVERY_TOOL = "tool_or_function"
 def checked_reply(
     agent: ChatAgent, context: AgentContext, turn: ModelTurn, given: LLMResponse
 ) -> LLMResponse:
-    seat, response, text = seat_of(agent), given.model_copy(deep=True), given.message or ""
-    seat.parsed = None
+    binding, response, text = binding_of(agent), given.model_copy(deep=True), given.message or ""
+    binding.parsed = None
     functions = functions_of(response.to_LLMMessage())
     tools: list[Written] = [(tool, one) for id_, one in functions if (tool := _native_tool(agent, id_, one))]
     made = {id(one) for _, one in tools}
@@ -47,7 +47,7 @@ def checked_reply(
     said = speaker.content if isinstance(speaker, SPEAKING) else None
     # A tool that runs nothing is structured output, so its texts are checked as a reply is.
     for n in exempt if said is None else ():
-        _replace(tools, n, _released(context, arguments_of(tools[n][0])))
+        _replace(tools, n, turn.shown(arguments_of(tools[n][0])))
     calls = [native_call(*one) for one in functions] + [call_of(_meant(agent, tool)) for tool, _ in tools]
     spent = given.usage
     usage = Usage(spent.prompt_tokens, spent.completion_tokens) if spent and spent.total_tokens else None
@@ -55,7 +55,7 @@ def checked_reply(
         recorded = shown = turn.finish(text, calls, usage)
     else:
         recorded = turn.finish(said, calls, usage, is_final=True)
-        arguments = _released(context, arguments_of(tools[0][0]) | {"content": ""}) | {"content": recorded}
+        arguments = turn.shown(arguments_of(tools[0][0]) | {"content": ""}) | {"content": recorded}
         if _replace(tools, 0, arguments) or turn.withholds:
             shown = "" if functions else tools[0][0].format_example()
         else:
@@ -66,8 +66,8 @@ def checked_reply(
     response.message_with_reasoning = None
     response = context.mode.pick(response, given)
     if tools and not functions:
-        seat.parsed = context.mode.pick((shown.strip(), [tool for tool, _ in tools]), None)
-    seat.conversation.written = context.agent, calls
+        binding.parsed = context.mode.pick((shown.strip(), [tool for tool, _ in tools]), None)
+    binding.conversation.written = context.agent, calls
     for form in _forms(response):
         alias(context, form, recorded)
     return response
@@ -108,14 +108,6 @@ def _native_tool(agent: ChatAgent, id_: str | None, function: LLMFunctionCall) -
         with suppress(ValidationError):
             return kind.model_validate((function.arguments or {}) | ({"id": id_} if id_ else {}))
     return None
-
-
-def _released(context: AgentContext, value: Any) -> Any:
-    if isinstance(value, dict):
-        return {_released(context, key): _released(context, one) for key, one in value.items()}
-    if isinstance(value, list):
-        return [_released(context, one) for one in value]
-    return context.reply(value) if isinstance(value, str) else value
 
 
 def _replace(tools: list[Written], n: int, arguments: dict[str, Any]) -> bool:

@@ -10,21 +10,21 @@ from langroid.language_models.base import LLMFunctionCall, LLMFunctionSpec, LLMM
 from pydantic import create_model
 
 from checkrein.integrations.adapter import AgentContext, Attachment, Definition, Item, Message, Result
-from checkrein.integrations.langroid.conversation import Seat, seat_of
+from checkrein.integrations.langroid.conversation import Binding, binding_of
 from checkrein.integrations.langroid.tools import definition_of, native_call, only_steers
 
 
 class Translated:
     """One message as `items`. Langroid's own words between the texts are sent as they are."""
 
-    def __init__(self, message: LLMMessage, seat: Seat, context: AgentContext) -> None:
+    def __init__(self, message: LLMMessage, binding: Binding, context: AgentContext) -> None:
         self._message = message
         text = message.content or ""
-        self._tail = next((words for words in seat.recoveries if text.endswith(words)), "")
+        self._tail = next((words for words in binding.recoveries if text.endswith(words)), "")
         text = text.removesuffix(self._tail)
-        self._parts = seat.conversation.joined.get(text) or [("", text)] * bool(text.strip())
+        self._parts = binding.conversation.joined.get(text) or [("", text)] * bool(text.strip())
         self.items: list[Item] = [
-            *(self._item(part, seat, context) for _, part in self._parts),
+            *(self._item(part, binding, context) for _, part in self._parts),
             *(native_call(id_, function) for id_, function in functions_of(message)),
             *(Attachment(file.mime_type, file.filename or "") for file in message.files),
         ]
@@ -45,8 +45,8 @@ class Translated:
             next(values)
         return message
 
-    def _item(self, text: str, seat: Seat, context: AgentContext) -> Item:
-        role, is_result = self._message.role, seat.conversation.is_result
+    def _item(self, text: str, binding: Binding, context: AgentContext) -> Item:
+        role, is_result = self._message.role, binding.conversation.is_result
         if role in (Role.ASSISTANT, Role.SYSTEM):
             return Message(role.value, text)
         if role == Role.USER and text not in is_result:
@@ -71,13 +71,13 @@ def own_instructions(agent: ChatAgent, system_message: str) -> str:
 
 def tool_instructions(agent: ChatAgent, context: AgentContext) -> str:
     """Langroid's text about the tools, for those that this agent is offered."""
-    seat = seat_of(agent)
+    binding = binding_of(agent)
     offers = {
         name: _offer(agent, context, definition_of(agent.llm_tools_map[name]))
         for name in agent.llm_tools_usable
     }
     key = (offers, agent.system_tool_format_instructions, *_other_parts(agent))
-    if seat.offered[0] != key:
+    if binding.offered[0] != key:
         kinds = {
             name: _described(kind, offer)
             for name, kind in agent.llm_tools_map.items()
@@ -91,8 +91,8 @@ def tool_instructions(agent: ChatAgent, context: AgentContext) -> str:
                 shown.tool_instructions(),
                 shown.tool_format_rules() if agent.config.use_tools else parts[1],
             ]
-        seat.offered = key, "\n\n".join(filter(None, (*parts, agent.output_format_instructions)))
-    return seat.offered[1]
+        binding.offered = key, "\n\n".join(filter(None, (*parts, agent.output_format_instructions)))
+    return binding.offered[1]
 
 
 def offered_options(agent: ChatAgent, context: AgentContext, options: dict[str, Any]) -> dict[str, Any]:
@@ -118,7 +118,7 @@ def offered_options(agent: ChatAgent, context: AgentContext, options: dict[str, 
 
 def is_exempt(agent: ChatAgent, kind: type[ToolMessage]) -> bool:
     """A tool that only steers a task needs no manifest. If it has one, it is checked like any other."""
-    tools = seat_of(agent).conversation.adapter.guard.tools
+    tools = binding_of(agent).conversation.adapter.guard.tools
     return definition_of(kind).name not in tools and only_steers(agent, kind)
 
 

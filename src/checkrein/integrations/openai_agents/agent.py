@@ -10,11 +10,10 @@ from agents.sandbox import SandboxAgent
 from checkrein import Unguardable
 from checkrein.integrations.adapter import Adapter
 from checkrein.integrations.openai_agents import limits
-from checkrein.integrations.openai_agents.inventory import delegate_of, target_of
 from checkrein.integrations.openai_agents.model import guard_model
 from checkrein.integrations.openai_agents.request import REQUEST, current
 from checkrein.integrations.openai_agents.state import Wrapper
-from checkrein.integrations.openai_agents.tools import MARK, altered, guard_tool
+from checkrein.integrations.openai_agents.tools import MARK, altered, delegate_of, guard_tool, target_of
 
 log = logging.getLogger("checkrein")
 
@@ -28,7 +27,7 @@ class Guarded(Agent[Any]):
         """The SDK calls this at the start of each turn and of a resume, and when it loads a `RunState`."""
         if (request := REQUEST.get()) is not None:
             await request.enter(self, run_context)
-        return [*map(Copier(self.checkrein_adapter).tool, await super().get_mcp_tools(run_context))]
+        return [*map(AgentCopier(self.checkrein_adapter).tool, await super().get_mcp_tools(run_context))]
 
     async def get_system_prompt(self, run_context: Wrapper) -> str | None:
         await current().enter(self, run_context)
@@ -37,8 +36,8 @@ class Guarded(Agent[Any]):
         return prompt
 
 
-class Copier:
-    """It remembers its copies, so a cycle of hand-offs stays a cycle."""
+class AgentCopier:
+    """Makes guarded copies, and remembers them so that a cycle of hand-offs stays a cycle."""
 
     def __init__(self, adapter: Adapter) -> None:
         self._adapter, self._mode = adapter, adapter.guard.mode
@@ -80,7 +79,7 @@ class Copier:
 
         async def invoke(wrapper: Wrapper, arguments: str) -> Agent[Any]:
             chosen = await original.on_invoke_handoff(wrapper, arguments)
-            copied = Copier(adapter).agent(known if known and chosen is target else chosen)
+            copied = AgentCopier(adapter).agent(known if known and chosen is target else chosen)
             await adapter.wait(current().context.framework_said, original.get_transfer_message(copied))
             return copied
 

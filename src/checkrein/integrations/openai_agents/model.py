@@ -7,7 +7,7 @@ from typing import Any
 
 from agents import Model, ModelProvider, ModelResponse
 
-from checkrein.integrations.openai_agents.exchange import Exchange
+from checkrein.integrations.openai_agents.model_call import ModelCall
 from checkrein.integrations.openai_agents.request import current
 from checkrein.integrations.openai_agents.streaming import ENDINGS, Relay
 from checkrein.integrations.openai_agents.tools import altered
@@ -41,18 +41,18 @@ class GuardedModel(Model):
         return getattr(object.__getattribute__(self, "wrapped"), name)
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
-        wait, exchange = current().adapter.wait, await self._begin(args, kwargs)
-        with exchange.turn:
-            response = await self.wrapped.get_response(**exchange.sent)
-            output = await wait(exchange.finish, response.output, response.usage, response.response_id)
+        wait, model_call = current().adapter.wait, await self._begin(args, kwargs)
+        with model_call.turn:
+            response = await self.wrapped.get_response(**model_call.sent)
+            output = await wait(model_call.finish, response.output, response.usage, response.response_id)
         return altered(response, output=output)
 
     async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        request, exchange = current(), await self._begin(args, kwargs)
-        relay, done = Relay(exchange.turn), []
-        with exchange.turn:
+        request, model_call = current(), await self._begin(args, kwargs)
+        relay, done = Relay(model_call.turn), []
+        with model_call.turn:
             # By position, as the SDK passes them, since a custom model may have named them otherwise.
-            sent = dict(exchange.sent)
+            sent = dict(model_call.sent)
             ordered = [sent.pop(name) for name in _PARAMETERS[: len(args)]]
             events: Any = self.wrapped.stream_response(*ordered, **sent)
             async with aclosing(events) as stream:
@@ -62,7 +62,7 @@ class GuardedModel(Model):
                     if event.type in ENDINGS:
                         whole = event.response
                         output = await request.adapter.wait(
-                            exchange.finish, whole.output or done, whole.usage, whole.id
+                            model_call.finish, whole.output or done, whole.usage, whole.id
                         )
                         shown = relay.ending(event, output)
                     else:
@@ -70,9 +70,9 @@ class GuardedModel(Model):
                     for one in request.context.mode.pick(shown, [event]):
                         yield one
 
-    async def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exchange:
+    async def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ModelCall:
         request, given = current(), dict(zip(_PARAMETERS, args, strict=False)) | kwargs
-        return await request.adapter.wait(Exchange, request, self.wrapped, given)
+        return await request.adapter.wait(ModelCall, request, self.wrapped, given)
 
 
 class GuardedProvider(ModelProvider):

@@ -10,11 +10,14 @@ from agents.tool_context import ToolContext
 
 from checkrein import ApprovalRequired, Unguardable
 from checkrein.integrations.adapter import Adapter, AgentContext, Call, ToolCall
-from checkrein.integrations.openai_agents import stamps, state
+from checkrein.integrations.openai_agents import state
 from checkrein.integrations.openai_agents.state import Wrapper
+from checkrein.integrations.run_ids import RunIds
 from checkrein.model.wire import openai_responses
 from checkrein.model.wire.items import Json
 
+# Without a thread, a reply names its run in `provider_data`, which providers are never sent.
+_RUN_IDS = RunIds("openai-agents")
 OUTERMOST = "Give `guarded` the agent that the request starts with, and run what it returns with `Runner`."
 
 
@@ -32,9 +35,9 @@ class Request:
     options: dict[str, Any]
     context: AgentContext = field(init=False)
     is_open: bool = False
-    stamp: str | None = None
+    carried_id: str | None = None
     calls: dict[str | None, ToolCall] = field(default_factory=dict)
-    thoughts: dict[str, Json] = field(default_factory=dict)
+    reasoning: dict[str, Json] = field(default_factory=dict)
 
     @property
     def chains_responses(self) -> bool:
@@ -82,14 +85,14 @@ class Request:
         entries: list[Any] = [] if is_resumed else ItemHelpers.input_to_new_input_list(self.input)
         session, saved = self.options.get("session"), is_resumed and state.recall(wrapper, "run", "id")
         named = self.options.get("conversation_id") if session is None else session.session_id
-        thread = named or self.options["run_config"].group_id or saved or stamps.stamped_id(entries)
-        thread = thread or stamps.new_id()
+        thread = named or self.options["run_config"].group_id or saved
+        thread = thread or _RUN_IDS.carried_or_new(entry.get("provider_data") or {} for entry in entries)
         self.context = self.adapter.open(thread, self.agent.name, wrapper)
         if isinstance(wrapper, ToolContext) and not self.context.parent:
             self.context.refuse("an agent that is the tool of an unguarded agent", OUTERMOST)
         if not self.context.mode.observes:
             state.keep(wrapper, "run", "id", thread)
-            self.stamp = thread if stamps.is_made(thread) else None
+            self.carried_id = thread if _RUN_IDS.is_generated(thread) else None
         if not is_resumed:
             self.context.begin([item for entry in entries for item in openai_responses.read_parts(entry)])
 

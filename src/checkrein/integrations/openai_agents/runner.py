@@ -14,7 +14,7 @@ from agents.run_internal.model_provider_lifecycle import (
 
 from checkrein import Guard, Unguardable, UsageError
 from checkrein.integrations.adapter import Adapter, Identify
-from checkrein.integrations.openai_agents.agent import Copier, Guarded
+from checkrein.integrations.openai_agents.agent import AgentCopier, Guarded
 from checkrein.integrations.openai_agents.model import GuardedProvider, bare_model, guard_model
 from checkrein.integrations.openai_agents.request import REQUEST, Request
 from checkrein.integrations.openai_agents.tools import DELEGATE, altered
@@ -29,7 +29,7 @@ def guarded(agent: Agent[T], guard: Guard, *, identify: Identify | None = None) 
         raise UsageError("`guarded` takes an `Agent` of the OpenAI Agents SDK, and then a guard.")
     if isinstance(agent, Guarded):
         raise UsageError(f"`{agent.name}` is guarded already.")
-    copied = Copier(Adapter(guard, identify)).agent(agent)
+    copied = AgentCopier(Adapter(guard, identify)).agent(agent)
     if not isinstance(runner := get_default_agent_runner(), _Runner):
         set_default_agent_runner(_Runner(runner))
     return copied
@@ -76,7 +76,7 @@ def _request(
     agent = copied if copied and agent is original else agent
     active, request, close = _active(agent, input), None, None
     if isinstance(active, Guarded):
-        Copier(active.checkrein_adapter).agent(active)
+        AgentCopier(active.checkrein_adapter).agent(active)
         request = Request(active.checkrein_adapter, active, input, options)
     elif isinstance(agent, Guarded):
         raise Unguardable(

@@ -13,7 +13,7 @@ from openai.types.responses import (
 )
 
 from checkrein.integrations.adapter import ModelTurn
-from checkrein.integrations.openai_agents.exchange import text_of
+from checkrein.integrations.openai_agents.model_call import text_of
 
 ENDINGS = ("response.completed", "response.incomplete")
 _DELTAS = ("response.output_text.delta", "response.refusal.delta")

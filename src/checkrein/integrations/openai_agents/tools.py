@@ -1,11 +1,22 @@
-"""Puts a function tool's calls through the pipeline. MCP tools and agents as tools are function tools too."""
+"""Guards and lists function tools. MCP tools and agents as tools are function tools too."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from agents import Agent, FunctionTool, ItemHelpers, ToolInputGuardrail, ToolInputGuardrailData
+from agents import (
+    Agent,
+    FunctionTool,
+    Handoff,
+    ItemHelpers,
+    RunContextWrapper,
+    Tool,
+    ToolInputGuardrail,
+    ToolInputGuardrailData,
+)
 from agents.agent_tool_state import consume_agent_tool_run_result, get_agent_tool_state_scope
 from agents.tool import (
     _DEFAULT_FAILURE_HANDLED_ATTR,
@@ -20,7 +31,7 @@ from openai.types.responses import ResponseFunctionToolCall
 
 from checkrein import ApprovalRequired
 from checkrein.core.mode import Mode
-from checkrein.integrations.adapter import Call, Outcome
+from checkrein.integrations.adapter import Call, Definition, Outcome
 from checkrein.integrations.openai_agents import state
 from checkrein.integrations.openai_agents.request import REQUEST, current
 from checkrein.integrations.openai_agents.state import Wrapper
@@ -49,7 +60,7 @@ def guard_tool(tool: FunctionTool, mode: Mode, *, delegate: Agent[Any] | None = 
     hooks = _Hooks(tool, delegate)
     copied = altered(tool, on_invoke_tool=hooks.invoke, _agent_instance=delegate, **{MARK: True})
     if isinstance(invoker := tool.on_invoke_tool, _FailureHandlingFunctionToolInvoker):
-        # The SDK turns an exception into a result. That moves outside, so that the pipeline sees the failure.
+        # The SDK turns an exception into a result. That moves outside, so that the engine sees the failure.
         hooks.run = invoker._invoke_tool_impl
         outer = _FailureHandlingFunctionToolInvoker(hooks, invoker._on_handled_error, function_tool=copied)
         setattr(outer, _SYNC_FUNCTION_TOOL_MARKER, getattr(invoker, _SYNC_FUNCTION_TOOL_MARKER, False))
@@ -149,3 +160,41 @@ def _returned(agent: Agent[Any], outcome: Outcome, media: list[Json]) -> Any:
         return [{"type": "text", "text": outcome.text}, *others]
     may_be_final_object = agent.tool_use_behavior != "run_llm_again" and agent.output_type not in (None, str)
     return outcome.value if may_be_final_object else outcome.text
+
+
+def definitions(agent: object) -> list[Definition]:
+    """Every function tool that the agent can reach. Its MCP servers are started to list theirs."""
+    if not isinstance(agent, Agent):
+        raise TypeError(f"{type(agent).__name__} is not an agent of the OpenAI Agents SDK.")
+    agents, found = [agent], {}
+    for one in agents:
+        for tool in (*one.tools, *(asyncio.run(_served(one)) if one.mcp_servers else ())):
+            if isinstance(tool, FunctionTool):
+                found[tool.qualified_name] = definition(tool)
+        for other in (*map(target_of, one.handoffs), *map(delegate_of, one.tools)):
+            if other and not any(other is known for known in agents):
+                agents.append(other)
+    return [*found.values()]
+
+
+def definition(tool: FunctionTool) -> Definition:
+    return Definition(tool.qualified_name, tool.description, tool.params_json_schema)
+
+
+def target_of(handoff: Agent[Any] | Handoff[Any, Any]) -> Agent[Any] | None:
+    """None for a hand-off that chooses its agent when it is called."""
+    target = handoff._agent_ref and handoff._agent_ref() if isinstance(handoff, Handoff) else handoff
+    return target if isinstance(target, Agent) else None
+
+
+def delegate_of(tool: Tool) -> Agent[Any] | None:
+    """The agent behind a tool from `as_tool`."""
+    return getattr(tool, "_agent_instance", None)
+
+
+async def _served(agent: Agent[Any]) -> list[Tool]:
+    async with AsyncExitStack() as stack:
+        for server in agent.mcp_servers:
+            stack.push_async_callback(server.cleanup)
+            await server.connect()  # type: ignore[no-untyped-call]
+        return await agent.get_mcp_tools(RunContextWrapper(None))

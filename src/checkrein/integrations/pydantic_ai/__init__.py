@@ -8,6 +8,6 @@ with needs_extra("pydantic-ai"):
 
     require_version("pydantic-ai-slim", (2, 80), (2, 86))
     from checkrein.integrations.pydantic_ai.capability import GuardCapability
-    from checkrein.integrations.pydantic_ai.listing import definitions
+    from checkrein.integrations.pydantic_ai.tools import definitions
 
 __all__ = ["GuardCapability", "definitions"]

@@ -20,8 +20,8 @@ from pydantic_ai.toolsets import AbstractToolset
 from checkrein import Guard
 from checkrein.integrations.adapter import Adapter, Identify, Item, Message
 from checkrein.integrations.pydantic_ai.history import prompt_items
+from checkrein.integrations.pydantic_ai.invocation import Invocation
 from checkrein.integrations.pydantic_ai.model import GuardedModel
-from checkrein.integrations.pydantic_ai.session import Session
 from checkrein.integrations.pydantic_ai.tools import Handler, Tools, VerifyingToolset
 
 
@@ -42,21 +42,21 @@ class GuardCapability(AbstractCapability[Any]):
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         adapter, bound = self._adapter, copy(self)
         context = await adapter.wait(adapter.open, ctx.conversation_id, ctx.agent and ctx.agent.name, ctx)
-        bound._start(Session(adapter, context, ctx.run_id))
+        bound._start(Invocation(adapter, context, ctx.run_id))
         return bound
 
-    def _start(self, session: Session) -> None:
-        self._session, self._tools = session, Tools(session)
+    def _start(self, invocation: Invocation) -> None:
+        self._invocation, self._tools = invocation, Tools(invocation)
         self._is_fresh = self._has_reply = False
 
     def get_wrapper_model(self, model: Model) -> Model:
-        return GuardedModel(model, self._session)
+        return GuardedModel(model, self._invocation)
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return VerifyingToolset(toolset, self._tools, self._session)
+        return VerifyingToolset(toolset, self._tools, self._invocation)
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
-        refuse = self._session.context.refuse
+        refuse = self._invocation.context.refuse
         if ctx.realtime:
             refuse("a realtime session", "Use `agent.run` or `agent.run_stream`.")
         if ctx.in_durable_context:
@@ -64,7 +64,7 @@ class GuardCapability(AbstractCapability[Any]):
         if any(isinstance(one, BatchModelRequests) for one in ctx.capabilities.values()):
             refuse("`BatchModelRequests`", "Send the requests one by one.")
         self._is_fresh = not ctx.messages
-        self._session.opening = _prompt(ctx)
+        self._invocation.opening = _prompt(ctx)
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
         if isinstance(node, UserPromptNode) and node.deferred_tool_results:
@@ -76,18 +76,18 @@ class GuardCapability(AbstractCapability[Any]):
     ) -> Any:
         """No history processor has run yet. Only a run's first request can come from the history."""
         if self._has_reply:
-            self._session.recent = [*ctx.messages]
+            self._invocation.recent = [*ctx.messages]
         elif self._is_fresh:
             parts = [part for part in ctx.messages[0].parts if isinstance(part, m.SystemPromptPart)]
-            self._session.opening[:0] = [Message("system", part.content) for part in parts]
+            self._invocation.opening[:0] = [Message("system", part.content) for part in parts]
         self._has_reply = True
         return await handler(request_context)
 
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
         messages = result.all_messages()
         if messages and isinstance(messages[-1], m.ModelRequest):
-            self._session.recent = messages
-            await self._adapter.wait(self._session.catch_up)
+            self._invocation.recent = messages
+            await self._adapter.wait(self._invocation.record_pending)
         return result
 
     async def before_tool_validate(
@@ -105,7 +105,7 @@ class GuardCapability(AbstractCapability[Any]):
         args: Any,
         error: Exception,
     ) -> Any:
-        await self._adapter.wait(self._tools.misfit, call)
+        await self._adapter.wait(self._tools.record_invalid_arguments, call)
         raise error
 
     async def after_tool_validate(
@@ -128,9 +128,9 @@ class GuardCapability(AbstractCapability[Any]):
         try:
             validated = await handler(args)
         except CallDeferred:
-            await self._tools.hand_out(call)
+            await self._tools.admit_external(call)
             raise
-        await self._tools.hand_out(call)
+        await self._tools.admit_external(call)
         return validated
 
     async def wrap_tool_execute(
@@ -164,10 +164,10 @@ class GuardCapability(AbstractCapability[Any]):
             if not ctx.partial_output:
                 return await self._tools.output(call, output, handler)
             # The stream then skips it.
-            self._session.context.mode.stop(ModelRetry("The output is not complete."))
+            self._invocation.context.mode.stop(ModelRetry("The output is not complete."))
         elif output_context.has_function:
             name = output_context.tool_call.tool_name if output_context.tool_call else "its_name"
-            self._session.context.refuse(
+            self._invocation.context.refuse(
                 f"the output function `{output_context.function_name}`",
                 f'Declare it as `ToolOutput(function, name="{name}")`, and give `{name}` a manifest.',
             )
@@ -183,7 +183,7 @@ class GuardCapability(AbstractCapability[Any]):
     def _output_call(self, output_context: OutputContext) -> m.ToolCallPart | None:
         """An output tool that has a manifest is a tool like any other."""
         call = output_context.tool_call
-        return call if call and self._session.has_manifest(call.tool_name) else None
+        return call if call and self._invocation.has_manifest(call.tool_name) else None
 
 
 def _prompt(ctx: RunContext[Any]) -> list[Item]:

@@ -13,17 +13,17 @@ from pydantic_ai.models.test import TestModel
 from pydantic_ai.models.wrapper import WrapperModel
 
 from checkrein.integrations.pydantic_ai.history import Transcript
-from checkrein.integrations.pydantic_ai.listing import definition
+from checkrein.integrations.pydantic_ai.invocation import Invocation
 from checkrein.integrations.pydantic_ai.reply import CheckedStream, Reply
-from checkrein.integrations.pydantic_ai.session import Session
+from checkrein.integrations.pydantic_ai.tools import definition
 
 Messages = list[m.ModelMessage]
 
 
 class GuardedModel(WrapperModel):
-    def __init__(self, wrapped: Model, session: Session) -> None:
+    def __init__(self, wrapped: Model, invocation: Invocation) -> None:
         super().__init__(wrapped)
-        self._session = session
+        self._invocation = invocation
 
     def prepare_messages(
         self, messages: Messages, model_request_parameters: ModelRequestParameters | None = None
@@ -37,7 +37,7 @@ class GuardedModel(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> m.ModelResponse:
-        wait = self._session.adapter.wait
+        wait = self._invocation.adapter.wait
         sent, reply = await wait(self._begin, messages, model_settings, model_request_parameters)
         with reply.turn:
             response = await self.wrapped.request(sent, model_settings, reply.parameters)
@@ -51,13 +51,13 @@ class GuardedModel(WrapperModel):
         model_request_parameters: ModelRequestParameters,
         run_context: RunContext[Any] | None = None,
     ) -> AsyncGenerator[StreamedResponse]:
-        wait = self._session.adapter.wait
+        wait = self._invocation.adapter.wait
         sent, reply = await wait(self._begin, messages, model_settings, model_request_parameters)
         with reply.turn:
             async with self.wrapped.request_stream(
                 sent, model_settings, reply.parameters, run_context
             ) as raw:
-                if self._session.context.mode.observes:
+                if self._invocation.context.mode.observes:
                     yield raw
                     await wait(reply.checked, raw.get())
                 else:
@@ -69,12 +69,12 @@ class GuardedModel(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> Any:
-        self._session.context.refuse("`count_tokens_before_request`", "Set a token budget in the spec.")
+        self._invocation.context.refuse("`count_tokens_before_request`", "Set a token budget in the spec.")
         prepared = self._prepared(messages, model_request_parameters)
         return await super().count_tokens(prepared, model_settings, model_request_parameters)
 
     async def compact_messages(self, *args: Any, **kwargs: Any) -> m.ModelResponse:
-        self._session.context.refuse(
+        self._invocation.context.refuse(
             "compaction by the provider", "Shorten the history with `ProcessHistory`."
         )
         return await super().compact_messages(*args, **kwargs)
@@ -82,14 +82,14 @@ class GuardedModel(WrapperModel):
     def _begin(
         self, messages: Messages, settings: ModelSettings | None, parameters: ModelRequestParameters
     ) -> tuple[Messages, Reply]:
-        session = self._session
-        session.catch_up()
-        transcript = Transcript(messages, session.is_reply)
-        session.note_fixed_texts(transcript.items)
+        invocation = self._invocation
+        invocation.record_pending()
+        transcript = Transcript(messages, invocation.is_reply)
+        invocation.note_fixed_texts(transcript.items)
         parts = self._instructions(messages, parameters)
         instructions = m.InstructionPart.join(parts) or ""
-        turn = session.context.model_turn(
-            [*transcript.items, *session.served_instructions()],
+        turn = invocation.context.model_turn(
+            [*transcript.items, *invocation.mcp_instructions()],
             model=self.model_name,
             instructions=instructions,
             varies=not all(map(_is_fixed, parts)),
@@ -104,11 +104,11 @@ class GuardedModel(WrapperModel):
         tools = [*self._offered(parameters.function_tools)]
         offered, mode = (
             replace(parameters, instruction_parts=parts, function_tools=tools),
-            session.context.mode,
+            invocation.context.mode,
         )
         messages = mode.pick(transcript.rewritten(turn.values), messages)
         parameters = mode.pick(offered, parameters)
-        return self._prepared(messages, parameters), Reply(session, turn, parameters)
+        return self._prepared(messages, parameters), Reply(invocation, turn, parameters)
 
     def _instructions(
         self, messages: Messages, parameters: ModelRequestParameters
@@ -121,7 +121,7 @@ class GuardedModel(WrapperModel):
     def _offered(self, tools: list[ToolDefinition]) -> Iterator[ToolDefinition]:
         for tool in tools:
             own = definition(tool)
-            if (offer := self._session.context.offer(own)) == own:
+            if (offer := self._invocation.context.offer(own)) == own:
                 yield tool
             elif offer:
                 yield replace(tool, description=offer.description, parameters_json_schema=offer.schema or {})

@@ -18,21 +18,23 @@ from checkrein.integrations.pydantic_ai.history import (
     with_text,
     with_thought,
 )
-from checkrein.integrations.pydantic_ai.session import Session
+from checkrein.integrations.pydantic_ai.invocation import Invocation
 
 
 class Reply:
-    def __init__(self, session: Session, turn: ModelTurn, parameters: ModelRequestParameters) -> None:
-        self.session, self.turn, self.parameters = session, turn, parameters
+    def __init__(self, invocation: Invocation, turn: ModelTurn, parameters: ModelRequestParameters) -> None:
+        self.invocation, self.turn, self.parameters = invocation, turn, parameters
         self.is_json = parameters.output_object is not None
         self._thoughts: dict[str, str] = {}
 
     def checked(self, response: m.ModelResponse) -> m.ModelResponse:
         """An output tool without a manifest does nothing, so its arguments are the reply. Blocks."""
-        session, turn = self.session, self.turn
-        outputs = {tool.name for tool in self.parameters.output_tools if not session.has_manifest(tool.name)}
+        invocation, turn = self.invocation, self.turn
+        outputs = {
+            tool.name for tool in self.parameters.output_tools if not invocation.has_manifest(tool.name)
+        }
         calls = [part for part in response.tool_calls if part.tool_name not in outputs]
-        parts = [self._beside(part, outputs) for part in response.parts]
+        parts = [self._checked_part(part, outputs) for part in response.parts]
         final = next((one for one in parts if _is_call_of(one, outputs)), None)
         parts = [
             replace(one, args=turn.aside(one.args)) if one is not final and _is_call_of(one, outputs) else one
@@ -45,7 +47,7 @@ class Reply:
             text = json_text(turn.shown(parsed(text)))
         usage = Usage(spent.input_tokens, spent.output_tokens) if spent.total_tokens else None
         shown = turn.finish(final.args if final else text, [*map(call_of, calls)], usage)
-        if session.context.mode.observes:
+        if invocation.context.mode.observes:
             return response
         self._deny_unreachable(calls)
         if final:
@@ -60,23 +62,23 @@ class Reply:
             self._thoughts[part.content] = self.turn.aside(part.content)
         return with_thought(part, self._thoughts[part.content])
 
-    def _beside(self, part: Any, outputs: set[str]) -> Any:
+    def _checked_part(self, part: Any, outputs: set[str]) -> Any:
         if _is_call_of(part, outputs):
             return replace(part, args=json_text(self.turn.shown(parsed(part.args or {}))))
         return self.thought(part) if isinstance(part, m.ThinkingPart) else part
 
     def _deny_unreachable(self, calls: list[m.ToolCallPart]) -> None:
         """The framework turns these away before any hook, so this is where they are put on record."""
-        context = self.session.context
+        context = self.invocation.context
         for part in calls:
             call, is_absent = (
                 context.tool_call(call_of(part)),
                 part.tool_name not in self.parameters.tool_defs,
             )
-            is_unknown = not self.session.has_manifest(part.tool_name)
+            is_unknown = not self.invocation.has_manifest(part.tool_name)
             if (is_unknown and is_absent) or isinstance(parsed(part.args or {}), str):
                 call.admit()
-            # One that was only hidden from this caller still reaches the pipeline.
+            # One that was only hidden from this caller still reaches the engine.
             elif is_absent and context.offer(Definition(part.tool_name, None, None)):
                 call.turned_away(has_tool=False)
 
@@ -95,7 +97,7 @@ class CheckedStream(StreamedResponse):
 
     async def _get_event_iterator(self) -> AsyncIterator[m.ModelResponseStreamEvent]:
         reply, parts = self._reply, self._parts_manager
-        wait, is_live = reply.session.adapter.wait, not (reply.turn.withholds or reply.is_json)
+        wait, is_live = reply.invocation.adapter.wait, not (reply.turn.withholds or reply.is_json)
         async for event in self._source:
             if is_live and (piece := _text_in(event)):
                 for shown in self._text(reply.turn.feed(piece)):

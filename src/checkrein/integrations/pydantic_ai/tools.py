@@ -1,18 +1,29 @@
-"""Takes tool calls and output functions through the pipeline."""
+"""Guards tool calls and output functions, and lists an agent's tools."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pydantic_ai
-from pydantic_ai import ModelRetry, RunContext, ToolDenied, ToolFailed, ToolReturn
+from pydantic_ai import (
+    Agent,
+    ModelRetry,
+    RunContext,
+    RunUsage,
+    ToolDefinition,
+    ToolDenied,
+    ToolFailed,
+    ToolReturn,
+)
 from pydantic_ai import messages as m
+from pydantic_ai.models.test import TestModel
 from pydantic_ai.toolsets import FunctionToolset, ToolsetTool, WrapperToolset
 
 from checkrein import ApprovalRequired, UsageError
-from checkrein.integrations.adapter import Call, Outcome, ToolCall
+from checkrein.integrations.adapter import Call, Definition, Outcome, ToolCall
 from checkrein.integrations.pydantic_ai.history import call_of, parsed, plain, split_files, with_files
-from checkrein.integrations.pydantic_ai.session import Session
+from checkrein.integrations.pydantic_ai.invocation import Invocation
 
 # Our key in the metadata of a pause and of its answer.
 KEY = "checkrein"
@@ -23,8 +34,8 @@ Handler = Callable[[Any], Awaitable[Any]]
 class Tools:
     """Calls are known by id: `written` has their JSON arguments, and `_expected` what validation made of them."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation = invocation
         self.written: dict[str | None, Any] = {}
         self._expected: dict[str | None, Any] = {}
 
@@ -33,27 +44,27 @@ class Tools:
 
     def verify(self, id: str | None, name: str | None, validated: Any) -> None:
         if id not in self._expected or self._expected[id] != plain(validated):
-            self._session.context.refuse(
+            self._invocation.context.refuse(
                 f"a capability or toolset that changes the validated arguments of `{name}`",
                 "Change them in `before_tool_validate`, so that the new ones are checked.",
             )
 
-    def misfit(self, part: m.ToolCallPart) -> None:
+    def record_invalid_arguments(self, part: m.ToolCallPart) -> None:
         """Arguments that are not JSON were put on record with the reply that held them."""
-        session = self._session
-        if session.context.mode.observes or not isinstance(parsed(part.args or {}), str):
-            session.context.tool_call(call_of(part)).turned_away(
-                has_tool=session.has_manifest(part.tool_name)
+        invocation = self._invocation
+        if invocation.context.mode.observes or not isinstance(parsed(part.args or {}), str):
+            invocation.context.tool_call(call_of(part)).turned_away(
+                has_tool=invocation.has_manifest(part.tool_name)
             )
 
     async def execute(self, ctx: RunContext[Any], part: m.ToolCallPart, args: Any, handler: Handler) -> Any:
-        session = self._session
+        invocation = self._invocation
         self.verify(part.tool_call_id, part.tool_name, args)
         tool = _tool(ctx, part)
         written = self.written.get(part.tool_call_id) or {}
-        call = session.context.tool_call(Call(part.tool_call_id, part.tool_name, written), _function(tool))
+        call = invocation.context.tool_call(Call(part.tool_call_id, part.tool_name, written), _function(tool))
         if ctx.tool_call_approved:
-            call = await session.adapter.wait(self._approved, ctx, part, call, written)
+            call = await invocation.adapter.wait(self._approved, ctx, part, call, written)
         returned = _Returned()
 
         async def run(**checked: Any) -> Any:
@@ -61,19 +72,19 @@ class Tools:
             if self._is_changed(checked, written):
                 final = tool.args_validator.validate_python(checked, context=ctx.validation_context)
                 self.expect(part.tool_call_id, final)
-            session.ran.add(part.tool_call_id)
+            invocation.ran.add(part.tool_call_id)
             return returned.take(await handler(final))
 
         try:
             outcome = await call.arun(run)
         except ApprovalRequired as waiting:
-            if session.context.parent:
+            if invocation.context.parent:
                 raise  # the call that started this agent pauses instead
-            pause = await session.adapter.wait(call.pause, waiting)
+            pause = await invocation.adapter.wait(call.pause, waiting)
             raise pydantic_ai.ApprovalRequired({KEY: pause}) from None
         return ToolDenied(outcome.text) if outcome.refused else returned.released(outcome.value)
 
-    async def hand_out(self, part: m.ToolCallPart) -> None:
+    async def admit_external(self, part: m.ToolCallPart) -> None:
         """An external tool's call is admitted as it leaves. The result that comes back is untrusted."""
         written = self.written.get(part.tool_call_id) or {}
 
@@ -90,7 +101,7 @@ class Tools:
 
         async def run(**checked: Any) -> Any:
             self._require_same(part, checked, part.args or {})
-            self._session.ran.add(part.tool_call_id)
+            self._invocation.ran.add(part.tool_call_id)
             return returned.take(await handler(output))
 
         outcome = await self._without_pause(call_of(part), run)
@@ -100,19 +111,19 @@ class Tools:
 
     async def _without_pause(self, written: Call, run: Callable[..., Any]) -> Outcome:
         """The framework cannot pause here, so the model is told that the call waits for approval."""
-        call = self._session.context.tool_call(written)
+        call = self._invocation.context.tool_call(written)
         try:
             return await call.arun(run)
         except ApprovalRequired as waiting:
-            return await self._session.adapter.wait(call.refused, waiting)
+            return await self._invocation.adapter.wait(call.refused, waiting)
 
     def _is_changed(self, checked: dict[str, Any], written: Any) -> bool:
         original = parsed(written)
-        return bool(self._session.context.mode.pick(checked, original) != original)
+        return bool(self._invocation.context.mode.pick(checked, original) != original)
 
     def _require_same(self, part: m.ToolCallPart, checked: dict[str, Any], written: Any) -> None:
         if self._is_changed(checked, written):
-            self._session.context.refuse(
+            self._invocation.context.refuse(
                 f"edited or restored arguments for `{part.tool_name}`", "Make it a function tool."
             )
 
@@ -129,7 +140,7 @@ class Tools:
             if pauses[-1]["tool"] != part.tool_name:
                 raise UsageError(f'Edit a sub-agent\'s call with the metadata {{"{KEY}": {{"args": ...}}}}.')
             answer["args"] = parsed(written)
-            call = self._session.context.tool_call(call_of(paused), _function(_tool(ctx, part)))
+            call = self._invocation.context.tool_call(call_of(paused), _function(_tool(ctx, part)))
         call.resume(answer)
         return call
 
@@ -139,10 +150,10 @@ class VerifyingToolset(WrapperToolset[Any]):
     """Lies inside other capabilities' toolsets, which run after the hooks."""
 
     tools: Tools
-    session: Session
+    invocation: Invocation
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        self.session.toolset = self.wrapped  # it may be another one at each step
+        self.invocation.toolset = self.wrapped  # it may be another one at each step
         return await super().get_tools(ctx)
 
     async def call_tool(
@@ -153,7 +164,7 @@ class VerifyingToolset(WrapperToolset[Any]):
 
 
 class _Returned:
-    """A tool's result. The pipeline gets its text and data, and the object survives unless those change."""
+    """A tool's result. The engine gets its text and data, and the object survives unless those change."""
 
     def __init__(self) -> None:
         self._result: Any = None
@@ -203,3 +214,29 @@ def _as_first_written(messages: list[m.ModelMessage], part: m.ToolCallPart) -> m
         call for one in reversed(messages) if isinstance(one, m.ModelResponse) for call in one.tool_calls
     )
     return next((call for call in calls if call.tool_call_id == part.tool_call_id), part)
+
+
+def definition(tool: ToolDefinition) -> Definition:
+    return Definition(tool.name, tool.description, tool.parameters_json_schema)
+
+
+def definitions(agent: object) -> list[Definition]:
+    """Its tools and output functions. MCP servers are started to list theirs.
+
+    An agent that a tool's code delegates to cannot be found from here.
+    """
+    if not isinstance(agent, Agent):
+        raise TypeError("Expected a Pydantic AI `Agent`.")
+    return [*map(definition, asyncio.run(_tools(agent)))]
+
+
+async def _tools(agent: Agent[Any, Any]) -> list[ToolDefinition]:
+    ctx = RunContext(deps=None, model=TestModel(), usage=RunUsage(), agent=agent)
+    found: list[ToolDefinition] = []
+    for declared in agent.toolsets:
+        async with await declared.for_run(ctx) as toolset:
+            tools = await (await toolset.for_run_step(ctx)).get_tools(ctx)
+            found += [tool.tool_def for tool in tools.values()]
+    if outputs := agent._output_toolset:
+        found += [tool for tool in outputs._tool_defs if outputs.processors[tool.name]._function_schema]
+    return found

@@ -18,24 +18,24 @@ from openai.types.responses import ResponseOutputRefusal, ResponseOutputText, Re
 
 from checkrein import ApprovalRequired
 from checkrein.integrations.adapter import Attachment, Item, Result, Usage
-from checkrein.integrations.openai_agents import limits, stamps
-from checkrein.integrations.openai_agents.inventory import definition
+from checkrein.integrations.openai_agents import limits
 from checkrein.integrations.openai_agents.request import Request
-from checkrein.integrations.openai_agents.tools import altered
+from checkrein.integrations.openai_agents.tools import altered, definition
+from checkrein.integrations.run_ids import RunIds
 from checkrein.model.wire import openai_responses
 from checkrein.model.wire.items import Json
 
 _THOUGHT = "checkrein-thought-"
 # Results that the SDK writes itself, and that tell nothing of anybody's data.
-_STOCK = {
+_SDK_RESULTS = {
     DEFAULT_APPROVAL_REJECTION_MESSAGE,
     default_tool_error_function(RunContextWrapper(None), Exception()),
     "Multiple handoffs detected, ignoring this one.",
 }
 
 
-class Exchange:
-    """`given` are the arguments of `Model.get_response` by name, and `sent` is what to pass on. It blocks."""
+class ModelCall:
+    """Checks a request, and blocks. `given` are the arguments of `Model.get_response`; pass on `sent`."""
 
     def __init__(self, request: Request, model: Model, given: dict[str, Any]) -> None:
         self._request, self._given = request, given
@@ -48,13 +48,13 @@ class Exchange:
         )
         read = [*map(openai_responses.read_parts, entries)]
         items = [item for some in read for item in some]
-        stock = _STOCK | {
+        sdk_results = _SDK_RESULTS | {
             default_tool_timeout_error_message(tool_name=tool.name, timeout_seconds=tool.timeout_seconds)
             for tool in given["tools"]
             if getattr(tool, "timeout_seconds", None)
         }
         for item in items:
-            if isinstance(item, Result) and item.content in stock:
+            if isinstance(item, Result) and item.content in sdk_results:
                 self._framework_said(item.content)
         name = getattr(model, "model", None)
         self.turn = context.model_turn(
@@ -68,12 +68,12 @@ class Exchange:
         )
         values = iter(self.turn.values)
         written = (
-            openai_responses.write_parts(stamps.unstamped(entry), some, values)
+            openai_responses.write_parts(_without_run_id(entry), some, values)
             for entry, some in zip(entries, read, strict=True)
         )
         checked = {
             "system_instructions": self.turn.instructions or None,
-            "input": [*filter(None, map(self._with_thought, filter(None, written)))],
+            "input": [*filter(None, map(self._with_reasoning, filter(None, written)))],
             "tools": [*filter(None, map(self._offered, given["tools"]))],
         }
         self.sent = context.mode.pick(given | checked, given)
@@ -92,7 +92,7 @@ class Exchange:
             if item.type == "message":
                 text = text_of(item)
                 if (shown := self.turn.finish(text, calls, spent)) != text:
-                    kept[number] = _saying(item, shown)
+                    kept[number] = _with_text(item, shown)
         self._deny_unknown(written)
         if response_id and request.chains_responses:
             self._context.framework_said(_response(response_id))
@@ -116,7 +116,7 @@ class Exchange:
         )
 
     def _parsable(self, item: Any) -> Any:
-        """The SDK would ask a person about arguments that it cannot parse. The pipeline gets the originals."""
+        """The SDK would ask a person about arguments that it cannot parse. The engine gets the originals."""
         if item.type != "function_call" or parse_function_tool_arguments(item.arguments) is not None:
             return item
         if item.arguments:
@@ -144,25 +144,33 @@ class Exchange:
             )
             if item.encrypted_content and not is_local:
                 held.encrypted_content = item.encrypted_content
-            request.thoughts[held.id] = item.model_dump(exclude_unset=True)
+            request.reasoning[held.id] = item.model_dump(exclude_unset=True)
             return held
-        if request.stamp and item.type in ("message", "function_call"):
-            data = (getattr(item, "provider_data", None) or {}) | {stamps.STAMP: request.stamp}
+        if request.carried_id and item.type in ("message", "function_call"):
+            data = (getattr(item, "provider_data", None) or {}) | {RunIds.FIELD: request.carried_id}
             return item.model_copy(update={"provider_data": data})
         return item
 
-    def _with_thought(self, entry: Json) -> Json | None:
+    def _with_reasoning(self, entry: Json) -> Json | None:
         if entry.get("type") != "reasoning":
             return entry
         id_ = entry.get("id") or ""
-        return self._request.thoughts.get(id_, None if id_.startswith(_THOUGHT) else entry)
+        return self._request.reasoning.get(id_, None if id_.startswith(_THOUGHT) else entry)
 
 
 def text_of(message: Any) -> str:
     return openai_responses.split_text([*map(dict, message.content)])[0]
 
 
-def _saying(message: Any, text: str) -> Any:
+def _without_run_id(entry: Json) -> Json:
+    if RunIds.FIELD in (data := entry.get("provider_data") or {}):
+        entry = {key: value for key, value in entry.items() if key != "provider_data"}
+        if rest := {key: value for key, value in data.items() if key != RunIds.FIELD}:
+            entry["provider_data"] = rest
+    return entry
+
+
+def _with_text(message: Any, text: str) -> Any:
     """Citations and log probabilities go, because they describe the original."""
     part: Any = ResponseOutputText(type="output_text", text=text, annotations=[])
     if any(one.type == "refusal" for one in message.content):

@@ -19,9 +19,10 @@ _OWN_CAUSES = {"validation_error", "unknown_tool", "unavailable_tool", "no_outpu
 
 
 @dataclass(slots=True, repr=False)
-class Session:
-    """`opening` is the request's input, and `recent` the history before any processor, until `catch_up`.
+class Invocation:
+    """The state that the capability's hooks share during one `agent.run`.
 
+    `opening` is the request's input, and `recent` the history before any processor, until `record_pending`.
     `ran` has the ids of the calls whose code was run.
     """
 
@@ -39,7 +40,7 @@ class Session:
     def is_reply(self, tool: str, text: str) -> bool:
         return not self.has_manifest(tool) and self.context.knows(text)
 
-    def served_instructions(self) -> list[Attachment]:
+    def mcp_instructions(self) -> list[Attachment]:
         """What MCP servers add to the instructions. The heading tells it from a system prompt of the same text."""
         leaves: list[Any] = []
         if self.toolset:
@@ -50,7 +51,7 @@ class Session:
             Attachment("instructions", f"An MCP server's instructions:\n{text}") for text in texts if text
         ]
 
-    def catch_up(self) -> None:
+    def record_pending(self) -> None:
         """Record the prompt, and what the framework has added since the model's last reply. Blocks."""
         if self.opening:
             self.context.begin(self.opening)
@@ -64,13 +65,13 @@ class Session:
                 if isinstance(part, m.ToolReturnPart | m.RetryFeedbackPart) and self._is_notice(
                     part, calls, is_new=message.run_id == self.run_id
                 ):
-                    self._say(json_text(plain(part.content)))
+                    self._record_framework_text(json_text(plain(part.content)))
 
     def note_fixed_texts(self, items: Sequence[Item]) -> None:
         """These say nothing of their own, so they are harmless even in imported history."""
         for item in items:
             if isinstance(item, Result) and isinstance(item.content, str) and item.content in _FIXED_TEXTS:
-                self._say(item.content)
+                self._record_framework_text(item.content)
 
     def _is_notice(
         self, part: m.ToolReturnPart | m.RetryFeedbackPart, calls: dict[str, m.ToolCallPart], *, is_new: bool
@@ -94,7 +95,7 @@ class Session:
                 call.run(_not_run)
         return True
 
-    def _say(self, text: str) -> None:
+    def _record_framework_text(self, text: str) -> None:
         if not self.context.knows(text):
             self.context.framework_said(text)
 
