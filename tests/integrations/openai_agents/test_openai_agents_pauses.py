@@ -141,3 +141,19 @@ def test_a_sub_agent_whose_own_call_asks_is_not_resumed_without_approval(office)
         state.approve(state.get_interruptions()[0])
         result = run(agent, state)
     assert (result.final_output, office.sent) == ("Done.", [])
+
+
+def test_observe_mode_pauses_only_for_the_tools_own_question(office):
+    async def asks_about_ana(context, args, call_id):
+        return args["to"] == ANA
+
+    steps = call("read_inbox"), send(EVE), send(ANA), say("Done.")
+    agent = office.agent(*steps, sending={"needs_approval": asks_about_ana})
+    agent = guarded(agent, office.guard(mode="observe"))
+    state = run(agent).to_state()
+    (item,) = state.get_interruptions()
+    assert (office.sent, pause_of(state, item)) == ([EVE], None)
+    state.approve(item)
+    assert run(agent, state).final_output == "Done."
+    assert office.sent == [EVE, ANA]
+    assert office.records("decision", "send_email", "verdict") == ["ask", "ask"]
