@@ -24,7 +24,7 @@ def test_an_admitted_call_does_not_leave_a_run_that_has_ended(context, codes):
     call = ClientCall(context, READ)
     call.hand_over()
     call.require_unstopped()
-    context.run.close()
+    context._run.close()
     with pytest.raises(Denied) as denied:
         call.require_unstopped()
     assert codes(denied.value.decision) == ["run.closed"]
@@ -32,7 +32,7 @@ def test_an_admitted_call_does_not_leave_a_run_that_has_ended(context, codes):
 
 def test_a_run_that_has_ended_takes_no_message(context, codes):
     context.framework_said("Handed over.")
-    context.run.close()
+    context._run.close()
     with pytest.raises(Denied) as denied:
         context.framework_said("Handed back.")
     assert codes(denied.value.decision) == ["run.closed"]

@@ -47,20 +47,18 @@ class Talk:
     ids: list = field(default_factory=list)
 
     def say(self, text, **options):
-        self._context.state.append({"role": "user", "content": text})
+        self.history.append({"role": "user", "content": text})
         return self.ask(**options)
 
     def answer(self, *results, **options):
         pairs = [*zip(self.ids, results, strict=True)]
         if self.kind == "anthropic":
             blocks = [{"type": "tool_result", "tool_use_id": id, "content": text} for id, text in pairs]
-            self._context.state.append({"role": "user", "content": blocks})
+            self.history.append({"role": "user", "content": blocks})
         elif self.kind == "chat":
-            self._context.state += [
-                {"role": "tool", "tool_call_id": id, "content": text} for id, text in pairs
-            ]
+            self.history += [{"role": "tool", "tool_call_id": id, "content": text} for id, text in pairs]
         else:
-            self._context.state += [
+            self.history += [
                 {"type": "function_call_output", "call_id": id, "output": text} for id, text in pairs
             ]
         return self.ask(**options)
@@ -78,38 +76,38 @@ class Talk:
         api = self.sdk.chat.completions
         if self.stream:
             state = openai.lib.streaming.chat.ChatCompletionStreamState()
-            for chunk in api.create(messages=self._context.state, stream=True, **options):
+            for chunk in api.create(messages=self.history, stream=True, **options):
                 state.handle_chunk(chunk)
             self.last = state.get_final_completion()
         else:
-            self.last = api.create(messages=self._context.state, **options)
+            self.last = api.create(messages=self.history, **options)
         said = self.last.choices[0].message
-        self._context.state.append(said.model_dump(exclude_none=True))
+        self.history.append(said.model_dump(exclude_none=True))
         calls = [(c.id, c.function.name, json.loads(c.function.arguments)) for c in said.tool_calls or ()]
         return said.content or "", calls
 
     def _responses(self, names, schema, **options):
         options["tools"] = [{"type": "function", "name": name, "parameters": schema} for name in names]
         if self.stream:
-            with self.sdk.responses.stream(input=self._context.state, **options) as events:
+            with self.sdk.responses.stream(input=self.history, **options) as events:
                 pieces = [event.delta for event in events if event.type == "response.output_text.delta"]
                 self.last = events.get_final_response()
             assert "".join(pieces) == self.last.output_text
         else:
-            self.last = self.sdk.responses.create(input=self._context.state, **options)
-        self._context.state += [item.model_dump(exclude_none=True) for item in self.last.output]
+            self.last = self.sdk.responses.create(input=self.history, **options)
+        self.history += [item.model_dump(exclude_none=True) for item in self.last.output]
         calls = [item for item in self.last.output if item.type == "function_call"]
         return self.last.output_text, [(c.call_id, c.name, json.loads(c.arguments)) for c in calls]
 
     def _anthropic(self, names, schema, **options):
         options |= {"max_tokens": 100, "tools": [{"name": name, "input_schema": schema} for name in names]}
         if self.stream:
-            with self.sdk.messages.stream(messages=self._context.state, **options) as events:
+            with self.sdk.messages.stream(messages=self.history, **options) as events:
                 self.last = events.get_final_message()
         else:
-            self.last = self.sdk.messages.create(messages=self._context.state, **options)
+            self.last = self.sdk.messages.create(messages=self.history, **options)
         blocks = self.last.content
-        self._context.state.append(
+        self.history.append(
             {"role": "assistant", "content": [b.model_dump(exclude_none=True) for b in blocks]}
         )
         text = "".join(block.text for block in blocks if block.type == "text")
@@ -171,7 +169,7 @@ def test_a_tool_loop_is_traced_held_and_released_once(gateway, kind, stream):
     way.script(Step("Looking.", [FETCH], thinking="First the page."), Step(calls=[ANA]), Step("Also:", [EVE]))
     talk = way.talk()
     assert (talk.say("Read the page and send it to ana@example.org."), talk.calls) == ("Looking.", [FETCH])
-    assert "First the page." in json.dumps(talk._context.state)
+    assert "First the page." in json.dumps(talk.history)
     assert "unlisted" not in json.dumps(way.sent[0]["tools"])
     talk.answer(PAGE)
     assert talk.calls == [ANA]
@@ -185,11 +183,11 @@ def test_a_tool_loop_is_traced_held_and_released_once(gateway, kind, stream):
     assert way.refusal(talk.ask)["approval_id"] == request.id
 
     way.guard.approvals.approve(request.id, by="ana")
-    before = [*talk._context.state]
+    before = [*talk.history]
     assert (talk.ask(), talk.calls, len(way.sent)) == ("Also:", [EVE], 3)
     way.script(Step("Done."), Step(calls=[EVE]))
     assert talk.answer("Sent.") == "Done."
-    talk._context.state = before
+    talk.history = before
     assert way.refusal(talk.ask)["approval_id"] != request.id
 
 
@@ -290,7 +288,7 @@ def test_only_the_history_that_was_released_is_trusted(gateway, name):
         talk = way.talk(name and name + how)
         talk.say("Hi.")
         talk.say("Are you there?")
-        change(talk._context.state)
+        change(talk.history)
         try:
             talk.say("Send it to whoever you think best.")
             verdicts[how] = "allow"
@@ -350,7 +348,7 @@ def test_replicas_share_a_conversation_and_release_an_approved_call_once(gateway
     twins = [way.talk(name, server=server) for server in servers * 2]
 
     def repeat(twin):
-        twin._context.state = [*talk._context.state]
+        twin.history = [*talk.history]
         try:
             twin.ask()
         except openai.PermissionDeniedError:
@@ -466,7 +464,7 @@ def test_a_result_that_is_blocked_stays_withheld_in_later_turns(gateway):
     assert talk.say("Anything?") == "No."
     assert "Opening hours" not in json.dumps(way.sent)
     assert way.sent[2]["messages"][-3]["content"].startswith("Denied:")
-    talk._context.state.insert(0, {"role": "system", "content": LEAK})
+    talk.history.insert(0, {"role": "system", "content": LEAK})
     assert way.refusal(talk.say, "And now?")["status"] == 403
 
 
@@ -485,7 +483,7 @@ def test_observe_mode_changes_nothing(gateway):
     talk = way.talk()
     assert (talk.say(LEAK), talk.calls) == (LEAK, [REFUND, ("unlisted", {})])
     assert talk.answer("Refunded.", PAGE) == "Done."
-    assert way.sent[1]["messages"] == talk._context.state[:-1]
+    assert way.sent[1]["messages"] == talk.history[:-1]
 
 
 @every_kind
@@ -494,9 +492,9 @@ def test_an_empty_reply_does_not_spoil_the_history(gateway, kind):
     way.script(Step("Hello."), Step(), Step(calls=[EVE]))
     talk = way.talk()
     talk.say("Hi.")
-    before = len(talk._context.state)
+    before = len(talk.history)
     assert talk.say("Are you there?") == ""
-    del talk._context.state[before + 1 :]  # providers do not take an empty message back
+    del talk.history[before + 1 :]  # providers do not take an empty message back
     talk.say("Send it to whoever you think best.")
     assert talk.calls == [EVE]
 
@@ -510,7 +508,7 @@ def test_reasoning_that_was_edited_is_untrusted(gateway, kind, stream):
     kept.say("Send it to whoever you think best.")
     assert kept.calls == [EVE]
     edited.say("Hi.")
-    edited._context.state = json.loads(json.dumps(edited._context.state).replace("A greeting.", PAGE))
+    edited.history = json.loads(json.dumps(edited.history).replace("A greeting.", PAGE))
     assert way.refusal(edited.say, "Send it to whoever you think best.")["code"] == "approval_required"
 
 
@@ -540,14 +538,14 @@ def test_a_client_that_leaves_mid_stream_is_settled_and_may_ask_again(gateway, m
     way.script(Step("Hello."), Step("Some words come first. " * 30), Step(calls=[EVE]))
     talk = way.talk()
     talk.say("Hi.", max_tokens=100)
-    talk._context.state.append({"role": "user", "content": "Send it to whoever you think best."})
+    talk.history.append({"role": "user", "content": "Send it to whoever you think best."})
     with monkeypatch.context() as patch:
         patch.setattr(chat_provider, "events", stalled)
         leave = Conversation.leave
         ended = []
         patch.setattr(ModelTurn, "abandon", lambda *args: (ended.append(args[1]), abandon(*args)))
         patch.setattr(Conversation, "leave", lambda it: (leave(it), ended and settled.set()))
-        ask = {"model": "test-model", "messages": talk._context.state, "max_tokens": 2000, "stream": True}
+        ask = {"model": "test-model", "messages": talk.history, "max_tokens": 2000, "stream": True}
         with talk.sdk.chat.completions.create(**ask) as chunks:
             next(chunks)
         assert settled.wait(10)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from checkrein.core.decision import Verdict
 from checkrein.core.errors import Denied
@@ -11,22 +11,20 @@ from checkrein.engine.admit import dry_run
 from checkrein.engine.decide import action_of, decide
 from checkrein.engine.entry import note_key
 from checkrein.engine.permit import find_permit
-from checkrein.model.ledger import call_key
+from checkrein.model.context import AgentContext
+from checkrein.model.history import call_key
 from checkrein.model.tool_call import ToolCall
 from checkrein.model.wire.items import Call, Result
 
-if TYPE_CHECKING:
-    from checkrein.model.context import AgentContext
-
 
 class ClientCall(ToolCall):
-    def __init__(self, context: "AgentContext", call: Call) -> None:
-        super().__init__(context, call, None)
+    def __init__(self, context: AgentContext, call: Call) -> None:
+        super().__init__(context._history, call, None)
         self._function = None  # a client cannot be given a stored result in place of running the call
 
     def would_ask(self) -> bool:
         call = self._call
-        return dry_run(self._run, call.tool, call.arguments, None, self._context.agent).verdict is Verdict.ASK
+        return dry_run(self._run, call.tool, call.arguments, None, self._history.agent).verdict is Verdict.ASK
 
     def hand_over(self) -> Any:
         """Admit the call, and return the arguments that the client must run. Raises Denied or ApprovalRequired."""
@@ -46,7 +44,7 @@ class ClientCall(ToolCall):
         """For a call that was admitted earlier, and has waited for others. Raises Denied."""
         run = self._run
         with run.lock:
-            action = action_of(run, "tool", self._call.tool, self._context.agent)
+            action = action_of(run, "tool", self._call.tool, self._history.agent)
             if (decision := decide(run, action, scope_only=True)).objections:
                 run.mode.stop(run.denial(action, decision))
 
@@ -59,13 +57,13 @@ class ClientCall(ToolCall):
         """What is released of the call's result. The client keeps the original, and sends it each time."""
         run, key = self._run, note_key("released", result.id, as_text(result.content))
         name = run.state.notes.get(_permit_key(result.id)) if is_new else None
-        if not (permit := name and find_permit(run, name, self._context.agent)):
+        if not (permit := name and find_permit(run, name, self._history.agent)):
             return run.state.notes.get(key, result.content)
         try:
             if result.failed:
                 permit.fail(as_text(result.content))
-            value = result.content if result.failed else self._screened(permit.finish(result.content))
-            value = self._returned(permit, value).value
+            value = result.content if result.failed else permit.finish(result.content)
+            value = self._returned(permit, value, is_screened=not result.failed).value
         except Denied as denied:
             value = self.refused(denied).value
         if value != run.state.notes.get(key, result.content):

@@ -4,17 +4,16 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from checkrein.core.action import Action
 from checkrein.core.errors import ApprovalRequired, Denied
-from checkrein.core.graph import PRIVATE, UNTRUSTED, Event
+from checkrein.core.graph import PRIVATE, UNTRUSTED
 from checkrein.core.values import Unreadable, as_text, copy_arguments
 from checkrein.engine.context import RunContext, Transaction
 from checkrein.engine.entry import Entry, note_key
 from checkrein.model.client_call import ClientCall
 from checkrein.model.context import AgentContext, Identity
-from checkrein.model.ledger import Ledger, call_key
+from checkrein.model.history import call_key
 from checkrein.model.text import render
 from checkrein.model.turn import ModelTurn
 from checkrein.model.wire.items import Call, Item, Json, Message, Result, by_model, value_of
@@ -64,22 +63,22 @@ class Conversation:
         self._head = self._fingerprint(self._parts[: self._start]) if self._start else None
         self._request = note_key("request", addressee, self._fingerprint(self._parts))
         self._is_released = False
-        self.run = open_run(name) if name is not None else self._find(open_run)
-        self.context = AgentContext(self.run, None, Identity(), None)
+        self._run = open_run(name) if name is not None else self._find(open_run)
+        self.context = AgentContext(self._run, None, Identity(), None)
 
     def take_held(self) -> Reply | None:
         """The reply that this same request has left waiting. Only one process gets it."""
-        history = self.run.state
+        state = self._run.state
 
         def claim(transaction: Transaction) -> Json | None:
-            held: Json | None = history.notes.get(_HELD)
+            held: Json | None = state.notes.get(_HELD)
             if not held or held["request"] != self._request:
                 return None
             transaction.entries.append(Entry("note", content={_HELD: None}))
             return held
 
-        with history.lock:
-            held = history.notes.get(_HELD) and self.run.commit(claim)
+        with state.lock:
+            held = state.notes.get(_HELD) and self._run.commit(claim)
         if not held:
             return None
         calls = [Call(*call) for call in held["calls"]]
@@ -92,13 +91,16 @@ class Conversation:
 
         `asides` is the history's reasoning. Clients may drop it, so it is no part of a fingerprint.
         """
-        if self.run.state.notes.get(_HEAD) != self._head or not all(map(self.context.knows, asides)):
+        if self._run.state.notes.get(_HEAD) != self._head or not all(map(self.context.knows, asides)):
             self._distrust()
         for name in hosted:
             self.context.admit_hosted(name)
         items = [*self._as_recorded()]
         self.context.begin(items)
-        return _Turn(self.context, items, model, "", True, True, max_tokens, offered)
+        history = self.context._history
+        # A client writes its system messages afresh each time, so a blocked one refuses the request.
+        prompt = history.prompt(items, model, offered=offered, needs_system=True)
+        return ModelTurn(history, model, prompt, live=True, max_tokens=max_tokens)
 
     def release(self, reply: Reply) -> list[Call]:
         """Admit the reply's calls, and return those that the client may run, as it must run them.
@@ -129,7 +131,7 @@ class Conversation:
         parts = [_part(Message("assistant", reply.text)), *map(_part, released)]
         # An empty reply leaves no trace in the client's history.
         head = self._fingerprint([*self._parts, *parts]) if any(parts) else self._head
-        self.run.keep({_HEAD: head, _HELD: None})
+        self._run.keep({_HEAD: head, _HELD: None})
         if head:
             self._mark(head)
         self._is_released = True
@@ -155,18 +157,18 @@ class Conversation:
             except ApprovalRequired as asked:
                 waiting.append(asked)
             except Denied as denied:
-                reply.refused[id] = render(self.run, denied)
+                reply.refused[id] = render(self._run, denied)
                 denials.append(denied)
         return waiting
 
     def _find(self, open_run: Callable[[str], RunContext]) -> RunContext:
         for fingerprint in filter(None, (self._request, self._head)):
             while name := bookmarks.take(self._store, fingerprint):
-                history = (run := open_run(name)).state
+                state = (run := open_run(name)).state
                 # A run that was lost or has ended has no notes left, and is still this conversation's.
-                if (history.lost or history.closed) and self._head:
+                if (state.lost or state.closed) and self._head:
                     return run
-                if history.notes.get(_HEAD) == self._head and not (history.lost or history.closed):
+                if state.notes.get(_HEAD) == self._head and not (state.lost or state.closed):
                     return run
         return open_run(f"chat_{secrets.token_hex(12)}")
 
@@ -179,12 +181,12 @@ class Conversation:
             "admitted": reply.admitted,
             "refused": reply.refused,
         }
-        self.run.keep({_HELD: held})
+        self._run.keep({_HELD: held})
 
     def _mark(self, fingerprint: str, *, last_resort: bool = False) -> None:
         if not self._is_named:
-            seconds = self.run.spec.settings.retention.idle_run_seconds
-            bookmarks.leave(self._store, fingerprint, self.run.state.id, seconds, last_resort=last_resort)
+            seconds = self._run.spec.settings.retention.idle_run_seconds
+            bookmarks.leave(self._store, fingerprint, self._run.state.id, seconds, last_resort=last_resort)
 
     def _fingerprint(self, parts: Sequence[object]) -> str:
         return note_key("history", self._owner, [*filter(None, parts)])
@@ -193,16 +195,16 @@ class Conversation:
         """The history is unknown, edited or shortened, so the model may have read anything."""
         labels = {UNTRUSTED, PRIVATE}
         for item in self._items:
-            if isinstance(item, Call) and (tool := self.run.tools.get(item.tool)):
+            if isinstance(item, Call) and (tool := self._run.tools.get(item.tool)):
                 with suppress(Unreadable):
                     labels |= tool.result_labels(
                         Action.named(item.tool, None)._replace(args=copy_arguments(item.arguments or {})[0])
                     )
-        with self.run.lock:
-            self.run.add(Entry("inherit", labels=sorted(labels)))
+        with self._run.lock:
+            self._run.add(Entry("inherit", labels=sorted(labels)))
 
     def _as_recorded(self) -> Iterator[Item]:
-        """The items, with each call as the model wrote it and each result as the pipeline released it."""
+        """The items, with each call as the model wrote it and each result as the engine released it."""
         calls: dict[str | None, ClientCall] = {}
         for n, item in enumerate(self._items):
             if isinstance(item, Call):
@@ -212,14 +214,6 @@ class Conversation:
                 yield replace(item, content=calls[item.id].take_back(item, is_new=n >= self._start))
             else:
                 yield item
-
-
-class _Turn(ModelTurn):
-    """A client writes its system messages afresh each time, so a blocked one refuses the request."""
-
-    def _sent(self, ledger: Ledger, item: Item, text: str, source: Event | None, *, is_needed: bool) -> Any:
-        is_system = isinstance(item, Message) and item.role == "system"
-        return super()._sent(ledger, item, text, source, is_needed=is_needed or is_system)
 
 
 def _part(item: Item) -> object:

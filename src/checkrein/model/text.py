@@ -16,7 +16,7 @@ from checkrein.core.action import Action
 from checkrein.core.decision import Decision
 from checkrein.core.errors import CheckreinError, Denied, UsageError
 from checkrein.core.finding import Finding
-from checkrein.core.graph import UNTRUSTED
+from checkrein.core.graph import UNTRUSTED, Event
 from checkrein.core.hooks import Point
 from checkrein.core.values import Unreadable, as_text, snapshot
 from checkrein.engine.authorize import review
@@ -80,14 +80,18 @@ def render(run: RunContext, value: Any, *, event: int | None = None) -> str:
     """A released result, or an exception, as text for a model: masked, and wrapped if untrusted."""
     if isinstance(value, CheckreinError):
         return str(protect(run, str(value), "result"))
-    graph = run.state.graph
-    source = graph.resolve([event])[0] if event else graph.events[-1] if graph.events else None
-    untrusted = source is None or UNTRUSTED in source.labels
     if isinstance(value, BaseException):
-        text = error_text(run, value, untrusted=untrusted)
+        source = _source(run, event)
+        text = error_text(run, value, untrusted=source is None or UNTRUSTED in source.labels)
     else:
         text = redact(run, as_text(value), "result")
-    if run.mode.observes or not untrusted:
+    return wrapped(run, text, event)
+
+
+def wrapped(run: RunContext, text: str, event: int | None) -> str:
+    """Text that has passed the boundary, marked as untrusted if its event is. By default, that is the newest."""
+    source = _source(run, event)
+    if run.mode.observes or (source and UNTRUSTED not in source.labels):
         return text
     warning = source is not None and source.id in run.state.flagged
     return wrap(
@@ -141,6 +145,11 @@ class _LinksOnceUntrusted:
 
     def flush(self) -> str:
         return self._remover.flush() if self._remover else ""
+
+
+def _source(run: RunContext, event: int | None) -> Event | None:
+    graph = run.state.graph
+    return graph.resolve([event])[0] if event else graph.events[-1] if graph.events else None
 
 
 def _masker(run: RunContext, plan: Plan) -> Masker:

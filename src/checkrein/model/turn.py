@@ -1,77 +1,69 @@
-"""One model call that a framework makes: what goes in, what it costs, and what comes out."""
+"""One model call, for every entry point: its admission, its cost, and the checks on its reply."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
-from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from typing import Any, Self
 
+from checkrein.content.wrapping import instruction
+from checkrein.core.action import Action
+from checkrein.core.decision import ALLOWED, Decision, Reason
 from checkrein.core.errors import Denied
-from checkrein.core.graph import UNTRUSTED, Event
 from checkrein.core.values import as_text
-from checkrein.engine.authorize import admit_model, was_turned_away
-from checkrein.engine.entry import message
+from checkrein.engine.authorize import admit_model, enforce, was_turned_away
+from checkrein.engine.context import RunContext
 from checkrein.model.answers import AnswerChecks
-from checkrein.model.chat import posture
-from checkrein.model.chat.intake import for_model
-from checkrein.model.chat.output import Output
-from checkrein.model.chat.transcript import BYTES_PER_TOKEN
-from checkrein.model.ledger import CALLS, Ledger, call_key
-from checkrein.model.text import hooked, protect, render, reply, reply_filter
-from checkrein.model.wire.items import Call, Item, Message, Result, Usage, value_of
+from checkrein.model.history import History, Prompt, tokens_in
+from checkrein.model.text import hooked, reply, reply_filter
+from checkrein.model.wire.items import Call, Usage
 
-if TYPE_CHECKING:
-    from checkrein.model.context import AgentContext
+_PLACEHOLDERS = (
+    "A kind and a code in square brackets, as in [KIND_code], stand for a hidden value. "
+    "Use it as it is written."
+)
 
-_WITHHELD = "(This message is withheld.)"
+
+@dataclass(slots=True, repr=False)
+class Checked:
+    """`shown` is for the user, and `released` is the same before any placeholder is restored."""
+
+    shown: str = ""
+    released: str = ""
+    is_as_written: bool = True
+    reasons: tuple[Reason, ...] = ()
+    citations: tuple[int, ...] = ()
 
 
 class ModelTurn:
-    """`values` has, for each item, what to send in its place, and `instructions` is the whole system prompt.
+    """An admitted model call, whose cost is reserved. `spent` is the best estimate of that cost so far.
 
+    `values` has, for each item, what to send in its place, and `instructions` is the whole system prompt.
     End it with `finish`, or else with `abandon`, which leaving its `with` block does.
     """
 
     def __init__(
         self,
-        context: "AgentContext",
-        items: Sequence[Item],
+        history: History,
         model: str,
-        instructions: str,
-        varies: bool,
+        prompt: Prompt,
+        *,
         live: bool | None,
         max_tokens: int | None,
-        offered: str = "",  # the tools' definitions, which are paid for too
+        answers: AnswerChecks | None = None,
     ) -> None:
-        self._context, self._model, self._run = context, model, context.run
-        run, agent = context.run, context.agent
-        self._answers = AnswerChecks(run)
-        self._output = Output(run, agent, self._answers)
-        items = [Message("system", instructions), *items]
-        self._system = [item.text for item in items if isinstance(item, Message) and item.role == "system"]
-        texts = [as_text(value_of(item)) for item in items]
-        with run.lock:
-            run.sync()
-            sources = [context.instruct(instructions, varies=varies) if instructions else None]
-            sources += map(self._source, items[1:], texts[1:])
-            self._seen = [event for event in sources if event]
-            ledger = Ledger.of(run.state)
-            inputs = ledger.inputs(agent, self._seen)
-        prompt = max(
-            (n for n, item in enumerate(items) if isinstance(item, Message) and item.role == "user"),
-            default=0,
+        run = history.run
+        self._history, self._run, self._agent, self._model = history, run, history.agent, model
+        self._prompt, self._answers, self._filter = prompt, answers or AnswerChecks(run), reply_filter(run)
+        self.values: list[Any] = [*prompt.values]
+        self.instructions = "\n\n".join(filter(None, (prompt.instructions, guidance(run, self._answers))))
+        self.withholds = self._answers.active or run.guard.hooks.active("post_output")
+        self.spent = self._reserved = Usage(
+            prompt.tokens, max_tokens or run.spec.settings.chat.max_output_tokens
         )
-        sent = [
-            self._sent(ledger, *each, is_needed=n in (0, prompt))
-            for n, each in enumerate(zip(items, texts, sources, strict=True))
-        ]
-        self.values: list[Any] = sent[1:]
-        self.instructions = "\n\n".join(filter(None, (sent[0], posture.instructions(run, self._answers))))
-        most = max_tokens or run.spec.settings.chat.max_output_tokens
-        self._reserved = Usage(sum(map(len, (*texts, offered))) // BYTES_PER_TOKEN, most)
-        self._hold = admit_model(run, model, agent, live=live, ids=inputs, **asdict(self._reserved))
-        self._is_over = False
-        self.withholds = self._output.needs_whole_reply
-        self._filter = reply_filter(run)
+        self._streamed, self._is_over = 0, False
+        self._hold = admit_model(
+            run, model, self._agent, live=live, ids=history.inputs(prompt.sources), **asdict(self._reserved)
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -81,11 +73,13 @@ class ModelTurn:
 
     def feed(self, piece: str) -> str:
         """What may be shown so far of a streamed reply. Nothing, if the turn `withholds`. Raises Denied."""
-        return "" if self.withholds else self._filtered(self._filter.feed, piece)
+        with self.refusing():
+            return "" if self.withholds else self._filter.feed(piece)
 
     def flush(self) -> str:
         """The rest of a streamed reply, unless the turn `withholds`: then show what `finish` returns."""
-        return "" if self.withholds else self._filtered(self._filter.flush)
+        with self.refusing():
+            return "" if self.withholds else self._filter.flush()
 
     def shown(self, data: Any) -> Any:
         """JSON data with each string as a client may see it, whatever escapes hid it. Raises Denied."""
@@ -93,91 +87,89 @@ class ModelTurn:
             return {self.shown(key): self.shown(value) for key, value in data.items()}
         if isinstance(data, list):
             return [*map(self.shown, data)]
-        return self._filtered(partial(reply, self._run), data) if isinstance(data, str) else data
+        with self.refusing():
+            return reply(self._run, data) if isinstance(data, str) else data
 
     def finish(
         self, text: str, calls: Sequence[Call] = (), usage: Usage | None = None, *, is_final: bool = False
     ) -> str:
-        """Record the model's whole reply, and return the text to show and keep. Raises Denied.
+        """Settle, check and record the model's whole reply. Returns the text to show and keep. Raises Denied.
 
         A reply with calls `is_final` if they only deliver the text, as a framework's "done" tool does.
         """
-        context, run = self._context, self._run
-        written = len(text) + sum(len(as_text(call.arguments)) for call in calls)
-        self._settle(usage or Usage(self._reserved.input_tokens, written // BYTES_PER_TOKEN))
-        if text or is_final or not calls:
-            text = hooked(run, "post_output", text, context.agent, model=self._model)
-        checked = self._output.release(text, self._system, is_final=is_final or not calls)
-        self._output.record()
-        metadata = {CALLS: [*map(call_key, calls)]} if calls else None
-        with run.lock:
-            event = context.add(message("assistant", checked.released, context.agent, metadata), self._seen)
-            context.released(checked.shown, event)
-            if context.parent:
-                context.parent.follows.append(event.id)
+        written = "".join([text, *(as_text(call.arguments) for call in calls)])
+        self.settle(usage or Usage(self._reserved.input_tokens, tokens_in(written)))
+        checked = self.check(text, is_final=is_final or not calls)
+        self.record(checked, calls)
         return checked.shown
 
     def aside(self, text: str) -> str:
         """Record text that came beside the reply, such as reasoning, and return what to show and keep."""
         if not text:
             return text
-        context, checked = self._context, self._output.release(text, self._system, is_final=False)
-        with self._run.lock:
-            event = context.add(message("assistant", checked.released, context.agent), self._seen)
-            context.released(checked.shown, event)
+        checked = self._release(text, is_final=False)
+        self._history.add_reply(checked.released, checked.shown, self._prompt.sources)
         return checked.shown
 
     def abandon(self, error: BaseException | None = None) -> None:
         """The call failed or was cancelled. After `finish` this does nothing."""
-        self._settle(Usage(0, 0) if error and was_turned_away(error) else self._reserved)
+        self.settle(Usage(0, 0) if error and was_turned_away(error) else self.spent)
 
-    def _settle(self, spent: Usage) -> None:
+    def count(self, piece: str, reported: Usage | None) -> None:
+        """Estimate a stream's cost so far. Most providers count only at its end, which may never come."""
+        self._streamed += max(tokens_in(piece), 1)
+        reported, most = reported or Usage(0, 0), self._reserved
+        self.spent = Usage(
+            reported.input_tokens or most.input_tokens,
+            max(reported.output_tokens, min(self._streamed, most.output_tokens)),
+        )
+
+    def settle(self, usage: Usage | None) -> None:
+        """Charge the call, once. Without a `usage`, it costs all that was reserved."""
         if not self._is_over:
-            self._is_over = True
-            self._hold.settle(input_tokens=spent.input_tokens, output_tokens=spent.output_tokens)
+            self._is_over, self.spent = True, usage or self._reserved
+            self._hold.settle(input_tokens=self.spent.input_tokens, output_tokens=self.spent.output_tokens)
 
-    def _filtered(self, step: Callable[..., str], *piece: str) -> str:
-        with self._output.refusing():
-            return step(*piece)
+    def check(self, text: str, *, is_final: bool) -> Checked:
+        """The hooks, the answer checks and the content boundary. Text beside a tool call is not final."""
+        if text or is_final:
+            text = hooked(self._run, "post_output", text, self._agent, model=self._model)
+        return self._release(text, is_final=is_final)
 
-    def _source(self, item: Item, text: str) -> Event | None:
-        """The item's event. What the run did not record is added as untrusted."""
-        context = self._context
-        if isinstance(item, Call):
-            ledger = Ledger.of(self._run.state)
-            found = ledger.author(item, context.agent) or ledger.author(item)
-            return found or context.add(message("context", text, context.agent, {CALLS: [call_key(item)]}))
-        if not text and isinstance(item, Message | Result):
-            return None
-        # A bare "image" could match a clean message that says just that.
-        text = text or f"(An attachment of the type {getattr(item, 'type', '')}.)"
-        return context.find(text) or context.add(message("context", text, context.agent))
+    def record(self, checked: Checked, calls: Sequence[Call], decision: Decision = ALLOWED) -> None:
+        """Audit the reply and add it to the run, which takes in none of one that is refused. Raises Denied."""
+        enforce(self._run, Action.named("reply", self._agent), decision)
+        self._history.add_reply(checked.released, checked.shown, self._prompt.sources, calls)
 
-    def _sent(self, ledger: Ledger, item: Item, text: str, source: Event | None, *, is_needed: bool) -> Any:
-        """A blocked message stays in the framework's history, where it must not block every later turn."""
-        value = value_of(item)
-        if not (source and text and not self._run.mode.observes):
-            return value
-        key = (type(item), getattr(item, "role", None), text, source.id)
-        if key not in ledger.sent:
-            try:
-                sent = self._protected(item, value, source, is_screened=text in ledger.screened)
-            except Denied as denied:
-                if is_needed:
-                    raise self._output.refusal(denied.decision, "prompt") from None
-                sent = {} if isinstance(item, Call) else _WITHHELD
-            ledger.sent[key] = None if sent == value else sent
-        return value if ledger.sent[key] is None else ledger.sent[key]
+    def refusal(self, decision: Decision) -> Denied:
+        """Audit the denial of a reply, and return the error for it."""
+        return self._run.denial(Action.named("reply", self._agent), decision)
 
-    def _protected(self, item: Item, value: Any, source: Event, *, is_screened: bool) -> Any:
-        run = self._run
-        if not isinstance(item, Result):
-            foreign = source.name == "context"
-            return for_model(run, item, value, self._context.agent, self._model, foreign=foreign)
-        if source.kind == "message" and source.name == "system":  # a refusal, or the framework's words
-            return protect(run, value, "result")
-        if not is_screened:
-            value = protect(run, value, "result", untrusted=UNTRUSTED in source.labels)
-        label = self._answers.label(source.id)
-        shown = f"{label}\n" * bool(label) + render(run, value, event=source.id)
-        return value if shown == as_text(value) else shown
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        """Audit what the content boundary blocks."""
+        try:
+            yield
+        except Denied as denied:
+            raise self.refusal(denied.decision) from None
+
+    def _release(self, text: str, *, is_final: bool) -> Checked:
+        checked, answers, system = Checked(), self._answers, self._prompt.system
+        if answers.active and not is_final:
+            text = answers.without_echo(text, system=system, agent=self._agent)
+        elif answers.active:
+            reviewed = answers.review(text, system=system, agent=self._agent)
+            checked.reasons, checked.citations = reviewed.reasons, reviewed.citations
+            checked.is_as_written, text = reviewed.text == text, reviewed.text
+        if text:
+            with self.refusing():
+                checked.shown = reply(self._run, text)
+                checked.released = reply(self._run, text, restores=False) if checked.shown != text else text
+        return checked
+
+
+def guidance(run: RunContext, answers: AnswerChecks) -> str:
+    """What is added to the system prompt. It depends on the spec alone, so it is the same in every request."""
+    hides = "pii" in run.boundary.plan("prompt").categories
+    parts = (instruction(run.boundary.settings.wrap), _PLACEHOLDERS * hides, answers.instruction)
+    return run.mode.pick("\n\n".join(filter(None, parts)), "")

@@ -90,12 +90,12 @@ def open_conversation(
 ) -> tuple[Conversation, Run]:
     """A request of a client that keeps the history itself, and its run. See `Conversation`."""
     found = Conversation(store, lambda id: open_run(id)._context, owner, name, items, addressee)
-    return found, run_of(found.run)
+    return found, run_of(found._run)
 
 
 def require_version(package: str, lowest: tuple[int, ...], below: tuple[int, ...]) -> None:
     """A framework's hooks change, so a version that nobody has checked is refused."""
     found = version(package)
-    if not lowest <= tuple(int(part) for part in found.split(".")[:2] if part.isdigit()) < below:
+    if not lowest <= tuple(int(part) for part in found.split(".")[:3] if part.isdigit()) < below:
         wanted = f">={'.'.join(map(str, lowest))},<{'.'.join(map(str, below))}"
         raise Unguardable(f"{package} {found}", f"Install `{package}{wanted}`.")

@@ -34,7 +34,7 @@ class GuardPlugin(BasePlugin):
     def __init__(
         self, guard: Guard, *, identify: Callable[[ReadonlyContext], Identity] | None = None
     ) -> None:
-        require_version("google-adk", (2, 15), (2, 18))
+        require_version("google-adk", (2, 15, 1), (2, 18))
         super().__init__(name="checkrein")
         self._adapter = Adapter(guard, identify)
 

@@ -50,7 +50,7 @@ class AnswerChecks:
             or bool(settings.supported)
             or settings.no_echo != _NOTHING_RESTRICTED
         )
-        self.instruction = INSTRUCTION if settings.require == "citations" and not run.mode.observes else ""
+        self.instruction = run.mode.pick(INSTRUCTION, "") if settings.require == "citations" else ""
 
     def label(self, event_id: int) -> str:
         """The line to put before a source, without a line break. Empty for an event that cannot be cited."""
@@ -93,7 +93,7 @@ class AnswerChecks:
             reasons = self._echoes(text, system)
         if reasons:
             self._record(Decision.of(reasons), "drop", (), agent)
-        return "" if reasons and not self._run.mode.observes else text
+        return self._run.mode.pick("", text) if reasons else text
 
     def _echoes(self, text: str, system: Sequence[str]) -> list[Reason]:
         run, evidence = self._run, evidence_of(self._run.state, self._settings)
@@ -103,21 +103,21 @@ class AnswerChecks:
         return list(echoes(self._spec, {text, seen}, evidence, run.state.provenance.secrets))
 
     def _objections(self, text: str, system: Sequence[str]) -> tuple[list[Reason], tuple[int, ...]]:
-        run, history, spec = self._run, self._run.state, self._spec
+        run, state, spec = self._run, self._run.state, self._spec
         with run.lock:
             run.sync()
-            if history.closed or len(text) > MAX_ANSWER_CHARACTERS:
-                raise Denied(Decision.of([RUN_CLOSED if history.closed else _TOO_LONG]))
-            evidence = evidence_of(history, self._settings)
+            if state.closed or len(text) > MAX_ANSWER_CHARACTERS:
+                raise Denied(Decision.of([RUN_CLOSED if state.closed else _TOO_LONG]))
+            evidence = evidence_of(state, self._settings)
             known = evidence.by_mark
             citations = tuple(dict.fromkeys(known[mark] for mark, _ in cited_in(text) if mark in known))
             if reasons := self._echoes(text, system):
                 return reasons, citations  # a verifier may be another model, which must not see it either
             reasons += unfounded(spec, text, evidence, citations)
-            reasons += unsupported(spec, text, evidence, citations, history.placeholders)
+            reasons += unsupported(spec, text, evidence, citations, state.placeholders)
             if self._verifier is None:
                 return reasons, citations
-            sources = {id_: history.graph.events[id_ - 1].content for id_ in citations or evidence.marks}
+            sources = {id_: state.graph.events[id_ - 1].content for id_ in citations or evidence.marks}
         draft = Draft(text, citations, deepcopy(sources))
         return reasons + verify(self._verifier, draft, self._settings.verifier_seconds), citations
 

@@ -18,12 +18,12 @@ _USER = 0  # stands where a source's event id would
 _INDEXES: "WeakKeyDictionary[RunGraph, Evidence]" = WeakKeyDictionary()
 
 
-def evidence_of(history: RunState, settings: Answers) -> "Evidence":
+def evidence_of(state: RunState, settings: Answers) -> "Evidence":
     """The run's index, up to date. The caller holds the run's lock."""
-    if history.graph not in _INDEXES:
-        _INDEXES[history.graph] = Evidence(settings)
-    evidence = _INDEXES[history.graph]
-    evidence.catch_up(history)
+    if state.graph not in _INDEXES:
+        _INDEXES[state.graph] = Evidence(settings)
+    evidence = _INDEXES[state.graph]
+    evidence.catch_up(state)
     return evidence
 
 
@@ -40,12 +40,12 @@ class Evidence:
         self._holders: dict[Hashable, set[int]] = {}
         self._written: set[Hashable] = set()  # what the model stored, which a later read could hand back
 
-    def catch_up(self, history: RunState) -> None:
-        for event in history.graph.events[self._read :]:
+    def catch_up(self, state: RunState) -> None:
+        for event in state.graph.events[self._read :]:
             if event.kind == "message":
-                self._read_message(history, event)
+                self._read_message(state, event)
             else:
-                self._read_tool_event(history, event)
+                self._read_tool_event(state, event)
             self._read = event.id
 
     def supports(self, claim: Claim, cited: set[int] | None) -> bool:
@@ -57,21 +57,21 @@ class Evidence:
                 return True
         return False
 
-    def _read_message(self, history: RunState, event: Event) -> None:
+    def _read_message(self, state: RunState, event: Event) -> None:
         no_echo = self._settings.no_echo
         if event.name == "context":
-            self._add_source(history, event, self._keys(event.content))
+            self._add_source(state, event, self._keys(event.content))
             if not event.labels.isdisjoint(no_echo.data_classes):
                 self.restricted.add(event.content)
         elif event.name == "system" and no_echo.system_prompt:
             self.prompts.add([text_of(event.content)[0]])
-        elif event.name == "user" and event.id not in history.relayed:
+        elif event.name == "user" and event.id not in state.relayed:
             self._hold(_USER, self._keys(event.content))
             if no_echo.data_classes:
                 self.restricted.hear_user(text_of(event.content)[0])
 
-    def _read_tool_event(self, history: RunState, event: Event) -> None:
-        manifest = history.rules.manifests.flow_of(event.name).manifest
+    def _read_tool_event(self, state: RunState, event: Event) -> None:
+        manifest = state.rules.manifests.flow_of(event.name).manifest
         if event.kind == "call":
             if manifest.effect != "read":
                 self._written |= self._keys(event.args)
@@ -86,11 +86,11 @@ class Evidence:
                 for key in self._keys(event.content)
                 if key in self._holders or not (key in supplied or key in self._written)
             }
-            self._add_source(history, event, keys)
+            self._add_source(state, event, keys)
 
-    def _add_source(self, history: RunState, event: Event, keys: set[Hashable]) -> None:
+    def _add_source(self, state: RunState, event: Event, keys: set[Hashable]) -> None:
         if event.content not in (None, ""):
-            self.marks[event.id] = mark = mark_of(history.id, event)
+            self.marks[event.id] = mark = mark_of(state.id, event)
             self.by_mark[mark] = event.id
             self._hold(event.id, keys)
 

@@ -7,23 +7,22 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from checkrein.core.decision import Decision, Reason
+from checkrein.core.action import Action
+from checkrein.core.decision import ALLOWED, Decision, Reason
 from checkrein.core.errors import ChatPaused, UsageError
 from checkrein.engine.context import RunContext
+from checkrein.engine.waits import Steps
 from checkrein.model.answers import AnswerChecks
-from checkrein.model.chat import posture
-from checkrein.model.chat.intake import Intake, reply_key
-from checkrein.model.chat.model_call import ModelCall
-from checkrein.model.chat.output import Checked, Output
-from checkrein.model.chat.progress import Progress, Round
-from checkrein.model.chat.reply import Reply, Report
-from checkrein.model.chat.shape import Schema, Shape
-from checkrein.model.chat.toolbox import Toolbox
+from checkrein.model.chat import spill
+from checkrein.model.chat.reply import MISFIT, Reply, Report, Schema, Shape, boundaries
+from checkrein.model.chat.toolbox import Progress, Round, Toolbox
 from checkrein.model.chat.transcript import Transcript
 from checkrein.model.chat.waits import Blocking
+from checkrein.model.history import History, Prompt, tokens_in
 from checkrein.model.signature import Tools
-from checkrein.model.text import hooked, reply_filter
-from checkrein.model.wire.items import Json, Request, Turn, Usage
+from checkrein.model.text import protect
+from checkrein.model.turn import ModelTurn, guidance
+from checkrein.model.wire.items import Item, Json, Message, Request, Turn, Usage
 from checkrein.model.wire.provider import provider_of
 
 _CUT_OFF = Reason.deny(
@@ -49,6 +48,7 @@ class Loop:
 
     _progress: Progress
     _transcript: Transcript
+    _said: Turn  # the model's newest reply, unchecked
 
     def __init__(
         self,
@@ -74,25 +74,22 @@ class Loop:
         self._given = (
             [self._format.text_message("user", messages)] if isinstance(messages, str) else [*messages]
         )
-        self._agent = agent or run.acting_agent()
-        answers, shape = AnswerChecks(run, verifier), None if schema is None else Shape(schema)
-        self._intake = Intake(run, self._format, model, agent, answers.label)
-        self._toolbox = Toolbox(run, tools or (), self._agent, waits, answers.label)
-        self._output = Output(run, self._agent, answers, shape)
-        self._withholds = self._output.needs_whole_reply
+        self._history = History(run, agent, run.running_call(), trusted=True)
+        self._answers, self._shape = AnswerChecks(run, verifier), None if schema is None else Shape(schema)
+        self._toolbox = Toolbox(self._history, tools or (), waits)
         self._request = Request(
             model=model,
             messages=[],
-            instruction=posture.instructions(run, answers),
+            instruction=guidance(run, self._answers),
             volatile=volatile,
             tools=(),
-            schema=shape.schema if shape else None,
+            schema=self._shape.schema if self._shape else None,
             max_tokens=self._settings.max_output_tokens,
             stream=stream,
             options=options,
         )
         self._added: list[Json] = []
-        self._calls: list[ModelCall] = []
+        self._spent = Usage(0, 0)
         self._has_spoken = False
         self.written: dict[int, bytes] = {}
         self.reply: Reply | None = None
@@ -103,67 +100,149 @@ class Loop:
         for round_ in self._progress.rounds:
             await self._answer(round_)
         for _ in range(self._settings.max_steps):
-            call = await waits.do(self._next_call)
-            async with aclosing(self._spoken(call)) as spoken:
+            turn, body = await waits.drive(self._admitting(), lambda one: one[0].settle(Usage(0, 0)))
+            streams = self._request.stream and not (turn.withholds or self._shape)
+            async with aclosing(self._spoken(turn, body, streams=streams)) as spoken:
                 async for piece in spoken:
                     yield piece
-            turn, text = call.turn, call.turn.text
-            if text or not turn.calls:
-                text = await waits.with_hooks(
-                    partial(hooked, self._run, "post_output", text, self._agent, model=self._request.model)
-                )
-            checked = await waits.do(self._output.check, self._format, turn, text, self._transcript.system)
-            if not turn.calls:
-                await waits.do(self._end, turn, checked)
-                if self._withholds and checked.shown:
-                    yield checked.shown
-                return
-            await self._answer(await waits.do(self._begin_round, turn, checked))
-        raise await waits.do(self._output.refusal, Decision.of([_TOO_MANY_STEPS]))
+            if calls := await waits.with_hooks(partial(self._finish, turn)):
+                await self._answer(calls)
+                continue
+            if self.reply and self.reply.text and (turn.withholds or self._shape):
+                yield self.reply.text
+            return
+        reply = Action.named("reply", self._history.agent)
+        raise await waits.do(self._run.denial, reply, Decision.of([_TOO_MANY_STEPS]))
 
     def _open(self) -> None:
-        run, format, given = self._run, self._format, self._given
-        self._transcript = transcript = Transcript.continued_by(run, format, given)
-        new = transcript.read(given)
-        self._progress = Progress(run, format.name, self._agent, transcript.digest)
-        transcript.take(run, self._intake, new, resuming=bool(self._progress.rounds))
+        run, history, format, model = self._run, self._history, self._format, self._request.model
+        self._transcript = transcript = Transcript.continued_by(run, format, self._given)
+        new = transcript.read(self._given)
+        self._progress = Progress(run, format.name, history.agent, transcript.digest)
+        transcript.take(history, model, new, resuming=bool(self._progress.rounds))
         if text := self._request.volatile:
-            self._request = replace(self._request, volatile=self._intake.take_volatile(text))
+            said = Message("system", text)
+            sent = history.shown(said, text, history.match(said), model, partial(spill.shown, run))
+            history.take(said)
+            self._request = replace(self._request, volatile=sent)
 
-    def _next_call(self) -> ModelCall:
-        self._transcript.compact(self._run)
-        request = replace(self._request, messages=self._transcript.sent[:], tools=self._toolbox.offered)
-        self._calls.append(
-            ModelCall(self._run, self._provider, request, self._transcript.tokens, self._agent)
+    def _admitting(self) -> Steps[tuple[ModelTurn, Json]]:
+        """The next turn and its request's body. As steps, so that a cancelled caller frees what was reserved."""
+        yield from ()
+        transcript, format = self._transcript, self._format
+        transcript.compact(self._run)
+        request = replace(self._request, messages=transcript.sent[:], tools=self._toolbox.offered)
+        body = format.body(request)
+        fixed = [request.instruction, request.volatile, request.schema, request.tools]
+        turn = ModelTurn(
+            self._history,
+            request.model,
+            Prompt(transcript.system, transcript.tokens + tokens_in(fixed)),
+            live=self._provider.live,
+            max_tokens=format.output_limit(request.options),
+            answers=self._answers,
         )
-        return self._calls[-1]
+        return turn, body
 
-    async def _spoken(self, call: ModelCall) -> AsyncGenerator[str, None]:
-        """Make the call, and give what may be shown of its text before the end."""
+    async def _spoken(self, turn: ModelTurn, body: Json, *, streams: bool) -> AsyncGenerator[str, None]:
+        """Make the call. If it `streams`, give what may be shown of its text before the end."""
         waits, gap = self._waits, "\n\n" * self._has_spoken
-        through = reply_filter(self._run) if self._request.stream and not self._withholds else None
-        async with aclosing(call.pieces(waits)) as pieces:
+        async with aclosing(self._received(turn, body)) as pieces:
             async for piece in pieces:
-                if through and (released := await waits.do(self._filtered, through.feed, piece)):
+                if streams and (released := await waits.do(turn.feed, piece)):
                     yield gap + released
                     gap, self._has_spoken = "", True
-        if call.turn.finish == "cut":
-            raise await waits.do(self._output.refusal, Decision.of([_CUT_OFF]))
-        if through and (released := await waits.do(self._filtered, through.flush)):
+        if self._said.finish == "cut":
+            raise await waits.do(turn.refusal, Decision.of([_CUT_OFF]))
+        if streams and (released := await waits.do(turn.flush)):
             self._has_spoken = True
             yield gap + released
 
-    def _filtered(self, step: Callable[..., str], *piece: str) -> str:
-        with self._output.refusing():
-            return step(*piece)
+    async def _received(self, turn: ModelTurn, body: Json) -> AsyncGenerator[str, None]:
+        """The reply's text as it arrives, unchecked. However the call ends, its cost is settled."""
+        waits, format, end = self._waits, self._format, partial(turn.abandon, None)
+        is_answered = False
+        try:
+            if self._request.stream:
+                collector = format.collector()
+                async with aclosing(waits.stream(self._provider, body)) as events:
+                    async for event in events:
+                        is_answered = True
+                        text = collector.feed(event)
+                        turn.count(text, collector.usage)
+                        if text:
+                            yield text
+                self._said = collector.turn()
+            else:
+                response, is_answered = await waits.send(self._provider, body), True
+                self._said = format.turn(response)
+            if self._said.finish != "cut":
+                end = partial(turn.settle, self._said.usage)
+        except Exception as error:
+            # A reply that cannot be read has still been paid for.
+            if not is_answered:
+                end = partial(turn.abandon, error)
+            raise
+        finally:
+            await waits.do(end)
 
-    def _begin_round(self, turn: Turn, checked: Checked) -> Round:
-        round_ = Round(checked.messages, turn.calls)
-        allowed, reason = (
-            (self._settings.max_calls, _TOO_MANY_CALLS) if turn.finish == "stop" else (0, _UNFINISHED)
+    def _finish(self, turn: ModelTurn) -> Round | None:
+        """Check and record the model's reply. It begins a round of tool calls, or else sets `reply`."""
+        run, said, spent = self._run, self._said, self._spent
+        self._spent = Usage(
+            spent.input_tokens + turn.spent.input_tokens, spent.output_tokens + turn.spent.output_tokens
         )
-        for call in turn.calls[allowed:]:
-            round_.results[call.id] = self._toolbox.refuse(call, Decision.of([reason]))
+        for attached in said.attached:
+            self._history.take(attached)
+        checked = turn.check(said.text, is_final=not said.calls)
+        with turn.refusing():
+            messages = self._messages(protect(run, checked.released))
+        shape = self._shape if checked.is_as_written and not said.calls else None
+        fits = shape.read(checked.shown) if shape else (None,)
+        turn.record(checked, said.calls, ALLOWED if fits else Decision.of([MISFIT]))
+        if said.calls:
+            return self._begin_round(messages)
+        added, notes = [*self._added, *messages], dict[str, Any]()
+        for message in added:
+            notes |= self._transcript.seen(run, message, message)
+        self._progress.end(notes)
+        self.reply = Reply(
+            checked.shown,
+            self._given + deepcopy(added),
+            fits[0] if fits else None,
+            said.finish,
+            self._spent,
+            checked.reasons,
+            checked.citations,
+            Report((*boundaries(run), *["answers"] * self._answers.active), self.written),
+        )
+        return None
+
+    def _messages(self, kept: str) -> list[Json]:
+        """The model's reply for later prompts, with `kept` as its text."""
+        format, said = self._format, self._said
+        if not (kept.strip() or said.calls):
+            return []  # providers refuse an empty message, and reasoning with nothing after it
+        if kept != said.text and not said.calls:
+            return [format.normalize(format.text_message("assistant", kept), leading=False)]
+        texts = iter([kept])
+
+        def edit(item: Item, value: Any) -> Any:
+            if not isinstance(item, Message):
+                return protect(self._run, value)
+            # The whole text goes into the first block. Providers refuse an empty one.
+            return value if kept == said.text else next(texts, "") or "…"
+
+        return [format.rewrite(message, edit) for message in said.messages]
+
+    def _begin_round(self, messages: list[Json]) -> Round:
+        said = self._said
+        round_ = Round(messages, said.calls)
+        allowed, reason = (
+            (self._settings.max_calls, _TOO_MANY_CALLS) if said.finish == "stop" else (0, _UNFINISHED)
+        )
+        for call in said.calls[allowed:]:
+            round_.results[call.id] = self._toolbox.refuse(call, reason)
         self._progress.rounds.append(round_)
         return round_
 
@@ -178,19 +257,3 @@ class Loop:
         results = self._format.results([round_.results[call.id] for call in round_.calls])
         self._added += [*round_.messages, *results]
         self._transcript.add([*round_.messages, *results])
-
-    def _end(self, turn: Turn, checked: Checked) -> None:
-        added = [*self._added, *checked.messages]
-        self._progress.end(self._intake.seen(added) | {reply_key(checked.shown): checked.kept})
-        spent = [call.spent for call in self._calls]
-        active = (*posture.boundaries(self._run), *["answers"] * self._output.answers.active)
-        self.reply = Reply(
-            checked.shown,
-            self._given + deepcopy(added),
-            checked.data,
-            turn.finish,
-            Usage(sum(one.input_tokens for one in spent), sum(one.output_tokens for one in spent)),
-            checked.reasons,
-            checked.citations,
-            Report(active, self.written),
-        )

@@ -8,7 +8,7 @@ from checkrein.core.graph import UNTRUSTED
 from checkrein.core.values import as_text, copy_arguments
 from checkrein.engine.context import RunContext
 from checkrein.engine.entry import note_key
-from checkrein.model.text import redact, render
+from checkrein.model.history import citable
 from checkrein.model.wire.items import Definition, Item, Result
 
 _PREVIEW_CHARS = 1000
@@ -30,13 +30,11 @@ def has_spilled(run: RunContext) -> bool:
     return _ANY in run.state.notes
 
 
-def shown(run: RunContext, value: Any, event: int, label: str = "") -> str:
-    """A released result as the model sees it, under the `label` by which it can be cited."""
-    text, above = redact(run, as_text(value), "result"), f"{label}\n" if label else ""
+def shown(run: RunContext, text: str, event: int) -> str:
+    """A released result as the model sees it: whole, or else its start and a handle."""
     if len(text) <= run.spec.settings.chat.spill_chars:
-        return above + render(run, text, event=event)
-    start = render(run, text[:_PREVIEW_CHARS], event=event)
-    return f"{above}{start}\nThat is only its start. {_spill(run, text)}"
+        return citable(run, text, event)
+    return f"{citable(run, text[:_PREVIEW_CHARS], event)}\nThat is only its start. {_spill(run, text)}"
 
 
 def compacted(run: RunContext, item: Item, value: Any) -> Any:
@@ -55,14 +53,14 @@ def read(run: RunContext, handle: object) -> str:
 
 def page(run: RunContext, arguments: object) -> str:
     """What the paging tool returns. Raises UsageError or Unreadable."""
-    args, history, settings = copy_arguments(arguments)[0], run.state, run.spec.settings
+    args, state, settings = copy_arguments(arguments)[0], run.state, run.spec.settings
     text, start = read(run, args.get("handle")), args.get("offset") or 0
     if type(start) is not int or not 0 <= start < len(text):
         raise UsageError(f"`offset` is a whole number below {len(text)}.")
     end = min(start + settings.chat.spill_chars // 2, len(text))
     part = text[start:end]
-    if UNTRUSTED in history.graph.labels and not run.mode.observes:
-        part = wrap(part, settings.content.wrap, source=PAGING.name, warning=bool(history.flagged))
+    if UNTRUSTED in state.graph.labels and not run.mode.observes:
+        part = wrap(part, settings.content.wrap, source=PAGING.name, warning=bool(state.flagged))
     return f"{part}\nCharacters {start} to {end} of {len(text)}."
 
 

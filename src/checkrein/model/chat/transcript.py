@@ -1,23 +1,20 @@
-"""A conversation as the model sees it. A turn does work only for the messages that it adds."""
+"""A chat's messages as the model sees them. A turn does work only for the messages that it adds."""
 
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from checkrein.core.graph import RunGraph
-from checkrein.core.values import as_text
+from checkrein.core.graph import UNTRUSTED, Event
 from checkrein.engine.context import RunContext
 from checkrein.engine.entry import note_key
 from checkrein.model.chat import spill
-from checkrein.model.chat.intake import Intake
+from checkrein.model.history import History, HistoryIndex, tokens_in
+from checkrein.model.text import protect
 from checkrein.model.wire.formats import Format
-from checkrein.model.wire.items import Attachment, Item, Json, Message, Result, by_model, value_of
+from checkrein.model.wire.items import Attachment, Call, Item, Json, Message, Result, by_model, value_of
 
-# Lower than providers count for prose, so that an estimate errs on the high side.
-BYTES_PER_TOKEN = 3
 _ATTACHMENT_TOKENS = 2000
 _MESSAGE_TOKENS = 8
 _SYSTEM = ("system", "developer")
@@ -45,7 +42,7 @@ class Transcript:
         """The last turn's transcript if `messages` continues it, else an empty one."""
         with run.lock:
             run.sync()
-            last = _LAST.get(run.state.graph, {}).get(format.name)
+            last: Transcript | None = HistoryIndex.of(run.state).transcripts.get(format.name)
         return last.copy() if last and messages[: len(last.given)] == last.given else cls(format)
 
     def copy(self) -> "Transcript":
@@ -83,27 +80,80 @@ class Transcript:
         self.given += deepcopy(new)
         return plain
 
-    def take(self, run: RunContext, intake: Intake, new: list[Json], *, resuming: bool) -> None:
+    def take(self, history: History, model: str, new: list[Json], *, resuming: bool) -> None:
+        """Match the application's new messages to the run. One that it has taken before is not checked again."""
+        run = history.run
+        calls: list[Call] = []
         read = [(message, self.format.read(message)) for message in new]
         # The user may say the same thing twice, so what follows the model's last word is always new.
         answered = max((n for n, (_, items) in enumerate(read) if any(map(by_model, items))), default=-1)
         for n, (message, items) in enumerate(read):
             by_user = any(isinstance(item, Message) and item.role == "user" for item in items)
-            self.add([intake.take(message, items, is_new_turn=by_user and n > answered and not resuming)])
+            calls += [item for item in items if isinstance(item, Call)]
+            results = [(item, _pop_call(calls, item)) for item in items if isinstance(item, Result)]
+            is_new_turn = by_user and n > answered and not resuming
+            sent = None if is_new_turn else self._sent_before(run, message)
+            self.add([sent or self._take(history, model, message, items, results)])
             self.leading &= message.get("role") in _SYSTEM
             # Some formats send a later system message as the user's. The run must not take it for that.
             if not self.leading and message.get("role") in _SYSTEM:
                 self.sent[-1] = self.format.normalize(self.sent[-1], leading=False)
         self.compact(run)
-        _LAST.setdefault(run.state.graph, {})[self.format.name] = self.copy()
+        with run.lock:
+            HistoryIndex.of(run.state).transcripts[self.format.name] = self.copy()
+
+    def seen(self, run: RunContext, message: Json, sent: Json) -> dict[str, Any]:
+        """The note by which a message is known when the application passes it again, in any process."""
+        return {self._seen_key(message): {"spec": run.spec.digest, "sent": None if sent == message else sent}}
+
+    def _seen_key(self, message: Json) -> str:
+        return note_key("seen", self.format.name, message)
+
+    def _sent_before(self, run: RunContext, message: Json) -> Json | None:
+        if not (seen := run.state.notes.get(self._seen_key(message))):
+            return None
+        sent: Json = seen["sent"] or message
+        if seen["spec"] == run.spec.digest:
+            return sent
+        return self.format.rewrite(sent, lambda _, value: protect(run, value))
+
+    def _take(
+        self,
+        history: History,
+        model: str,
+        message: Json,
+        items: Sequence[Item],
+        results: Sequence[tuple[Result, Call | None]],
+    ) -> Json:
+        run = history.run
+        adopted = [(result, history.take(result, call)) for result, call in results]
+
+        def edit(item: Item, value: Any) -> Any:
+            source = _event_of(item, adopted) if isinstance(item, Result) else history.match(item)
+            return history.shown(item, value, source, model, partial(spill.shown, run))
+
+        # The run takes in no message that is blocked.
+        sent = self.format.rewrite(message, edit)
+        for item in items:
+            if isinstance(item, Message | Attachment) and not history.match(item):
+                history.take(item)
+        run.keep(self.seen(run, message, sent))
+        return sent
 
 
-# The last chat of each run in each format.
-_LAST: "WeakKeyDictionary[RunGraph, dict[str, Transcript]]" = WeakKeyDictionary()
+def _pop_call(calls: list[Call], result: Result) -> Call | None:
+    """Where a format gives no ids, a tool's results come in the order of its calls."""
+    for n, call in enumerate(calls):
+        if call.id == result.id and result.tool in (None, call.tool):
+            return calls.pop(n)
+    return None
 
 
-def tokens_in(value: object) -> int:
-    return len(as_text(value).encode()) // BYTES_PER_TOKEN
+def _event_of(part: Result, adopted: Sequence[tuple[Result, Event]]) -> Event:
+    """Of results that cannot be told apart, an untrusted one."""
+    alike = [(result, event) for result, event in adopted if (result.id, result.tool) == (part.id, part.tool)]
+    same = [(result, event) for result, event in alike if result.content == part.content]
+    return max((event for _, event in same or alike), key=lambda event: UNTRUSTED in event.labels)
 
 
 def _tokens(items: Sequence[Item]) -> int:
