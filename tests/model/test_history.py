@@ -16,7 +16,7 @@ CALL = Call("c1", "look_up", {})
 
 @pytest.fixture
 def guard():
-    with closing(Guard.load({"tools": {"look_up": {"effect": "read", "output": "trusted"}}})) as guard:
+    with closing(Guard.load({"tools": {"look_up": {"effect": "read", "trusted": True}}})) as guard:
         yield guard
 
 
