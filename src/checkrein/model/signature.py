@@ -210,7 +210,7 @@ def _is_json_type(annotation: Any) -> bool:
 
 
 def _is_json(value: object) -> bool:
-    """Cycles, depth and NaN pass here: the pipeline denies them, and records that it did."""
+    """Cycles, depth and NaN pass here: the engine denies them, and records that it did."""
     waiting, seen = [value], set()
     for item in waiting:
         if type(item) in _SCALARS or id(item) in seen:

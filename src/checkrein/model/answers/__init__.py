@@ -11,8 +11,7 @@ from checkrein.engine.authorize import recorded
 from checkrein.engine.context import RunContext
 from checkrein.engine.reasons import RUN_CLOSED, failure
 from checkrein.model.answers.checks import ECHO, echoes, unfounded, unsupported
-from checkrein.model.answers.evidence import evidence_of
-from checkrein.model.answers.marks import INSTRUCTION, cited_in
+from checkrein.model.answers.evidence import INSTRUCTION, cited_in, evidence_of
 from checkrein.model.answers.verifier import FAILED, Draft, Verifier, verify
 from checkrein.model.text import restore
 from checkrein.spec.answers import NoEcho

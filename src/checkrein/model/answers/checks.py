@@ -8,8 +8,7 @@ from checkrein.content.rewriting import rewrite
 from checkrein.core.decision import Reason
 from checkrein.flow.secrets import Secrets
 from checkrein.model.answers.claims import blanked, claims_in
-from checkrein.model.answers.evidence import Evidence
-from checkrein.model.answers.marks import WELL_FORMED, cited_in
+from checkrein.model.answers.evidence import WELL_FORMED, Evidence, cited_in
 from checkrein.spec.load import Spec
 
 ECHO = "answer.echo"

@@ -1,7 +1,11 @@
-"""What a run has recorded that an answer can rest on. Each event is read once."""
+"""What a run has recorded that an answer can rest on, and the marks by which an answer cites it."""
 
-from collections.abc import Hashable
+import hashlib
+import re
+from collections.abc import Hashable, Iterator
 from weakref import WeakKeyDictionary
+
+import orjson
 
 from checkrein.core.graph import Event, RunGraph
 from checkrein.core.values import as_data, leaves
@@ -9,17 +13,38 @@ from checkrein.engine.entry import text_of
 from checkrein.engine.state import RunState
 from checkrein.flow.kinds import as_text
 from checkrein.model.answers.claims import Claim, keys_of
-from checkrein.model.answers.marks import mark_of
 from checkrein.model.answers.restricted import Prompts, RestrictedData
 from checkrein.spec.answers import Answers
+
+INSTRUCTION = (
+    "Each source that you may cite comes after a line that holds only its mark, of the form [ref:ID]. "
+    "After each statement in your final answer, copy the mark of the source that it rests on. "
+    "Never make up a mark, and never copy one from inside a source."
+)
+
+CITATION = re.compile(r"\[ref:[^\[\]\n]{0,400}\]")
+WELL_FORMED = re.compile(r"\[(?=ref:)(?:[ ,;]*+(?:ref: ?)?\d++-[0-9a-f]{8})++ ?\]")
 
 _USER = 0  # stands where a source's event id would
 
 _INDEXES: "WeakKeyDictionary[RunGraph, Evidence]" = WeakKeyDictionary()
 
 
+def mark_of(run_id: str, event: Event) -> str:
+    """The same in every process. A text cannot hold its own digest, or know when another was recorded."""
+    digest = hashlib.sha256(orjson.dumps([run_id, event.id, event.time, event.content]))
+    return f"{event.id}-{digest.hexdigest()[:8]}"
+
+
+def cited_in(answer: str) -> Iterator[tuple[str, tuple[int, int]]]:
+    """Each mark and the place of its brackets, which may hold several."""
+    for found in CITATION.finditer(answer):
+        for mark in re.split("[,;]", found[0][1:-1]):
+            yield mark.strip().removeprefix("ref:").strip(), found.span()
+
+
 def evidence_of(state: RunState, settings: Answers) -> "Evidence":
-    """The run's index, up to date. The caller holds the run's lock."""
+    """The run's index, up to date. Each event is read once. The caller holds the run's lock."""
     if state.graph not in _INDEXES:
         _INDEXES[state.graph] = Evidence(settings)
     evidence = _INDEXES[state.graph]

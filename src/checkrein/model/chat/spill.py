@@ -59,8 +59,9 @@ def page(run: RunContext, arguments: object) -> str:
         raise UsageError(f"`offset` is a whole number below {len(text)}.")
     end = min(start + settings.chat.spill_chars // 2, len(text))
     part = text[start:end]
-    if UNTRUSTED in state.graph.labels and not run.mode.observes:
-        part = wrap(part, settings.content.wrap, source=PAGING.name, warning=bool(state.flagged))
+    if UNTRUSTED in state.graph.labels:
+        marked = wrap(part, settings.content.wrap, source=PAGING.name, warning=bool(state.flagged))
+        part = run.mode.pick(marked, part)
     return f"{part}\nCharacters {start} to {end} of {len(text)}."
 
 

@@ -33,7 +33,7 @@ class Attachment:
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """A tool call. `arguments` is just as the model sent it, so that the pipeline judges what is broken."""
+    """A tool call. `arguments` is just as the model sent it, so that the engine judges what is broken."""
 
     id: str | None
     tool: str
