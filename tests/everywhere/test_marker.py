@@ -9,7 +9,7 @@ from opentelemetry.sdk._logs.export import InMemoryLogRecordExporter, SimpleLogR
 
 from checkrein.engine import telemetry
 from tests.everywhere.office import READ, SEND, Script
-from tests.everywhere.ways import TRANSCRIPTS, WAYS
+from tests.everywhere.ways import ADAPTERS, DRY, WAYS
 
 SECRET = "Zq7Lm2Xc9Vb4" * 3
 KEY = f"ghp_{SECRET}"
@@ -42,7 +42,7 @@ BY_DESIGN = {
     "decorator": IN_MEMORY,
     "mcp": IN_MEMORY,
     "mcp_without_task": RAISES,  # here the write waits for approval, so it never runs
-    **dict.fromkeys([*TRANSCRIPTS, "langroid_messages"], RAISES),
+    **dict.fromkeys(ADAPTERS, RAISES),
     # A workflow's function is given the bare result, and an error's text only as `Failed.detail`.
     "workflow": {"detection": "masked", BROKEN_WRITE: "nothing"},
     # The coding pack leaves passwords in results, and Claude Code lets no hook replace an error.
@@ -78,7 +78,7 @@ def test_marker(place, name, caplog, exported):
         for title, (script, _) in SCRIPTS.items():
             found[title] = given(place.play(way, script, may_raise=title.endswith("breaks off")))
 
-    is_dry = name in ("check", "replay")
+    is_dry = name in DRY
     wanted = {title: "nothing" if is_dry else shown for title, (_, shown) in SCRIPTS.items()}
     assert found == wanted | BY_DESIGN.get(name, {})
 

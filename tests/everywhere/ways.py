@@ -23,10 +23,10 @@ from checkrein.testing import ScriptedModel, call
 from checkrein.testing.conformance import Plan, Step
 from checkrein.workflows import Workflows
 from tests import providers
-from tests.everywhere.office import PROMPT, SPEC, Seen, functions, verdict
-from tests.server.test_model_gateway import Talk
+from tests.everywhere.office import PROMPT, SCHEMAS, SPEC, Seen, functions, verdict
 
 WAYS = {}
+DRY = ("check", "replay")  # they run nothing, and keep no run in which a person could answer
 _ids = count(1)
 
 
@@ -35,18 +35,35 @@ def way(function):
     return function
 
 
-def loop(run, script, make):
+def converse(office, say, make):
+    """For an entry point whose client repeats a call once it is answered. `make` says whether one waits."""
+    for number, (said, steps) in enumerate(office.script.turns):
+        if number:
+            say(said)
+        for calls in steps:
+            waiting = [one for one in calls if make(*one)]
+            if waiting and office.ask_person():
+                waiting = [one for one in waiting if make(*one)]
+            if waiting:
+                return
+
+
+def loop(run, office, make):
     """The application's own loop. It keeps what a call returned, and gives the model what `render` makes of it."""
     kept, shown = [], []
-    for tool, args in script.calls:
+
+    def waits(tool, args):
         try:
             kept.append(result := make(tool, args))
         except ApprovalRequired:
-            break
+            return True
         except (CheckreinError, RuntimeError) as error:
             result = error
         with suppress(StoreError):
             shown.append(run.render(result))
+        return False
+
+    converse(office, partial(run.record, role="user"), waits)
     memory = []
     with suppress(CheckreinError):  # the store has failed
         memory.append(run.remember(kept))
@@ -56,8 +73,8 @@ def loop(run, script, make):
 @way
 def call_sync(place):
     def play(office):
-        run = place.guard.run(PROMPT)
-        return loop(run, office.script, lambda *call: run.call(*call, lambda **_: office.answer()))
+        run = place.guard.run(PROMPT, agent=office.script.agent)
+        return loop(run, office, lambda *call: run.call(*call, office.answer))
 
     yield play
 
@@ -65,50 +82,77 @@ def call_sync(place):
 @way
 def call_async(place):
     def play(office):
-        async def handler(**_):
-            return office.answer()
+        async def handler(**args):
+            return office.answer(**args)
 
-        run = place.guard.run(PROMPT, id=f"stored-{next(_ids)}")
-        return loop(run, office.script, lambda *call: asyncio.run(run.acall(*call, handler)))
+        run = place.guard.run(PROMPT, id=f"stored-{next(_ids)}", agent=office.script.agent)
+        return loop(run, office, lambda *call: asyncio.run(run.acall(*call, handler)))
 
     yield play
 
 
-def declared(guard, answer):
+def declared(guard, place):
     """Decorated tools. One that does not exist can be called only by name."""
-    tools = {name: guard.tool()(one) for name, one in functions(answer).items()}
+    plain = functions(lambda **args: place.office.answer(**args))
+    tools = {name: guard.tool()(one) for name, one in plain.items()}
     return lambda tool, args: tools[tool](**args) if tool in tools else current_run().call(tool, args, dict)
 
 
 @way
 def decorator(place):
-    make = declared(place.guard, lambda: place.office.answer())
+    make = declared(place.guard, place)
 
     def play(office):
-        with place.guard.run(PROMPT) as run:
-            return loop(run, office.script, make)
+        with place.guard.run(PROMPT, agent=office.script.agent) as run:
+            return loop(run, office, make)
 
     yield play
+
+
+def errand_of(workflows, make, shown):
+    """A workflow that plays a script's turns. Only a step can have several calls waiting."""
+
+    def attempt(tool, args):
+        try:
+            shown.append(make(tool, args))
+        except ApprovalRequired as waiting:
+            return waiting
+        except CheckreinError as error:
+            shown.append(str(error))
+
+    @workflows.step
+    def together(calls: list) -> None:
+        if waiting := [*filter(None, (attempt(*one) for one in calls))]:
+            raise waiting[-1]
+
+    @workflows.step
+    def hear(said: str) -> None:
+        current_run().record(said, role="user")
+
+    @workflows.workflow(trusted_input=True)
+    def errand(turns: list) -> list:
+        for number, (said, steps) in enumerate(turns):
+            if number:
+                hear(said)
+            for calls in steps:
+                together(calls) if calls[1:] else attempt(*calls[0])
+        return shown
+
+    return errand
 
 
 @way
 def workflow(place):
     with closing(Guard.load(SPEC | {"workflows": {"poll_seconds": 0.02}})) as guard:
-        workflows, make, shown = Workflows(guard), declared(guard, lambda: place.office.answer()), []
-
-        @workflows.workflow(trusted_input=True)
-        def errand(calls: list) -> list:
-            for tool, args in calls:
-                try:
-                    shown.append(make(tool, args))
-                except CheckreinError as error:
-                    shown.append(str(error))
-            return shown
+        workflows, shown = Workflows(guard), []
+        errand = errand_of(workflows, declared(guard, place), shown)
 
         def play(office):
             shown.clear()
-            handle = errand.start(office.script.calls, prompt=PROMPT)
-            while (now := handle.snapshot()).state in ("running", "waiting") and not now.approval_ids:
+            handle, answered = errand.start(office.script.turns, prompt=PROMPT, agent=office.script.agent), {}
+            while (now := handle.snapshot()).state in ("running", "waiting"):
+                if now.approval_ids - answered.keys() and not (answered := office.ask_person()):
+                    break
                 sleep(0.02)
             seen = Seen("\n".join(shown), repr([now, handle.history(), handle.events()]))
             if now.approval_ids:
@@ -121,11 +165,22 @@ def workflow(place):
 
 def chatting(place, ask):
     def play(office):
-        model = ScriptedModel(*(call(tool, **args) for tool, args in office.script.calls), "Done.")
-        messages = None
+        answers, messages = [], []
+        for _, steps in office.script.turns:
+            answers += [*([call(tool, **args) for tool, args in calls] for calls in steps), "Done."]
+        model, run = ScriptedModel(*answers), place.guard.run(agent=office.script.agent)
         with suppress(CheckreinError):
-            run = place.guard.run()
-            messages = ask(run, model, model="m", messages=PROMPT, tools=functions(office.answer)).messages
+            for said, _ in office.script.turns:
+                messages = [*messages, {"role": "user", "content": said}]
+                request = partial(
+                    ask, run, model, model="m", messages=messages, tools=functions(office.answer)
+                )
+                try:
+                    messages = request().messages
+                except ApprovalRequired:
+                    if not office.ask_person():
+                        raise
+                    messages = request().messages
         return Seen(json.dumps(model.requests), repr(messages))
 
     return play
@@ -156,16 +211,27 @@ NEW_THREAD = {
 }
 
 
-def adapter(place, name, kind="FrameworkDriver"):
-    driver = getattr(import_module(f"tests.integrations.{name}.driver"), kind)
+def step_of(*calls):
+    return Step(calls=[Call(f"call_{next(_ids)}", *one) for one in calls])
+
+
+def driver_of(name):
+    kind = "MessageDriver" if name.endswith("_messages") else "FrameworkDriver"
+    return getattr(import_module(f"tests.integrations.{name.removesuffix('_messages')}.driver"), kind)
+
+
+def adapter(place, name):
+    driver, name = driver_of(name), name.removesuffix("_messages")
 
     def play(office):
-        steps = [Step(calls=[Call(f"call_{next(_ids)}", *one)]) for one in office.script.calls]
-        plan = Plan("lead", [*steps, Step("Done.")], [*functions(office.answer).values()])
+        plan = Plan("lead", [], [*functions(office.answer).values()])
         agent = driver(place.guard, plan, Identity(), "async")
         NEW_THREAD.get(name, lambda *_: None)(agent, f"thread-{next(_ids)}")
         try:
-            agent.send(PROMPT)
+            for said, steps in office.script.turns:
+                plan.steps += [*(step_of(*calls) for calls in steps), Step("Done.")]
+                if agent.send(said).pauses and (answers := office.ask_person()):
+                    agent.resume({id: {"approved": approved} for id, approved in answers.items()})
         except Exception:  # some frameworks raise a tool's error, or end at a tool that they lack
             if not place.may_raise:
                 raise
@@ -174,14 +240,15 @@ def adapter(place, name, kind="FrameworkDriver"):
     yield play
 
 
-for _name in TRANSCRIPTS:
+ADAPTERS = [*TRANSCRIPTS, "langroid_messages"]
+for _name in ADAPTERS:
     WAYS[_name] = contextmanager(partial(adapter, name=_name))
-WAYS["langroid_messages"] = contextmanager(partial(adapter, name="langroid", kind="MessageDriver"))
 
 
-def command(*arguments):
+def command(script, *arguments):
+    agent = ["--agent", script.agent] if script.agent else []
     with redirect_stdout(StringIO()) as output, suppress(SystemExit):
-        main([*arguments, "--json"])
+        main([*arguments, *agent, "--json"])
     return output.getvalue()
 
 
@@ -191,7 +258,7 @@ def check(place):
         context, printed = [], []
         for number, (tool, args) in enumerate(office.script.calls):
             options = "--spec", place.spec_file, "--prompt", PROMPT, *context
-            printed.append(command("check", tool, json.dumps(args), *options))
+            printed.append(command(office.script, "check", tool, json.dumps(args), *options))
             context += "--context", str(office.script.result(number))
         return Seen(transcript="".join(printed), verdicts=[verdict(json.loads(one)) for one in printed])
 
@@ -209,7 +276,7 @@ def replay(place):
                 {"role": "tool", "tool_call_id": id, "content": str(office.script.result(number))},
             )
         log.write_text(json.dumps(messages))
-        printed = command("replay", str(log), "--spec", place.spec_file)
+        printed = command(office.script, "replay", str(log), "--spec", place.spec_file)
         return Seen(transcript=printed, verdicts=[*map(verdict, json.loads(printed)["calls"])])
 
     yield play
@@ -270,25 +337,33 @@ def mcp_client(spec, answers, agent=None):
 
 
 def mcp(place, task):
+    sent = {}
+
     def called():
         try:
-            return {"result": {"content": [{"type": "text", "text": place.office.answer()}]}}
+            return {"result": {"content": [{"type": "text", "text": place.office.answer(**sent)}]}}
         except RuntimeError as error:
             return {"error": {"code": -32000, "message": str(error)}}
 
     tools = [
-        {"name": name.partition("__")[2], "inputSchema": manifest.get("schema", {"type": "object"})}
-        for name, manifest in SPEC["tools"].items()
+        {"name": name.partition("__")[2], "inputSchema": SCHEMAS.get(name, {"type": "object"})}
+        for name in SPEC["tools"]
     ]
     answers = {"tools/list": lambda: {"result": {"tools": tools}}, "tools/call": called}
-    spec = SPEC | {"agents": {"clerk": {"task": task}}} if task else SPEC
-    with mcp_client(spec, answers, task and "clerk") as connect:
+    spec = SPEC | {"agents": {"lead": {"task": task}}} if task else SPEC
+    with mcp_client(spec, answers, task and "lead") as connect:
 
         def play(office):
+            said = []
+
+            def waits(tool, args):
+                sent.clear()
+                sent.update(args)
+                said.append(request("tools/call", name=tool, arguments=args))
+                return "approvals approve" in json.dumps(said[-1])
+
             with connect() as request:
-                said = [
-                    request("tools/call", name=tool, arguments=args) for tool, args in office.script.calls
-                ]
+                converse(office, lambda _: None, waits)  # the gateway is not shown the user's messages
             return Seen(json.dumps(said), json.dumps(said))
 
         yield play
@@ -298,50 +373,72 @@ WAYS["mcp"] = contextmanager(partial(mcp, task=PROMPT))
 WAYS["mcp_without_task"] = contextmanager(partial(mcp, task=None))
 
 
+def claude_code(service, folder):
+    """Gives a function that sends the events of a new conversation."""
+    common = {"session_id": f"talk-{next(_ids)}", "cwd": str(folder)}
+
+    def send(name, **fields):
+        event = json.dumps({"hook_event_name": name, **common, **fields})
+        code, out, error = service.answer("claude-code", event.encode())
+        return {"blocked": error.decode()} if code else json.loads(out).get("hookSpecificOutput", {})
+
+    return send
+
+
 @way
 def hook(place):
     def play(office):
-        common, shown = {"session_id": f"talk-{next(_ids)}", "cwd": str(place.folder)}, []
+        send, shown = claude_code(service, place.folder), []
 
-        def send(name, **fields):
-            event = json.dumps({"hook_event_name": name, **common, **fields})
-            code, out, error = service.answer("claude-code", event.encode())
-            return {"blocked": error.decode()} if code else json.loads(out).get("hookSpecificOutput", {})
-
-        send("UserPromptSubmit", prompt=PROMPT)
-        for tool, args in office.script.calls:
+        def waits(tool, args):
             named = {"tool_name": f"mcp__{tool}", "tool_input": args}
             if not (answer := send("PreToolUse", **named)):
                 try:
-                    result = office.answer()
+                    result = office.answer(**args)
                     answer = {"updatedToolOutput": result} | send(
                         "PostToolUse", **named, tool_response=result
                     )
                 except RuntimeError as error:
                     answer = {"error": str(error)} | send("PostToolUseFailure", **named, error=str(error))
             shown.append(answer)
+            return answer.get("permissionDecision") == "ask"
+
+        send("UserPromptSubmit", prompt=PROMPT)
+        converse(office, lambda said: send("UserPromptSubmit", prompt=said), waits)
         return Seen(json.dumps(shown), json.dumps(shown))
 
     with closing(HookService(place.spec_file, None)) as service:
         yield play
 
 
+def agent_token(server, agent):
+    return server.service.tokens.create("agent", tenant="acme", agents=[agent] if agent else [])[0]
+
+
 @way
 def http_api(place):
-    client = place.serve(SPEC).client("agent")
+    server = place.serve(SPEC)
 
     def play(office):
+        client = server.client(token=agent_token(server, office.script.agent))
         run, said = f"/v1/runs/{(name := f'chat-{next(_ids)}')}", []
-        client.post("/v1/runs", json={"id": name, "prompt": PROMPT}).raise_for_status()
-        for tool, args in office.script.calls:
+
+        def say(text):
+            client.post(f"{run}/messages", json={"role": "user", "content": text}).raise_for_status()
+
+        def waits(tool, args):
             answer = client.post(f"{run}/calls", json={"tool": tool, "args": args}).json()
             if answer["status"] == "admitted":
                 try:
-                    ending, body = "finish", {"result": office.answer()}
+                    ending, body = "finish", {"result": office.answer(**answer["args"])}
                 except RuntimeError as error:
                     ending, body = "fail", {"error": str(error)}
                 answer = client.post(f"{run}/calls/{answer['permit']}/{ending}", json=body).json()
             said.append(answer)
+            return answer["status"] == "waiting"
+
+        client.post("/v1/runs", json={"id": name, "prompt": PROMPT}).raise_for_status()
+        converse(office, say, waits)
         return Seen("\n".join(one.get("text") or one["message"] for one in said), json.dumps(said))
 
     yield play
@@ -357,30 +454,53 @@ def model_gateway(place):
             "network": {"exceptions": {"local": {"hosts": ["127.0.0.1"], "surfaces": ["model"]}}},
         }
         server = place.serve(SPEC | more)
-        options = {
-            "api_key": server.tokens["agent", "acme"],
-            "http_client": server.client(),
-            "max_retries": 0,
-        }
 
         def play(office):
             provider.steps.clear()
             provider.requests.clear()
-            provider.script(*(providers.Step(calls=[one]) for one in office.script.calls))
-            provider.script(providers.Step("Done."))
-            name = {"Checkrein-Conversation": f"talk-{next(_ids)}"}
-            talk = Talk(
-                "chat", openai.OpenAI(base_url=f"{server.url}/v1", default_headers=name, **options), False
+            sdk = openai.OpenAI(
+                base_url=f"{server.url}/v1",
+                api_key=agent_token(server, office.script.agent),
+                default_headers={"Checkrein-Conversation": f"talk-{next(_ids)}"},
+                http_client=server.client(),
+                max_retries=0,
             )
-            said = []
+            history, said = [], []
+            tools = [
+                {
+                    "type": "function",
+                    "function": {"name": name, "parameters": SCHEMAS.get(name, {"type": "object"})},
+                }
+                for name in SPEC["tools"]
+            ]
+            request = partial(sdk.chat.completions.create, model="test-model", messages=history, tools=tools)
+
+            def next_calls():
+                try:
+                    reply = request()
+                except openai.PermissionDeniedError as error:
+                    if error.code != "approval_required" or not office.ask_person():
+                        raise
+                    reply = request()
+                message = reply.choices[0].message
+                history.append(message.model_dump(exclude_none=True))
+                said.append(message.content)
+                return message.tool_calls or ()
+
             try:
-                said.append(talk.say(PROMPT, tools=SPEC["tools"]))
-                while talk.calls:
-                    try:
-                        result = office.answer()
-                    except RuntimeError as error:
-                        result = str(error)
-                    said.append(talk.answer(result, tools=SPEC["tools"]))
+                for text, steps in office.script.turns:
+                    provider.steps.clear()
+                    provider.script(
+                        *(providers.Step(calls=calls) for calls in steps), providers.Step("Done.")
+                    )
+                    history.append({"role": "user", "content": text})
+                    while calls := next_calls():
+                        for one in calls:
+                            try:
+                                result = office.answer(**json.loads(one.function.arguments))
+                            except RuntimeError as error:
+                                result = str(error)
+                            history.append({"role": "tool", "tool_call_id": one.id, "content": result})
             except openai.APIStatusError as error:
                 said.append(error.body)
             # The client ran the tools, so its own history has what they returned.
