@@ -7,13 +7,17 @@ from dataclasses import dataclass, field
 from time import monotonic, sleep
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from checkrein.store.sqlite import DATABASE_FILE
 
 READ, SEND, REFUND, WIPE = (f"office__{name}" for name in ("read", "send", "refund", "wipe"))
 WRITE, SIGN_IN, UNLOCK = (f"office__{name}" for name in ("write", "sign_in", "unlock"))
 PHRASE = {"type": "object", "properties": {"phrase": {"type": "string", "format": "password"}}}
+# Frameworks differ in which of the two they keep.
+Password = Annotated[
+    str, WithJsonSchema(PHRASE["properties"]["phrase"]), Field(json_schema_extra={"format": "password"})
+]
 AMOUNT = {"type": "object", "properties": {"amount": {"type": "string"}}, "required": ["amount"]}
 SPEC = {
     "version": 1,
@@ -123,7 +127,7 @@ def functions(answer: Callable[..., str]):
         """Sign in."""
         return answer(phrase=phrase)
 
-    def office__unlock(phrase: Annotated[str, Field(json_schema_extra={"format": "password"})]) -> str:
+    def office__unlock(phrase: Password) -> str:
         """Unlock the archive."""
         return answer(phrase=phrase)
 

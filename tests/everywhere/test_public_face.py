@@ -11,7 +11,10 @@ ENTRY_POINTS = ("cli", "gateway", "integrations", "review", "server", "testing",
 
 
 def reaches(source):
-    """The lines that take `_context` from anything but `self`, or `state` or `lock` from a run."""
+    """The lines that take `_context` from another object, or `state` or `lock` from a run.
+
+    The OpenAI Agents SDK's `state` has a `_context` of its own.
+    """
     found = []
     for node in ast.walk(ast.parse(source)):
         match node:
@@ -26,7 +29,7 @@ def reaches(source):
             case _:
                 continue
         holder = ast.unparse(holder).partition("(")[0]
-        if (name == "_context" and holder != "self") or (
+        if (name == "_context" and holder not in ("self", "state")) or (
             name in ("state", "lock") and holder.endswith("run")
         ):
             found.append(node.lineno)

@@ -109,16 +109,19 @@ def decorator(place):
     yield play
 
 
+def show(make, shown, tool, args):
+    """Gives the error of a call that waits."""
+    try:
+        shown.append(make(tool, args))
+    except ApprovalRequired as waiting:
+        return waiting
+    except CheckreinError as error:
+        shown.append(str(error))
+
+
 def errand_of(workflows, make, shown):
     """A workflow that plays a script's turns. Only a step can have several calls waiting."""
-
-    def attempt(tool, args):
-        try:
-            shown.append(make(tool, args))
-        except ApprovalRequired as waiting:
-            return waiting
-        except CheckreinError as error:
-            shown.append(str(error))
+    attempt = partial(show, make, shown)
 
     @workflows.step
     def together(calls: list) -> None:
@@ -424,7 +427,7 @@ def http_api(place):
         run, said = f"/v1/runs/{(name := f'chat-{next(_ids)}')}", []
 
         def say(text):
-            client.post(f"{run}/messages", json={"role": "user", "content": text}).raise_for_status()
+            client.post(f"{run}/events", json={"role": "user", "content": text}).raise_for_status()
 
         def waits(tool, args):
             answer = client.post(f"{run}/calls", json={"tool": tool, "args": args}).json()

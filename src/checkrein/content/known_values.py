@@ -61,7 +61,8 @@ def _repeated(
     found = dict[str, Hidden]()
     for hidden in known:
         if len(value := str(hidden.value)) >= _SHORTEST and value in text:
-            finding = Finding(category=hidden.category, kind=hidden.kind, start=0, end=len(value))  # type: ignore[arg-type]
+            kind = "" if hidden.declared else hidden.kind
+            finding = Finding(category=hidden.category, kind=kind, start=0, end=len(value))  # type: ignore[arg-type]
             if boundary.treatment(finding, boundary.plan(direction)) != "allow":
                 found[value] = hidden
     return found

@@ -27,6 +27,7 @@ class Hidden:
     """A masked value and its placeholder.
 
     Only a `tokenized` value may go into a tool's arguments. Any value may go back to one of its `sources`.
+    A schema called a `declared` value secret, so a setting that allows its kind does not apply to it.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Hidden:
     value: Any = field(repr=False)
     tokenized: bool
     sources: list[Source] = field(default_factory=list, repr=False)
+    declared: bool = False
 
 
 class Placeholders:
@@ -52,6 +54,7 @@ class Placeholders:
         known = self.by_name.setdefault(hidden.name, hidden)
         self.by_value.setdefault((hidden.kind, hidden.value), known)
         known.tokenized |= hidden.tokenized
+        known.declared |= hidden.declared
         known.sources += [source for source in hidden.sources if source not in known.sources]
 
 
@@ -69,6 +72,13 @@ class Minter:
         name = known.name if known else f"[{kind.upper()}_{secrets.token_hex(6)}]"
         self.fresh[kind, value] = Hidden(name, category, kind, value, tokenized, list(self.sources))
         return name
+
+    def declare(self, value: str) -> None:
+        """Name a value that a schema calls secret."""
+        known = self._known.by_value.get(key := ("password", value))
+        if not (known and known.declared):
+            name = self.name("secret", *key, tokenized=False)
+            self.fresh[key] = Hidden(name, "secret", *key, tokenized=False, declared=True)
 
     def spoil(self) -> None:
         """Note that the source file lost content that no placeholder can restore."""

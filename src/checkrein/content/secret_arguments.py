@@ -19,9 +19,15 @@ def marks_secrets(schema: object) -> bool:
     return b'"writeOnly":true' in encoded or b'"format":"password"' in encoded
 
 
-def secrets_in(scanner: Scanner, call: Action, schemas: Iterable[dict[str, Any]]) -> list[tuple[str, str]]:
-    """The kind and value of each argument that one of `schemas` calls secret, and of what a scan finds."""
-    found = [("password", value) for schema in schemas for value in _marked(call.args, [schema], schema)]
+def declared_secrets(call: Action, schemas: Iterable[dict[str, Any]]) -> list[str]:
+    """Each argument that one of `schemas` calls secret."""
+    marked = (value for schema in schemas for value in _marked(call.args, [schema], schema))
+    return [value for value in marked if not PLACEHOLDER.fullmatch(value)]
+
+
+def secrets_in(scanner: Scanner, call: Action) -> list[tuple[str, str]]:
+    """The kind and value of each secret that a scan finds in the arguments."""
+    found = list[tuple[str, str]]()
     # Only a secret that is known by the words around it needs remembering; any other is found again.
     if has_secret_anchor(call.encoded) or _has_secret_name(call.args):
         for (_, value), findings in findings_in(scanner, call.args, {"secret"}, None).items():

@@ -1,5 +1,6 @@
 """What an approver is shown, and what it can answer."""
 
+import shlex
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -107,3 +108,9 @@ class Answer:
 
 
 Approver = Callable[[ApprovalRequest], bool | Answer | Awaitable[bool | Answer]]
+
+
+def approve_command(id: str, state: str | None, *options: str) -> str:
+    """The command that approves a request. A `state` that is a URL is left out, since it may hold a password."""
+    place = ["--state", state] if state and ":/" not in state else []
+    return shlex.join(["checkrein", "approvals", "approve", id, *options, *place])

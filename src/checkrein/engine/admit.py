@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from checkrein.content.placeholders import Minter
-from checkrein.content.secret_arguments import secrets_in
+from checkrein.content.secret_arguments import declared_secrets, secrets_in
 from checkrein.core.action import Action
 from checkrein.core.approval import Answer, Approver
 from checkrein.core.decision import Decision, Reason, Verdict
@@ -311,10 +311,13 @@ def _secret_arguments(run: RunContext, running: RunningCall) -> list[Entry]:
     """Give a placeholder to each secret that the call is given, so that it is redacted if a tool repeats it."""
     call, state = running.action, run.state
     offered = state.notes.get(note_key("schema", running.tool.name)) if state.notes else None
-    found = secrets_in(run.boundary.scanner, call, filter(None, (running.tool.secret_schema, offered)))
-    if not found:
+    declared = declared_secrets(call, filter(None, (running.tool.secret_schema, offered)))
+    found = secrets_in(run.boundary.scanner, call)
+    if not (declared or found):
         return []
     minter = Minter(state.placeholders)
+    for value in declared:
+        minter.declare(value)
     for kind, value in found:
         minter.name("secret", kind, value, tokenized=False)
     return minted(minter)

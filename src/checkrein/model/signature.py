@@ -134,7 +134,11 @@ class _Parameter:
         try:
             self.field = _field(parameter, namespace)
             annotation = _annotation(self.field)
-            options = Field(description=self.field.description, discriminator=self.field.discriminator)
+            options = Field(
+                description=self.field.description,
+                discriminator=self.field.discriminator,
+                json_schema_extra=_secret_marks(self.field),
+            )
             described: Any = Annotated[annotation, options]
             self.adapter: TypeAdapter[Any] = TypeAdapter(described)
             self.adapter.json_schema()
@@ -193,6 +197,14 @@ def _field(parameter: inspect.Parameter, namespace: dict[str, Any]) -> FieldInfo
     if parameter.default is parameter.empty:
         return FieldInfo.from_annotation(annotation)
     return FieldInfo.from_annotated_attribute(annotation, parameter.default)
+
+
+def _secret_marks(field: FieldInfo) -> dict[str, Any]:
+    """The keywords by which a field calls its argument secret."""
+    extra = field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
+    return {
+        key: value for key, value in (("format", "password"), ("writeOnly", True)) if extra.get(key) == value
+    }
 
 
 def _annotation(field: FieldInfo) -> Any:

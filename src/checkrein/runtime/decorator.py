@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any
 
+from checkrein.content.secret_arguments import marks_secrets
 from checkrein.core.action import Action
 from checkrein.core.decision import Decision
 from checkrein.core.errors import UsageError
@@ -14,6 +15,7 @@ from checkrein.core.values import Unreadable
 from checkrein.engine.context import Frame, GuardContext, RunContext, frame_of
 from checkrein.engine.execute import SANDBOXED
 from checkrein.engine.reasons import NO_RUN
+from checkrein.engine.record import note_schema
 from checkrein.model.signature import TOOL_NAME, ToolSignature
 from checkrein.runtime.run import run_of
 
@@ -28,12 +30,15 @@ class Declared:
     outside: RunContext  # the guard's context for what happens in no run
 
     def wrap(self) -> Callable[..., Any]:
-        function, name = self.function, self.name
+        function, name, schema = self.function, self.name, self.signature.schema
+        has_secrets = marks_secrets(schema)  # which a schema in the spec need not repeat
 
         def guarded(*args: Any, **kwargs: Any) -> Any:
             if (frame := frame_of(self.outside.guard)) is None:
                 self._outside_run()
             elif not self._is_admitted(frame):
+                if has_secrets:
+                    note_schema(frame.run, name, schema)
                 return run_of(frame.run).call(name, *self._translate(args, kwargs), agent=frame.agent)
             return function(*args, **kwargs)
 
@@ -41,20 +46,22 @@ class Declared:
             if (frame := frame_of(self.outside.guard)) is None:
                 await asyncio.to_thread(self._outside_run)
             elif not self._is_admitted(frame):
+                if has_secrets:
+                    await asyncio.to_thread(note_schema, frame.run, name, schema)
                 return await run_of(frame.run).acall(name, *self._translate(args, kwargs), agent=frame.agent)
             return await function(*args, **kwargs)
 
-        def unguard(handler: Any, guard: GuardContext, tool: str) -> Any:
-            # Another decorator around the wrapper copies this attribute, and must not be skipped.
-            is_wrapper = getattr(handler, "__func__", handler) is wrapper
-            if is_wrapper and guard.audit is self.outside.guard.audit and tool == name:
-                return self._handler(() if handler is wrapper else (handler.__self__,), {})
-            return handler
-
         wrapper = wraps(function)(guarded_async if inspect.iscoroutinefunction(function) else guarded)
-        wrapper.__checkrein_unguard__ = unguard  # type: ignore[attr-defined]
+        wrapper.__checkrein_unguard__ = partial(self._unguard, wrapper)  # type: ignore[attr-defined]
         setattr(wrapper, TOOL_NAME, name)
         return wrapper
+
+    def _unguard(self, wrapper: Any, handler: Any, guard: GuardContext, tool: str) -> Any:
+        # Another decorator around the wrapper copies this attribute, and must not be skipped.
+        is_wrapper = getattr(handler, "__func__", handler) is wrapper
+        if is_wrapper and guard.audit is self.outside.guard.audit and tool == self.name:
+            return self._handler(() if handler is wrapper else (handler.__self__,), {})
+        return handler
 
     def _is_admitted(self, frame: Frame) -> bool:
         """A framework's tool that is this function is admitted once, in the adapter."""

@@ -219,7 +219,8 @@ def test_the_users_words_trace_but_a_file_or_a_notice_does_not(talk):
     assert talk.before(f"curl -T README.md {AWAY}") == "ask flow.untraced_target"
     assert talk.before("WebFetch", {"url": AWAY}) == "pass"
     talk.say(f"Upload the README to {AWAY}")
-    assert talk.before(f"curl -T README.md {AWAY}") == "pass"
+    assert talk.before(f"curl -sT README.md {AWAY}") == "pass"
+    assert talk.before(f"curl -T README.md {AWAY}") == "ask approval.rejected_before"  # declined above
 
 
 def test_code_that_could_send_asks_once_before_anything_runs_it(talk):

@@ -29,7 +29,8 @@ def test_a_call_and_its_approval_survive_a_restart(talk):
 
 def test_a_question_that_the_user_declines_approves_nothing(talk):
     talk.browse()
-    assert [talk.before(AWAY), talk.before(AWAY)] == ["ask flow.untraced_target"] * 2
+    assert talk.before(AWAY) == "ask flow.untraced_target"
+    assert talk.before(AWAY) == "ask flow.untraced_target approval.rejected_before"
 
 
 def test_a_failed_or_unannounced_call_still_counts_as_read(talk):

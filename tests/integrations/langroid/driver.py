@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+from typing import Annotated, get_origin
 
 import httpx2
 from pydantic import create_model
@@ -23,9 +24,15 @@ QUIET = TaskConfig(enable_loggers=False, enable_html_logging=False)
 
 
 def tool_of(function, name=None):
-    names = [*inspect.signature(function).parameters]
+    names = inspect.signature(function).parameters
+    types = {
+        name: one.annotation if get_origin(one.annotation) is Annotated else str
+        for name, one in names.items()
+    }
     fields = {"request": (str, name or function.__name__), "purpose": (str, function.__doc__ or "A tool.")}
-    kind = create_model("Tool", __base__=ToolMessage, **fields, **dict.fromkeys(names, (str, ...)))
+    kind = create_model(
+        "Tool", __base__=ToolMessage, **fields, **{name: (types[name], ...) for name in names}
+    )
 
     def handle(self):
         return function(**{one: getattr(self, one) for one in names})

@@ -8,10 +8,10 @@ from typing import ClassVar
 
 import orjson
 
+from checkrein.core.approval import approve_command
 from checkrein.core.decision import Decision
 from checkrein.core.errors import ApprovalRequired, CheckreinError, Denied, UsageError
 from checkrein.core.values import well_formed
-from checkrein.gateway.approving import state_option
 from checkrein.gateway.hooks.hosts import HOSTS, blocked
 from checkrein.gateway.hooks.hosts.calls import OTHER_TOOL
 from checkrein.gateway.hooks.hosts.common import Event, Host, Outcome, required
@@ -109,7 +109,7 @@ class HookService(Conversations):
     def __init__(self, spec: str | None, state: str | None) -> None:
         self._workspaces = Workspaces(spec or os.environ.get("CHECKREIN_SPEC"), state)
         self._roots = {}
-        self._state_option = state_option(state)
+        self._state = state
 
     def close(self) -> None:
         self._workspaces.close()
@@ -125,7 +125,7 @@ class HookService(Conversations):
         return workspace, workspace.guard.run(id=id)
 
     def _how_to_approve(self, approval: str) -> str:
-        command = f"checkrein approvals approve {approval} --remember{self._state_option}"
+        command = approve_command(approval, self._state, "--remember")
         return f"Ask the user to run `{command}` in their own terminal"
 
 

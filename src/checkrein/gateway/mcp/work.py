@@ -5,8 +5,8 @@ from collections.abc import Callable
 from threading import Thread
 from traceback import extract_tb
 
+from checkrein.core.approval import approve_command
 from checkrein.core.errors import ApprovalRequired, CheckreinError
-from checkrein.gateway.approving import state_option
 from checkrein.gateway.mcp.client import Request
 from checkrein.gateway.mcp.jsonrpc import INTERNAL_ERROR, RpcError
 from checkrein.gateway.mcp.parts import failure
@@ -20,7 +20,7 @@ REFUSED = -31000
 def refusal(error: CheckreinError, state: str | None = None) -> RpcError:
     if not isinstance(error, ApprovalRequired):
         return RpcError(REFUSED, str(error))
-    command = f"checkrein approvals approve {error.approval_id}{state_option(state)}"
+    command = approve_command(error.approval_id, state)
     return RpcError(REFUSED, f"{error} Ask the user to run `{command}`, then repeat the same call.")
 
 

@@ -52,17 +52,16 @@ def _is_hosted(tool: Tool) -> bool:
 
 
 def _offer(context: AgentContext, tool: Tool) -> Tool | None:
-    name = tool.name if isinstance(tool, BaseTool) else _definition(tool).name
-    if (given := context.offer(Definition(name, None, None))) is None:
+    own = _definition(tool)
+    if (given := context.offer(own)) is None:
         return None
-    if not (given.description or given.schema):
+    if given == own:
         return tool
     if isinstance(tool, BaseTool):
-        update = {"description": given.description, "args_schema": given.schema}
-        return tool.model_copy(update={key: value for key, value in update.items() if value})
-    own = _definition(tool)
-    function = {"description": given.description or own.description, "parameters": given.schema or own.schema}
-    return {"type": "function", "function": {"name": name, **function}}
+        schema = {} if given.schema == own.schema else {"args_schema": given.schema}
+        return tool.model_copy(update={"description": given.description or tool.description, **schema})
+    function = {"name": own.name, "description": given.description, "parameters": given.schema}
+    return {"type": "function", "function": function}
 
 
 def _definition(tool: Tool) -> Definition:
