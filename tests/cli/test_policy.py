@@ -1,7 +1,10 @@
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+
+from checkrein import Guard
 
 SPEC = """\
 version: 1
@@ -161,3 +164,10 @@ def test_check_prints_a_trace_on_request(cli):
     assert "args.amount > 500" not in cli(*call).out
     assert "args.amount > 500" in cli(*call, "--trace").out
     assert "args.amount > 500" in cli(*call, "--trace", "--json").json["trace"]
+
+
+def test_cases_do_not_depend_on_this_machines_kill_switch(cli):
+    with closing(Guard.load({})) as guard:
+        guard.switches.stop(tool="pay", by="ana")
+    assert cli("check", "pay", "--json").json["reasons"][0]["code"] == "switch.stopped"
+    assert "5 cases: 5 passed" in cli("policy", "test", write("cases.yaml", CASES)).out

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from checkrein.core.decision import Decision
@@ -67,7 +68,10 @@ def run_cases(spec: Spec, paths: list[str]) -> Report:
     """Raises SpecError if the policy or a file of cases does not load."""
     files = [read_cases(path, spec.settings.tools) for path in paths]
     tables, report, fired = _Tables(files), Report(), set[str | None]()
-    with closing(Guard(spec, Store(None), customs=tables.customs)) as guard:
+    with (
+        TemporaryDirectory(prefix="checkrein-cases-") as state,  # so the real kill switch has no say
+        closing(Guard(spec, Store(state), customs=tables.customs)) as guard,
+    ):
         for file in files:
             for index, case in enumerate(file.content.cases):
                 tables.use(file.content, case)
