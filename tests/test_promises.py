@@ -285,7 +285,7 @@ def test_promise_12_a_table_is_scanned_beyond_its_printout(guard):
 def test_promise_12_a_value_that_cannot_be_read_whole_is_withheld(guard):
     class Page:
         def __init__(self):
-            self.title, self._body = "Notes", MARKER
+            self.title, self._body = "Notes", iter([MARKER])
 
     with pytest.raises(Denied, match="`Page`") as denied:
         guard.run(PROMPT).call("read", {}, Page)

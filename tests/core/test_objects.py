@@ -91,11 +91,17 @@ class Private:
 
 
 class Excluding(BaseModel):
-    body: str = Field(exclude=True)
+    body: object = Field(exclude=True)
 
 
 class Outer(BaseModel):
     inner: list[Excluding]
+
+
+class Guarded(Hidden):
+    @property
+    def rows(self):
+        return self._rows
 
 
 def mail():
@@ -130,6 +136,10 @@ WHOLE = {
     "memoryview": memoryview(MARK.encode()),
     "to_dict": Exporting(ROWS),
     "collection": Bag(ROWS),
+    "property": Guarded(ROWS),
+    "response": httpx.Response(200, json=ROWS),
+    "response header": httpx.Response(200, headers={"note": MARK}),
+    "redirect": httpx.Response(200, history=[httpx.Response(302, text=MARK)]),
 }
 
 
@@ -144,9 +154,10 @@ def test_a_value_is_read_whole(value):
         (Hidden(ROWS), "Hidden"),
         (Partial(ROWS), "Partial"),
         (Inherited(MARK), "Inherited"),
-        (Private("Notes", MARK), "Private"),
-        (SimpleNamespace(title="Notes", _body=MARK), "SimpleNamespace"),
-        (Outer(inner=[Excluding(body=MARK)]), "Excluding"),
+        (Private("Notes", pd.Series(ROWS)), "Private"),
+        (SimpleNamespace(title="Notes", _body=io.StringIO(MARK)), "SimpleNamespace"),
+        (Outer(inner=[Excluding(body=np.array(ROWS))]), "Excluding"),
+        (httpx.Response(200, content=iter([MARK.encode()])), "Response"),
         ({"rows": iter(ROWS)}, "list_iterator"),
         ([io.StringIO(MARK)], "StringIO"),
         (re.match(".*", "x" * 99 + MARK), "Match"),

@@ -14,7 +14,7 @@ from checkrein.content.scanner import Scanner
 from checkrein.content.shapes import map_scalars, scalars, within_json
 from checkrein.core.errors import Denied
 from checkrein.core.finding import Category, Finding, Sensitivity
-from checkrein.core.values import as_data, snapshot
+from checkrein.core.values import as_data, private_data, snapshot
 from checkrein.spec.content import Content, Direction, Sensitive, Treatment
 
 
@@ -89,6 +89,8 @@ class Boundary:
         `content` is its snapshot, if that is at hand. Without a `minter`, a mask names only the kind.
         """
         content = snapshot(value) if content is None else content
+        if value is not content and (private := private_data(value)) and self._objects_to(private, plan):
+            value = content  # private data cannot be masked in place, and plain JSON has none
         for rewrite in plan.rewrite:
             rewritten = changed(value, content, lambda _, item: _rewritten(item, rewrite))  # noqa: B023
             if rewritten is not value:
@@ -120,6 +122,10 @@ class Boundary:
         if minter and isinstance(value, bytes | bytearray) and type(done.value) is str:
             minter.spoil()
         return done
+
+    def _objects_to(self, data: Any, plan: Plan) -> bool:
+        done = self.process(data, plan, None, data)
+        return done.value != data or done.injected or done.blocked is not None
 
     def edit(
         self, scalar: Any, findings: list[Finding], plan: Plan, minter: Minter | None, done: Processed

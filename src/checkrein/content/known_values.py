@@ -11,7 +11,7 @@ from checkrein.content.boundary import Boundary, changed
 from checkrein.content.placeholders import PLACEHOLDER, Hidden, Minter
 from checkrein.content.shapes import scalars
 from checkrein.core.finding import Finding
-from checkrein.core.values import snapshot
+from checkrein.core.values import private_data, snapshot
 from checkrein.spec.content import Direction
 
 # Anything shorter turns up by chance.
@@ -36,6 +36,9 @@ def redact_known_values(
     if not known:
         return value
     content = snapshot(value, boundary.settings.max_result_bytes * 16)  # masks may have lengthened it
+    private = private_data(value)
+    if private and redact_known_values(boundary, known, private, direction) is not private:
+        value = content
     if "\\" in (whole := content if type(content) is str else orjson.dumps(content).decode()):
         whole = "\n".join(str(item) for _, item in scalars(content))
     if not (repeated := _repeated(boundary, known, whole, direction)):

@@ -1,11 +1,12 @@
 """Reads a Python object whole, so that the content checks see all that is released.
 
 A printout such as `str(table)` may leave rows out, so it never stands in for the data.
+An object's private data is set aside: it is scanned, but is no part of the JSON that a model is shown.
 """
 
 import inspect
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import AsyncIterable, Awaitable, Iterable, Iterator, Mapping, Sequence, Sized
 from datetime import date, time, timedelta, tzinfo
 from enum import Enum
 from functools import lru_cache
@@ -28,6 +29,8 @@ _SCALAR_MODULES = (
     "pydantic_core.",
 )
 _EXPORT_METHODS = ("to_pylist", "to_dicts", "tolist", "to_list", "to_dict")
+_CONTAINERS = (dict, list, tuple, set, frozenset)
+_HTTP_CLIENTS = ("httpx", "httpx2", "requests.models")
 _ORM_STATE = "_sa_instance_state"  # SQLAlchemy's bookkeeping about the public attributes
 _IMMUTABLE_TYPE = 1 << 8  # a flag that only types written in C have
 _COUNTER = 10**6  # no detector finds anything in a smaller number
@@ -38,8 +41,12 @@ class Unreadable(Exception):
     """A value cannot be checked. The text says why, as the end of a sentence, without quoting it."""
 
 
-def contents(value: Any) -> object:
-    """One step from an object toward JSON. Raises Unreadable if part of it would stay unread."""
+def contents(value: Any, private: list[object] | None = None) -> object:
+    """One step from an object toward JSON. Raises Unreadable if part of it would stay unread.
+
+    What the object holds beside that is added to `private`.
+    """
+    private = [] if private is None else private
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, int):
@@ -47,7 +54,7 @@ def contents(value: Any) -> object:
     if (text := _scalar_text(value)) is not None:
         return text
     if hasattr(value, "model_dump"):
-        _refuse_excluded_fields(value)
+        private += _excluded_fields(value)
         return _with_printouts(value, value.model_dump())
     if isinstance(value, Mapping):
         return _with_printouts(value, dict(_bounded(value)))
@@ -57,7 +64,28 @@ def contents(value: Any) -> object:
         return _with_printouts(value, list(_bounded(value)))
     if hasattr(value, "iloc"):
         return _pandas_rows(_bounded(value))
-    return _object_contents(value)
+    return _other_contents(value, private)
+
+
+def private_contents(value: Any) -> object:
+    """`contents` within private data, where an object such as a client or a lock is read by its printout."""
+    if (text := _scalar_text(value)) is not None:
+        return text
+    if isinstance(value, _CONTAINERS):
+        return dict(value) if isinstance(value, dict) else list(value)
+    return repr(value)
+
+
+def _other_contents(value: object, private: list[object]) -> object:
+    if any(kind.__name__ == "Response" and kind.__module__ in _HTTP_CLIENTS for kind in type(value).__mro__):
+        return _http_response(value, private)
+    try:
+        return _object_contents(value)
+    except Unreadable:
+        if not (public := _public_data(value)):
+            raise
+    private.append(_readable(value, {k: v for k, v in _attributes(value).items() if k.startswith("_")}))
+    return _with_printouts(value, public)
 
 
 def _scalar_text(value: object) -> str | None:
@@ -67,6 +95,8 @@ def _scalar_text(value: object) -> str | None:
         return bytes(value).decode(errors="replace")
     if isinstance(value, date | time):
         return value.isoformat()
+    if inspect.isfunction(value) or inspect.isbuiltin(value):
+        return f"<function {value.__name__}>"
     is_scalar = isinstance(value, _SCALARS) and not hasattr(value, "dtype")  # numpy's export a number
     is_known = type(value) is object or type(value).__module__.startswith(_SCALAR_MODULES)
     return str(value) if is_scalar or is_known else None
@@ -88,6 +118,45 @@ def _object_contents(value: Any) -> object:
     if texts and not _is_within(texts, repr(exported)):
         raise _not_whole(value)
     return exported
+
+
+def _public_data(value: object) -> dict[str, Any]:
+    """The public attributes of a plain record or, if it has none, those that its properties stand for."""
+    kind: type = type(value)
+    if _has_native_state(kind) or isinstance(value, Iterable | AsyncIterable | Awaitable):
+        return {}
+    attributes = _attributes(value)
+    public = {name: item for name, item in attributes.items() if not name.startswith("_")}
+    return public or {
+        name[1:]: item
+        for name, item in attributes.items()
+        if isinstance(getattr(kind, name[1:], None), property)
+    }
+
+
+def _readable(value: object, private: dict[str, Any]) -> dict[str, Any]:
+    """Refuse private data that holds a table or a stream, whose printout leaves most of it out."""
+    for item in _members(private.values()):
+        if isinstance(item, Iterable) and not (hasattr(item, "model_dump") or _scalar_text(item) is not None):
+            raise _not_whole(value)
+    return private
+
+
+def _http_response(response: Any, private: list[object]) -> object:
+    """The request is the application's own, and is left out."""
+    if not isinstance(body := getattr(response, "_content", None), bytes):  # a stream that is still open
+        raise _not_whole(response)
+    if (text := response.text) != body.decode(errors="replace"):
+        private.append(body)
+    has_url = getattr(response, "_request", True) is not None and response.url
+    return {
+        "status_code": response.status_code,
+        "reason": getattr(response, "reason_phrase", None) or getattr(response, "reason", None),
+        "url": str(response.url) if has_url else None,
+        "headers": dict(response.headers),
+        "text": text,
+        "history": list(response.history),
+    }
 
 
 def _exported(value: Any) -> object:
@@ -188,24 +257,24 @@ def _members(values: Iterable[Any]) -> Iterator[Any]:
     """Everything inside the built-in containers among `values`."""
     pending, seen = list(values), set()
     for item in pending:
-        if not isinstance(item, dict | list | tuple | set | frozenset):
+        if not isinstance(item, _CONTAINERS):
             yield item
         elif id(item) not in seen:
             seen.add(id(item))
             pending += [*item, *item.values()] if isinstance(item, dict) else item
 
 
-def _refuse_excluded_fields(model: Any) -> None:
+def _excluded_fields(model: Any) -> Iterator[object]:
     """A pydantic field with `exclude=True` is missing from the dump, yet printed unless it has `repr=False`."""
     for name, field in getattr(type(model), "model_fields", {}).items():
         item = getattr(model, name, None)
         if field.exclude:
-            if field.repr and not _is_within([item], ""):
-                raise _not_whole(model)
+            if field.repr:
+                yield _readable(model, {name: item})
         elif not isinstance(item, str | int | float | None):
             for member in _members([item]):
                 if hasattr(type(member), "model_dump"):
-                    _refuse_excluded_fields(member)
+                    yield from _excluded_fields(member)
 
 
 def _bounded(value: Any) -> Any:

@@ -2,18 +2,21 @@
 
 import json
 import math
-from collections.abc import AsyncIterator, Awaitable, Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import orjson
 
 from checkrein.core.objects import Unreadable as Unreadable
-from checkrein.core.objects import contents
+from checkrein.core.objects import contents, private_contents
 
 MAX_ARGUMENT_BYTES = 4 * 2**20
 MAX_ARGUMENT_DEPTH = 64
 MAX_RESULT_BYTES = 16 * 2**20
 MAX_RESULT_DEPTH = 200
+
+Reader = Callable[[Any], object]  # one step from an object toward JSON
 
 _JSON_ONLY = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
 _EXACT_TYPES = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_SUBCLASS
@@ -118,13 +121,27 @@ def snapshot(value: object, limit: int = MAX_RESULT_BYTES) -> Any:
         raise Unreadable("is a stream or an awaitable, which cannot be read in advance")
     if _least_size(value, {}) > limit:
         raise _too_large(limit)
-    try:
-        encoded = orjson.dumps(value, default=contents, option=_EXACT_TYPES)
-    except orjson.JSONEncodeError:
-        encoded = orjson.dumps(_encodable(value, 1))
+    encoded = _encoded(value, contents)
     if len(encoded) > limit:
         raise _too_large(limit)
     return orjson.loads(encoded)
+
+
+def private_data(value: object) -> list[Any]:
+    """What the objects in `value` hold beside its snapshot, as JSON. `str(value)` may show it."""
+    found: list[object] = []
+    if type(value) is not str:
+        _encoded(value, partial(contents, private=found))
+    if found and _least_size(found, {}) > MAX_RESULT_BYTES:
+        raise _too_large(MAX_RESULT_BYTES)
+    return found and orjson.loads(_encoded(found, private_contents))
+
+
+def _encoded(value: object, read: Reader) -> bytes:
+    try:
+        return orjson.dumps(value, default=read, option=_EXACT_TYPES)
+    except orjson.JSONEncodeError:
+        return orjson.dumps(_encodable(value, 1, read))
 
 
 def _too_large(limit: int) -> Unreadable:
@@ -136,7 +153,7 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else orjson.dumps(snapshot(value)).decode()
 
 
-def _encodable(value: object, depth: int) -> object:
+def _encodable(value: object, depth: int, read: Reader) -> object:
     if depth > MAX_RESULT_DEPTH:
         raise Unreadable(f"nests deeper than {MAX_RESULT_DEPTH} levels")
     if isinstance(value, str):
@@ -146,17 +163,21 @@ def _encodable(value: object, depth: int) -> object:
     if value is None or (isinstance(value, int) and value.bit_length() < 64):
         return value
     if type(value) is dict:
-        entries = {_key_text(key, depth): _encodable(item, depth + 1) for key, item in value.items()}
+        entries = {
+            _key_text(key, depth, read): _encodable(item, depth + 1, read) for key, item in value.items()
+        }
         if len(entries) < len(value):
             raise Unreadable("holds a `dict` with two keys that are the same as text")
         return entries
     if type(value) is list:
-        return [_encodable(item, depth + 1) for item in value]
-    return _encodable(str(value) if isinstance(value, int) else contents(value), depth + 1)
+        return [_encodable(item, depth + 1, read) for item in value]
+    return _encodable(str(value) if isinstance(value, int) else read(value), depth + 1, read)
 
 
-def _key_text(key: object, depth: int) -> str:
-    return well_formed(str(key if isinstance(key, str | int | float | None) else _encodable(key, depth + 1)))
+def _key_text(key: object, depth: int, read: Reader) -> str:
+    return well_formed(
+        str(key if isinstance(key, str | int | float | None) else _encodable(key, depth + 1, read))
+    )
 
 
 def as_data(value: Any) -> Any:
