@@ -80,10 +80,16 @@ class _Attempt(NamedTuple):
         try:
             if inspect.iscoroutinefunction(self.handler):
                 return await self.handler(**self.args)
-            result = await asyncio.to_thread(partial(self.handler, **self.args))
+            result = await asyncio.to_thread(self._in_thread)
             return await result if inspect.isawaitable(result) else result
         finally:
             CURRENT.reset(token)
+
+    def _in_thread(self) -> Any:
+        try:
+            return self.handler(**self.args)
+        except StopIteration as error:  # a future cannot hold it, and its caller would wait for ever
+            raise RuntimeError("The handler raised StopIteration.") from error
 
     def _timed_out(self) -> ToolTimeout:
         return ToolTimeout(f"The tool did not answer within {self.timeout:g} s. It may still take effect.")

@@ -14,11 +14,14 @@ from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 T = TypeVar("T")
 
 # The loop of an async caller. Its callbacks run there, since their clients may be bound to it.
 _LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("checkrein_loop", default=None)
+# Not a loop's default pool: slow handlers can fill that, and then no call could start, finish or time out.
+_POOLS = WeakKeyDictionary[asyncio.AbstractEventLoop, ThreadPoolExecutor]()
 
 
 class Wait(Protocol):
@@ -153,11 +156,12 @@ def _abandon(step: _Step, taken: threading.Lock, undo: Callable[[Any], object]) 
 async def in_thread(work: Callable[..., T], /, *args: Any) -> T:
     """Blocking work that is done even if its caller is cancelled."""
     loop = asyncio.get_running_loop()
-    return await asyncio.shield(loop.run_in_executor(None, copy_context().run, work, *args))
+    pool = _POOLS.get(loop) or _POOLS.setdefault(loop, ThreadPoolExecutor(thread_name_prefix="checkrein"))
+    return await asyncio.shield(loop.run_in_executor(pool, copy_context().run, work, *args))
 
 
 async def in_own_thread(work: Callable[[], T]) -> T:
-    """`in_thread` for code that calls `within`. In the loop's pool, it could starve the callbacks it waits for."""
+    """`in_thread` for code that calls `within`. In a pool, it could starve the callbacks it waits for."""
     loop = asyncio.get_running_loop()
 
     def on_behalf_of_loop() -> T:
