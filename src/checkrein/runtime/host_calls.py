@@ -10,11 +10,13 @@ from typing import Any
 import orjson
 
 from checkrein.confine.check import created
+from checkrein.core.decision import Decision
 from checkrein.core.errors import ApprovalRequired, Denied, UsageError
 from checkrein.core.graph import UNTRUSTED
 from checkrein.engine.decide import prepare, translate
 from checkrein.engine.entry import Entry
 from checkrein.engine.permit import Permit, open_permit
+from checkrein.engine.reasons import RUN_CLOSED
 from checkrein.engine.record import distrust
 from checkrein.flow.targets import declared_targets
 from checkrein.runtime.run import Run
@@ -102,6 +104,8 @@ def _unannounced(run: Run, tool: str, args: Arguments) -> Permit:
     context = run._context
     with context.lock:
         context.add(Entry("call", tool, run.agent, args=args))
+        if context.stored and context.state.closed:  # it keeps nothing, so there is no call to finish
+            raise Denied(Decision.of([RUN_CLOSED]))
         return open_permit(context, next(reversed(context.state.running)))
 
 
