@@ -1,8 +1,11 @@
 import json
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+
+from checkrein import Guard
 
 
 def conversation(to):
@@ -85,3 +88,12 @@ def test_a_log_with_no_tools_drafts_nothing(cli):
     outcome = cli("init", "--from", "log.json")
     assert (outcome.status, Path("checkrein.yaml").exists()) == (2, False)
     assert "no tool calls" in outcome.err
+
+
+@pytest.mark.parametrize("command", [["replay"], ["eval", "run", "--log"]])
+def test_the_live_kill_switch_has_no_say_in_a_log(cli, command):
+    cli("init")
+    with closing(Guard.load()) as guard:
+        guard.switches.stop(everything=True, by="ana")
+    assert "switch.stopped" in cli("check", "read_inbox").out
+    assert cli(*command, log("ana@example.org")).status == 0

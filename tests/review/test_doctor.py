@@ -305,3 +305,10 @@ def test_a_sample_with_a_secret(load):
 def test_a_sample_needs_a_listed_agent(load, agent, message):
     with pytest.raises(UsageError, match=message):
         dry_run(load(lead()), "Hello.", agent=agent)
+
+
+def test_a_sample_does_not_depend_on_the_store():
+    guard = Guard.load({})
+    guard.secrets.set("crm", "marmalade-toast")
+    assert guard.scan("marmalade-toast")
+    assert not dry_run(guard, "marmalade-toast").matches

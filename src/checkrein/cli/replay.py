@@ -1,7 +1,6 @@
 """`checkrein replay`: a dry run of saved conversations."""
 
 from collections import Counter
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -39,9 +38,10 @@ def replay(
     """Show what would have been allowed, asked or denied in a log."""
     from checkrein.review.conversations import read_conversations
     from checkrein.review.replay import replay
-    from checkrein.runtime.guard import Guard
+    from checkrein.review.scratch import scratch_guard
+    from checkrein.spec.load import load_spec
 
-    with closing(Guard.load(spec)) as guard:
+    with scratch_guard(load_spec(spec)) as guard:
         start_run = partial(guard.run, agent=agent, tenant=tenant, principal=principal, roles=roles or [])
         replays = [replay(conversation, start_run) for conversation in read_conversations(file)]
         has_manifests = bool(guard.tools)

@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from checkrein.content.boundary import Boundary
 from checkrein.content.screening import labels_for, result_plan
 from checkrein.core.errors import UsageError
 from checkrein.core.graph import INJECTION
 from checkrein.flow.passages import own_words
+from checkrein.review.scratch import scratch_guard
 from checkrein.runtime.findings.agents import within_reach
 from checkrein.runtime.guard import Guard
 from checkrein.runtime.public import after_detection
@@ -45,8 +47,12 @@ class DryRun:
 
 def dry_run(guard: Guard, text: str, *, agent: str | None = None, source: Source = "result") -> DryRun:
     """Treat `text` as an untrusted tool's result or as the user's prompt, as under `mode: enforce`."""
+    with scratch_guard(guard.spec, guard.policy.program.customs if guard.policy else None) as scratch:
+        return _dry_run(guard, scratch.boundary, text, agent, source)
+
+
+def _dry_run(guard: Guard, boundary: Boundary, text: str, agent: str | None, source: Source) -> DryRun:
     name, profile = _agent(guard, agent)
-    boundary = guard.boundary
     if source == "result":
         plan = result_plan(boundary, Manifest(effect="read"), untrusted=True, unattended=profile.unattended)
     else:
@@ -64,7 +70,7 @@ def dry_run(guard: Guard, text: str, *, agent: str | None = None, source: Source
         labels = labels_for(foreign, plan, released=False)
         if foreign.injected:
             action = "warn" if INJECTION in labels else "log"
-            matches += [Match(*one, action) for one in guard.scan(text, {"injection"})]
+            matches += [Match(*one, action) for one in boundary.scanner.scan(text, {"injection"})]
     reach = within_reach(guard.tools, name) if INJECTION in labels and not done.blocked else []
     held = [tool.name for tool in reach if after_detection in tool.checks]
     return DryRun(name, source, matches, None if done.blocked else done.value, held)

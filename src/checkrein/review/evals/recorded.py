@@ -1,13 +1,10 @@
 """Decides recorded runs again under a candidate spec. The store that holds them is only read."""
 
-import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import orjson
 
@@ -18,7 +15,7 @@ from checkrein.policy.custom import Customs
 from checkrein.review.conversations import read_conversations
 from checkrein.review.evals.groups import Seen, Summary, reasons_of, summarise
 from checkrein.review.replay import replay
-from checkrein.runtime.guard import Guard
+from checkrein.review.scratch import scratch_guard
 from checkrein.runtime.replay import Entry, decisions
 from checkrein.spec.load import Spec
 from checkrein.store import Store, runs
@@ -60,7 +57,7 @@ def decide_again(
 ) -> Again:
     """Each history stays as it happened, whatever the new verdicts. A run's `roles` are not stored."""
     tally = _Tally()
-    with _scratch_guard(candidate, customs, lambda: tally.now) as guard:
+    with scratch_guard(candidate, customs, lambda: tally.now) as guard:
         for row in _rows(store, run, tenant):
             if not (entries := _entries(store, row)):
                 tally.without_content += 1
@@ -86,7 +83,7 @@ def decide_logs(
     candidate: Spec, files: Sequence[Path], *, agent: str | None, roles: Collection[str]
 ) -> Summary:
     """The same for saved conversations."""
-    with _scratch_guard(candidate) as guard:
+    with scratch_guard(candidate) as guard:
         start, agent = (
             partial(guard.run, agent=agent, roles=roles),
             guard.run(agent=agent).agent,
@@ -136,15 +133,3 @@ def _changed(store: Store, calls: dict[tuple[str, int], Seen]) -> dict[str, int]
             before[key] = Decision.of(reasons).verdict
     pairs = ((old, Decision.of(calls[key].reasons).verdict) for key, old in before.items())
     return dict(Counter(f"{old} -> {new}" for old, new in pairs if old != new).most_common())
-
-
-@contextmanager
-def _scratch_guard(
-    spec: Spec, customs: Customs | None = None, clock: Callable[[], float] = time.time
-) -> Iterator[Guard]:
-    """A guard whose store is thrown away, so that trying a spec leaves no trace in the real one."""
-    with (
-        TemporaryDirectory(prefix="checkrein-eval-") as folder,
-        closing(Guard(spec, Store(folder), clock=clock, customs=customs)) as guard,
-    ):
-        yield guard

@@ -1,10 +1,8 @@
 """Runs test cases against a spec. No tool runs, and nothing is recorded."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from checkrein.core.decision import Decision
@@ -15,10 +13,10 @@ from checkrein.policy.syntax import DECISIONS, Rule
 from checkrein.policy.trace import Trace
 from checkrein.policy.values import Unknown, equal
 from checkrein.review.policy.cases import PROMPT, Case, CaseFile, CaseStep, Stubs, read_cases
+from checkrein.review.scratch import scratch_guard
 from checkrein.runtime.guard import Guard
 from checkrein.runtime.run import Run
 from checkrein.spec.load import Spec
-from checkrein.store import Store
 
 _MISMATCH = Unknown("a stub's argument")
 
@@ -68,10 +66,7 @@ def run_cases(spec: Spec, paths: list[str]) -> Report:
     """Raises SpecError if the policy or a file of cases does not load."""
     files = [read_cases(path, spec.settings.tools) for path in paths]
     tables, report, fired = _Tables(files), Report(), set[str | None]()
-    with (
-        TemporaryDirectory(prefix="checkrein-cases-") as state,  # so the real kill switch has no say
-        closing(Guard(spec, Store(state), customs=tables.customs)) as guard,
-    ):
+    with scratch_guard(spec, tables.customs) as guard:
         for file in files:
             for index, case in enumerate(file.content.cases):
                 tables.use(file.content, case)
