@@ -1,7 +1,8 @@
 """Matches a conversation to its run: which event each item is, and what a model is shown for it."""
 
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -117,6 +118,16 @@ class History:
             )
         foreign |= item.role == "user" and (run.state.is_public(self.agent) or bool(own_words(value)[1]))
         return protect(run, value, untrusted=foreign)
+
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        """Audit what the content boundary keeps out of a prompt. A hook's objection has its record already."""
+        try:
+            yield
+        except Denied as denied:
+            if denied.decision.id:
+                raise
+            raise self.run.denial(Action.named("prompt", self.agent), denied.decision) from None
 
     def begin(self, items: Sequence[Item]) -> None:
         """Record a request's opening system messages as the application's, and its closing user messages."""

@@ -57,6 +57,18 @@ def test_a_blocked_reply_is_neither_kept_nor_sent_again(load, stream):
     )
 
 
+@pytest.mark.parametrize("given", [{"messages": f"My SSN: {SSN}"}, {"volatile": f"Their SSN: {SSN}"}])
+def test_a_blocked_prompt_is_audited(load, given):
+    guard, model = load(content=BLOCK), ScriptedModel("Hello.")
+    with pytest.raises(Denied) as denied:
+        chat(guard.run(), model, **given)
+    [record] = guard.store.audit.records()
+    assert (record["tool"], record["verdict"]) == ("prompt", "deny")
+    assert denied.value.decision.id
+    assert SSN not in json.dumps(record)
+    assert not model.requests
+
+
 def test_history_from_elsewhere_is_masked_wrapped_and_untrusted(load, handler):
     run = load(content=TOKENIZE).run()
     model = ScriptedModel(lambda _: call("send", to=run.mask(EVE)))

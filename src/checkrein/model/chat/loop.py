@@ -119,12 +119,13 @@ class Loop:
         self._transcript = transcript = Transcript.continued_by(run, format, self._given)
         new = transcript.read(self._given)
         self._progress = Progress(run, format.name, history.agent, transcript.digest)
-        transcript.take(history, model, new, resuming=bool(self._progress.rounds))
-        if text := self._request.volatile:
-            said = Message("system", text)
-            sent = history.shown(said, text, history.match(said), model, partial(spill.shown, run))
-            history.take(said)
-            self._request = replace(self._request, volatile=sent)
+        with history.refusing():
+            transcript.take(history, model, new, resuming=bool(self._progress.rounds))
+            if text := self._request.volatile:
+                said = Message("system", text)
+                sent = history.shown(said, text, history.match(said), model, partial(spill.shown, run))
+                history.take(said)
+                self._request = replace(self._request, volatile=sent)
 
     def _admitting(self) -> Steps[tuple[ModelTurn, Json]]:
         """The next turn and its request's body. As steps, so that a cancelled caller frees what was reserved."""
