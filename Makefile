@@ -76,7 +76,7 @@ tests/node/node_modules: tests/node/package-lock.json
 	@touch $@
 
 $(VENV)/created:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Checkrein needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11, 5) or sys.exit("Checkrein needs Python 3.11.5 or later. Name one: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 	@touch $@
 

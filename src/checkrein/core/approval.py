@@ -92,7 +92,7 @@ class Answer:
 
     @classmethod
     def edit(cls, args: Mapping[str, Any], *, by: str | None = None, roles: Collection[str] = ()) -> Self:
-        """Start the pipeline again with other arguments."""
+        """Have the call checked again with other arguments."""
         return cls(approved=True, by=by, roles=roles, args=args)
 
     def encode(self, args: dict[str, Any] | None) -> bytes:

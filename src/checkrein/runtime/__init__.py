@@ -1,1 +1,1 @@
-"""The guard, its runs and the pipeline that every call passes."""
+"""The guard and its runs: the engine's public face."""
