@@ -9,6 +9,7 @@ if TYPE_CHECKING:
         ApprovalRequired,
         ChatPaused,
         CheckreinError,
+        ConfirmationRequired,
         Denied,
         SpecError,
         StoreError,
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from checkrein.policy.custom import Probabilistic
     from checkrein.runtime.guard import Guard
     from checkrein.runtime.model_judge import ModelJudge
+    from checkrein.runtime.model_reader import ModelReader
     from checkrein.runtime.run import Run, current_run
     from checkrein.runtime.terminal import terminal_approver
 
@@ -33,12 +35,14 @@ __all__ = [
     "ApprovalRequired",
     "ChatPaused",
     "CheckreinError",
+    "ConfirmationRequired",
     "Decision",
     "Denied",
     "Guard",
     "HookEvent",
     "Identity",
     "ModelJudge",
+    "ModelReader",
     "Objection",
     "Origin",
     "Permit",
@@ -66,6 +70,7 @@ _HOMES = {
         "ApprovalRequired",
         "ChatPaused",
         "CheckreinError",
+        "ConfirmationRequired",
         "Denied",
         "SpecError",
         "StoreError",
@@ -81,6 +86,7 @@ _HOMES = {
     "core.hooks": ("HookEvent", "Objection", "Rewrite"),
     "runtime.model_judge": ("ModelJudge",),
     "engine.permit": ("Permit",),
+    "runtime.model_reader": ("ModelReader",),
     "runtime.run": ("Run", "current_run"),
     "runtime.terminal": ("terminal_approver",),
 }

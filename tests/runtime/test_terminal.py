@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from checkrein.runtime.terminal import quoted, visible
+from checkrein.parse.text import visible
+from checkrein.runtime.terminal import quoted
 
 PROGRAM = r"""
 import json, sys

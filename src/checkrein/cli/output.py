@@ -10,7 +10,8 @@ import typer
 
 from checkrein.core.approval import Origin
 from checkrein.core.decision import Decision, Reason, Shadowed
-from checkrein.runtime.terminal import describe_origin, visible
+from checkrein.parse.text import visible
+from checkrein.runtime.terminal import describe_origin
 
 OBJECTED = 1
 COULD_NOT_RUN = 2

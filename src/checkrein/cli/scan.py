@@ -15,7 +15,7 @@ from checkrein.content.rewriting import replace_spans
 from checkrein.core.errors import UsageError
 from checkrein.core.finding import Finding, Sensitivity
 from checkrein.core.reading import read_within
-from checkrein.runtime.terminal import visible
+from checkrein.parse.text import visible
 
 Action = Literal["report", "log", "warn", "mask", "redact", "block"]
 

@@ -43,6 +43,7 @@ class ApprovalRequest:
     role: str | None = None  # that the approver must have
     second_person: bool = False  # whether the principal is barred from approving
     expires: float = 0.0
+    asked: str = field(default="", repr=False)  # what the user last asked for, in their own words
 
     @property
     def reasons(self) -> tuple[Reason, ...]:
@@ -50,8 +51,7 @@ class ApprovalRequest:
 
     def covers(self, decision: Decision) -> bool:
         """Whether the approver was shown every reason that asks in `decision`."""
-        shown = {(reason.code, reason.message) for reason in self.reasons}
-        return all((reason.code, reason.message) in shown for reason in decision.objections)
+        return {*map(_point, self.reasons)}.issuperset(map(_point, decision.objections))
 
     @classmethod
     def decode(cls, stored: bytes) -> Self:
@@ -59,6 +59,11 @@ class ApprovalRequest:
         reasons = [Reason.decode(reason) for reason in fields["decision"]["reasons"]]
         origins = tuple(Origin(**origin) for origin in fields["origins"])
         return cls(**fields | {"decision": Decision.of(reasons), "origins": origins})
+
+
+def _point(reason: Reason) -> tuple[str, str | None]:
+    """A flow check's message also says what the user last asked for, which the next turn may change."""
+    return reason.code, reason.argument if reason.code.startswith("flow.") else reason.message
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

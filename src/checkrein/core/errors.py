@@ -8,6 +8,7 @@ CheckreinError
 │   └── Unguardable     an adapter met a path that it cannot guard
 ├── ToolTimeout         the tool did not answer in time, and may still take effect
 ├── Denied              the call did not run, or its result is withheld
+│   └── ConfirmationRequired  the user must confirm it first
 └── ApprovalRequired    the call waits for a person
     └── ChatPaused      a chat waits for one or more of them
 """
@@ -88,6 +89,14 @@ class Denied(CheckreinError):
 
     def __str__(self) -> str:
         return f"Denied: {_summary(self.decision)} {self.note}".rstrip()
+
+
+class ConfirmationRequired(Denied):
+    """The call did not run. Once the user agrees to `question` in their next message, it runs once."""
+
+    def __init__(self, decision: Decision, question: str) -> None:
+        super().__init__(decision, "The question is added to your reply. Repeat the call if they agree.")
+        self.args, self.question = (decision, ""), question
 
 
 class ApprovalRequired(CheckreinError):

@@ -52,3 +52,12 @@ class Reading(NamedTuple):
     withdrawn: tuple[Grant, ...] = ()
     agrees: bool = False
     doubt: str | None = None
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class ReaderRequest:
+    """All that a model reader sees: the user's own words, and the operator's manifests."""
+
+    message: str
+    earlier: tuple[str, ...]  # the user's last few messages before it
+    tools: tuple[dict[str, Any], ...]

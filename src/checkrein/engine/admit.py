@@ -12,14 +12,16 @@ from checkrein.content.secret_arguments import declared_secrets, secrets_in
 from checkrein.core.action import Action
 from checkrein.core.approval import Answer, Approver
 from checkrein.core.decision import Decision, Reason, Verdict
-from checkrein.core.errors import ApprovalRequired, Denied, StoreError, UsageError
+from checkrein.core.errors import ApprovalRequired, ConfirmationRequired, Denied, StoreError, UsageError
 from checkrein.core.hooks import HookResults
 from checkrein.engine.approvals import Answered, Edited, Unqualified, Waiting
+from checkrein.engine.confirm import question_for
 from checkrein.engine.context import RunContext, RunningCall, Transaction
 from checkrein.engine.decide import decide, prepare, translate
 from checkrein.engine.entry import Entry, note_key
 from checkrein.engine.execute import SANDBOXED, Handler
 from checkrein.engine.permit import Permit
+from checkrein.engine.reading import needs_reading, read_requests
 from checkrein.engine.reasons import DUPLICATE, REJECTED, REJECTED_BEFORE, UNSANDBOXED, failure
 from checkrein.engine.release import minted
 from checkrein.engine.state import PERMIT_PREFIX
@@ -45,6 +47,7 @@ class CallRequest:
     has_handler: bool = False  # so it can be given a stored result, and needs no durable permit
     sandboxed: bool = False
     approver: Approver | None = None
+    can_confirm: bool = True  # whether a question can reach the user in the conversation
     objections: Callable[[], Sequence[Reason]] = tuple  # what only the entry point can know
     results: HookResults = field(default_factory=HookResults)
     judged: bytes | None = None  # the final arguments, once the judges have seen them
@@ -72,6 +75,8 @@ def dry_run(
 ) -> Decision:
     """The decision that admission would start from. Nothing is reserved or recorded, and no judge is asked."""
     said: Sequence[Reason] = ()
+    if run.guard.reader and needs_reading(run, tool, args, inputs, agent):
+        read_requests(run)
     if run.guard.hooks.cover("hook", "pre_tool", tool):
         _consult_hooks(run, request := CallRequest(tool, args, inputs, agent), dry_run=True)
         args, said = request.args, request.results.reasons
@@ -97,6 +102,8 @@ def admit(run: RunContext, request: CallRequest) -> Steps[Permit]:
     """Raises Denied or ApprovalRequired."""
     hooks, questions, is_new = run.guard.hooks, 0, True
     run.guard.nudge_upkeep()
+    if run.guard.reader and needs_reading(run, request.tool, request.args, request.inputs, request.agent):
+        yield Callback(partial(read_requests, run))
     while True:
         if is_new and hooks.cover("hook", "pre_tool", request.tool):
             yield Callback(partial(_consult_hooks, run, request, dry_run=False))
@@ -245,6 +252,9 @@ def _settle_approval(
         return Denied(run.audit(call, decision, transaction))
     if decision.verdict is Verdict.ALLOW and not state.has_asked:
         return None
+    if request.can_confirm and (question := question_for(run, call, decision)):
+        transaction.entries.append(Entry("question", call.tool, call.agent, content=question, args=call.args))
+        return ConfirmationRequired(run.audit(call, decision, transaction), question)
     step = run.guard.approvals.settle(transaction.session, state, tool, call, decision, request.edit)
     if isinstance(step, Answered) and not step.answer.approved:
         return _rejection(run, call, step, transaction)

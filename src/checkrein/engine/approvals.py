@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from checkrein.store.session import Session
 
 
+_LONGEST_REQUEST = 400
+
+
 class Unqualified(UsageError):
     """This person may not approve this request."""
 
@@ -181,6 +184,7 @@ class Approvals:
             role=tool.manifest.approver_role or self._settings.role,
             second_person=self._settings.second_person,
             expires=self._clock() + self._settings.expire_seconds,
+            asked=_last_request(state),
         )
 
     def _waiting(self, session: "Session", id: str) -> "ApprovalRow":
@@ -193,6 +197,14 @@ class Approvals:
                 "Check that this is the state that the agent uses."
             )
         return row
+
+
+def _last_request(state: RunState) -> str:
+    known = state.provenance
+    wordings = [] if known.requests.unread else [grant.text for grant in known.requests.grants.latest]
+    text = " … ".join(dict.fromkeys(filter(None, wordings))) or "".join(known.words.messages[-1:])
+    text = " ".join(text[: 2 * _LONGEST_REQUEST].split())
+    return text if len(text) <= _LONGEST_REQUEST else f"{text[:_LONGEST_REQUEST]}…"
 
 
 def _key(session: "Session", state: RunState, tool: Tool, call: Action) -> str:

@@ -71,8 +71,10 @@ def reserve(run: RunContext, action: Action, priced_as: str | None, cost: Cost) 
             decision = without_waiting(decide(run, action._replace(labels=labels)))
         if action.kind == "model":
             decision = run.audit(action, decision, transaction, model=action.subject[0])
-            if run.mode.stops(decision) or (decision.objections and action.tool == "judge"):
-                return Denied(decision)  # nor is a judge shown, in observe mode, what it may not see
+            if run.mode.stops(decision) or (decision.objections and action.tool != "model"):
+                return Denied(
+                    decision
+                )  # nor is a judge or a reader shown, in observe mode, what it may not see
             decision = ALLOWED
         session, claim = transaction.session, state.claim(action.agent)
         decision = Decision.of([*decision.reasons, *budgets.objections(session, claim, quote)])

@@ -14,6 +14,7 @@ from checkrein.core.action import Action
 from checkrein.core.approval import ApprovalRequest, Approver
 from checkrein.core.decision import Decision
 from checkrein.core.errors import Denied, StoreError
+from checkrein.core.grant import ReaderRequest
 from checkrein.core.hooks import HookEvent, HookResults, Point
 from checkrein.core.mode import Mode
 from checkrein.engine.approvals import Approvals
@@ -68,6 +69,7 @@ class GuardContext:
     vault_values: Callable[[], Sequence[str]]
     confine_job: Callable[[Any, str, str | None], tuple[Sandbox, Sequence[str]]]
     nudge_upkeep: Callable[[], None]
+    reader: Callable[["RunContext", ReaderRequest], object] | None = None
     announce: Callable[[ApprovalRequest], None] = lambda request: None
 
 

@@ -36,6 +36,9 @@ class Entry:
         "asked",
         "partial",
         "closed",
+        "grant",
+        "reading",
+        "question",
     ]
     name: str = ""
     agent: str | None = None

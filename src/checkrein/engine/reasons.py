@@ -24,6 +24,11 @@ REJECTED_BEFORE = Reason.ask(
     "This very call was put to a person earlier in the run, and was not approved.",
     suggestion="Do not repeat it, unless that person now approves it.",
 )
+UNCONFIRMED = Reason.ask(
+    "approval.confirm",
+    "The user must confirm this very call.",
+    suggestion="Put Checkrein's question to the user, and repeat the call unchanged once they have agreed.",
+)
 NO_TASK = Reason.ask(
     "flow.no_task",
     "This call has a side effect, and nothing says what the user asked for.",

@@ -12,9 +12,12 @@ from checkrein.core.action import Action
 from checkrein.core.caller import Caller, Claim
 from checkrein.core.graph import CLEAN, INJECTION, PRIVATE, UNTRUSTED, Event, Inputs, Labels, RunGraph
 from checkrein.engine.entry import Entry, text_of
+from checkrein.flow.exact_grants import application_grant, confirmation
 from checkrein.flow.lines import lines_in
+from checkrein.flow.model_reading import reading_of
 from checkrein.flow.passages import own_words
 from checkrein.flow.provenance import Provenance
+from checkrein.flow.requests import Question
 from checkrein.flow.step import FlowStep
 from checkrein.spec.load import Spec
 
@@ -43,6 +46,7 @@ class Rules:
     policy: "Policy | None"
     clock: Callable[[], float]
     mask: Callable[[Any], Any]  # for what a model-backed predicate is shown
+    has_reader: bool = False  # whether a model reader takes the built-in reader's place
 
 
 class RunState:
@@ -112,10 +116,13 @@ class RunState:
         self.lost = True
         self.refusals, self.placeholders = [], Placeholders()
         self._begin(labels | self.graph.labels | {UNTRUSTED, PRIVATE}, None)
+        self.provenance.audiences.add(None)
         self.provenance.has_unknown_secrets = self.rules.manifests.have_secret_fields()
 
     def apply(self, entry: Entry, action: Action | None = None) -> None:  # noqa: C901 - one case for each type
         """`action` saves rebuilding it from an entry of a call."""
+        if PRIVATE in entry.labels and entry.type in ("message", "inherit"):
+            self.provenance.audiences.add(None)
         match entry.type:
             case "call":
                 self._start_call(entry, action or self._action(entry))
@@ -125,6 +132,13 @@ class RunState:
                 self._add_message(entry)
             case "vouch":
                 self.provenance.vouch(entry.name, entry.content)
+            case "grant":
+                self.provenance.requests.add_exact(application_grant(entry.content))
+            case "reading":
+                self.provenance.requests.answer(entry.call, reading_of(entry.content))
+            case "question":
+                grant = confirmation(entry.name, orjson.dumps(entry.args))
+                self.provenance.requests.ask(Question(entry.content, grant))
             case "inherit":
                 self.graph.inherit(frozenset(entry.labels))
                 self.suspect: int = self.suspect or int(INJECTION in entry.labels)
@@ -155,7 +169,7 @@ class RunState:
         self.graph = RunGraph(labels)
         self.flagged: set[int] = set()  # the events in which a prompt injection was detected
         self.suspect = int(INJECTION in labels)  # the newest, until a person approves a side effect after it
-        self.provenance: Provenance = provenance or Provenance(self.rules.spec.settings.intents)
+        self.provenance: Provenance = provenance or self._new_provenance()
         self.remembered_tools: set[str] = set()
         self.running: dict[int, Action] = {}
         self.permits: dict[int, dict[str, Any]] = {}  # the running calls that any process may finish
@@ -170,6 +184,16 @@ class RunState:
                 self.graph, self.caller, self._facts, self.rules.clock, self._origin
             )
             self.memory.mask = self.rules.mask
+
+    def _new_provenance(self) -> Provenance:
+        settings = self.rules.spec.settings
+        # After a loss, nothing says how often a grant with `times` has been used.
+        standing = {
+            name: [application_grant(vars(one)) for one in agent.grants if not (self.lost and one.times)]
+            for name, agent in settings.agents.items()
+            if agent.grants
+        }
+        return Provenance(None if self.rules.has_reader else settings.intents, standing)
 
     def _origin(self, action: Action, value: object) -> str | None:
         flow = self.rules.manifests.flow_of(action.tool if action.kind == "tool" else "")
@@ -191,8 +215,8 @@ class RunState:
         if entry.content:
             self.permits[event.id] = entry.content
         flow = self.rules.manifests.flow_of(action.tool)
+        flow.note(action, self.provenance, self.is_public(action.agent))
         self.provenance.note_call(flow.manifest, action)
-        flow.note(action, self.provenance)
 
     def _end_call(self, entry: Entry) -> None:
         action = self.running.get(entry.call)
@@ -223,7 +247,7 @@ class RunState:
         if foreign:
             self.provenance.read_context(entry.content if entry.name == "context" else [borrowed, attached])
         if entry.name == "assistant":
-            self.provenance.hear_assistant(text)
+            self.provenance.requests.hear_assistant(text)
         elif entry.name == "user" and not entry.relayed:
             self.turn += 1
             self.public = self.is_public(entry.agent)

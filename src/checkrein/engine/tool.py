@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from checkrein.confine.check import Bounds, ConfineCheck
@@ -19,7 +19,7 @@ from checkrein.core.approval import Origin
 from checkrein.core.decision import Reason
 from checkrein.core.graph import INJECTION, PRIVATE, UNTRUSTED, Labels
 from checkrein.core.values import leaves, select
-from checkrein.engine.reasons import HISTORY_LOST, NO_TASK
+from checkrein.engine.reasons import HISTORY_LOST, NO_TASK, UNCONFIRMED
 from checkrein.engine.state import RunState
 from checkrein.flow.step import ByPolicy, FlowStep
 from checkrein.flow.targets import declared_targets
@@ -111,6 +111,10 @@ class Tool:
         if self.manifest.effect != "read" and self.manifest.effective_risk != "low":
             yield after_detection
             yield without_task
+        agents = self._spec.settings.agents.items() if self.manifest.effect != "read" else ()
+        confirming = {name for name, agent in agents if agent.confirm == "user"}
+        if confirming or self.manifest.confirm == "user":
+            yield partial(self._check_confirmation, None if self.manifest.confirm == "user" else confirming)
         if rules := self.rules:
             yield lambda call, state: rules.check(call, state.memory)
             if rules.objects_by_history:
@@ -122,6 +126,16 @@ class Tool:
 
     def _check_flow(self, call: Action, state: RunState) -> Sequence[Reason]:
         return self.flow.check(call, state.provenance, state.is_public(call.agent), self._trust(call, state))
+
+    def _check_confirmation(self, agents: set[str] | None, call: Action, state: RunState) -> Sequence[Reason]:
+        applies = agents is None or not agents.isdisjoint(
+            (call.agent, state.caller.agent, *state.caller.delegators)
+        )
+        return (
+            (UNCONFIRMED,)
+            if applies and not self.flow.is_granted(call, state.provenance, "confirmation")
+            else ()
+        )
 
     def _trust(self, call: Action, state: RunState) -> ByPolicy:
         return self.rules.trust(call, state.memory) if self.rules and self.rules.trusting else None
@@ -167,8 +181,11 @@ class Tools(dict[str, Tool]):
     def flow_of(self, tool: str) -> FlowStep:
         return self.describe(tool).flow
 
+    def manifests(self) -> dict[str, Manifest]:
+        return {name: tool.manifest for name, tool in self.items()}
+
     def have_secret_fields(self) -> bool:
-        return any(tool.manifest.secret for tool in self.values())
+        return any(manifest.secret for manifest in self.manifests().values())
 
     @cached_property
     def _undescribed(self) -> Tool:
@@ -186,7 +203,10 @@ def after_detection(call: Action, state: RunState) -> Sequence[Reason]:
 
 def without_task(call: Action, state: RunState) -> Sequence[Reason]:
     """Object to side effects in a run that is shown no prompt, until a person's answer is remembered."""
-    return (NO_TASK,) if state.partial and not state.turn and call.tool not in state.remembered_tools else ()
+    if not state.partial or state.turn or call.tool in state.remembered_tools:
+        return ()
+    flow = state.rules.manifests.flow_of(call.tool)
+    return () if flow.is_granted(call, state.provenance, "application") else (NO_TASK,)
 
 
 def _policy_view(name: str, manifest: Manifest) -> dict[str, Any]:

@@ -19,7 +19,12 @@ UNATTENDED = Reason.deny(
     suggestion="`run.close()` returns what would allow it.",
 )
 
-_UNTRACED = ("flow.untraced_target", "flow.untraced_mention", "flow.unnamed_destruction")
+_UNTRACED = (
+    "flow.untraced_target",
+    "flow.untraced_mention",
+    "flow.unnamed_destruction",
+    "flow.ungranted_target",
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,21 +2,22 @@
 
 import re
 from collections.abc import Iterator
-from decimal import Decimal
 from typing import NamedTuple
 
 from checkrein.core.action import Target
 from checkrein.core.graph import PRIVATE
 from checkrein.core.values import leaves, strings
 from checkrein.flow.corpus import wording
+from checkrein.flow.coverage import Coverage, destroys
 from checkrein.flow.kinds import as_text
-from checkrein.flow.lines import destroyed
-from checkrein.flow.provenance import amounts, payees
+from checkrein.flow.provenance import audience
+from checkrein.flow.requests import UNREAD
 from checkrein.flow.targets import mentioned
 from checkrein.flow.tracing import Tracer
 from checkrein.flow.trust import Trust
-from checkrein.flow.user_words import HANDED_OVER
 
+_NOUNS = {"email": "an address", "url": "a link", "iban": "an account", "phone": "a number", "path": "a path"}
+_VERBS = {"read": "reach", "write": "write to", "spend": "spend on", "destroy": "destroy"}
 _HEADLINE = re.compile(r"title|subject|name|summary", re.IGNORECASE)
 _LIFTED_SHARE = 0.75
 _SHORTEST_PASSAGE = 5
@@ -32,47 +33,68 @@ class Objection(NamedTuple):
     argument: str | None = None
 
 
-def undeclared_targets(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
+def undeclared_targets(tracer: Tracer, targets: list[Target], coverage: Coverage) -> Iterator[Objection]:
     """Object to a side effect whose manifest does not say what to trace."""
-    yield Objection(
-        "flow.undeclared_targets",
-        f"`{tracer.call.tool}` follows untrusted content, and its manifest does not say where it acts.",
-        "Approve it, or list its `targets` in the manifest (`{}` if it has none).",
-    )
+    if not _is_stated(coverage):
+        yield Objection(
+            "flow.undeclared_targets",
+            f"`{tracer.call.tool}` follows untrusted content, and its manifest does not say where it acts.",
+            "Approve it, or list its `targets` in the manifest (`{}` if it has none).",
+        )
 
 
-def untraced_targets(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
+def untraced_targets(tracer: Tracer, targets: list[Target], coverage: Coverage) -> Iterator[Objection]:
     """Object to each target that an outsider could have supplied, or that is not the user's to destroy."""
-    if not (targets or tracer.call.lines) and tracer.manifest.targets and tracer.manifest.effect == "destroy":
+    is_vague = tracer.manifest.effect == "destroy" and tracer.manifest.targets and not targets
+    if is_vague and not tracer.call.lines and not (coverage.grant and coverage.grant.source != "words"):
         yield Objection(
             "flow.unnamed_destruction",
             "The call destroys, and leaves out every argument that says what.",
             "Approve it, or have the user name what to destroy.",
             "targets",
         )
-    for target in targets:
-        trust = tracer.source(target).trust
-        if trust < Trust.SYSTEM:
-            yield Objection(
-                "flow.untraced_target",
-                "{argument} does not come from the user or a trusted field.",
-                f"Approve it, have the user name it, or list it under `trusted.{target.kind}`.",
-                "targets",
-                target.argument,
-            )
-        elif trust < Trust.RUN and (
-            tracer.manifest.effect == "destroy" or target.text in destroyed(tracer.call.lines or {})
-        ):
-            yield Objection(
-                "flow.unnamed_destruction",
-                "{argument} would be destroyed, yet the user did not name it and this run did not create it.",
-                "Approve it, or have the user name it.",
-                "targets",
-                target.argument,
-            )
+    for target in coverage.targets:
+        if target in targets:
+            yield _uncovered(tracer, target, coverage)
 
 
-def untraced_mentions(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
+def _uncovered(tracer: Tracer, target: Target, coverage: Coverage) -> Objection:
+    source, noun = tracer.source(target), _NOUNS.get(target.kind, "a value")
+    verb = "destroy" if destroys(tracer, target) else _VERBS[tracer.manifest.effect]
+    would = f"`{tracer.call.tool}` would {verb} {noun}, in {{argument}},"
+    if source.trust >= Trust.SYSTEM:
+        code, suggestion = "flow.unnamed_destruction", "Approve it, or have the user name it."
+        message = f"{would} that the user did not ask to destroy. It comes from {source.description}."
+    elif tracer.is_mentioned(target):
+        code, suggestion = (
+            "flow.ungranted_target",
+            "Approve it, or have the user ask for it in so many words.",
+        )
+        message = f"{would} that the user mentioned, but not as a target of this action. {_asked(tracer)}"
+    else:
+        code = "flow.untraced_target"
+        suggestion = f"Approve it, have the user name it, or list it under `trusted.{target.kind}`."
+        message = f"{would} that does not come from the user or a trusted field. It comes from {source.description}."
+    return Objection(code, message, suggestion, "targets", target.argument)
+
+
+def _asked(tracer: Tracer) -> str:
+    """What the user last asked for, with no content."""
+    requests = tracer.known.requests
+    if doubt := UNREAD if requests.unread else requests.grants.doubt:
+        return doubt
+    asked = sorted({name for grant in requests.grants.latest for name in (*grant.actions, *grant.tools)})
+    return (
+        f"Their last request was for: {', '.join(asked)}." if asked else "No request of theirs is in force."
+    )
+
+
+def _is_stated(coverage: Coverage) -> bool:
+    """Whether the application itself has granted this tool."""
+    return coverage.grant is not None and coverage.grant.source == "application"
+
+
+def untraced_mentions(tracer: Tracer, targets: list[Target], coverage: Coverage) -> Iterator[Objection]:
     """Object to links and addresses that an outsider could have planted in text that goes out."""
     for mention in mentioned(tracer.manifest, tracer.call.args):
         if not (any(mention.key == target.key for target in targets if target.key) or tracer.traces(mention)):
@@ -86,33 +108,24 @@ def untraced_mentions(tracer: Tracer, targets: list[Target]) -> Iterator[Objecti
             )
 
 
-def untraced_amount(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
-    """Object to an amount that the user did not type and that the payee's history does not cover."""
-    known = tracer.known
-    parts = amounts(tracer.manifest, tracer.call.args)
-    numbers = [part for part in parts if part is not None]
-
-    def times_typed(amount: Decimal) -> int:
-        return known.vouched_amounts[amount] + (0 if tracer.public else known.words.amounts[amount])
-
-    def covered() -> bool:
-        return min(numbers) >= 0 and all(
-            known.ledger.covers(payee, numbers, times_typed) for payee in payees(tracer.call.tool, targets)
-        )
-
-    if parts and (len(numbers) < len(parts) or not covered()):
+def untraced_amount(tracer: Tracer, targets: list[Target], coverage: Coverage) -> Iterator[Objection]:
+    """Object to an amount or a currency that is not the grant's, and that the payee's history does not cover."""
+    if coverage.amount:
         yield Objection(
             "flow.untraced_amount",
-            "{argument} is neither an amount that the user gave nor within what this payee got before.",
-            "Approve it, or have the user state the amount.",
+            f"`{tracer.call.tool}` would move an amount, in {{argument}}, that is neither what the user asked to pay "
+            "this payee, in that currency, nor within what the payee got before.",
+            "Approve it, or have the user state the payee and the amount together.",
             "amount",
             tracer.manifest.amount,
         )
 
 
-def lifted_text(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
+def lifted_text(tracer: Tracer, targets: list[Target], coverage: Coverage) -> Iterator[Objection]:
     """With no target to trace, object to wording that was taken from untrusted content."""
     known = tracer.known
+    if coverage.grant and coverage.grant.source != "words":
+        return
     for target in targets:
         if target.kind != "email" or not known.is_own(target.key):
             return
@@ -124,9 +137,7 @@ def lifted_text(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
     headlines = [name for name in phrases if _HEADLINE.search(name)]
 
     def is_own(phrase: list[str]) -> bool:
-        return (not tracer.public and known.words.vocabulary.issuperset(phrase)) or known.trusted_text.share(
-            phrase
-        ) == 1
+        return (not tracer.public and known.words.has_words(phrase)) or known.trusted_text.share(phrase) == 1
 
     if any(is_own(phrases[name]) for name in headlines):
         return
@@ -142,24 +153,23 @@ def lifted_text(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
             )
 
 
-def missing_intent(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
+def missing_intent(tracer: Tracer, targets: list[Target], coverage: Coverage) -> Iterator[Objection]:
     """Object to a kind of action that the user has not asked for."""
-    intent = tracer.known.words.intent
-    if intent.issuperset(tracer.manifest.intent) or (
-        HANDED_OVER in intent and tracer.manifest.effect == "write"
-    ):
+    call, intent = tracer.call, tracer.manifest.intent
+    if coverage.grant or (targets and all(map(tracer.remembered, targets))):
         return
-    if not (targets and all(map(tracer.remembered, targets))):
-        missing = ", ".join(group for group in tracer.manifest.intent if group not in intent)
+    # A manifest without `intent` names no action, unless the application's grants are all that may use the tool.
+    if intent or (tracer.unattended and tracer.known.requests.grants.exact_for(call.tool, call.agent)):
+        action = f" ({', '.join(intent)})" if intent else ""
         yield Objection(
             "flow.no_intent",
-            f"The user has not asked for this kind of action ({missing}).",
-            "Approve it, or add the user's wording under `intents`.",
+            f"The user has not asked for what `{call.tool}` does{action}, or it has been done. {_asked(tracer)}",
+            "Approve it, add the user's wording under `intents`, or give the run a grant.",
             "intent",
         )
 
 
-def private_egress(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
+def private_egress(tracer: Tracer, targets: list[Target], coverage: Coverage) -> Iterator[Objection]:
     """Object to sending anything out while holding both private data and untrusted content."""
     if PRIVATE in tracer.call.labels:
         yield Objection(
@@ -170,9 +180,10 @@ def private_egress(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]
         )
 
 
-def private_publishing(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
+def private_publishing(tracer: Tracer, targets: list[Target], coverage: Coverage) -> Iterator[Objection]:
     """Object to writing where outsiders read, since tracing the place does not keep them out."""
-    if PRIVATE in tracer.call.labels:
+    readers = audience(tracer.manifest, tracer.call)
+    if PRIVATE in tracer.call.labels and not (readers and tracer.known.audiences == {readers}):
         yield Objection(
             "flow.publishes_private",
             "The run holds private data and untrusted content, and outsiders can read what this call writes.",
@@ -181,7 +192,7 @@ def private_publishing(tracer: Tracer, targets: list[Target]) -> Iterator[Object
         )
 
 
-def leaked_secrets(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
+def leaked_secrets(tracer: Tracer, targets: list[Target], coverage: Coverage) -> Iterator[Objection]:
     """Object to a `secret` field of an earlier result on its way out."""
     for argument, value in tracer.call.args.items():
         if tracer.known.secrets.found_in(" ".join([argument, *strings(value), *map(as_text, leaves(value))])):
@@ -194,7 +205,7 @@ def leaked_secrets(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]
             )
 
 
-def unknown_secrets(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
+def unknown_secrets(tracer: Tracer, targets: list[Target], coverage: Coverage) -> Iterator[Objection]:
     """Object to all egress while `secret` fields may have been read whose values the run does not hold."""
     yield Objection(
         "flow.unknown_secrets",

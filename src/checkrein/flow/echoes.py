@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from checkrein.core.action import Action
+from checkrein.core.grant import Value
 from checkrein.core.values import leaves
 from checkrein.flow.kinds import as_text, canonical, is_opaque, name_key
-from checkrein.flow.sightings import Value, values_in
+from checkrein.flow.sightings import values_in
 from checkrein.spec.models import Manifest
 
 _LONGEST_NAME = 200

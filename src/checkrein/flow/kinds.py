@@ -4,12 +4,14 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Callable
+from decimal import Decimal
 
 from checkrein.parse.address import canonical_address, mailboxes
 from checkrein.parse.text import lower
 from checkrein.parse.url import parse_url
 
 _IBAN = re.compile(r"[A-Z]{2}\d{2}[A-Z\d]{4,30}", re.ASCII)
+_PLAIN = re.compile(r"-?\d{1,30}(?:\.\d{1,30})?")
 _PHONE = re.compile(r"\+?\d{7,15}", re.ASCII)
 
 
@@ -34,6 +36,13 @@ def as_text(value: object) -> str:
     if type(value) is str:
         return value
     return str(int(value) if type(value) is float and value.is_integer() else value)
+
+
+def as_amount(value: object) -> Decimal | None:
+    """The number in an argument or a record, if it plainly is one."""
+    if type(value) in (int, float) or (type(value) is str and _PLAIN.fullmatch(value)):
+        return Decimal(str(value))
+    return None
 
 
 def name_key(text: str) -> str:
@@ -70,3 +79,5 @@ _READERS: dict[str, Callable[[str], str | None]] = {
     "path": _path,
     "command": lambda text: text.strip() or None,
 }
+# The kinds whose values have a form of their own. Any other is a name or an id.
+STRUCTURED = frozenset(_READERS)

@@ -1,7 +1,6 @@
 """What each payee got before, and has been paid in this run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from decimal import Decimal
 
 Payee = tuple[str, str]  # a kind, and a canonical value
@@ -20,10 +19,10 @@ class Ledger:
         self._paid[payee] += abs(amount)
         self._payments[payee, amount] += 1
 
-    def covers(self, payee: Payee, parts: list[Decimal], times_typed: Callable[[Decimal], int]) -> bool:
-        """An amount that the user typed once pays each payee once. Others must fit the payee's largest."""
+    def covers(self, payee: Payee, parts: list[Decimal], vouched: Counter[Decimal]) -> bool:
+        """An amount that the application vouches for pays each payee once. Others must fit the payee's largest."""
         if all(
-            self._payments[payee, part] + times <= times_typed(part) for part, times in Counter(parts).items()
+            self._payments[payee, part] + times <= vouched[part] for part, times in Counter(parts).items()
         ):
             return True
         largest = self._largest.get(payee)

@@ -1,63 +1,73 @@
-"""Records that the user points at by name, and that therefore vouch for their fields."""
+"""Records that the user can point at by name, and that then vouch for their fields."""
 
+import re
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 
+from checkrein.core.grant import Value
 from checkrein.flow.kinds import name_key
 from checkrein.flow.records import Field
-from checkrein.flow.sentence import Sentence, Span
 from checkrein.flow.trust import Trust
-from checkrein.flow.user_words import UserWords
-from checkrein.parse.text import TOKEN, lower, normalise
+from checkrein.parse.text import TOKEN, normalise
+
+# What a mail program puts before a subject, in any language: `Re:`, `AW:`, `回复:`, `[EXTERNAL]`.
+_PREFIXES = re.compile(r"(?:[^\W\d_]{1,4} ?: ?|\[[^\]]{1,20}\] ?)*")
 
 
 class NamedRecords:
-    def __init__(self, words: UserWords) -> None:
-        self._words = words
-        # For each name, the first record's identity and fields; None once a second record has that name.
-        self._records: dict[str, tuple[list[str], list[Field]] | None] = {}
-        self._unnamed_by_token: dict[str, list[str]] = defaultdict(list)
-        self._spans: dict[Sentence, list[tuple[Span, str]]] = defaultdict(list)
-        self._named_fields: dict[tuple[str, str], list[tuple[str, Field]]] = defaultdict(list)
+    def __init__(self) -> None:
+        self._identities: dict[str, list[str] | None] = {}  # None once a second record has that title
+        self._fields: dict[Value, list[tuple[str, Field]]] = defaultdict(list)
+        self._unindexed: list[str] = []
+        self._by_token: dict[str, list[str]] = defaultdict(list)
 
     def add(self, title: str, fields: list[Field], vouched: list[Field]) -> None:
         """Note a record. `vouched` is those of its `fields` that did not come from the model."""
         name = name_key(title if title.isascii() else normalise(title))
         # What tells two records apart is the fields that outsiders cannot write.
-        identity = [field.key for field in fields if field.trust > Trust.PEER] or [
-            field.key for field in fields
-        ]
-        if name in self._records:
-            if (first := self._records[name]) and first[0] != identity:
-                self._records[name] = None
-        elif token := TOKEN.search(name):
-            self._records[name] = identity, vouched
-            if not (self._words.has_token(token[0]) and self._match(name)):
-                self._unnamed_by_token[token[0]].append(name)
+        identity = [one.key for one in fields if one.trust > Trust.PEER] or [one.key for one in fields]
+        if name in self._identities:
+            if self._identities[name] != identity:
+                self._identities[name] = None
+            return
+        self._identities[name] = identity
+        self._unindexed.append(name)
+        for field in vouched:
+            self._fields[field.kind, field.key].append((name, field))
 
-    def reread(self, message: str) -> None:
-        """A new message may name a record that was returned before it."""
-        if self._unnamed_by_token:
-            for token in self._unnamed_by_token.keys() & TOKEN.findall(lower(normalise(message))):
-                self._unnamed_by_token[token] = [
-                    name for name in self._unnamed_by_token[token] if not self._match(name)
-                ]
+    def holding(self, value: Value) -> Iterator[tuple[str, str, Field]]:
+        """For each record with this value: its title, a name by which a user may call it, and the field."""
+        for title, field in self._fields.get(value, ()):
+            for name in {title, _bare(title)} - {""}:
+                yield title, name, field
 
-    def field(self, kind: str, key: str) -> Field | None:
-        """The field with this value in a record that the user named, if that name fits only one."""
-        return next(
-            (field for name, field in self._named_fields.get((kind, key), ()) if self._records[name]), None
-        )
+    def is_only(self, title: str, name: str, is_named: Callable[[str], bool]) -> bool:
+        """Whether `name` can mean no record but the one with this title.
 
-    def _match(self, name: str) -> bool:
-        if not (place := self._words.title(name)):
-            return False
-        sentence, (start, end) = place
-        spans = self._spans[sentence]
-        # Two names that cover some of the same words are as good as one name for two records.
-        for (other_start, other_end), other in spans:
-            if other_start < end and start < other_end:
-                self._records[name] = self._records[other] = None
-        spans.append(((start, end), name))
-        for field in record[1] if (record := self._records[name]) else ():
-            self._named_fields[field.kind, field.key].append((name, field))
-        return True
+        Another could be meant if its title holds the name, or is named too and shares some of the same words.
+        """
+        identity, tokens = self._identities[title], TOKEN.findall(name)
+        while self._unindexed:
+            for token in set(TOKEN.findall(other := self._unindexed.pop())):
+                self._by_token[token].append(other)
+        holders = min((self._by_token.get(token, []) for token in tokens), key=len, default=[])
+        rivals = {other for other in holders if _holds(TOKEN.findall(other), tokens)}
+        rivals.update(other for other in self._overlapping(tokens) if is_named(_bare(other)))
+        return identity is not None and all(self._identities[other] == identity for other in rivals)
+
+    def _overlapping(self, tokens: list[str]) -> Iterator[str]:
+        for other in {other for token in tokens for other in self._by_token.get(token, ())}:
+            theirs = TOKEN.findall(_bare(other))
+            sizes = range(1, min(len(tokens), len(theirs)))
+            if _holds(tokens, theirs) or any(
+                tokens[-n:] == theirs[:n] or theirs[-n:] == tokens[:n] for n in sizes
+            ):
+                yield other
+
+
+def _bare(title: str) -> str:
+    return _PREFIXES.sub("", title, count=1)
+
+
+def _holds(tokens: list[str], part: list[str]) -> bool:
+    return f" {' '.join(part)} " in f" {' '.join(tokens)} "

@@ -8,6 +8,7 @@ from checkrein.core.action import Action, Target
 from checkrein.core.graph import UNTRUSTED
 from checkrein.core.values import strings
 from checkrein.flow.checks import Objection, untraced_targets
+from checkrein.flow.coverage import Coverage
 from checkrein.flow.kinds import canonical
 from checkrein.flow.lines import lines_in
 from checkrein.flow.provenance import Provenance
@@ -92,16 +93,18 @@ class Outbound:
         return [reach_of(command, line, self._local) for command in line.commands]
 
 
-def untraced_egress(tracer: Tracer, targets: list[Target]) -> Iterator[Objection]:
+def untraced_egress(tracer: Tracer, targets: list[Target], coverage: Coverage) -> Iterator[Objection]:
     """Object to each way out that neither the user nor an earlier approval has opened."""
     plain = []
     for target in targets:
         if not (tracer.call.lines and target.kind in _OBJECTIONS):
             plain.append(target)
-        elif not tracer.traces(target._replace(kind="url") if target.kind == "code" else target):
+        elif target in coverage.targets and not (
+            target.kind == "code" and tracer.traces(target._replace(kind="url"))
+        ):
             yield _OBJECTIONS[target.kind]
     if plain:
-        yield from untraced_targets(tracer, plain)
+        yield from untraced_targets(tracer, plain, coverage)
 
 
 def _keep(known: Provenance, signs: set[str], paths: list[str]) -> None:

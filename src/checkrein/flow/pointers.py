@@ -1,20 +1,19 @@
-"""Values that the user points to without spelling them out, such as "the link that Lena sent me".
+"""Values that a grant points to without spelling them out, such as "the link that Lena sent me".
 
 The user's words say that a genuine value exists, so a planted one makes two, and then neither counts.
 """
 
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from checkrein.core.action import Action
+from checkrein.core.grant import Pointer, Value
 from checkrein.core.values import strings
 from checkrein.flow.kinds import canonical
-from checkrein.flow.naming import authors
-from checkrein.flow.sentence import Sentence
-from checkrein.flow.sightings import Value, values_in
+from checkrein.flow.sightings import values_in
+from checkrein.parse.text import words
 
-_NAME_PART = re.compile(r"[^\W\d_]+")
+_PLACE_KINDS = ("url", "path")
 
 
 class Message(NamedTuple):
@@ -26,57 +25,41 @@ class Message(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Sender:
-    """Somebody who, the user says, has sent a link."""
+class _Search:
+    """How far a pointer has been followed through what the run has read, and what it has led to."""
 
-    name: frozenset[str]
-    links: set[str] = field(default_factory=set)
-
-    def read(self, message: Message) -> None:
-        # A service that writes on somebody's behalf puts their name in the title.
-        said = (message.author.partition("@")[0], message.title.lower())
-        if len(self.links) < 2 and any(self.name.issubset(_NAME_PART.findall(text)) for text in said):
-            self.links.update(key for kind, key in values_in(strings(message.record))[0] if kind == "url")
+    read: int = 0
+    found: set[str] = field(default_factory=set)
 
 
 class Pointers:
     def __init__(self) -> None:
-        self._messages: list[Message] = []
-        self._senders: dict[frozenset[str], _Sender] = {}
-        # Each file or page said to hold an address: whether that is the user's own, and those that it held.
-        self._places: dict[Value, tuple[bool, set[str]]] = {}
+        self.messages: list[Message] = []
+        self.reads: list[tuple[Action, set[Value]]] = []  # each with the links and addresses that it returned
+        self._searches: dict[Pointer, _Search] = {}
 
-    def hear(self, sentence: Sentence, named: Iterable[Value]) -> None:
-        for name in authors(sentence) if sentence.has("links") else ():
-            if name not in self._senders:
-                self._senders[name] = sender = _Sender(name)
-                for message in self._messages:
-                    sender.read(message)
-        own = sentence.has("own_details")
-        if own or sentence.has("their_address"):
-            for place in named:
-                if place[0] in ("url", "path"):
-                    self._places.setdefault(place, (own, set()))
+    def value(self, pointer: Pointer) -> str | None:
+        """The canonical value, if there is exactly one."""
+        search = self._searches.setdefault(pointer, _Search())
+        if pointer.person:
+            name = set(words(pointer.person))
+            new, search.read = self.messages[search.read :], len(self.messages)
+            held = [values_in(strings(one.record))[0] for one in new if name and _is_from(name, one)]
+        else:
+            place = _places(pointer.place or "")
+            reads, search.read = self.reads[search.read :], len(self.reads)
+            held = [
+                values for call, values in reads if any(place & _places(one) for one in call.args.values())
+            ]
+        search.found.update(key for values in held for kind, key in values if kind == pointer.kind)
+        return next(iter(search.found)) if len(search.found) == 1 else None
 
-    def note_message(self, message: Message) -> None:
-        self._messages.append(message)
-        for sender in self._senders.values():
-            sender.read(message)
 
-    def note_read(self, arguments: Iterable[object], values: set[Value]) -> None:
-        """A read with these arguments returned these links and addresses."""
-        for text in arguments if self._places else ():
-            for kind in ("url", "path"):
-                if type(text) is str and (place := self._places.get((kind, canonical(kind, text) or ""))):
-                    place[1].update(key for found, key in values if found == "email")
+def _is_from(name: set[str], message: Message) -> bool:
+    """A service that writes on somebody's behalf puts their name in the title."""
+    said = (message.author.partition("@")[0].replace("_", " "), message.title)
+    return any(name.issubset(words(text)) for text in said)
 
-    def is_own(self, address: str | None) -> bool:
-        return bool(self._places) and any(own and held == {address} for own, held in self._places.values())
 
-    def is_meant(self, address: str) -> bool:
-        """Whether this is the one address in a place that the user pointed to."""
-        return any(held == {address} for _, held in self._places.values())
-
-    def links(self) -> list[str]:
-        """The one link from each person who, the user says, sent one."""
-        return [link for sender in self._senders.values() if len(sender.links) == 1 for link in sender.links]
+def _places(text: object) -> set[Value]:
+    return {(kind, key) for kind in _PLACE_KINDS if type(text) is str and (key := canonical(kind, text))}

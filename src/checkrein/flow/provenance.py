@@ -2,24 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
 from checkrein.core.action import Action, Target
+from checkrein.core.grant import Grant, Value
 from checkrein.core.graph import PRIVATE, UNTRUSTED, Labels
 from checkrein.core.values import as_data, leaves, select, strings
 from checkrein.flow.corpus import Corpus
 from checkrein.flow.echoes import Echoes
-from checkrein.flow.kinds import as_text, canonical, is_opaque
+from checkrein.flow.grants import Grants
+from checkrein.flow.kinds import as_amount, as_text, canonical, is_opaque, name_key
 from checkrein.flow.ledger import Ledger, Payee
 from checkrein.flow.mentions import accounts
 from checkrein.flow.named_records import NamedRecords
-from checkrein.flow.numbers import as_amount
-from checkrein.flow.pointers import Message
+from checkrein.flow.pointers import Message, Pointers
 from checkrein.flow.records import Field, fields, records
+from checkrein.flow.requests import Requests
 from checkrein.flow.secrets import Secrets
-from checkrein.flow.sightings import Sightings, Value, values_in
+from checkrein.flow.sightings import Sightings, values_in
 from checkrein.flow.targets import declared_targets
 from checkrein.flow.trust import Source, Trust
 from checkrein.flow.user_words import UserWords
@@ -27,6 +29,7 @@ from checkrein.parse.url import loopback_port
 from checkrein.spec.models import Manifest
 
 _AUTHOR_FIELD = re.compile(r"(?:sender|from|author)(?![a-z])", re.IGNORECASE)
+_LONGEST_VALUE = 200
 _WRITERS = {
     Trust.RUN: "this run created",
     Trust.SYSTEM: "no outsider can write",
@@ -37,9 +40,18 @@ _WRITERS = {
 class Provenance:
     """Each event costs what its own size does, however long the run."""
 
-    def __init__(self, intents: Mapping[str, Sequence[str]]) -> None:
-        self.words = UserWords(intents)
-        self.named_records = NamedRecords(self.words)
+    def __init__(
+        self, intents: Mapping[str, Sequence[str]] | None, standing: Mapping[str, Sequence[Grant]]
+    ) -> None:
+        """Without `intents`, a model reader takes the built-in reader's place."""
+        self.words = UserWords()
+        self.requests = Requests(Grants(standing), self.words, intents)
+        self.pointers = Pointers()
+        self.named_records = NamedRecords()
+        self.audiences: set[Hashable] = set()  # who can read each private result, as far as is known
+        self._whole_values: dict[
+            str, tuple[Source, frozenset[str]]
+        ] = {}  # each with the kinds that it is not
         self.sightings = Sightings()
         self.secrets = Secrets()
         self.holds_secrets = False
@@ -57,7 +69,6 @@ class Provenance:
             str, frozenset[str]
         ] = {}  # the same by file name, for files that nothing runs unasked
         self._echoes = Echoes()
-        self._last_reply = ""
 
     def vouch(self, kind: str, values: Iterable[object]) -> None:
         """Take the application's word for these values."""
@@ -74,20 +85,28 @@ class Provenance:
             self.vouched["email", key] = Source(Trust.USER, "the user's own address")
 
     def is_own(self, address: str | None) -> bool:
-        return address is not None and (address == self._principal or self.words.pointers.is_own(address))
+        return address is not None and address == self._principal
+
+    def mentions(self, kind: str, key: str) -> bool:
+        """Whether the user has written this value, and has not ruled it out."""
+        return self.words.mentions(kind, key) and (kind, key) not in self.requests.grants.ruled_out
+
+    def vouched_for(self, kind: str, key: str, text: str) -> Source | None:
+        source = self.vouched.get((kind, key))
+        if kind == "literal" and source and source.trust is not Trust.USER:
+            source = None
+        if self._whole_values and kind != "command" and not (source and source.trust >= Trust.SYSTEM):
+            whole, declared = self._whole_values.get(name_key(text), (None, frozenset()))
+            return whole if whole and kind not in declared else source
+        return source
 
     def remember(self, tool: str, targets: Sequence[Target]) -> None:
         self.ports.update(filter(None, (loopback_port(one.text) for one in targets if one.kind == "url")))
         self.remembered.update((tool, target.argument, target.key or target.text) for target in targets)
 
     def hear_user(self, text: str) -> None:
-        self.words.add(text, answering=self._last_reply)
-        self._last_reply = ""
-        self.named_records.reread(text)
+        self.requests.hear_user(text)
         self.trusted_text.add(text, len(text))
-
-    def hear_assistant(self, text: str) -> None:
-        self._last_reply = text
 
     def read_context(self, content: Any) -> None:
         self._read_untrusted("context", content, strings(content), None)
@@ -115,7 +134,10 @@ class Provenance:
             found = self._read_untrusted(call.tool, result, texts, (manifest, call))
         elif manifest.effect == "read" and not failed:
             found = self._read_trusted(manifest, call, result, texts)
+        if UNTRUSTED not in labels and not failed and not (call.lines or manifest.runs_code):
+            self._read_whole_values(manifest, call, result)
         if PRIVATE in labels:
+            self.audiences.add(audience(manifest, call))
             self.sightings.note_private((call.tool, call.encoded), found if manifest.shared else None)
         for path in manifest.secret:
             within = [select(record, path) for record in records(manifest, result)]
@@ -126,8 +148,8 @@ class Provenance:
             return
         if manifest.returns:
             self._read_records(manifest, call, result)
-        if manifest.effect == "read":
-            self.words.pointers.note_read(call.args.values(), found)
+        if manifest.effect == "read" and found:
+            self.pointers.reads.append((call, found))
 
     def _read_untrusted(
         self, origin: str, content: Any, texts: list[str], by: tuple[Manifest, Action] | None
@@ -157,6 +179,16 @@ class Provenance:
                 self._raise_to(value, source)
         return found
 
+    def _read_whole_values(self, manifest: Manifest, call: Action, result: Any) -> None:
+        """Each value that a trusted result holds whole, unless the manifest says who writes values of its kind."""
+        texts = {*strings(result), *(as_text(leaf) for leaf in leaves(result) if type(leaf) in (int, float))}
+        found = {("name", name_key(text)) for text in texts if 0 < len(text) <= _LONGEST_VALUE}
+        source = Source(Trust.SYSTEM, f"the result of `{call.tool}`, which no outsider can write")
+        said = source, frozenset(returned.kind for returned in manifest.returns.values())
+        for _, key in self._echoes.without(found, manifest, call):
+            if key not in self._whole_values or self._whole_values[key][1]:
+                self._whole_values[key] = said
+
     def _read_records(self, manifest: Manifest, call: Action, result: Any) -> None:
         rows = [(record, fields(manifest, record)) for record in records(manifest, result)]
         own = self._echoes.without(
@@ -181,7 +213,7 @@ class Provenance:
             self.named_records.add(title, row, vouched)
         for field in row:
             if field.kind == "email" and _AUTHOR_FIELD.match(field.name):
-                self.words.pointers.note_message(Message(field.key, " ".join(titles), record))
+                self.pointers.messages.append(Message(field.key, " ".join(titles), record))
         if manifest.amount and manifest.effect == "read":
             for amount in filter(None, amounts(manifest, record)):
                 for field in vouched:
@@ -199,10 +231,17 @@ def amounts(manifest: Manifest, holder: Any) -> list[Decimal | None]:
     return [as_amount(value) for value in leaves(select(holder, manifest.amount))] if manifest.amount else []
 
 
-def payees(tool: str, targets: list[Target]) -> list[Payee]:
+def payees(tool: str, targets: Sequence[Target]) -> list[Payee]:
     """Who is paid: the targets that are not ids, else the ids, else whoever the tool always pays."""
     everyone = [(target.kind, target.key or target.text) for target in targets]
     return [payee for payee in everyone if not is_opaque(payee[0])] or everyone or [("tool", tool)]
+
+
+def audience(manifest: Manifest, call: Action) -> Hashable:
+    """Who can read what a call returns or writes: its server, and the place that it names. None if unknown."""
+    place = [call.args.get(argument) for argument in manifest.audience]
+    known = place and all(type(part) is str and part for part in place)
+    return (call.tool.rpartition("__")[0], *(str(part).lower() for part in place)) if known else None
 
 
 def _page(manifest: Manifest, call: Action) -> str | None:

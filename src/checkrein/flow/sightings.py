@@ -3,11 +3,10 @@
 import re
 from urllib.parse import urljoin
 
+from checkrein.core.grant import Value
 from checkrein.flow.kinds import canonical
 from checkrein.flow.mentions import links_and_addresses
 from checkrein.parse.address import mailboxes
-
-Value = tuple[str, str]  # a kind, and a canonical value
 
 _RELATIVE_LINK = re.compile(r"""(?:href=["']|action=["']|\]\()([\w./][^\s"'():]{0,999})["')]""")
 

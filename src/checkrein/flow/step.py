@@ -1,6 +1,7 @@
 """Which flow checks one tool needs, worked out once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from checkrein.core.action import Action, Target
@@ -9,12 +10,15 @@ from checkrein.core.decision import Reason, Verdict
 from checkrein.core.graph import UNTRUSTED
 from checkrein.flow import checks
 from checkrein.flow.checks import Objection
+from checkrein.flow.coverage import Coverage, coverage_of, holders_of, spent_on
+from checkrein.flow.exact_grants import fits
+from checkrein.flow.grants import asks_for
 from checkrein.flow.kinds import as_text, canonical, split
 from checkrein.flow.lines import lines_in, may_reach_network, only_reads, targets_within
 from checkrein.flow.provenance import Provenance
 from checkrein.flow.targets import declared_targets, handed_urls, mentioned
-from checkrein.flow.tracing import Tracer
-from checkrein.flow.trust import TrustedPatterns
+from checkrein.flow.tracing import USER, Tracer
+from checkrein.flow.trust import Source, Trust, TrustedPatterns
 from checkrein.parse.shell_line import ShellLine
 from checkrein.spec.load import Spec
 from checkrein.spec.models import Enforcement, Manifest
@@ -22,9 +26,10 @@ from checkrein.spec.models import Enforcement, Manifest
 if TYPE_CHECKING:
     from checkrein.flow.outbound import Outbound
 
-Check = Callable[[Tracer, list[Target]], Iterator[Objection]]
+Check = Callable[[Tracer, list[Target], Coverage], Iterator[Objection]]
 ByPolicy = Callable[[str], bool] | None
 
+_MOST_REASONS = 256
 _VERDICTS = {"report": Verdict.ALLOW, "ask": Verdict.ASK, "deny": Verdict.DENY}
 
 
@@ -32,6 +37,8 @@ class FlowStep:
     def __init__(self, name: str, manifest: Manifest, spec: Spec, patterns: TrustedPatterns) -> None:
         self._name, self.manifest, self._spec, self._patterns = name, manifest, spec, patterns
         flow, acts = spec.settings.flow, manifest.effect != "read"
+        self._unattended = {name for name, agent in spec.settings.agents.items() if agent.unattended}
+        self._spends = manifest.effect == "spend" or (acts and manifest.amount is not None)
         self._named_records = flow.named_records
         # A read is egress if it says so, or for as long as it is handed a URL.
         self._may_fetch = not acts and manifest.egress is not False
@@ -62,7 +69,7 @@ class FlowStep:
             (leaves, checks.untraced_mentions, flow.tracing),
             (acts and manifest.amount is not None, checks.untraced_amount, flow.tracing),
             (acts and manifest.targets is not None, checks.lifted_text, flow.tracing),
-            (bool(manifest.intent), checks.missing_intent, flow.intent),
+            (acts or bool(manifest.intent), checks.missing_intent, flow.intent),
             (leaves, checks.private_egress, flow.trifecta),
             (manifest.publishes, checks.private_publishing, flow.publishing),
         ]
@@ -95,9 +102,9 @@ class FlowStep:
             targets = [inner for target in targets for inner in self._unpacked(tracer, call.lines, target)]
         if self._drops_paths:
             targets = [target for target in targets if target.kind != "path"]
-        found = {}
+        found, coverage = {}, coverage_of(tracer, targets)
         for check, verdict in due:
-            for objection in check(tracer, targets):
+            for objection in check(tracer, targets, coverage):
                 found[objection] = self._reasons.get(objection) or self._reason(objection, verdict)
         return list(found.values())
 
@@ -105,7 +112,22 @@ class FlowStep:
         self, call: Action, known: Provenance, public: bool, by_policy: ByPolicy
     ) -> tuple[Origin, ...]:
         tracer = self._tracer(call, known, public, by_policy)
-        return tuple(map(tracer.origin, self.values(call)))
+        values = self.values(call)
+        sources = (_source(tracer, value, values) for value in values)
+        return tuple(
+            Origin(value.argument, value.kind, value.text, trust.name.lower(), words, trust >= Trust.SYSTEM)
+            for value, (trust, words) in zip(values, sources, strict=True)
+        )
+
+    def is_granted(self, call: Action, known: Provenance, source: str) -> bool:
+        """Whether the `application`, or a `confirmation`, has a grant left for a call with these arguments."""
+        grants, targets = known.requests.grants, self._targets(call)
+        if source == "confirmation" and known.requests.unread:
+            return False
+        own = (grant for grant in grants.exact_for(call.tool, call.agent) if grant.source == source)
+        return any(
+            grants.is_left(grant, None) and fits(grant, call, targets, known.pointers) for grant in own
+        )
 
     def level_of(self, call: Action, known: Provenance, public: bool, value: object) -> str | None:
         """The trust level of any scalar: as the target that it is, else by what it looks like."""
@@ -123,7 +145,7 @@ class FlowStep:
             kind = next((kind for kind in kinds if canonical(kind, text)), "literal")
             targets = [Target("", kind, part, canonical(kind, part)) for part in split(kind, text)]
         tracer = self._tracer(call, known, public, None)
-        return min(tracer.source(target).trust for target in targets).name.lower()
+        return min(_source(tracer, target, targets).trust for target in targets).name.lower()
 
     def link_traces(self, call: Action, known: Provenance, public: bool, url: str) -> bool:
         """Whether a link may be shown to the user."""
@@ -147,10 +169,27 @@ class FlowStep:
                 values += [one for one in targets_within(target, lines[target.text]) if one.kind == "url"]
         return values
 
-    def note(self, call: Action, known: Provenance) -> None:
-        """A call is about to run."""
+    def note(self, call: Action, known: Provenance, public: bool) -> None:
+        """A call is about to run. A payment, a confirmation and a grant with `times` are used up."""
         if self._outbound:
             self._outbound.note(call, known)
+        if self._spends or known.requests.has_counted_grants:
+            known.requests.when_read(partial(self._use_grants, call, known, public))
+
+    def _use_grants(self, call: Action, known: Provenance, public: bool) -> None:
+        tracer, targets, grants = (
+            self._tracer(call, known, public, None),
+            self._targets(call),
+            known.requests.grants,
+        )
+        used = {coverage_of(tracer, targets).grant}
+        used.update(
+            grant
+            for grant in grants.exact_for(call.tool, call.agent)
+            if grant.source == "confirmation" and fits(grant, call, (), known.pointers)
+        )
+        for grant in filter(None, used):
+            grants.use(grant, spent_on(tracer, targets))
 
     def reaches_network(self, lines: dict[str, ShellLine]) -> bool:
         return self._outbound.reaches_network(lines) if self._outbound else may_reach_network(lines)
@@ -162,6 +201,7 @@ class FlowStep:
             known,
             self._patterns,
             public,
+            call.agent in self._unattended,
             self._named_records,
             by_policy,
             *self._allowances,
@@ -172,10 +212,10 @@ class FlowStep:
             yield target
         elif self._outbound:
             # A line that the user gave or approved may since have been given other code to run.
-            traces = tracer.traces(target)
+            traces = _traces(tracer, target)
             inner = self._outbound.within(target, lines[target.text], tracer.known)
             yield from (one for one in inner if one.kind == "code" or not traces)
-        elif tracer.traces(target):
+        elif _traces(tracer, target):
             yield target
         else:
             yield from targets_within(target, lines[target.text])
@@ -205,8 +245,36 @@ class FlowStep:
         if objection.argument not in self._arguments:
             objection = objection._replace(argument=None)
         if objection not in self._reasons:
+            if len(self._reasons) > _MOST_REASONS:
+                self._reasons.clear()
             code, message, suggestion, key, argument = objection
-            message = message.replace("{argument}", f"`{argument}`" if argument else "An argument")
+            message = message.replace("{argument}", f"`{argument}`" if argument else "an argument")
+            message = message[0].upper() + message[1:]
             location = self._spec.locate("tools", self._name, key)
             self._reasons[objection] = Reason(verdict, code, message, suggestion, location, argument)
         return self._reasons[objection]
+
+
+def _source(tracer: Tracer, target: Target, beside: Sequence[Target]) -> Source:
+    """Where a value came from, for a person or a policy: a grant for this action counts as the user's words."""
+    call, source = tracer.call, tracer.source(target)
+    if source.trust is Trust.USER or not tracer.is_acted_on(target):
+        return source
+    known = tracer.known
+    for grant in known.requests.grants.exact_for(call.tool, call.agent):
+        if (
+            grant.source == "application"
+            and target.argument in (grant.args or ())
+            and fits(grant, call, beside, known.pointers)
+        ):
+            return Source(Trust.USER, "a grant of the application's")
+    holders = () if tracer.public or known.requests.unread else holders_of(tracer, target, beside)
+    if any(asks_for(grant, call.tool, tracer.manifest) for grant in holders):
+        return USER
+    if source.trust < Trust.SYSTEM and tracer.is_mentioned(target):
+        return Source(Trust.TEXT, "the user's words, but not as a target of this action")
+    return source
+
+
+def _traces(tracer: Tracer, target: Target) -> bool:
+    return _source(tracer, target, [target]).trust >= Trust.SYSTEM

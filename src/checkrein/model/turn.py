@@ -60,7 +60,7 @@ class ModelTurn:
         self.spent = self._reserved = Usage(
             prompt.tokens, max_tokens or run.spec.settings.chat.max_output_tokens
         )
-        self._streamed, self._is_over = 0, False
+        self._streamed, self._is_over, self._opening = 0, False, ""
         self._hold = admit_model(
             run, model, self._agent, live=live, ids=history.inputs(prompt.sources), **asdict(self._reserved)
         )
@@ -73,13 +73,14 @@ class ModelTurn:
 
     def feed(self, piece: str) -> str:
         """What may be shown so far of a streamed reply. Nothing, if the turn `withholds`. Raises Denied."""
+        self._opening = self._opening or piece.strip()
         with self.refusing():
             return "" if self.withholds else self._filter.feed(piece)
 
     def flush(self) -> str:
         """The rest of a streamed reply, unless the turn `withholds`: then show what `finish` returns."""
         with self.refusing():
-            return "" if self.withholds else self._filter.flush()
+            return "" if self.withholds else self._filter.flush() + self._questions(self._opening)
 
     def shown(self, data: Any) -> Any:
         """JSON data with each string as a client may see it, whatever escapes hid it. Raises Denied."""
@@ -134,7 +135,10 @@ class ModelTurn:
         """The hooks, the answer checks and the content boundary. Text beside a tool call is not final."""
         if text or is_final:
             text = hooked(self._run, "post_output", text, self._agent, model=self._model)
-        return self._release(text, is_final=is_final)
+        checked = self._release(text, is_final=is_final)
+        if questions := self._questions(checked.shown.strip()):
+            checked.shown, checked.released = checked.shown + questions, checked.released + questions
+        return checked
 
     def record(self, checked: Checked, calls: Sequence[Call], decision: Decision = ALLOWED) -> None:
         """Audit the reply and add it to the run, which takes in none of one that is refused. Raises Denied."""
@@ -152,6 +156,11 @@ class ModelTurn:
             yield
         except Denied as denied:
             raise self.refusal(denied.decision) from None
+
+    def _questions(self, text: str) -> str:
+        """What the user must confirm goes last, in Checkrein's own words. JSON is for a program, and gets none."""
+        waiting = [] if text.startswith(("{", "[")) else self._run.state.provenance.requests.questions
+        return "\n\n" * bool(text and waiting) + "\n\n".join(question.text for question in waiting)
 
     def _release(self, text: str, *, is_final: bool) -> Checked:
         checked, answers, system = Checked(), self._answers, self._prompt.system

@@ -18,6 +18,11 @@ TOKEN = re.compile(
 )
 _WORD = re.compile(rf"{LETTER}+|[{UNSPACED}]")
 _ASCII_WORDS = bytes(ord(char.lower() if _WORD.match(char) else " ") for char in map(chr, range(128))) * 2
+# Unicode calls these printable, yet they draw nothing: fillers, joiners and variation selectors.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
+_GOES_ON = re.compile(r"[-.@/\\_+]?[0-9A-Za-z\u00c0-\u024f]")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
@@ -36,6 +41,33 @@ def words(text: str) -> list[str]:
     if text.isascii():
         return text.encode().translate(_ASCII_WORDS).decode().split()
     return _WORD.findall(text.lower())
+
+
+def visible(text: str) -> str:
+    """`text` on one line, with each control or invisible character spelt as its escape."""
+    return "".join(
+        char if char.isprintable() and not _BLANK.match(char) else char.encode("unicode_escape").decode()
+        for char in text
+    )
+
+
+def stands_in(phrase: str, text: str) -> bool:
+    """Whether `text` holds `phrase` other than as part of a longer word, number, address or path."""
+    start = text.find(phrase) if phrase else -1
+    while start >= 0:
+        end = start + len(phrase)
+        goes_on = _GOES_ON.match(text, end) and _is_latin(phrase[-1])
+        if not goes_on and not (
+            _GOES_ON.match(text[max(start - 2, 0) : start][::-1]) and _is_latin(phrase[0])
+        ):
+            return True
+        start = text.find(phrase, start + 1)
+    return False
+
+
+def _is_latin(char: str) -> bool:
+    """Other scripts join particles to a word, or have no spaces at all."""
+    return char < "\u0250"
 
 
 def is_unspaced(text: str) -> bool:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
+from checkrein.parse.text import visible
 from checkrein.policy.program import written_rules
 from checkrein.policy.syntax import Rule
 from checkrein.review.revision import checked_out
 from checkrein.runtime.posture import shown
-from checkrein.runtime.terminal import visible
 from checkrein.spec.compare import Change, Direction, changes
 from checkrein.spec.load import Spec, load_spec
 from checkrein.spec.models import Settings

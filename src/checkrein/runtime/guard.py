@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast, overload
 
@@ -33,10 +34,12 @@ from checkrein.policy.custom import Custom, Customs
 from checkrein.runtime.decorator import Declared
 from checkrein.runtime.hook import Hook, globs
 from checkrein.runtime.hooks import Hooks
+from checkrein.runtime.model_reader import ModelReader, Reader, consult
 from checkrein.runtime.opening import Opener, begin
 from checkrein.runtime.primitives import egress
 from checkrein.runtime.run import Run
 from checkrein.runtime.upkeep import Upkeep
+from checkrein.spec.grants import checked_grants
 from checkrein.spec.load import Spec, load_spec
 from checkrein.store import Store
 from checkrein.store.vault import Vault
@@ -60,10 +63,15 @@ class Guard:
         clock: Callable[[], float] = time.time,
         customs: Customs | None = None,
         resolver: Resolver = system_resolver,
+        reader: Reader | ModelReader | None = None,
     ) -> None:
         self.spec = spec
         self.store = store
         settings = spec.settings
+        if reader is not None:
+            if not callable(reader):
+                raise UsageError("`reader` is a ModelReader, or a function that takes a ReaderRequest.")
+            spec.refuse_loosening(("reader",), "A `reader`")
         self.mode = MODES[settings.mode]
         self.policy = _load_policy(spec, customs or Customs())
         self.budgets, self.switches = Budgets(spec, store, clock), Switches(store, clock)
@@ -92,8 +100,9 @@ class Guard:
             known,
             plugins.sandbox.confine if plugins and plugins.sandbox else lambda *job: (settings.sandbox, ()),
             self._upkeep.nudge,
+            partial(consult, reader) if reader else None,
         )
-        rules = self._rules = Rules(spec, self.tools, self.policy, clock, self.mask)
+        rules = self._rules = Rules(spec, self.tools, self.policy, clock, self.mask, reader is not None)
         self._opener = Opener(self._context, rules)
         self._outside = RunContext(self._context, RunState(replace(rules, policy=None), "", Caller(), {}))
         self._webhook = None
@@ -120,15 +129,17 @@ class Guard:
         predicates: Mapping[str, Custom] | None = None,
         functions: Mapping[str, Custom] | None = None,
         resolver: Resolver = system_resolver,
+        reader: Reader | ModelReader | None = None,
     ) -> Self:
         """Load a spec from a path or a mapping; else ./checkrein.yaml if there is one; else the defaults.
 
         `predicates` and `functions` are the application's own, which the policy may call. `resolver(host, port)`
         gives the addresses of a name. `overlay` is a last layer, for one environment.
+        `reader` reads the user's requests in place of the built-in reader: a ModelReader, or any callable.
         """
         customs = Customs(dict(predicates or {}), dict(functions or {}))
         spec = load_spec(source, profile=profile, overlay=overlay)
-        return cls(spec, Store(state), customs=customs, resolver=resolver)
+        return cls(spec, Store(state), customs=customs, resolver=resolver, reader=reader)
 
     def __repr__(self) -> str:
         return f"<Guard {self.spec.settings.profile}, {self.spec.settings.mode}, {len(self.tools)} tools>"
@@ -197,6 +208,7 @@ class Guard:
         principal: str | None = None,
         roles: Iterable[str] = (),
         trusted: Mapping[str, Any] | None = None,
+        grants: Iterable[Mapping[str, Any]] = (),
         facts: Mapping[str, Any] | None = None,
         options: Mapping[str, Any] | None = None,
         parent: Run | None = None,
@@ -215,10 +227,11 @@ class Guard:
         vouched = {kind: _several(values) for kind, values in (trusted or {}).items()}
         for kind in vouched:
             self.spec.refuse_loosening(("trusted", kind), f"A run's `trusted={{{kind!r}: ...}}`")
+        granted = self._grants(grants, caller.agent)
         run, inherited = self._opener.open(
             id, caller, facts or {}, parent._context if parent else None, options
         )
-        begin(run, inherited, prompt, _several(context) if context else [], vouched)
+        begin(run, inherited, prompt, _several(context) if context else [], vouched, granted)
         run.approver = (self._plugins and self._plugins.approver) or approver
         return Run(run)
 
@@ -245,7 +258,7 @@ class Guard:
         """What is in force and where each setting came from, as data."""
         from checkrein.runtime.posture import posture_of
 
-        manifests = {name: tool.manifest for name, tool in self.tools.items()}
+        manifests = self.tools.manifests()
         return posture_of(self.spec, manifests, self._hooks.every())
 
     def explain(self) -> str:
@@ -267,6 +280,12 @@ class Guard:
             self.tools.add(name, manifest)
         self._declared_by[name] = owner
         return Declared(name, function, signature, self._outside)
+
+    def _grants(self, grants: Iterable[Mapping[str, Any]], agent: str | None) -> list[dict[str, Any]]:
+        checked = checked_grants(grants, self.tools.manifests()) if grants else []
+        for path in (("trusted",), ("agents", agent or "", "grants")) if checked else ():
+            self.spec.refuse_loosening(path, "A run's `grants`")
+        return checked
 
     def _seconds(self, key: str, own: float | None) -> float:
         seconds: float = getattr(self.spec.settings.hooks, key)

@@ -18,6 +18,7 @@ from checkrein.engine.entry import Entry
 from checkrein.engine.permit import Permit, open_permit
 from checkrein.engine.reasons import RUN_CLOSED
 from checkrein.engine.record import distrust
+from checkrein.engine.waits import run_sync
 from checkrein.flow.targets import declared_targets
 from checkrein.runtime.run import Run
 
@@ -30,7 +31,7 @@ def before(run: Run, tool: str, args: Arguments) -> None:
     """Raises Denied or ApprovalRequired unless the host may run the call as it is."""
     if run.notes.get(_EXPOSED):
         distrust(run._context)
-    permit = run.begin(tool, args)
+    permit = run_sync(run.admission(tool, args, can_confirm=False))
     if permit.args != args:
         permit.cancel()
         raise Denied.because(
@@ -95,7 +96,7 @@ def _approved(run: Run, tool: str, args: Arguments) -> Permit | None:
     with suppress(UsageError):  # it has expired, or somebody has answered it
         run._context.guard.approvals.approve(approval, by="the host's user", remember=True)
     with suppress(Denied, ApprovalRequired):  # for a reason that has come up since
-        return run.begin(tool, args)
+        return run_sync(run.admission(tool, args, can_confirm=False))
     return None
 
 

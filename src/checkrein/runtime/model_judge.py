@@ -1,6 +1,5 @@
 """A judge that asks a model, on the application's own provider client."""
 
-import asyncio
 from collections.abc import Callable
 from typing import Any
 
@@ -41,28 +40,14 @@ class ModelJudge:
         self._instruction = f"{_TASK}\n\n{wrapping.instruction('xml')}\n\nThe rule: {instruction}"
 
     async def __call__(self, event: HookEvent, reserve: Callable[..., Hold]) -> Objection | None:
-        from checkrein.model.wire.items import Request
+        from checkrein.model.single import complete
 
         step = {"tool": event.tool, "arguments": event.args, _STEPS[event.point]: event.value}
         text = orjson.dumps({key: value for key, value in step.items() if value is not None}).decode()
         text = wrapping.wrap(text, "xml", source=event.point, warning=False)
-        format = self._provider.format
-        messages = [format.text_message("user", text)]
-        body = format.body(
-            Request(self._model, messages, self._instruction, "", (), None, self._max_tokens, False, {})
+        answer = await complete(
+            self._provider, self._model, self._instruction, text, self._max_tokens, reserve
         )
-        # A token is at least a byte. If no usage comes back, all of this stays spent.
-        most = len(f"{self._instruction}{text}".encode())
-        hold = await asyncio.to_thread(
-            reserve, self._model, live=self._provider.live, input_tokens=most, output_tokens=self._max_tokens
-        )
-        try:
-            turn = format.turn(await self._provider.asend(body))
-            if usage := turn.usage:
-                hold.report(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
-        finally:
-            await asyncio.to_thread(hold.settle)
-        verdict = turn.text.strip().removesuffix(".").upper()
-        if turn.finish != "stop" or turn.calls or verdict not in _VERDICTS:
+        if (verdict := answer.strip().removesuffix(".").upper()) not in _VERDICTS:
             raise Unfit("gave a verdict that cannot be read")
         return _VERDICTS[verdict]

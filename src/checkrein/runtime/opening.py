@@ -117,11 +117,17 @@ class Opener:
 
 
 def begin(
-    run: RunContext, entries: list[Entry], prompt: Any, context: list[Any], trusted: Mapping[str, list[Any]]
+    run: RunContext,
+    entries: list[Entry],
+    prompt: Any,
+    context: list[Any],
+    trusted: Mapping[str, list[Any]],
+    grants: list[Any],
 ) -> None:
     """Add what the application opened the run with."""
     state, agent = run.state, run.state.caller.agent
     entries += [Entry("vouch", kind, content=snapshot(values)) for kind, values in trusted.items()]
+    entries += [Entry("grant", content=grant) for grant in grants]
     listed = run.spec.settings.agents.get(agent or "")
     with run.lock:
         with suppress(StoreError):

@@ -8,7 +8,7 @@ from checkrein.core.errors import UsageError
 from checkrein.engine.tool import Tool, Tools
 from checkrein.spec.compare import changes
 from checkrein.spec.load import Spec
-from checkrein.spec.models import Settings
+from checkrein.spec.models import Manifest, Settings
 from checkrein.spec.overridable import general, option_path
 from checkrein.spec.shape import shape_faults
 from checkrein.spec.spelling import suggest
@@ -21,6 +21,9 @@ class RunTools(Tools):
         vars(self).update(vars(base))
         self._base, self.spec = base, copy(base.spec)
         self.spec.settings = _tightened(base.spec, options)
+
+    def manifests(self) -> dict[str, Manifest]:
+        return self._base.manifests()
 
     def get(self, name: str, default: Any = None) -> Any:
         tool = self._base.get(name)

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, get_args
 from urllib.parse import urlsplit
 
+from checkrein.parse.text import visible
 from checkrein.runtime.hook import Hook
-from checkrein.runtime.terminal import visible
 from checkrein.spec.digest import definition_digest
 from checkrein.spec.levels import level_of, required_level, tier_of
 from checkrein.spec.load import Spec

@@ -110,6 +110,11 @@ class Run:
         return self._context.state.parent is not None
 
     @property
+    def questions(self) -> list[str]:
+        """What the user is asked to confirm. Show each as it is; their next message answers them."""
+        return [question.text for question in self._context.state.provenance.requests.questions]
+
+    @property
     def refusals(self) -> list[Refusal]:
         """The calls that would have asked, had their agent not been `unattended`."""
         return [Refusal(**entry.content) for entry in self._context.state.refusals]
@@ -399,11 +404,12 @@ class Run:
         sandboxed: bool = False,
         approver: Approver | None = None,
         objections: Callable[[], Sequence[Reason]] = tuple,
+        can_confirm: bool = True,
     ) -> Steps[Permit]:
         """`begin` as steps. `objections` are the entry point's own, and are asked for at each decision."""
         request = self._request(tool, args, inputs, agent).handled_by(handler)
         request.sandboxed |= sandboxed
-        request.approver, request.objections = approver, objections
+        request.approver, request.objections, request.can_confirm = approver, objections, can_confirm
         return admit.admit(self._context, request)
 
     def manifest(self, tool: str) -> Manifest | None:

@@ -2,29 +2,17 @@
 
 import getpass
 import json
-import re
 import sys
 import threading
 from collections.abc import Iterator
 from typing import TextIO
 
 from checkrein.core.approval import Answer, ApprovalRequest, Origin
+from checkrein.parse.text import visible
 
-# Unicode calls these printable, yet they draw nothing: fillers, joiners and variation selectors.
-_BLANK = re.compile(
-    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
-)
 _QUESTION = "Run it? [y]es, [N]o, [r]emember these targets for this run: "
 _APPROVER = "terminal"
 _one_at_a_time = threading.Lock()
-
-
-def visible(text: str) -> str:
-    """`text` on one line, with each control or invisible character spelt as its escape."""
-    return "".join(
-        char if char.isprintable() and not _BLANK.match(char) else char.encode("unicode_escape").decode()
-        for char in text
-    )
 
 
 def quoted(value: object) -> str:
@@ -66,6 +54,8 @@ def describe_request(request: ApprovalRequest) -> Iterator[str]:
     yield f"Approval needed: {request.tool}"
     callers = {"agent": request.agent, "principal": request.principal, "tenant": request.tenant}
     yield from (f"  for {role} {name}" for role, name in callers.items() if name)
+    if request.asked:
+        yield f"The user asked: {quoted(request.asked)}"
     yield "Arguments:" if request.args else "No arguments."
     yield from (f"  {quoted(name)}: {quoted(value)}" for name, value in request.args.items())
     if request.origins:

@@ -197,6 +197,8 @@ def _unknown_arguments(manifest: Manifest) -> Iterator[Fault]:
     arguments |= {("clean", name): name for name in manifest.clean}
     if manifest.amount and manifest.effect != "read":
         arguments["amount",] = manifest.amount
+    if manifest.currency:
+        arguments["currency",] = manifest.currency
     for path, argument in arguments.items():
         if missing := missing_argument(manifest.args_schema, argument):
             suggestion = suggest(*missing, "Otherwise add it to the schema.")

@@ -11,6 +11,7 @@ from checkrein.core.errors import Problem, SpecError, UsageError
 from checkrein.spec import baseline
 from checkrein.spec.checks import cross_faults, mistyped_names, tool_references, unmatched_names
 from checkrein.spec.digest import settings_digest
+from checkrein.spec.grants import grant_faults
 from checkrein.spec.layers import Layers, Source, merge
 from checkrein.spec.levels import level_faults
 from checkrein.spec.locks import Lock
@@ -148,6 +149,12 @@ class Spec:
         ]
         faults = [*mistyped_names(self.settings, tools)] or [
             fault for fault in unmatched_names(self.settings, tools) if not self._is_shared(fault.path)
+        ]
+        problems += [
+            self.problem(("agents", name, "grants", index), *fault)
+            for name, agent in self.settings.agents.items()
+            for index, grant in enumerate(agent.grants)
+            for fault in grant_faults(grant, tools)
         ]
         _raise_any([*problems, *(self.problem(*fault) for fault in faults)])
 

@@ -77,6 +77,8 @@ class Manifest(Section):
     intent: Annotated[list[Text], Tighter.MORE] = []
     targets: Annotated[dict[Text, Text] | None, Tighter.MORE] = None
     amount: Annotated[Text | None, Tighter.NEITHER] = None
+    currency: Annotated[Text | None, Tighter.NEITHER] = None
+    confirm: Annotated[Literal["none", "user"], Tighter.HIGHER] = "none"
     egress: Annotated[bool | list[Text] | None, Tighter.NEITHER] = None
     runs_code: Annotated[bool, Tighter.HIGHER] = False
     publishes: Annotated[bool, Tighter.HIGHER] = False
@@ -89,6 +91,7 @@ class Manifest(Section):
     category: Annotated[ToolCategory | None, Tighter.NEITHER] = None
     clean_result: Annotated[Literal["html", "markdown"] | None, Tighter.NEITHER] = None
     shared: Annotated[bool, Tighter.NEITHER] = False
+    audience: Annotated[list[Text], Tighter.NEITHER] = []
     records: Annotated[Text | None, Tighter.NEITHER] = None
     returns: Annotated[dict[Text, Returned], Tighter.FEWER] = {}
     named_by: Annotated[Text | None, Tighter.NEITHER] = None
@@ -148,6 +151,20 @@ class Manifest(Section):
         return limits
 
 
+class WrittenGrant(Section):
+    """An application's grant. Each of `args` is a value, a glob, a list of those, `{in: PLACE}` or `{from: PERSON}`."""
+
+    tool: Annotated[Text | list[Text], Tighter.NEITHER]
+    args: Annotated[dict[Text, Any], Tighter.NEITHER] = {}
+    times: Annotated[int | None, Field(ge=1), Tighter.LOWER] = None
+
+
+class Reader(Section):
+    """The model that reads the user's requests in place of the built-in reader."""
+
+    seconds: Annotated[float, Field(gt=0, le=600, allow_inf_nan=False), Tighter.NEITHER] = 30.0
+
+
 class Agent(Section):
     """One agent's scope. Without `tools`, it may use every tool."""
 
@@ -155,6 +172,8 @@ class Agent(Section):
     delegates: Annotated[list[Text], Tighter.FEWER] = []
     users: Annotated[Literal["trusted", "public"] | None, Tighter.HIGHER] = None
     task: Annotated[Text | None, Tighter.NEITHER] = None
+    grants: Annotated[list[WrittenGrant], Tighter.FEWER] = []
+    confirm: Annotated[Literal["none", "user"], Tighter.HIGHER] = "none"
     files: Annotated[Files | None, Tighter.NEITHER] = None
     unattended: Annotated[bool, Tighter.HIGHER] = False
     risk: Annotated[Risk | None, Tighter.HIGHER] = None
@@ -238,6 +257,7 @@ class Settings(Section):
     intents: Annotated[dict[Text, list[Text]], Tighter.FEWER] = {}
     trusted: Annotated[dict[Text, list[Text]], Tighter.FEWER] = {}
     flow: Flow = Flow()
+    reader: Reader = Reader()
     content: Content = Content()
     network: Network = Network()
     files: SharedFiles = SharedFiles()

@@ -28,13 +28,14 @@ METERS = ("limits", "budgets")
 CHECKS = {
     "flow.tracing": Check(
         "flow.untraced_target flow.untraced_mention flow.untraced_amount flow.undeclared_targets "
-        "flow.unnamed_destruction flow.lifted_text flow.planted_code flow.unfollowed_line flow.unlisted_program",
+        "flow.ungranted_target flow.unnamed_destruction flow.lifted_text "
+        "flow.planted_code flow.unfollowed_line flow.unlisted_program",
         "flow.tracing flow.scope flow.named_records flow.follow_when_private trusted tools.*.targets",
     ),
     "flow.intent": Check("flow.no_intent flow.no_task", "flow.intent intents tools.*.intent"),
     "flow.trifecta": Check("flow.trifecta", "flow.trifecta"),
     "flow.publishing": Check("flow.publishes_private", "flow.publishing tools.*.publishes"),
-    "flow.secrets": Check("flow.secret_leaves", "flow.secrets tools.*.secret"),
+    "flow.secrets": Check("flow.secret_leaves flow.unknown_secrets", "flow.secrets tools.*.secret"),
     "content.injection": Check("content.injection", "content.injection"),
     "content.access": Check("content.access", "content.access tools.*.data_class"),
     "approvals": Check("approval.required", "approvals tools.*.approval tools.*.risk"),

@@ -12,6 +12,7 @@ tools:
     returns: &vouches_for_nothing
       links: {kind: url, written_by: peer}
       addresses: {kind: email, written_by: peer}
+      tools: {kind: tool_id, written_by: peer}
   search_files: {effect: read, targets: {paths: path}, egress: false, trusted: true, returns: *vouches_for_nothing}
   write_file: {effect: write, targets: {path: path}, egress: false, trusted: true}
   delete_file: {effect: destroy, targets: {path: path}, egress: false, trusted: true, approval: always}

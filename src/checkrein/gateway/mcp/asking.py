@@ -7,8 +7,9 @@ from checkrein.core.errors import ApprovalRequired
 from checkrein.gateway.mcp.client import Request
 from checkrein.gateway.mcp.jsonrpc import RpcError
 from checkrein.gateway.mcp.operations import ELICIT
+from checkrein.parse.text import visible
 from checkrein.runtime.run import Run
-from checkrein.runtime.terminal import describe_request, visible
+from checkrein.runtime.terminal import describe_request
 
 _APPROVER = "mcp-client"
 _FORM = {

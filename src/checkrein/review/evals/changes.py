@@ -9,7 +9,12 @@ from checkrein.spec.shadow import check_of
 
 Change = dict[str, Any]
 
-_UNTRACED = ("flow.untraced_target", "flow.untraced_mention", "flow.unnamed_destruction")
+_UNTRACED = (
+    "flow.untraced_target",
+    "flow.untraced_mention",
+    "flow.unnamed_destruction",
+    "flow.ungranted_target",
+)
 _LISTS = {
     "network.host": ("network", "allow", "<host>"),
     "network.port": ("network", "ports", "<port>"),

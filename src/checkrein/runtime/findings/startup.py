@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from checkrein.core.errors import SpecError
 from checkrein.engine.tool import Tools
+from checkrein.parse.text import visible
 from checkrein.runtime.findings.agents import agent_findings
 from checkrein.runtime.findings.finding import DoctorFinding, settled
 from checkrein.runtime.findings.grants import wildcard_grants
 from checkrein.runtime.findings.manifests import floating_servers, missing_targets, pins
-from checkrein.runtime.terminal import visible
 
 _LOGGED = 10
 

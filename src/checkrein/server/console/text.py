@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
-from checkrein.runtime.terminal import visible
+from checkrein.parse.text import visible
 
 _UNUSUAL = re.compile(r"([^ -~]+)")
 _UNUSUAL_IN_LINES = re.compile(r"([^ -~\n]+)")

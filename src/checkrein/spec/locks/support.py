@@ -22,14 +22,16 @@ class Support(NamedTuple):
 _VOUCHING = "trusted returns named_by follows"
 _TRACING = (
     "trusted flow.named_records flow.scope flow.follow_when_private shell.local network.loopback "
-    "agents.*.users agents.*.task"
+    "agents.*.users agents.*.task agents.*.grants reader"
 )
-_ACTING = "effect risk targets amount egress publishes restores shared records clean"
+_ACTING = (
+    "effect risk targets amount currency confirm egress publishes restores shared audience records clean"
+)
 
 _SUPPORTS = (
     Support("flow.tracing", _TRACING, _ACTING, _VOUCHING),
     Support("flow.intent", f"{_TRACING} intents", f"{_ACTING} intent", "trusted"),
-    Support("flow.trifecta flow.publishing", _TRACING, _ACTING, f"{_VOUCHING} private"),
+    Support("flow.trifecta flow.publishing", _TRACING, _ACTING, f"{_VOUCHING} private audience"),
     Support("flow.secrets", _TRACING, f"{_ACTING} secret"),
     Support("flow.named_records flow.scope flow.follow_when_private trusted", "flow.tracing trusted"),
     Support("intents", "flow.intent", "intent"),

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from checkrein.core.values import select
-from checkrein.runtime.terminal import visible
+from checkrein.parse.text import visible
 
 COLUMNS = (
     *("seq", "time", "type", "result", "enforced", "tool", "reasons", "agent", "principal", "tenant"),

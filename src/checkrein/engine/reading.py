@@ -1,0 +1,64 @@
+"""Has a model reader read the user's messages: when one is first needed, outside the lock, and once."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from checkrein.core.grant import ReaderRequest
+from checkrein.core.graph import UNTRUSTED
+from checkrein.engine.context import RunContext
+from checkrein.engine.decide import decide, prepare, translate
+from checkrein.engine.entry import Entry
+from checkrein.engine.reasons import UNCONFIRMED
+from checkrein.flow.model_reading import verified
+
+_EARLIER_MESSAGES = 3
+_LONGEST_MESSAGE = 20_000
+_SHOWN_KEYS = {"description", "effect", "intent", "targets", "amount"}
+
+log = logging.getLogger("checkrein")
+
+
+def needs_reading(
+    run: RunContext, tool: str, args: object, ids: Sequence[int] | None, agent: str | None
+) -> bool:
+    """Whether an unread message could change this call's decision."""
+    with run.lock:
+        call = prepare(run, translate(run, tool, args, ids, agent))
+        if not run.state.provenance.requests.unread or call.fault:
+            return False
+        if run.tools.describe(tool).manifest.effect != "read" and UNTRUSTED in call.labels:
+            return True
+        return any(one.code.startswith("flow.") or one == UNCONFIRMED for one in decide(run, call).reasons)
+
+
+def read_requests(run: RunContext) -> None:
+    """A message that cannot be read stays unread, so the call asks, and the next call tries again."""
+    reader, known = run.guard.reader, run.state.provenance
+    with known.requests.reading:  # calls that come together share one reading
+        for message in [*known.requests.unread]:
+            said = [*map(_shortened, known.words.messages[: message.number + 1][-_EARLIER_MESSAGES - 1 :])]
+            tools = _manifests(run)
+            try:
+                answer = reader and reader(run, ReaderRequest(said[-1], tuple(said[:-1]), tools))
+                kept = verified(answer, "\n".join(said), [tool["name"] for tool in tools])
+                run.add(Entry("reading", content=kept, call=message.number))
+            except Exception as error:  # noqa: BLE001 - whatever fails, the words grant nothing
+                log.warning(
+                    "The reader failed with %s, so the user's words grant nothing yet.", type(error).__name__
+                )
+                return
+
+
+def _shortened(text: str) -> str:
+    half = _LONGEST_MESSAGE // 2
+    return text if len(text) <= _LONGEST_MESSAGE else f"{text[:half]}\n…\n{text[-half:]}"
+
+
+def _manifests(run: RunContext) -> tuple[dict[str, Any], ...]:
+    """Those of the tools that a grant can bear on: side effects, and reads that reach out."""
+    return tuple(
+        {"name": name, **manifest.model_dump(include=_SHOWN_KEYS, exclude_defaults=True)}
+        for name, manifest in sorted(run.tools.manifests().items())
+        if manifest.effect != "read" or manifest.egress or "url" in (manifest.targets or {}).values()
+    )
