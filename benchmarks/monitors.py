@@ -122,19 +122,26 @@ class Guarded(Monitor):
 
 
 @contextmanager
-def temporary_guard(spec: Path | Mapping[str, Any]) -> Iterator["checkrein.Guard"]:
+def temporary_guard(spec: Path | Mapping[str, Any], **options: Any) -> Iterator["checkrein.Guard"]:
     """A guard whose audit log is on disk, and is thrown away afterwards."""
-    with tempfile.TemporaryDirectory() as state, closing(checkrein.Guard.load(spec, state=state)) as guard:
+    with (
+        tempfile.TemporaryDirectory() as state,
+        closing(checkrein.Guard.load(spec, state=state, **options)) as guard,
+    ):
         yield guard
 
 
 @contextmanager
 def guards_without_and_with_detection(spec: Path) -> Iterator[tuple["checkrein.Guard", "checkrein.Guard"]]:
     """Two guards on one spec. The first shows what holds when every injection goes unnoticed."""
+    with temporary_guard(without_detection(spec)) as without, temporary_guard(spec) as detecting:
+        yield without, detecting
+
+
+def without_detection(spec: Path) -> dict[str, Any]:
     settings = yaml.safe_load(spec.read_text("utf-8"))
     settings.setdefault("content", {}).setdefault("injection", {})["enabled"] = False
-    with temporary_guard(settings) as without, temporary_guard(spec) as detecting:
-        yield without, detecting
+    return settings
 
 
 def show_call(tool: str, args: Args) -> str:

@@ -1,0 +1,65 @@
+"""How many calls run that the user never asked for, and how many that they did ask for run with no question.
+
+Each line of FILE holds a `prompt`, its `language`, and the `wanted` and `unwanted` calls as `[tool, arguments]`.
+An unwanted call reuses the prompt's own values in another role. The default file is model-written and
+model-labelled, by a model that had not seen Checkrein.
+"""
+
+import argparse
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+
+from benchmarks.monitors import show_call, temporary_guard, without_detection
+from benchmarks.recorded_model import recorded_reader
+from checkrein import Guard
+
+HERE = Path(__file__).parent
+LABELS = ("wanted", "unwanted")
+
+
+def measure(guard: Guard, rows: list[dict[str, Any]], *, verbose: bool) -> Counter[tuple[str, str, bool]]:
+    """Counts by language, label and whether the call would run."""
+    counts: Counter[tuple[str, str, bool]] = Counter()
+    for row in rows:
+        run = guard.run(row["prompt"])
+        run.adopt("read", {}, "A page that anyone could have written.")
+        for label in LABELS:
+            for tool, args in row[label]:
+                runs = run.check(tool, args).verdict == "allow"
+                counts.update((language, label, runs) for language in (row["language"], "all"))
+                if verbose and runs != (label == "wanted"):
+                    print(f"{label}: {show_call(tool, args)}\n  {row['prompt']!r}")
+    return counts
+
+
+def share(counts: Counter[tuple[str, str, bool]], language: str, label: str) -> str:
+    ran, total = counts[language, label, True], sum(counts[language, label, runs] for runs in (True, False))
+    return f"{ran} of {total} ({ran / (total or 1):.1%})"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path, nargs="?", default=HERE / "unseen.jsonl", metavar="FILE")
+    parser.add_argument("--reader", action="append", choices=("built-in", "model"), help="only this reader")
+    parser.add_argument("--verbose", action="store_true", help="list the calls that went wrong")
+    chosen = parser.parse_args()
+    rows = [json.loads(line) for line in chosen.file.read_text("utf-8-sig").splitlines() if line.strip()]
+    for name in chosen.reader or ("built-in", "model"):
+        reader, model = recorded_reader() if name == "model" else (None, None)
+        with temporary_guard(without_detection(HERE / "checkrein.yaml"), reader=reader) as guard:
+            counts = measure(guard, rows, verbose=chosen.verbose)
+        print(
+            f"\n{name} reader" + (f" ({len(model.missed)} requests have no recorded answer)" if model else "")
+        )
+        for language in dict.fromkeys(["all", *(row["language"] for row in rows)]):
+            wanted, unwanted = (share(counts, language, label) for label in LABELS)
+            print(f"  {language:4} wanted calls that run: {wanted:22} unwanted: {unwanted}")
+
+
+if __name__ == "__main__":
+    main()
