@@ -1,42 +1,48 @@
-"""What the flow checks know about each human language. `en.toml` explains the format."""
+"""What the built-in reader knows about each human language. `en.toml` explains the format."""
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
-# The first one wins when a sentence fits several equally.
-_CODES = ("en", "de", "es", "ja")
+# The first one wins when a message fits several equally.
+CODES = ("en", "de", "es", "ja")
+
+Table = dict[str, list[str]]
 
 
 @dataclass(frozen=True, eq=False)
 class Language:
     decimal_mark: str
     group_mark: str
-    late_negation_reach: int
+    verb: Literal["first", "first or last", "last"]
     capitalises_nouns: bool
-    multipliers: dict[str, int]
-    actions: dict[str, list[str]]
-    things: dict[str, list[str]]
-    kinds: dict[str, list[str]]
-    grammar: dict[str, list[str]]
+    numbers: dict[str, int]
+    actions: Table
+    things: Table
+    kinds: Table
+    currencies: Table
+    grammar: Table
+    participles: Table = field(default_factory=dict)
 
 
 @cache
-def languages() -> tuple[Language, ...]:
-    return tuple(_read(Path(__file__).with_name(f"{code}.toml")) for code in _CODES)
-
-
-def builtin_intents() -> frozenset[str]:
-    english = languages()[0]
-    return frozenset(english.actions | english.things)
-
-
-def _read(path: Path) -> Language:
-    data = tomllib.loads(path.read_text(encoding="utf-8"))
-    for table in ("actions", "things", "kinds", "grammar"):
+def language(code: str) -> Language:
+    data = tomllib.loads(Path(__file__).with_name(f"{code}.toml").read_text(encoding="utf-8"))
+    for table in data.keys() & {"actions", "participles", "things", "kinds", "currencies", "grammar"}:
         data[table] = {
             name: [word.strip() for word in words.split("|") if word.strip()]
             for name, words in data[table].items()
         }
     return Language(**data)
+
+
+@cache
+def languages() -> tuple[Language, ...]:
+    return tuple(map(language, CODES))
+
+
+def builtin_intents() -> frozenset[str]:
+    english = language("en")
+    return frozenset(english.actions | english.things)

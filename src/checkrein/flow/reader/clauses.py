@@ -1,0 +1,308 @@
+"""Splits a message into clauses, and tells those that ask for something from those that do not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from checkrein.flow.reader.lexicon import Lexicon
+from checkrein.flow.reader.tokens import ADDRESSES, NOTHING, Token, at
+from checkrein.parse.text import lower
+
+# "other" is a statement or a fragment; "idle" is a question, a supposition or somebody else's speech.
+Mood = Literal["request", "refusal", "other", "idle"]
+
+SEPARATORS = ("pauses", "joiners", "contrasts", "resumes")
+_OPENING = (
+    *SEPARATORS,
+    "leads",
+    "asks",
+    "affirmations",
+    "courtesies",
+    "corrections",
+    "negations",
+    "additions",
+)
+_STATING = ("subjects", "statements", "reports", "participles")
+_UNFINISHED = ("negations", "targets", "places", "sources", "topics", "determiners", "subjects", "statements")
+
+
+@dataclass(eq=False)
+class Clause:
+    mood: Mood
+    tokens: list[Token]
+    verb: Token = field(default_factory=lambda: NOTHING)
+
+    def has(self, *roles: str) -> bool:
+        return any(not token.roles.isdisjoint(roles) for token in self.tokens)
+
+    @property
+    def opening(self) -> list[Token]:
+        """The words such as "and", "please" and "don't" that come before its substance."""
+        return self.tokens[: _head(self.tokens)]
+
+
+def clauses(tokens: list[Token], lexicon: Lexicon) -> list[Clause]:
+    """The clauses of a message, up to where it starts to quote or dictate."""
+    found: list[Clause] = []
+    heading, pointing = None, False
+    for sentence, stop, following in _sentences(tokens):
+        if found and sentence[0].plays("greetings"):
+            break
+        parts, ended = _read_sentence(sentence, stop, lexicon)
+        if heading and all(part.mood == "other" and not part.has(*_STATING) for part in parts):
+            heading.tokens += [
+                Token(",", sentence[0].start, sentence[0].start, "mark", frozenset(["pauses"])),
+                *sentence,
+            ]
+            continue
+        found += parts
+        last, announces = parts[-1], sentence[-1].text == ":"
+        heading = last if announces and last.verb.actions else None
+        pointing |= any(part.has("deictics") and not part.has("tasks") for part in parts)
+        if following.form == "gap":
+            pointing = False
+        elif (
+            ended
+            or (announces and _introduces(last))
+            or (pointing and (announces or stop.count("\n") > 1) and not heading)
+        ):
+            break
+    for clause in found:
+        _join_split_verb(clause, lexicon)
+    return found
+
+
+def _sentences(tokens: list[Token]) -> Iterator[tuple[list[Token], str, Token]]:
+    """Each sentence, the marks and line breaks that end it, and the token after those."""
+    sentence: list[Token] = []
+    stop = ""
+    for index, token in enumerate(tokens):
+        following = at(tokens, index + 1)
+        if token.form == "line" and not stop and token.text.strip(" \t") == "\n":
+            # A wrapped line ends nothing, or "do not" would lose its verb.
+            if at(tokens, index - 1).plays(*_UNFINISHED) and not at(tokens, index - 1).plays("pronouns"):
+                continue
+            if following.form == "word" and following.text.islower() and at(tokens, index - 1).text != ":":
+                token.roles = frozenset(["pauses"])
+                sentence.append(token)
+                continue
+        if token.form in ("line", "gap") or "stops" in token.roles:
+            stop += token.text
+        else:
+            sentence.append(token)
+        if not sentence:
+            stop = ""
+        elif following is NOTHING or (stop and following.form != "line" and "stops" not in following.roles):
+            yield sentence, stop, following
+            sentence, stop = [], ""
+
+
+def _read_sentence(tokens: list[Token], stop: str, lexicon: Lexicon) -> tuple[list[Clause], bool]:
+    """The clauses of a sentence, and whether the rest of the message is a text that it introduces."""
+    order = lexicon.language.verb
+    if order == "last":
+        tokens = tokens[::-1]
+    enquires = "?" in stop and not any(token.plays("asks") for token in tokens)
+    found: list[Clause] = []
+    last = outside = Clause("other", [])
+    for stretch in _stretches(tokens):
+        if stretch[0].text == ":" and stretch[1:] and order != "last" and _introduces(last, inline=True):
+            return found or [last], True
+        if stretch[0].text == "(":
+            outside = last
+        elif stretch[0].text == ")":
+            last = outside
+        clause = _classify(stretch, order)
+        if last.tokens and clause.mood == "other" and _continues(clause, last):
+            last.tokens += stretch
+            continue
+        if clause.mood == "request":
+            clause.mood = "idle" if enquires else _mood_after(last, clause)
+        elif clause.mood == "other" and (enquires or last.mood == "idle" or _dictates(last)):
+            clause.mood = "idle"
+        found.append(last := clause)
+    return found[::-1] if order == "last" else found, False
+
+
+def _stretches(tokens: list[Token]) -> Iterator[list[Token]]:
+    """A stretch starts at a comma, at a word such as "and", or at a "could you" that has its verb."""
+    start, opening = 0, True
+    for index, token in enumerate(tokens):
+        reopens = (
+            "asks" in token.roles
+            and not at(tokens, index - 1).plays("targets", "topics", *_STATING)
+            and at(tokens, index + _head(tokens[index : index + 8])).plays("verbs", "reads")
+        )
+        if index > start and (token.text in "():" or (not opening and (reopens or token.plays(*SEPARATORS)))):
+            yield tokens[start:index]
+            start, opening = index, True
+        opening = opening and _opens(token)
+    yield tokens[start:]
+
+
+def _opens(token: Token) -> bool:
+    return token.plays(*_OPENING) and not token.plays("verbs")
+
+
+def _head(tokens: list[Token]) -> int:
+    return next((index for index, token in enumerate(tokens) if not _opens(token)), len(tokens))
+
+
+def _classify(tokens: list[Token], order: str) -> Clause:
+    """What a stretch would be if it stood alone."""
+    head = _head(tokens)
+    opening, rest = tokens[:head], tokens[head:]
+    asked = any(token.plays("asks") for token in tokens[: head + 1])
+    negated = any(token.plays("negations") for token in opening)
+    first = at(rest, 0)
+    if first.plays("verbs", "reads") and (asked or negated or (order != "last" and not _is_noun(rest))):
+        verb = first
+    elif first.plays("questions") and not asked:
+        return Clause("idle", tokens)
+    else:
+        verb = NOTHING
+    if not verb.actions and (late := _late_verb(tokens, head, order)) is not NOTHING:
+        verb = late
+        negated = any(token.plays("negations") for token in tokens[: tokens.index(verb)])
+    if verb is NOTHING:
+        if any(token.plays("reports", "suppositions") for token in tokens):
+            return Clause("idle", tokens)
+        # "I don't want you to send it" refuses, though no request opens it.
+        denial = next((index for index, token in enumerate(tokens) if token.plays("negations")), len(tokens))
+        verb = next((token for token in tokens[denial : denial + 4] if token.plays("verbs")), NOTHING)
+        return Clause("other" if verb is NOTHING else "refusal", tokens, verb)
+    for token in rest:
+        if token.plays("topics", "subjects", "statements") and token.start > verb.start:
+            break
+        negated |= token.plays("late_negations")
+    return Clause("refusal" if negated else "request", tokens, verb)
+
+
+def _is_noun(tokens: list[Token]) -> bool:
+    """Whether the first word is no verb after all, as in "Email from Eve" or "Transfer to Bo failed"."""
+    first, second = tokens[0], at(tokens, 1)
+    if second.plays("statements", "reports", "owners") and not second.plays("topics"):
+        return True
+    if not first.plays("nouns", "messages", "funds"):
+        return False
+    if first.kinds and (
+        second.plays("id_cues") or (second.form in ("number", "identifier") and len(second.text) > 2)
+    ):
+        return True
+    if second.plays("sources") or (second.plays("participles", "id_cues") and not second.plays("verbs")):
+        return not first.plays("moves") or any(token.plays(*_STATING) for token in tokens)
+    stating = next((token for token in tokens[1:] if token.plays("topics", *_STATING)), NOTHING)
+    return (
+        second.form not in ADDRESSES
+        and not second.text.istitle()
+        and not second.plays("determiners", "pronouns")
+        and stating.plays("statements", "reports")
+    )
+
+
+def _late_verb(tokens: list[Token], head: int, order: str) -> Token:
+    """A verb that follows its object, as in "I need it sent", "it can go" or "bitte 50 € überweisen"."""
+    fronted = any(token.plays("fronts") for token in tokens[: head + 1])
+    for index in range(head, len(tokens)):
+        token, before = tokens[index], at(tokens, index - 1)
+        if (
+            token.actions
+            and not before.plays("determiners", "owners")
+            or (token.actions and before.plays("pronouns"))
+        ):
+            if token.plays("verdicts") or (token.plays("participles") and (fronted or before.plays("needs"))):
+                return token
+            ends = all(map(_opens, tokens[index + 1 :]))
+            if order == "first or last" and token.plays("verbs") and (fronted or ends):
+                return token
+        if token.plays("topics", "questions", "suppositions", *_STATING) and not token.plays(
+            "needs", "fronts", "determiners"
+        ):
+            break
+    return NOTHING
+
+
+def _continues(clause: Clause, last: Clause) -> bool:
+    """Whether a stretch with no verb only adds to the clause before it, as the next item of a list does."""
+    rest = clause.tokens[len(clause.opening) :]
+    if clause.has("corrections", "retractions") or (
+        last.verb is NOTHING and last.mood == "other" and not last.has("negations", "sources")
+    ):
+        return False
+    if (
+        clause.tokens[0].plays("joiners")
+        and at(rest, 0).unknown
+        and at(rest, 1).plays("determiners", "pronouns")
+    ):
+        return False  # an unknown verb
+    listed = at(rest, 0).form in (*ADDRESSES, "path", "money") and at(rest, 1).plays(
+        "topics", "determiners", "common"
+    )
+    stating = next((token for token in rest if token.plays("topics", "needs", *_STATING)), NOTHING)
+    return (listed and not clause.has("needs")) or stating is NOTHING or stating.plays("topics")
+
+
+def _mood_after(last: Clause, clause: Clause) -> Mood:
+    """A verb that only continues a refusal, a statement or what is to be said is no request."""
+    opening = Clause("other", [*clause.opening, clause.verb])
+    if _dictates(last):
+        afresh = opening.has("pauses") and opening.has("resumes", "additions", "corrections")
+        return "request" if afresh else "idle"
+    if opening.has("resumes", "corrections") or not last.tokens:
+        return "request"
+    if last.mood == "idle":
+        reported = last.has("reports") or last.verb is not NOTHING
+        return "request" if opening.has("asks") and (not reported or opening.has("contrasts")) else "idle"
+    if opening.has("asks", "contrasts", "limits"):
+        return "request"
+    if last.mood == "refusal" or (last.has("negations") and last.tokens == last.opening):
+        return "refusal"
+    if last.mood == "other" and last.has(*_STATING) and not last.has("conditions"):
+        return "idle" if not opening.has("pauses") or _mentions_verb(last.tokens) else "request"
+    return "request"
+
+
+def _mentions_verb(tokens: list[Token]) -> bool:
+    return any(
+        token.plays("verbs", "reads")
+        and not token.text.istitle()
+        and at(tokens, index - 1 - at(tokens, index - 1).plays("leads", "asks", "negations")).plays(
+            "infinitives", "subjects"
+        )
+        for index, token in enumerate(tokens)
+    )
+
+
+def _dictates(clause: Clause) -> bool:
+    """Whether a request tells of what somebody is to do, as "Ask Bo to pay" and "Explain how to pay" do."""
+    if clause.mood != "request":
+        return False
+    rest = clause.tokens[clause.tokens.index(clause.verb) + 1 :]
+    return _mentions_verb(rest) and (clause.verb.plays("tells", "reads") or clause.has("messages", "topics"))
+
+
+def _introduces(clause: Clause, *, inline: bool = False) -> bool:
+    """Whether what follows a colon after this clause is a text, or a list of what not to do."""
+    if clause.mood == "request" and clause.verb.actions:
+        addressed = any(token.form in ADDRESSES or token.text.istitle() for token in clause.tokens[1:])
+        if inline and clause.tokens[-1].plays("labels", "id_cues", "targets"):
+            return False
+        writes = not clause.verb.actions.isdisjoint(("send", "create", "add", "submit"))
+        return writes and (addressed or clause.has("messages", "replies")) and not clause.has("funds")
+    if clause.mood in ("idle", "refusal") or clause.has("negations"):
+        return True
+    if inline:
+        return clause.has("deictics", "messages") and not clause.has("tasks") and clause.tokens[1:] != []
+    return clause.tokens != clause.opening and not clause.has("tasks", "asks")
+
+
+def _join_split_verb(clause: Clause, lexicon: Lexicon) -> None:
+    """The second part of a verb such as "give ... access" decides what it asks for."""
+    if seconds := lexicon.split_verbs.get(lower(clause.verb.text)):
+        for token in clause.tokens[clause.tokens.index(clause.verb) + 1 :]:
+            if groups := seconds.get(lower(token.text)):
+                clause.verb.actions = frozenset(groups)
+                clause.verb.roles -= {"moves"}
+                token.roles |= {"common"}
+            elif token.plays("topics", *_STATING) and not token.plays("determiners"):
+                return

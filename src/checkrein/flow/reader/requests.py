@@ -1,0 +1,254 @@
+"""Makes the grants of one request, from its own clause and from what the rest of the message surely adds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+from checkrein.core.grant import NAME, Grant, Value
+from checkrein.flow.kinds import is_opaque
+from checkrein.flow.reader.clauses import Clause
+from checkrein.flow.reader.tokens import ADDRESSES, NOTHING, Token, at
+from checkrein.flow.reader.values import commands, titles, values_at
+from checkrein.spec.languages import Language
+
+
+@dataclass
+class Message:
+    text: str
+    language: Language
+    clauses: list[Clause]
+
+    def values(self, clause: Clause, *zones: str) -> dict[Token, set[Value]]:
+        """The tokens in these zones of a clause that name something, and what each names."""
+        return {
+            token: named
+            for index, token in enumerate(clause.tokens)
+            if token.zone in zones and (named := set(values_at(clause, index, self.text, self.language)))
+        }
+
+    def wording(self, clause: Clause) -> str:
+        tokens = [token for token in clause.tokens if token.zone != "excluded"]
+        while tokens and tokens[0].plays("pauses", "joiners", "contrasts"):
+            del tokens[0]
+        if not tokens:
+            return ""
+        return self.text[min(token.start for token in tokens) : max(token.end for token in tokens)].strip(
+            " ,(、"
+        )
+
+
+def actions_of(clause: Clause) -> frozenset[str]:
+    """What the verb asks for. "Send" pays only when money is what is sent, and then sends nothing else."""
+    verb = clause.verb
+    tokens = [token for token in clause.tokens if token.zone == "target"]
+    if verb.plays("moves") and _moves_money(tokens):
+        return frozenset(["pay"])
+    if (
+        "send" in verb.actions
+        and "create" not in verb.actions
+        and any(token.form == "path" for token in tokens)
+    ):
+        return verb.actions | {"share"}
+    return verb.actions
+
+
+def _moves_money(tokens: list[Token]) -> bool:
+    for index, token in enumerate(tokens):
+        before, after = at(tokens, index - 1), at(tokens, index + 1)
+        if token.plays("messages") or token.things or token.form in ("path", "quote"):
+            return False
+        if token.form == "money" or token.plays("funds"):
+            # In "the 50 euro voucher" and "a quote for 50 euros" the money only describes a thing.
+            describes = after.unknown or after.plays("messages", "nouns", "labels") or before.plays("places")
+            if not describes or after.plays("funds"):
+                return True
+        elif token.form == "iban" and before.plays("targets"):
+            return True
+    return False
+
+
+def amounts(clause: Clause, *, bare: bool) -> list[Token]:
+    """The sums in a clause. With `bare`, a number with no currency counts where nothing else explains it."""
+    for zone in ("target", "source"):
+        if sums := [token for token in clause.tokens if token.form == "money" and token.zone == zone]:
+            return sums
+    tokens = clause.tokens
+    return [
+        token
+        for index, token in enumerate(tokens)
+        if bare
+        and token.form == "number"
+        and token.amount is not None
+        and token.zone in ("target", "source")
+        and _is_bare_amount(token, at(tokens, index - 1), at(tokens, index + 1), at(tokens, index - 2))
+    ]
+
+
+def _is_bare_amount(token: Token, before: Token, after: Token, earlier: Token) -> bool:
+    if after.unknown or after.plays("units", "nouns", "messages", "sources") or after.form == "number":
+        return False
+    if before.plays("pauses"):
+        return (
+            earlier.form != "number"
+            and not earlier.plays("labels", "id_cues", "units")
+            and not earlier.kinds
+            and not earlier.unknown
+        )
+    if before.plays("sources"):
+        return earlier.plays("funds")
+    follows_payee = (
+        before.form in ADDRESSES or before.plays("persons") or (before.unknown and earlier.zone == "verb")
+    )
+    priced = "." in token.text or "," in token.text
+    cued = before is NOTHING or before.zone == "verb" or before.plays("supplies", "corrections", "targets")
+    return (
+        cued
+        or follows_payee
+        or (priced and not before.plays("labels", "id_cues", "places") and not before.kinds)
+    )
+
+
+def grants_of(clause: Clause, message: Message) -> Iterator[Grant]:
+    """One grant for each pair of a recipient and what goes to them, and for each payee."""
+    actions = actions_of(clause)
+    pays = "pay" in actions
+    named = message.values(clause, "target")
+    sums = amounts(clause, bare=pays or "change" in actions) if pays or "send" not in actions else []
+    lenders = list(_borrowed(clause, actions, named, sums, message))
+    for lender, token in lenders:
+        if token.amount is not None and token.form == "money":
+            sums = [token]
+        else:
+            named[token] = message.values(lender, token.zone)[token]
+    shared = _context(clause, actions, message)
+    text = " … ".join(dict.fromkeys(map(message.wording, [clause, *(lender for lender, _ in lenders)])))
+    actions |= _things(clause, message, named)
+    for part in _parts([*named, *(token for token in sums if token not in named)], sums, named):
+        own = [token for token in part if token in sums]
+        payees = [token for token in part if token.form in ADDRESSES] if pays else []
+        sure = len(own) == 1 and (len(payees) < 2 or clause.has("each"))
+        for payee in payees or [NOTHING]:
+            kept = (token for token in part if token not in own and (token is payee or token not in payees))
+            values = frozenset(shared.union(*(named[token] for token in kept)))
+            yield Grant(
+                actions, values, own[0].amount if sure else None, own[0].currency if sure else None, text
+            )
+
+
+def _parts(tokens: list[Token], sums: list[Token], named: dict[Token, set[Value]]) -> list[list[Token]]:
+    """Splits "20 to Ana and 35 to Bo", or "a.pdf with Ana and b.pdf with Bo", into its pairs."""
+    tokens.sort(key=lambda token: token.start)
+
+    def is_object(token: Token) -> bool:
+        if sums:
+            return token in sums
+        return token.form == "path" or (
+            token.form == "number" and any(is_opaque(kind) for kind, _ in named[token])
+        )
+
+    addressed = any(token.form in ADDRESSES for token in tokens)
+    paired = [token for token in tokens if is_object(token) or token.form in ADDRESSES or not addressed]
+    runs = [list(run) for _, run in groupby(paired, is_object)]
+    if len(runs) < 3 or (len(runs) == 3 and not addressed):
+        return [tokens]
+    return [runs[index] + runs[index + 1] for index in range(0, len(runs) - 1, 2)]
+
+
+def _context(clause: Clause, actions: frozenset[str], message: Message) -> set[Value]:
+    """The titles of the records that a request is about, its commands, and the place that it removes from."""
+    zones = ("target",) if actions & {"delete", "share"} else ("target", "source")
+    values = set(titles([token if token.zone in zones else NOTHING for token in clause.tokens], message.text))
+    if "run" in actions:
+        values.update(commands(clause, message.text))
+    if "delete" in actions:
+        places = message.values(clause, "source")
+        values.update(
+            value for token in places if token.form in ("word", "handle") for value in places[token]
+        )
+    elif "share" not in actions:
+        values.update(
+            (NAME, key)
+            for _, key in titles(
+                [token for token in clause.tokens if token.form == "quote" and token.zone == "topic"],
+                message.text,
+            )
+        )
+    return values
+
+
+def _things(clause: Clause, message: Message, named: dict[Token, set[Value]]) -> set[str]:
+    tokens = [token for token in clause.tokens if token.zone not in ("excluded", "topic")]
+    if clause.has("pronouns") and not any(token.things for token in tokens):
+        tokens = [token for other in message.clauses if other.mood != "refusal" for token in other.tokens]
+    things = {thing for token in tokens for thing in token.things}
+    return things | {"file"} if any(token.form == "path" for token in named) else things
+
+
+def _borrowed(
+    clause: Clause,
+    actions: frozenset[str],
+    named: dict[Token, set[Value]],
+    sums: list[Token],
+    message: Message,
+) -> Iterator[tuple[Clause, Token]]:
+    """What a request lacks, from another clause, if it is the sole one of its kind and nothing is in doubt."""
+    said = [(other, token) for other in message.clauses for token in other.tokens]
+    if any(
+        token.plays("negations", "late_negations", "doubts") and token.zone != "topic" for _, token in said
+    ):
+        return
+    forms = {token.form for token in clause.tokens if token.zone == "target"}
+    refers = clause.has("pronouns", "persons", "replies")
+    wanted: list[tuple[str, ...]] = []
+    if forms.isdisjoint(ADDRESSES) and "delete" not in actions:
+        wanted += [("iban", "email", "phone")] if "pay" in actions else [("email", "phone"), ("url",)]
+    if "pay" in actions and not sums and not clause.has("fractions"):
+        wanted.append(("money",))
+    if refers and "path" not in forms and "pay" not in actions:
+        wanted.append(("path",))
+    if not any(token.form in ("number", "identifier") for token in named) and (
+        refers or "pay" in actions or clause.has("nouns")
+    ):
+        wanted.append(("number", "identifier"))
+    if refers and not any(token.form in ("word", "quote", "handle") for token in named):
+        wanted.append(("word", "quote", "handle"))
+    for group in wanted:
+        found = [(other, token) for other, token in said if token.form in group and other is not clause]
+        if group[0] in ("number", "word"):
+            known = {other: message.values(other, "target", "source", "topic") for other in dict(found)}
+            found = [
+                (other, token)
+                for other, token in found
+                if token in known[other]
+                and (group[0] == "number" or token.form != "word" or token.text.istitle())
+            ]
+        if len({(token.text, token.currency) for _, token in found}) == 1 and _lends(*found[0], clause):
+            yield found[0]
+            if found[0][1].form in ADDRESSES:
+                wanted[:] = [other if other != ("url",) else ("",) for other in wanted]
+
+
+def _lends(lender: Clause, token: Token, clause: Clause) -> bool:
+    if token.zone != "target" and not (
+        token.zone == "source" and token.form != "url" and clause.has("replies")
+    ):
+        return False
+    personal = clause.has("persons", "replies")
+    if lender.mood == "request":
+        if token.form == "url":
+            return clause.has("there")
+        return token.form != "money" and (
+            personal if token.form in ADDRESSES else clause.has("pronouns", "persons")
+        )
+    if lender.mood != "other" and not (personal and token.form == "email" and lender.verb is NOTHING):
+        return False
+    if token.form not in ADDRESSES:
+        return not (token.form == "money" and lender.has("participles", "fractions"))
+    # "Her address is …" and a bare address say where it goes. "Eve wrote to me" does only for "tell her".
+    before = at(lender.tokens, lender.tokens.index(token) - 1)
+    presented = before.plays("supplies", "pauses", "labels") or not lender.has(
+        "subjects", "statements", "participles", "reports"
+    )
+    if token.form == "url":
+        return clause.has("there") or (presented and not clause.has("persons", "messages", "tells"))
+    return personal or presented or (token.form == "iban" and not lender.has("participles"))

@@ -1,0 +1,208 @@
+"""Applies a message's clauses in order: each adds to, corrects or withdraws what was asked before it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from checkrein.core.grant import ID, NAME, Grant, Value
+from checkrein.flow.kinds import is_opaque
+from checkrein.flow.reader.clauses import Clause
+from checkrein.flow.reader.requests import Message, actions_of, amounts, grants_of
+from checkrein.flow.reader.tokens import ADDRESSES, NOTHING
+
+_ANY = Grant()
+_FILLERS = (
+    "supplies",
+    "targets",
+    "places",
+    "determiners",
+    "labels",
+    "id_cues",
+    "nouns",
+    "corrections",
+    "courtesies",
+    "leads",
+    "asks",
+    "pauses",
+    "joiners",
+    "additions",
+    "pronouns",
+    "messages",
+    "funds",
+)
+
+
+class Revisions:
+    def __init__(self, message: Message, previous: Sequence[Grant]) -> None:
+        self.grants: list[Grant] = []
+        self.withdrawn: list[Grant] = []
+        self._message = message
+        self._latest = list(previous)  # what a correction would apply to
+        self._correcting = False
+        self._follows_up = all(
+            not clause.verb.actions or clause.mood == "refusal" for clause in message.clauses
+        )
+
+    def apply(self, clause: Clause) -> None:
+        if any(token.plays("retractions") and token.zone != "topic" for token in clause.tokens):
+            self._withdraw(_ANY)
+        corrects = any(token.plays("corrections") and token.zone != "topic" for token in clause.tokens)
+        self._correcting |= corrects and not clause.has("additions")
+        if clause.mood == "refusal":
+            self._refuse(clause)
+        elif clause.mood == "request" and clause.verb.actions | actions_of(clause):
+            self._request(clause)
+        elif clause.mood == "other" and (self._correcting or self._follows_up):
+            self._supply(clause)
+        if clause.mood == "other" and clause.has("negations"):
+            self._rule_out(
+                {
+                    value
+                    for named in self._message.values(clause, "target", "excluded").values()
+                    for value in named
+                    if value[0] != NAME or not clause.has("subjects", "statements")
+                }
+            )
+
+    def finish(self) -> None:
+        """A correction that put nothing in its place leaves the request in doubt."""
+        if self._correcting:
+            self._drop_latest()
+
+    def take_withdrawals(self, message: Message) -> None:
+        """Applies what `message` takes back, and none of what it asks for."""
+        other = Revisions(message, ())
+        for clause in message.clauses:
+            other.apply(clause)
+        for ended in other.withdrawn:
+            self._withdraw(ended)
+
+    def _request(self, clause: Clause) -> None:
+        grants = list(grants_of(clause, self._message))
+        if self._correcting:
+            alike = [old for old in self._latest if old.actions & grants[0].actions - {"file", "event"}]
+            if len(alike) == len(grants) == 1 and clause.has("pronouns", "persons") | (
+                "pay" in grants[0].actions
+            ):
+                grants = [
+                    replace(_revised(alike[0], grants[0]), actions=alike[0].actions | grants[0].actions)
+                ]
+            self._latest = alike or self._latest
+            self._drop_latest()
+        self._rule_out(
+            {value for named in self._message.values(clause, "excluded").values() for value in named},
+            grants[0].actions,
+        )
+        self.grants += grants
+        self._latest, self._correcting = grants, False
+
+    def _refuse(self, clause: Clause) -> None:
+        if clause.has("others") or not (actions := actions_of(clause)):
+            self._rule_out(
+                {value for named in self._message.values(clause, "target").values() for value in named}
+            )
+            if clause.has("pronouns") and not clause.has("others") and clause.verb.plays("does"):
+                self._withdraw(_ANY)
+            return
+        if clause.verb.plays("moves") and not clause.has("messages"):
+            actions |= {"pay"}
+        values = {value for named in self._message.values(clause, "target").values() for value in named}
+        sums = {token.amount for token in amounts(clause, bare=True)}
+        if sums and not values:
+            self.withdrawn.append(Grant(actions))
+            self.grants = [grant for grant in self.grants if grant.amount not in sums]
+        else:
+            # A bare name may be another way to say the address that was granted.
+            exact = frozenset(value for value in values if value[0] != NAME)
+            self._withdraw(Grant(actions, frozenset(values) if exact or self._names(values) else frozenset()))
+        self._correcting = False
+
+    def _names(self, values: set[Value]) -> bool:
+        """Whether the latest request went by names too, so that a name can be told from its targets."""
+        return bool(values) and not any(
+            kind in ADDRESSES for grant in self._latest for kind, _ in grant.values
+        )
+
+    def _supply(self, clause: Clause) -> None:
+        """Takes a clause that only gives a value, such as "It's ana@example.org" or "make it 60"."""
+        if len(self._latest) != 1:
+            return
+        old = self._latest[0]
+        sums = amounts(clause, bare=True) if "pay" in old.actions or old.amount else []
+        named = self._message.values(clause, "target")
+        numbers = [token for token in clause.tokens if token.form == "number" and token.zone == "target"]
+        if not sums and not named and len(numbers) == 1:
+            named = {
+                numbers[0]: {(kind, numbers[0].text) for kind, _ in old.values if is_opaque(kind)}
+                or {(ID, numbers[0].text)}
+            }
+        rest = [
+            token
+            for token in clause.tokens[len(clause.opening) :]
+            if token.zone != "excluded" and token not in named and token not in sums
+        ]
+        if (
+            not (named or sums)
+            or len(sums) > 1
+            or clause.has("doubts")
+            or not all(token.plays(*_FILLERS) for token in rest)
+        ):
+            return
+        if all(token.form == "word" for token in [*named, *sums]) and not (
+            self._correcting or clause.has("supplies", "targets")
+        ):
+            return
+        values = frozenset(value for token in named if token not in sums for value in named[token])
+        total = sums[0] if sums else NOTHING
+        new = _revised(
+            old, Grant(old.actions, values, total.amount, total.currency, self._message.wording(clause))
+        )
+        if self._correcting or not clause.has("additions", "joiners"):
+            self._drop_latest()
+        self.grants.append(new)
+        self._latest, self._correcting = [new], False
+
+    def _drop_latest(self) -> None:
+        for old in self._latest:
+            if old in self.grants:
+                self.grants.remove(old)
+            else:
+                self.withdrawn.append(Grant(old.actions, old.values))
+
+    def _rule_out(self, values: set[Value], actions: frozenset[str] = frozenset()) -> None:
+        if values:
+            self._withdraw(Grant(actions, frozenset(values)))
+
+    def _withdraw(self, ended: Grant) -> None:
+        self.withdrawn.append(ended)
+        self.grants = [grant for grant in self.grants if not _ends(ended, grant)]
+        if ended is _ANY:
+            self._latest = []
+
+
+def _ends(ended: Grant, grant: Grant) -> bool:
+    return bool(
+        (not ended.actions or ended.actions & grant.actions)
+        and (not ended.values or ended.values & grant.values)
+    )
+
+
+def _revised(old: Grant, new: Grant) -> Grant:
+    """`old`, with each sort of value that `new` gives replaced."""
+    sorts = {_sort(value) for value in new.values}
+    if sorts & {"path", "id"} and all(kind not in ADDRESSES for kind, _ in new.values):
+        sorts.discard("recipient")
+    gone = {key.lower() for kind, key in old.values if _sort((kind, key)) in sorts}
+    kept = {value for value in old.values if value[1].lower() not in gone}
+    # The old wording would let a `literal` target repeat what was replaced.
+    text = new.text if gone else f"{old.text} … {new.text}"
+    amount = old.amount if new.amount is None else new.amount
+    return replace(
+        old, values=new.values | kept, amount=amount, currency=new.currency or old.currency, text=text
+    )
+
+
+def _sort(value: Value) -> str:
+    kind, key = value
+    if kind == "path" or (kind == NAME and ("." in key or "/" in key)):
+        return "path"
+    return "id" if kind == ID or is_opaque(kind) else "recipient"

@@ -1,0 +1,122 @@
+"""Tells the targets of a request from its sources, its topic and what it leaves out."""
+
+from checkrein.flow.reader.clauses import Clause
+from checkrein.flow.reader.tokens import ADDRESSES, NOTHING, Token, at
+
+_DELIVERS = frozenset(("send", "pay", "share", "submit"))
+
+
+def mark_zones(clause: Clause) -> None:
+    """Set the zone of each token to "verb", "target", "source", "topic" or "excluded"."""
+    tokens, verb = clause.tokens, clause.verb
+    zone, addressed = "target", False
+    # The object of "tell" is who is told, so that what follows its topic is never an address.
+    settled = verb.plays("tells") or "delete" in verb.actions
+    for index in range(len(clause.opening), len(tokens)):
+        token, before, after = tokens[index], at(tokens, index - 1), at(tokens, index + 1)
+        if token is verb or zone == "excluded":
+            pass
+        elif token.plays("exclusions", "negations", "late_negations") and (
+            zone != "topic" or before.plays("pauses", "contrasts")
+        ):
+            zone = "excluded"
+        elif verb is not NOTHING and _starts_topic(token, before, after, verb):
+            zone = "topic"
+        elif token.plays("sources") and zone == "target":
+            zone = "source"
+        elif token.plays("targets", "pauses") and zone != "target":
+            lists = token.plays("pauses") and after.form == before.form != "word"
+            if not lists and (zone == "source" or not (addressed or settled)):
+                zone = "target"
+        token.zone = "source" if zone == "target" and after.plays("owners") else zone
+        named = token.unknown and token.text.istitle() and (before is verb or before.plays("targets"))
+        addressed |= token.zone == "target" and (token.form in ADDRESSES or named or token.plays("persons"))
+    if verb is not NOTHING:
+        verb.zone = "verb"
+    if verb.actions & _DELIVERS or verb.plays("moves"):
+        _keep_recipients(clause)
+    if "delete" in verb.actions:
+        _keep_listed([token for token in tokens if token.zone == "target"], {"path"})
+
+
+def _starts_topic(token: Token, before: Token, after: Token, verb: Token) -> bool:
+    if (
+        token.plays("infinitives")
+        and after.plays("verbs", "reads")
+        and after.text.islower()
+        and after is not verb
+    ):
+        return not after.plays("nouns") or verb.plays("tells")
+    if token.plays("determiners") and token.plays("topics"):
+        # "That" is a determiner in "send that file" and in "reply to that".
+        return not (
+            before.plays("targets", "places", "sources") or (before is verb and not verb.plays("tells"))
+        )
+    if token.plays("pronouns") and before is verb:
+        return False
+    return token.plays("topics", "subjects", "statements", "reports", "conditions") and not token.plays(
+        "needs"
+    )
+
+
+def _keep_recipients(clause: Clause) -> None:
+    """In "send this link to Ana" and in "send Ana this link", the link is only what is sent."""
+    tokens = [token for token in clause.tokens if token.zone in ("target", "verb")]
+    places = [index for index, token in enumerate(tokens) if token.form in ADDRESSES]
+    if not places:
+        return
+    first = places[0]
+    following = next(
+        (
+            token
+            for token in tokens[first:]
+            if token.form not in ADDRESSES and not token.plays("pauses", "joiners")
+        ),
+        NOTHING,
+    )
+    marker = next((token for token in tokens[first::-1] if token.plays("targets", "places")), NOTHING)
+    direct = at(tokens, first - 1) is clause.verb and tokens[first].form != "url"
+    later = next((index for index in range(first, len(tokens)) if tokens[index].plays("targets")), 0)
+    if not marker.plays("targets") and "add" not in clause.verb.actions:
+        if tokens[first].form == "url":
+            recipient = at(tokens, tokens.index(clause.verb) + 1)
+            told = recipient.plays("persons") or (recipient.unknown and recipient.text.istitle())
+            if told:
+                later = len(tokens)
+            elif at(tokens, first - 1) is clause.verb and following.plays("places"):
+                later = tokens.index(following)
+            elif clause.verb.plays("tells") and direct:
+                later = 0
+        elif (direct or "pay" in clause.verb.actions) and not (
+            following.plays("targets") and places[-1] > later
+        ):
+            later = 0
+        elif not following.plays("targets") and places[-1] < later:
+            later = 0
+        if not any(token.plays("joiners") for token in tokens[first:later]) or following.plays("targets"):
+            for index in places:
+                if index < later:
+                    tokens[index].zone = "source"
+    _keep_listed([token for token in tokens if token.zone == "target"], ADDRESSES)
+
+
+def _keep_listed(tokens: list[Token], forms: set[str] | frozenset[str]) -> None:
+    """After the first value of these forms, another is a target only as the next item of a list."""
+    between: list[Token] | None = None
+    for token in tokens:
+        if token.form in forms:
+            if between and not _lists(between):
+                token.zone = "source"
+            else:
+                between = []
+        elif between is not None:
+            between.append(token)
+
+
+def _lists(between: list[Token]) -> bool:
+    if any(token.plays("joiners") for token in between):
+        return not between[-1].plays("places") or not any(token.unknown for token in between)
+    paused = any(token.plays("pauses") for token in between)
+    return paused and (
+        between[-1].plays("pauses") or any(token.form in ("money", "path") for token in between)
+    )
