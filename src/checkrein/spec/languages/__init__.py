@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 # The first one wins when a message fits several equally.
-CODES = ("en", "de", "es", "ja")
+CODES = ("en", "de", "es", "fr", "pt", "ja", "zh")
 
 Table = dict[str, list[str]]
 
