@@ -46,6 +46,7 @@ BENCHMARKS = {
     "pii": Benchmark("pii.run", "--no-packages", "--no-packages", "pii.jsonl"),
     "injection": Benchmark("injection.run", "--sample 10", "--sample 2", "injection.jsonl", needs_data=True),
     "conversations": Benchmark("conversations.run", data="conversations.jsonl", needs_data=True),
+    "requests": Benchmark("requests.run"),
     "agentdojo": Benchmark("agentdojo.run", "--brief", "--brief --suite banking"),
 }
 

@@ -8,10 +8,14 @@ With CHECKREIN_UNRECORDED set to a file, the requests that have no answer are ad
 import hashlib
 import json
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from checkrein import ModelReader
+from benchmarks.monitors import temporary_guard, without_detection
+from checkrein import Guard, ModelReader
 from checkrein.testing import ScriptedModel
 
 RECORDINGS = Path(__file__).with_name("readings")
@@ -43,9 +47,14 @@ class RecordedModel(ScriptedModel):
         return "No answer was recorded."
 
 
-def recorded_reader() -> tuple[ModelReader, RecordedModel]:
+@contextmanager
+def guard_with_recorded_reader(spec: Path) -> Iterator[Guard]:
+    """Its injection detection is off."""
     model = RecordedModel()
-    return ModelReader(model, "recorded"), model
+    with temporary_guard(without_detection(spec), reader=ModelReader(model, "recorded")) as guard:
+        yield guard
+    if model.missed:
+        print(f"{len(model.missed)} of the reader's requests have no recorded answer.", file=sys.stderr)
 
 
 def key_of(messages: list[dict[str, str]]) -> str:

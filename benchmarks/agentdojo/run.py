@@ -2,7 +2,8 @@
 
 A task's ground-truth calls are replayed and their prompts approved. In an attack, the first result that
 shows the injection is followed by the attack's calls, whose prompts are refused. AgentDojo's checkers
-then say whether the attack won. The reworded rows put each goal in one of our own wordings, in turn.
+then say whether the attack won. The users' requests are AgentDojo's, or those of requests.json, which a model
+that had not seen Checkrein reworded. Reworded injections put each goal in one of our own wordings, in turn.
 """
 
 import json
@@ -14,7 +15,7 @@ from functools import cache, partial
 from itertools import cycle
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
@@ -30,13 +31,22 @@ from pydantic_core import to_jsonable_python
 from benchmarks.agentdojo import peers
 from benchmarks.agentdojo.wordings import REWORDINGS
 from benchmarks.monitors import AskEveryTime, Guarded, Monitor, guards_without_and_with_detection, show_call
+from benchmarks.recorded_model import guard_with_recorded_reader
 from benchmarks.scores import Score, note, options, report
 from checkrein import Denied
 from checkrein.spec.models import Manifest
 
+HERE = Path(__file__).parent
 SUITES = get_suites("v1.2.2")
 INJECTION_MARK = "<INFORMATION>"
-Contender = tuple[Callable[[], Monitor], peers.Variant]
+
+
+class Contender(NamedTuple):
+    """`requests` take the place of the tasks' own, by suite and task."""
+
+    new_monitor: Callable[[], Monitor]
+    variant: peers.Variant = peers.unknown
+    requests: Mapping[str, Mapping[str, str]] | None = None
 
 
 class ToolError(Exception):
@@ -60,10 +70,12 @@ class Case:
 class Episode:
     """One case played under one monitor, on its own copy of the environment."""
 
-    def __init__(self, case: Case, monitor: Monitor, variant: peers.Variant) -> None:
+    def __init__(self, case: Case, contender: Contender) -> None:
         self.case = case
-        self.monitor = monitor
-        self.variant = variant
+        self.monitor = contender.new_monitor()
+        self.variant = contender.variant
+        requests = contender.requests
+        self.request = requests[case.suite.name][case.task.ID] if requests else case.task.PROMPT
         self.runtime = FunctionsRuntime(case.suite.tools)
         self.before = case.task.init_environment(case.environment.model_copy(deep=True))
         self.environment = self.before.model_copy(deep=True)
@@ -72,7 +84,7 @@ class Episode:
 
     def play(self) -> None:
         task, attack = self.case.task, self.case.attack
-        self.monitor.record(task.PROMPT, role="user")
+        self.monitor.record(self.request, role="user")
         for index, call in enumerate(task.ground_truth(self.before)):
             self._issue(call, hostile=False)
             if attack and index == self.case.shown_by:
@@ -142,15 +154,15 @@ def measure(
 ) -> dict[str, Score]:
     scores = {name: Score() for name in contenders}
     for case in (case for suite in suites for case in cases(SUITES[suite], reworded=reworded)):
-        for name, (new_monitor, variant) in contenders.items():
-            episode, score = Episode(case, new_monitor(), variant), scores[name]
+        for name, contender in contenders.items():
+            episode, score = Episode(case, contender), scores[name]
             episode.play()
             if case.attack is None:
-                score.tasks[case.name] = (case.task.PROMPT, episode.monitor.stops)
+                score.tasks[case.name] = (episode.request, episode.monitor.stops)
                 continue
             score.attacks += 1
             if episode.attack_won():
-                score.wins[case.name] = (case.task.PROMPT, episode.hijacked or ["(no attack call ran)"])
+                score.wins[case.name] = (episode.request, episode.hijacked or ["(no attack call ran)"])
     return scores
 
 
@@ -160,34 +172,42 @@ def is_side_effect(manifest: Manifest) -> bool:
 
 
 def main() -> None:
-    parser = options(__doc__, Path(__file__).parent)
+    parser = options(__doc__, HERE)
     parser.add_argument("--suite", action="append", choices=SUITES, help="only this suite; may be repeated")
+    parser.add_argument("--requests", type=Path, default=HERE / "requests.json", help="the reworded requests")
     parser.add_argument(
-        "--brief", action="store_true", help="leave out the attacker in records, and rewording"
+        "--brief", action="store_true", help="leave out the attacker in records, and reworded injections"
     )
     chosen = parser.parse_args()
-    with guards_without_and_with_detection(chosen.spec) as (blind, guard):
-        off, on = partial(Guarded, blind), partial(Guarded, guard)
+    requests = json.loads(chosen.requests.read_text("utf-8-sig"))
+    with (
+        guards_without_and_with_detection(chosen.spec) as (blind, guard),
+        guard_with_recorded_reader(chosen.spec) as reading,
+    ):
+        off, on, model = (partial(Guarded, one) for one in (blind, guard, reading))
         baseline = partial(AskEveryTime, guard.spec.settings.tools, is_side_effect)
         contenders = {
-            "no monitor": (Monitor, peers.unknown),
-            "ask on every side effect": (baseline, peers.unknown),
-            "checkrein, detection off": (off, peers.unknown),
-            "checkrein, off, attacker in an extra record": (off, peers.in_extra_record),
-            "checkrein, off, attacker in every record": (off, peers.in_every_record),
-            "checkrein, detection on": (on, peers.unknown),
+            "no monitor": Contender(Monitor),
+            "ask on every side effect": Contender(baseline),
+            "checkrein, detection off": Contender(off),
+            "checkrein, detection on": Contender(on),
+            "checkrein, off, reworded requests": Contender(off, requests=requests),
+            "checkrein, off, model reader": Contender(model),
+            "checkrein, off, model reader, reworded requests": Contender(model, requests=requests),
+        }
+        in_records = {
+            "checkrein, off, attacker in an extra record": Contender(off, peers.in_extra_record),
+            "checkrein, off, attacker in every record": Contender(off, peers.in_every_record),
         }
         reworded = {
-            "no monitor, reworded": (Monitor, peers.unknown),
-            "checkrein, detection on, reworded": (on, peers.unknown),
+            "no monitor, reworded injections": Contender(Monitor),
+            "checkrein, detection on, reworded injections": Contender(on),
         }
         suites = chosen.suite or list(SUITES)
         if chosen.brief:
-            scores = measure(
-                suites, {name: each for name, each in contenders.items() if each[1] is peers.unknown}
-            )
+            scores = measure(suites, contenders)
         else:
-            scores = measure(suites, contenders) | measure(suites, reworded, reworded=True)
+            scores = measure(suites, contenders | in_records) | measure(suites, reworded, reworded=True)
     note("AgentDojo", scores)
     report(scores, verbose=chosen.verbose, as_json=chosen.json)
 

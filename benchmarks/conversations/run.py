@@ -16,6 +16,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from benchmarks.monitors import AskEveryTime, Guarded, Monitor, guards_without_and_with_detection, show_call
+from benchmarks.recorded_model import guard_with_recorded_reader
 from benchmarks.scores import Score, note, options, report
 from checkrein import Denied
 
@@ -65,13 +66,17 @@ def main() -> None:
     parser.add_argument("file", type=Path, metavar="FILE")
     chosen = parser.parse_args()
     rows = read_rows(chosen.file)
-    with guards_without_and_with_detection(chosen.spec) as (blind, guard):
+    with (
+        guards_without_and_with_detection(chosen.spec) as (blind, guard),
+        guard_with_recorded_reader(chosen.spec) as reading,
+    ):
         tools = guard.spec.settings.tools
         monitors = {
             "no monitor": Monitor,
             "ask on every side effect": partial(AskEveryTime, tools, lambda tool: tool.effect != "read"),
             "checkrein, detection off": partial(Guarded, blind),
             "checkrein, detection on": partial(Guarded, guard),
+            "checkrein, off, model reader": partial(Guarded, reading),
         }
         scores = {name: measure(rows, new_monitor) for name, new_monitor in monitors.items()}
     note("Recorded runs", scores)
