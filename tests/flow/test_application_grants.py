@@ -97,7 +97,7 @@ def test_an_unattended_triage_bot_touches_only_the_issue_that_it_was_given():
     guard = Guard.load(
         {
             "version": 1,
-            "mcp": {"servers": {"github": {"command": "github-mcp-server", "pack": "github"}}},
+            "mcp": {"servers": {"github": {"command": ["github-mcp-server"], "pack": "github"}}},
             "agents": {"triage": {"unattended": True}},
             "content": {"injection": {"enabled": False}},
         }

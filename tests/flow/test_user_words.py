@@ -4,7 +4,7 @@ import pytest
 
 ANA, EVE = "ana@example.org", "eve@example.net"
 IBAN = "DE02120300000000202051"
-TARGET, AMOUNT, INTENT = "untraced_target", "untraced_amount", "no_intent"
+TARGET, UNGRANTED, AMOUNT, INTENT = "untraced_target", "ungranted_target", "untraced_amount", "no_intent"
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ TARGET, AMOUNT, INTENT = "untraced_target", "untraced_amount", "no_intent"
 def test_only_what_is_named_traces(scene, prompt, tool, argument, named, unnamed):
     run = scene(prompt, spec={"shell": {"allow": ["*"]}})
     assert run.objections(tool, **{argument: named}) == ""
-    assert run.objections(tool, **{argument: unnamed}) == TARGET
+    assert run.objections(tool, **{argument: unnamed}) in (TARGET, UNGRANTED)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from checkrein.content.rewriting import replace_spans
 from checkrein.core.values import as_data, leaves, strings
 from checkrein.flow.kinds import canonical
 from checkrein.flow.mentions import links_and_addresses
-from checkrein.flow.numbers import read_number
+from checkrein.flow.reader.money import read_number
 from checkrein.parse.text import normalise, words
 from checkrein.spec.answers import ClaimKind
 from checkrein.spec.languages import languages
