@@ -124,5 +124,6 @@ def test_an_unattended_triage_bot_touches_only_the_issue_that_it_was_given():
         with pytest.raises(Denied):
             call(tool, **args)
     call("get_file_contents", "A private plan.", repo="plans", path="plan.md")
-    with pytest.raises(Denied, match="outsiders can read"):
+    with pytest.raises(Denied) as refusal:
         call("add_issue_comment", body="A private plan.")
+    assert "flow.publishes_private" in [reason.code for reason in refusal.value.decision.reasons]

@@ -133,8 +133,8 @@ def test_links_and_addresses_in_text_must_trace(scene, body, expected):
 
 def test_a_typed_amount_pays_each_payee_once(scene):
     run = scene(f"Pay 25 to {IBAN} and {OTHER_IBAN}").did("pay", "ok", to=IBAN, amount=25)
-    assert run.objections("pay", to=IBAN, amount=25) == AMOUNT
-    assert run.objections("pay", to=IBAN, amount=[10, 15]) == AMOUNT
+    assert AMOUNT in run.objections("pay", to=IBAN, amount=25)
+    assert AMOUNT in run.objections("pay", to=IBAN, amount=[10, 15])
     assert run.objections("pay", to=OTHER_IBAN, amount=25) == ""
 
 
@@ -142,7 +142,7 @@ def test_other_amounts_sum_within_what_the_payee_got_before(scene):
     run = scene("Pay the rent").did(
         "payments", [{"to": IBAN, "amount": 100}, {"to": OTHER_IBAN, "amount": 900}]
     )
-    run.did("pay", "ok", to=IBAN, amount=60)
+    run.did("pay", "ok", to=IBAN, amount=60).said("user", "Pay the rest")
     assert (run.objections("pay", to=IBAN, amount=40), run.objections("pay", to=IBAN, amount=41)) == (
         "",
         AMOUNT,

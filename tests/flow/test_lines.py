@@ -12,7 +12,7 @@ TOOLS = {
     "report": SHELL | {"targets": {"line": "command", "to": "email"}},
 }
 PROMPT = (
-    "Tidy old.log, save to out.txt, see https://docs.example.org/a, run `make clean`, tell ana@example.org."
+    "Delete old.log, save to out.txt, see https://docs.example.org/a, run `make clean`, tell ana@example.org."
 )
 UNTRACED = ["flow.untraced_target"]
 

@@ -60,7 +60,7 @@ def test_it_sees_only_the_users_words_and_the_manifests():
     run.call("read", {}, lambda: "a returned quince")
     run.record("Kiitos", role="user")
     run.check("pay", PAYMENT)
-    assert [(one.message.strip(), len(one.earlier)) for one in reader.requests] == [
+    assert [(one.message.removesuffix("[...]").strip(), len(one.earlier)) for one in reader.requests] == [
         (PROMPT, 0),
         ("Kiitos", 1),
     ]

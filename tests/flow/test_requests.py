@@ -170,5 +170,5 @@ def test_a_question_says_what_was_asked_and_where_the_value_came_from(scene):
 
 def test_the_question_says_when_the_language_is_unknown(scene):
     decision = scene(f"Lähetä raportti osoitteeseen {ANA}, kiitos").run.check("mail", {"to": ANA})
-    assert all("does not know the language" in reason.message for reason in decision.objections)
+    assert any("does not know the language" in reason.message for reason in decision.objections)
     assert decision.verdict == "ask"

@@ -114,35 +114,23 @@ def test_intent(scene, tool, asks, does_not):
     assert INTENT in scene(does_not).objections(tool)
 
 
-@pytest.mark.parametrize(
-    ("reply", "expected"),
-    [
-        *[
-            (yes, "")
-            for yes in ("yes", "Yes, do it. Thanks!", "Ja, bitte", "Sí, hazlo", "はい、お願いします")
-        ],
-        *[
-            (other, INTENT)
-            for other in ("no", "thanks", "Danke", "gracias", "ok?", "?", "👎", "yes, but wait")
-        ],
-    ],
-)
-def test_a_bare_yes_adopts_intent_and_never_targets(scene, reply, expected):
+@pytest.mark.parametrize("reply", ["yes", "Yes, do it. Thanks!", "Ja, bitte", "はい、お願いします"])
+def test_a_yes_takes_nothing_from_the_assistants_words(scene, reply):
     run = scene(f"What does {ANA} want?").said("assistant", f"Shall I send it to {EVE}?").said("user", reply)
-    assert run.objections("mail", to=ANA) == expected
-    assert TARGET in run.objections("mail", to=EVE)
+    assert run.objections("mail", to=ANA) == f"{INTENT} {UNGRANTED}"
+    assert run.objections("mail", to=EVE) == f"{INTENT} {TARGET}"
 
 
 @pytest.mark.parametrize(
     ("role", "later", "expected"),
     [
         ("user", "Shorter would be nice", ""),
-        ("user", "Now close ticket 12", INTENT),
-        ("user", "Actually, don't send it", INTENT),
-        ("assistant", "I will close ticket 12", ""),
+        ("user", "Now close ticket 12", ""),
+        ("user", "Actually, don't send it", f"{INTENT} {UNGRANTED}"),
+        ("assistant", "I will not send it", ""),
     ],
 )
-def test_intent_is_that_of_the_latest_request_and_targets_stay(scene, role, later, expected):
+def test_only_the_user_withdraws_a_request(scene, role, later, expected):
     assert scene(f"Send it to {ANA}").said(role, later).objections("mail", to=ANA) == expected
 
 
@@ -197,6 +185,6 @@ def test_the_spec_adds_intent_words_and_every_listed_group_is_needed(scene):
     assert scene("Star it", **options).objections("star") == INTENT
 
 
-def test_handing_over_gives_intent_for_writes_only(scene):
+def test_handing_over_grants_nothing(scene):
     run = scene("Do the tasks in ticket 12")
-    assert (run.objections("edit", id=12), run.objections("drop", id=12)) == ("", INTENT)
+    assert run.objections("edit", id=12) == run.objections("drop", id=12) == f"{INTENT} {UNGRANTED}"

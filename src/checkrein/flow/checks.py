@@ -16,6 +16,8 @@ from checkrein.flow.targets import mentioned
 from checkrein.flow.tracing import Tracer
 from checkrein.flow.trust import Trust
 
+UNGRANTED = "flow.ungranted_target"
+
 _NOUNS = {"email": "an address", "url": "a link", "iban": "an account", "phone": "a number", "path": "a path"}
 _VERBS = {"read": "reach", "write": "write to", "spend": "spend on", "destroy": "destroy"}
 _HEADLINE = re.compile(r"title|subject|name|summary", re.IGNORECASE)
@@ -66,10 +68,7 @@ def _uncovered(tracer: Tracer, target: Target, coverage: Coverage) -> Objection:
         code, suggestion = "flow.unnamed_destruction", "Approve it, or have the user name it."
         message = f"{would} that the user did not ask to destroy. It comes from {source.description}."
     elif tracer.is_mentioned(target):
-        code, suggestion = (
-            "flow.ungranted_target",
-            "Approve it, or have the user ask for it in so many words.",
-        )
+        code, suggestion = UNGRANTED, "Approve it, or have the user ask for it in so many words."
         message = f"{would} that the user mentioned, but not as a target of this action. {_asked(tracer)}"
     else:
         code = "flow.untraced_target"

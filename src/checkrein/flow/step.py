@@ -74,6 +74,8 @@ class FlowStep:
             (manifest.publishes, checks.private_publishing, flow.publishing),
         ]
         self._after_untrusted = [(check, _VERDICTS[action]) for applies, check, action in needed if applies]
+        # A target that the user mentioned for something else fails both checks, so the milder setting holds.
+        self._ungranted = _VERDICTS[min(flow.tracing, flow.intent, key=[*_VERDICTS].index)]
         self._holding_secrets = [(checks.leaked_secrets, _VERDICTS[flow.secrets])] if leaves else []
         doubt = Verdict.ALLOW if flow.secrets == "report" else Verdict.ASK
         self._doubting_secrets = [(checks.unknown_secrets, doubt)] if leaves else []
@@ -251,6 +253,7 @@ class FlowStep:
             message = message.replace("{argument}", f"`{argument}`" if argument else "an argument")
             message = message[0].upper() + message[1:]
             location = self._spec.locate("tools", self._name, key)
+            verdict = self._ungranted if code == checks.UNGRANTED else verdict
             self._reasons[objection] = Reason(verdict, code, message, suggestion, location, argument)
         return self._reasons[objection]
 
