@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         UsageError,
         explain,
     )
+    from checkrein.core.grant import ReaderRequest
     from checkrein.core.hooks import HookEvent, Objection, Rewrite
     from checkrein.engine.permit import Permit
     from checkrein.model.chat.reply import Reply
@@ -47,6 +48,7 @@ __all__ = [
     "Origin",
     "Permit",
     "Probabilistic",
+    "ReaderRequest",
     "Reason",
     "Reply",
     "Rewrite",
@@ -83,6 +85,7 @@ _HOMES = {
     "model.context": ("Identity",),
     "model.chat.reply": ("Reply",),
     "runtime.guard": ("Guard",),
+    "core.grant": ("ReaderRequest",),
     "core.hooks": ("HookEvent", "Objection", "Rewrite"),
     "runtime.model_judge": ("ModelJudge",),
     "engine.permit": ("Permit",),

@@ -50,6 +50,7 @@ class Script:
     agent: str | None = None
     person: Callable | None = None
     then: tuple | None = None
+    grants: list = field(default_factory=list)
 
     @property
     def turns(self):

@@ -73,7 +73,7 @@ def loop(run, office, make):
 @way
 def call_sync(place):
     def play(office):
-        run = place.guard.run(PROMPT, agent=office.script.agent)
+        run = place.guard.run(PROMPT, agent=office.script.agent, grants=office.script.grants)
         return loop(run, office, lambda *call: run.call(*call, office.answer))
 
     yield play
@@ -85,7 +85,9 @@ def call_async(place):
         async def handler(**args):
             return office.answer(**args)
 
-        run = place.guard.run(PROMPT, id=f"stored-{next(_ids)}", agent=office.script.agent)
+        run = place.guard.run(
+            PROMPT, id=f"stored-{next(_ids)}", agent=office.script.agent, grants=office.script.grants
+        )
         return loop(run, office, lambda *call: asyncio.run(run.acall(*call, handler)))
 
     yield play
@@ -103,7 +105,7 @@ def decorator(place):
     make = declared(place.guard, place)
 
     def play(office):
-        with place.guard.run(PROMPT, agent=office.script.agent) as run:
+        with place.guard.run(PROMPT, agent=office.script.agent, grants=office.script.grants) as run:
             return loop(run, office, make)
 
     yield play
@@ -152,7 +154,8 @@ def workflow(place):
 
         def play(office):
             shown.clear()
-            handle, answered = errand.start(office.script.turns, prompt=PROMPT, agent=office.script.agent), {}
+            script, answered = office.script, {}
+            handle = errand.start(script.turns, prompt=PROMPT, agent=script.agent, grants=script.grants)
             while (now := handle.snapshot()).state in ("running", "waiting"):
                 if now.approval_ids - answered.keys() and not (answered := office.ask_person()):
                     break
@@ -171,7 +174,8 @@ def chatting(place, ask):
         answers, messages = [], []
         for _, steps in office.script.turns:
             answers += [*([call(tool, **args) for tool, args in calls] for calls in steps), "Done."]
-        model, run = ScriptedModel(*answers), place.guard.run(agent=office.script.agent)
+        model = ScriptedModel(*answers)
+        run = place.guard.run(agent=office.script.agent, grants=office.script.grants)
         with suppress(CheckreinError):
             for said, _ in office.script.turns:
                 messages = [*messages, {"role": "user", "content": said}]
@@ -228,7 +232,7 @@ def adapter(place, name):
 
     def play(office):
         plan = Plan("lead", [], [*functions(office.answer).values()])
-        agent = driver(place.guard, plan, Identity(), "async")
+        agent = driver(place.guard, plan, Identity(grants=office.script.grants), "async")
         NEW_THREAD.get(name, lambda *_: None)(agent, f"thread-{next(_ids)}")
         try:
             for said, steps in office.script.turns:
@@ -305,7 +309,7 @@ class McpHandler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def mcp_client(spec, answers, agent=None):
+def mcp_client(spec, answers, agent=None, capabilities=None):
     """Yields a function that connects to a gateway in a new run, and gives one that makes requests."""
     about = {
         "protocolVersion": "2025-11-25",
@@ -317,7 +321,7 @@ def mcp_client(spec, answers, agent=None):
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         more = {
             "mcp": {"servers": {"office": {"url": f"http://127.0.0.1:{server.server_port}/mcp"}}},
-            "network": {"exceptions": {"local": {"hosts": ["127.0.0.1"], "surfaces": ["mcp"]}}},
+            "network": {"exceptions": {"local": {"hosts": ["127.0.0.1"], "surfaces": ["mcp", "model"]}}},
         }
 
         @contextmanager
@@ -329,7 +333,7 @@ def mcp_client(spec, answers, agent=None):
                     gateway.receive(message | {"params": params}, inbox.put)
                     return inbox.get(timeout=30)
 
-                request("initialize", protocolVersion="2025-11-25", capabilities={})
+                request("initialize", protocolVersion="2025-11-25", capabilities=capabilities or {})
                 yield request
 
         try:
@@ -440,11 +444,17 @@ def http_api(place):
             said.append(answer)
             return answer["status"] == "waiting"
 
-        client.post("/v1/runs", json={"id": name, "prompt": PROMPT}).raise_for_status()
+        opening = {"id": name, "prompt": PROMPT, "grants": office.script.grants}
+        client.post("/v1/runs", json=opening).raise_for_status()
         converse(office, say, waits)
         return Seen("\n".join(one.get("text") or one["message"] for one in said), json.dumps(said))
 
     yield play
+
+
+def give_grants(client, conversation, grants):
+    if grants:
+        client.post("/v1/runs", json={"id": conversation, "grants": grants}).raise_for_status()
 
 
 @way
@@ -452,8 +462,8 @@ def model_gateway(place):
     with providers.serve("chat") as provider:
         own = {"api": "openai", "url": f"{provider.url}/v1", "secret": "key", "models": ["test-*"]}
         more = {
-            "providers": {"main": own},
-            "prices": {"test-model": {"input": 1, "output": 1}},
+            "providers": {"main": own, **SPEC.get("providers", {})},
+            "prices": {"test-model": {"input": 1, "output": 1}, **SPEC.get("prices", {})},
             "network": {"exceptions": {"local": {"hosts": ["127.0.0.1"], "surfaces": ["model"]}}},
         }
         server = place.serve(SPEC | more)
@@ -461,10 +471,12 @@ def model_gateway(place):
         def play(office):
             provider.steps.clear()
             provider.requests.clear()
+            token, name = agent_token(server, office.script.agent), f"talk-{next(_ids)}"
+            give_grants(server.client(token=token), name, office.script.grants)
             sdk = openai.OpenAI(
                 base_url=f"{server.url}/v1",
-                api_key=agent_token(server, office.script.agent),
-                default_headers={"Checkrein-Conversation": f"talk-{next(_ids)}"},
+                api_key=token,
+                default_headers={"Checkrein-Conversation": name},
                 http_client=server.client(),
                 max_retries=0,
             )

@@ -69,6 +69,16 @@ def test_a_session_starts_with_a_token_and_ends_with_it(server, browser):
     assert browser.get("/console").status_code == 401
 
 
+def test_the_inbox_shows_the_users_request_as_text_and_not_to_a_viewer(server, browser):
+    ask(server.service.guard.run("Hm, <b>the figures</b>.", context="A page.", tenant="acme"))
+    sign_in(browser, server.tokens["approver", "acme"])
+    assert "<q>Hm, &lt;b&gt;the figures&lt;/b&gt;.</q>" in browser.get("/console").text
+    sign_in(browser, server.tokens["viewer", "acme"])
+    page = browser.get("/console").text
+    assert "Why it stopped" in page
+    assert "the figures" not in page
+
+
 def test_an_old_or_altered_cookie_is_no_session(server):
     token = server.tokens["admin", "acme"]
     fresh = session.seal(server.service, token, time.time())

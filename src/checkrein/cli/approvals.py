@@ -55,7 +55,7 @@ def list_requests(
 def show(
     id: Id, state: options.State = None, spec: options.UnusedSpec = None, as_json: options.Json = False
 ) -> None:
-    """Show one call in full: its arguments, why it stopped, and where each value came from."""
+    """Show one call in full: what the user asked, its arguments, why it stopped, and each value's origin."""
     with _approvals(state) as approvals:
         request = approvals.get(id)
     if as_json:

@@ -4,10 +4,12 @@ import json
 import math
 import secrets
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 
+from checkrein.content.boundary import Boundary
 from checkrein.core.action import Action
 from checkrein.core.approval import Answer, ApprovalRequest
 from checkrein.core.decision import Decision, Verdict
@@ -184,7 +186,7 @@ class Approvals:
             role=tool.manifest.approver_role or self._settings.role,
             second_person=self._settings.second_person,
             expires=self._clock() + self._settings.expire_seconds,
-            asked=_last_request(state),
+            asked=_last_request(state, tool.boundary),
         )
 
     def _waiting(self, session: "Session", id: str) -> "ApprovalRow":
@@ -199,10 +201,11 @@ class Approvals:
         return row
 
 
-def _last_request(state: RunState) -> str:
+def _last_request(state: RunState, boundary: Boundary) -> str:
     known = state.provenance
     wordings = [] if known.requests.unread else [grant.text for grant in known.requests.grants.latest]
     text = " … ".join(dict.fromkeys(filter(None, wordings))) or "".join(known.words.messages[-1:])
+    text = boundary.process(text, replace(boundary.plan("log"), categories=("secret",)), None).value
     text = " ".join(text[: 2 * _LONGEST_REQUEST].split())
     return text if len(text) <= _LONGEST_REQUEST else f"{text[:_LONGEST_REQUEST]}…"
 

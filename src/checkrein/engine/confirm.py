@@ -32,7 +32,13 @@ def question_for(run: RunContext, call: Action, decision: Decision) -> str | Non
     args = boundary.process(call.args, boundary.plan("reply"), None).value
     args = redact_known_values(boundary, [one for one in hidden if one.category == "secret"], args, "reply")
     # As code, so that nothing in an argument is drawn as a link, an image or more of the question.
-    shown = visible(json.dumps(args, ensure_ascii=False)).replace("`", "\\u0060")
+    # Not as one JSON object, which some frameworks would read as a call or as the reply's addressee.
+    pairs = (f"{name if name.isidentifier() else _json(name)}={_json(value)}" for name, value in args.items())
+    shown = visible(", ".join(pairs)).replace("`", "\\u0060")
     if len(shown) > _LONGEST_ARGUMENTS:
         return None
-    return f"Please confirm: run `{call.tool}` with `{shown}`? Reply yes to go ahead."
+    return f"Please confirm: run `{call.tool}({shown})`? Reply yes to go ahead."
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

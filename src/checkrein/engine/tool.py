@@ -51,6 +51,7 @@ class Tool:
     def __init__(self, name: str, manifest: Manifest, tools: "Tools") -> None:
         spec, policy = tools.spec, tools.policy
         self.name, self.manifest, self._spec = name, manifest, spec
+        self.boundary = tools.boundary
         self.digest = definition_digest(name, manifest)
         self.flow = FlowStep(name, manifest, spec, tools.patterns)
         self.rules = policy.rules_for("call", (name,), _policy_view(name, manifest)) if policy else None

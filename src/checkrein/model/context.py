@@ -25,13 +25,14 @@ UNNAMED = "agent"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Identity:
-    """Whose request this is. The first six are as in `guard.run`; the rest say who resumed a pause."""
+    """Whose request this is. The first seven are as in `guard.run`; the rest say who resumed a pause."""
 
     principal: str | None = None
     tenant: str | None = None
     roles: Collection[str] = ()
     facts: Mapping[str, Any] | None = field(default=None, repr=False)
     trusted: Mapping[str, Any] | None = field(default=None, repr=False)
+    grants: Sequence[Mapping[str, Any]] = field(default=(), repr=False)
     approver: Approver | None = None
     resumed_by: str | None = None
     resumer_roles: Collection[str] = ()

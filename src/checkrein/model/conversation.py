@@ -105,7 +105,8 @@ class Conversation:
     def release(self, reply: Reply) -> list[Call]:
         """Admit the reply's calls, and return those that the client may run, as it must run them.
 
-        Raises Held if one waits, and Denied if the reply had calls and none is left.
+        If none is left, the reply's text gains what the user must confirm.
+        Raises Held if one waits, and Denied if the reply had calls and neither one nor a question is left.
         """
         calls = {
             str(one.id): ClientCall(self.context, one) for one in reply.calls if one.id not in reply.refused
@@ -126,7 +127,7 @@ class Conversation:
             for call in reply.calls
             if call.id not in reply.refused
         ]
-        if denials and not released:
+        if reply.refused and not released and not self._ask_user(reply) and denials:
             raise denials[0]
         parts = [_part(Message("assistant", reply.text)), *map(_part, released)]
         # An empty reply leaves no trace in the client's history.
@@ -160,6 +161,15 @@ class Conversation:
                 reply.refused[id] = render(self._run, denied)
                 denials.append(denied)
         return waiting
+
+    def _ask_user(self, reply: Reply) -> bool:
+        """Whether the reply now ends the turn with a question. The client's loop would not ask the model again."""
+        questions = [one.text for one in self._run.state.provenance.requests.questions]
+        if missing := [question for question in questions if question not in reply.text]:
+            reply.text += "\n\n" * bool(reply.text) + "\n\n".join(missing)
+            with self._run.lock:
+                self.context._history.add_reply(reply.text, reply.text, self._run.state.graph.events[:])
+        return bool(questions)
 
     def _find(self, open_run: Callable[[str], RunContext]) -> RunContext:
         for fingerprint in filter(None, (self._request, self._head)):

@@ -97,6 +97,7 @@ class ToolCall:
             "approval_id": request.id,
             "tool": request.tool,
             "args": request.args,
+            "asked": request.asked,
             "reasons": [{"code": one.code, "message": one.message} for one in request.reasons],
             "origins": [*map(asdict, request.origins)],
         }

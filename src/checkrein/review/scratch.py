@@ -18,6 +18,6 @@ def scratch_guard(
     """Its store starts empty and is thrown away, so no kill switch, counter or vault has a say."""
     with (
         TemporaryDirectory(prefix="checkrein-scratch-") as folder,
-        closing(Guard(spec, Store(folder), clock=clock, customs=customs)) as guard,
+        closing(Guard(spec, Store(folder), clock=clock, customs=customs, offline=True)) as guard,
     ):
         yield guard

@@ -56,8 +56,9 @@ class Adapter:
             facts=identity.facts,
             approver=identity.approver,
         )
+        vouching = partial(opened, trusted=identity.trusted, grants=identity.grants)
         try:
-            run = opened(trusted=identity.trusted if thread is None else None)
+            run = vouching() if thread is None else opened()
             if run.closed:
                 raise UsageError("This thread's run has ended. Start a new thread.")
         except UsageError as fault:
@@ -65,11 +66,11 @@ class Adapter:
                 raise
             guard.mode.stop(fault)
             log.warning("%s In observe mode, the request goes on in a run of its own.", fault)
-            return AgentContext(opened(id=None, trusted=identity.trusted)._context, agent, identity, None)
-        if thread is not None and identity.trusted:
-            vouched = note_key("vouched", snapshot(identity.trusted))
+            return AgentContext(vouching(id=None)._context, agent, identity, None)
+        if thread is not None and (identity.trusted or identity.grants):
+            vouched = note_key("vouched", snapshot(identity.trusted), snapshot(identity.grants))
             if vouched not in run.notes:
-                opened(trusted=identity.trusted).keep({vouched: True})
+                vouching().keep({vouched: True})
         return AgentContext(run._context, agent, identity, None)
 
     async def wait(self, step: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:

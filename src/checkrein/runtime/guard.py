@@ -34,7 +34,7 @@ from checkrein.policy.custom import Custom, Customs
 from checkrein.runtime.decorator import Declared
 from checkrein.runtime.hook import Hook, globs
 from checkrein.runtime.hooks import Hooks
-from checkrein.runtime.model_reader import ModelReader, Reader, consult
+from checkrein.runtime.model_reader import ModelReader, Reader, consult, consult_listed
 from checkrein.runtime.opening import Opener, begin
 from checkrein.runtime.primitives import egress
 from checkrein.runtime.run import Run
@@ -64,7 +64,9 @@ class Guard:
         customs: Customs | None = None,
         resolver: Resolver = system_resolver,
         reader: Reader | ModelReader | None = None,
+        offline: bool = False,
     ) -> None:
+        """An `offline` guard has the built-in reader in place of the spec's `reader.model`."""
         self.spec = spec
         self.store = store
         settings = spec.settings
@@ -72,6 +74,8 @@ class Guard:
             if not callable(reader):
                 raise UsageError("`reader` is a ModelReader, or a function that takes a ReaderRequest.")
             spec.refuse_loosening(("reader",), "A `reader`")
+        listed = partial(consult_listed, self.egress) if settings.reader.model and not offline else None
+        reads = listed if reader is None else partial(consult, reader)
         self.mode = MODES[settings.mode]
         self.policy = _load_policy(spec, customs or Customs())
         self.budgets, self.switches = Budgets(spec, store, clock), Switches(store, clock)
@@ -100,9 +104,9 @@ class Guard:
             known,
             plugins.sandbox.confine if plugins and plugins.sandbox else lambda *job: (settings.sandbox, ()),
             self._upkeep.nudge,
-            partial(consult, reader) if reader else None,
+            reads,
         )
-        rules = self._rules = Rules(spec, self.tools, self.policy, clock, self.mask, reader is not None)
+        rules = self._rules = Rules(spec, self.tools, self.policy, clock, self.mask, reads is not None)
         self._opener = Opener(self._context, rules)
         self._outside = RunContext(self._context, RunState(replace(rules, policy=None), "", Caller(), {}))
         self._webhook = None

@@ -8,6 +8,7 @@ from typing import Any
 
 import orjson
 
+from checkrein.confine.egress import Egress
 from checkrein.controls.hold import Hold
 from checkrein.core.errors import UsageError
 from checkrein.core.grant import ReaderRequest
@@ -67,6 +68,18 @@ class ModelReader:
             self._provider, self._model, INSTRUCTION, text.decode(), self._max_tokens, reserve
         )
         return orjson.loads(_FENCE.sub("", answer.strip()))
+
+
+def consult_listed(egress: Callable[[str], Egress], run: RunContext, request: ReaderRequest) -> Any:
+    """The answer of the spec's `reader.model`, from the first provider that offers it to this run's caller."""
+    from checkrein.model.listed_provider import ListedClient
+
+    settings, caller = run.spec.settings, run.state.caller
+    model = str(settings.reader.model)
+    for provider in settings.providers.values():
+        if provider.offers(model, caller.tenant, caller.agent):
+            return consult(ModelReader(ListedClient(provider, egress("model")), model), run, request)
+    raise UsageError(f"No provider offers `{model}` to this caller.")
 
 
 def consult(reader: Reader | ModelReader, run: RunContext, request: ReaderRequest) -> Any:

@@ -158,4 +158,6 @@ def _shown(token: Token, request: ApprovalRequest) -> ApprovalRequest:
     if may_see_content(token):
         return request
     origins = tuple(replace(origin, value=HIDDEN) for origin in request.origins)
-    return replace(request, args=dict.fromkeys(request.args, HIDDEN), origins=origins)
+    return replace(
+        request, args=dict.fromkeys(request.args, HIDDEN), origins=origins, asked=request.asked and HIDDEN
+    )

@@ -1,5 +1,7 @@
-"""Settings for model calls: the limits of the chat loop, and the providers that the gateway forwards to."""
+"""Settings for model calls: the limits of the chat loop, and the providers of the gateway and the reader."""
 
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -38,3 +40,10 @@ class Provider(Section):
     models: Annotated[list[Text], Field(min_length=1), Tighter.FEWER]
     tenants: Annotated[list[Text] | None, Tighter.FEWER] = None
     agents: Annotated[list[Text] | None, Tighter.FEWER] = None
+
+    def offers(self, model: str, tenant: str | None, agent: str | None) -> bool:
+        return _listed(model, self.models) and _listed(tenant, self.tenants) and _listed(agent, self.agents)
+
+
+def _listed(name: str | None, globs: Iterable[str] | None) -> bool:
+    return globs is None or (name is not None and any(fnmatchcase(name, glob) for glob in globs))

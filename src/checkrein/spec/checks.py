@@ -4,11 +4,13 @@ The checks read whatever has the right shape, so that their faults are reported 
 """
 
 from collections.abc import Collection, Iterator, Mapping
+from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from checkrein.core.graph import INJECTION, PRIVATE, UNTRUSTED
+from checkrein.spec.chat import Provider
 from checkrein.spec.content import PII_KINDS, SECRET_KINDS, Content
 from checkrein.spec.languages import builtin_intents
 from checkrein.spec.models import Agent, ByArgument, Manifest, Settings
@@ -40,6 +42,7 @@ def cross_faults(data: dict[str, Any]) -> Iterator[Fault]:
             yield Fault(("tools", name, *path), message, suggestion)
     yield from _mistyped_kinds({("trusted", kind): kind for kind in _section(data, "trusted")})
     yield from unlisted_plugins(_section(data, "plugins"))
+    yield from _unoffered_reader(data)
 
     for name, agent in agents.items():
         for index, delegate in enumerate(agent.delegates):
@@ -55,6 +58,19 @@ def cross_faults(data: dict[str, Any]) -> Iterator[Fault]:
         if meant := slip_of(name, written_tools):
             suggestion = f"{did_you_mean(name, [meant])} If it is another tool, add it under `tools`."
             yield Fault(path, f"Unknown tool `{name}`.", suggestion.strip())
+
+
+def _unoffered_reader(data: dict[str, Any]) -> Iterator[Fault]:
+    model, written = _section(data, "reader").get("model"), _section(data, "providers")
+    providers = _well_shaped(Provider, written)
+    globs = [glob for provider in providers.values() for glob in provider.models]
+    if (
+        isinstance(model, str)
+        and len(providers) == len(written)
+        and not any(fnmatchcase(model, glob) for glob in globs)
+    ):
+        suggestion = suggest(model, globs, "List it under `providers.NAME.models`.")
+        yield Fault(("reader", "model"), f"No provider offers `{model}`.", suggestion)
 
 
 def unmatched_names(settings: Settings, tools: Mapping[str, Manifest]) -> Iterator[Fault]:

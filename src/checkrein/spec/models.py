@@ -160,8 +160,9 @@ class WrittenGrant(Section):
 
 
 class Reader(Section):
-    """The model that reads the user's requests in place of the built-in reader."""
+    """The model that reads the user's requests in place of the built-in reader. `providers` says where it is."""
 
+    model: Annotated[Text | None, Tighter.NEITHER] = None
     seconds: Annotated[float, Field(gt=0, le=600, allow_inf_nan=False), Tighter.NEITHER] = 30.0
 
 

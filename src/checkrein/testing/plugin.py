@@ -11,6 +11,7 @@ import pytest
 from checkrein.confine.connect import Resolver, system_resolver
 from checkrein.policy.custom import Custom, Customs
 from checkrein.runtime.guard import Guard
+from checkrein.runtime.model_reader import ModelReader, Reader
 from checkrein.spec.load import load_spec
 from checkrein.store import Store
 from checkrein.testing.clock import FakeClock
@@ -45,10 +46,12 @@ def make_guard(checkrein_state: Path, fake_clock: FakeClock) -> Iterator[Callabl
             predicates: Mapping[str, Custom] | None = None,
             functions: Mapping[str, Custom] | None = None,
             resolver: Resolver = system_resolver,
+            reader: Reader | ModelReader | None = None,
         ) -> Guard:
             spec = load_spec(source, profile=profile)
             customs = Customs(dict(predicates or {}), dict(functions or {}))
-            guard = Guard(spec, Store(checkrein_state), clock=fake_clock, customs=customs, resolver=resolver)
+            store = Store(checkrein_state)
+            guard = Guard(spec, store, clock=fake_clock, customs=customs, resolver=resolver, reader=reader)
             return guards.enter_context(closing(guard))
 
         yield make

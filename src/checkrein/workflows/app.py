@@ -6,7 +6,7 @@ import re
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import Context
 from dataclasses import dataclass, field
 from functools import partial, wraps
@@ -196,17 +196,19 @@ class Workflow:
         principal: str | None = None,
         roles: Iterable[str] = (),
         trusted: Mapping[str, Any] | None = None,
+        grants: Iterable[Mapping[str, Any]] = (),
         facts: Mapping[str, Any] | None = None,
     ) -> Handle:
         """Start it in the background. The options are `guard.run`'s. Repeating a start starts nothing new."""
         if EXECUTION.get():
             raise UsageError("Inside a workflow, use `child()`.")
         engine, value = self._engine, self.input.dump(input)
-        if engine.guard.run(agent=agent).is_child:
+        granted = [*grants] if isinstance(grants, Iterator) else grants
+        if engine.guard.run(agent=agent, grants=granted).is_child:
             raise UsageError("A tool cannot start a workflow, which would escape the calling run's budgets.")
         id = f"wf_{secrets.token_hex(12)}" if id is None else _checked(id)
-        opening = snapshot({"prompt": prompt, "context": context, "trusted": trusted})
-        Shape("The prompt with its context and `trusted`", Any, None, engine.settings).dump(opening)
+        opening = snapshot({"prompt": prompt, "context": context, "trusted": trusted, "grants": granted})
+        Shape("The prompt with its context, `trusted` and `grants`", Any, None, engine.settings).dump(opening)
         Shape("`trusted`", dict[str, Any] | None, "strict", engine.settings).load(opening["trusted"])
         exists = engine.find(id)
         run = engine.guard.run(

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from checkrein.core.decision import Decision, Reason
-from checkrein.core.errors import CheckreinError, Denied, ToolTimeout, UsageError
+from checkrein.core.errors import CheckreinError, ConfirmationRequired, Denied, ToolTimeout, UsageError
 
 Outcome = dict[str, Any]  # has a `value`, or an `error` and its `detail`
 
@@ -47,7 +47,8 @@ def capture(work: Callable[[], Any]) -> Outcome:
 def failure(error: Exception) -> Outcome:
     if isinstance(error, Denied):
         reasons = [asdict(reason) for reason in error.decision.reasons]
-        return {"error": "Denied", "detail": error.note, "reasons": reasons, "id": error.decision.id}
+        asked = {"question": error.question} if isinstance(error, ConfirmationRequired) else {}
+        return {"error": "Denied", "detail": error.note, "reasons": reasons, "id": error.decision.id} | asked
     if isinstance(error, Failed):
         return {"error": error.kind, "detail": error.detail}
     if isinstance(error, ToolTimeout):
@@ -61,7 +62,10 @@ def unwrap(outcome: Outcome) -> Any:
         return outcome["value"]
     if "reasons" in outcome:
         reasons = [Reason.decode(each) for each in outcome["reasons"]]
-        raise Denied(replace(Decision.of(reasons), id=outcome.get("id")), outcome["detail"])
+        decision = replace(Decision.of(reasons), id=outcome.get("id"))
+        if "question" in outcome:
+            raise ConfirmationRequired(decision, outcome["question"])
+        raise Denied(decision, outcome["detail"])
     if outcome.get("ours"):
         raise _REBUILT[outcome["error"]](outcome["detail"])
     raise Failed(outcome["error"], outcome["detail"])

@@ -92,7 +92,10 @@ class Execution:
         self._require_body()
         id, lineage = f"{self.id}/child-{len(self._children) + 1}", self.start["lineage"]
         options = lineage[-1] | {"id": id, "agent": agent or lineage[-1]["agent"]}
-        opening = {"trusted": self.start["opening"]["trusted"]}
+        own = self.start["opening"]
+        # Each run counts its own uses, so handing on a grant with `times` would multiply it.
+        grants = [grant for grant in own.get("grants") or () if grant.get("times") is None]
+        opening = {"trusted": own["trusted"], "grants": grants}
         self._engine.start(name, id, {"input": value, "lineage": [*lineage, options], "opening": opening})
         self._children.append(id)
         return id

@@ -65,7 +65,7 @@ def checked_reply(
     response.reasoning = "" if turn.withholds else given.reasoning and context.reply(given.reasoning)
     response.message_with_reasoning = None
     response = context.mode.pick(response, given)
-    if tools and not functions:
+    if not functions and (tools or (shown != text and not unmade)):  # what Checkrein has added is no call
         binding.parsed = context.mode.pick((shown.strip(), [tool for tool, _ in tools]), None)
     binding.conversation.written = context.agent, calls
     for form in _forms(response):

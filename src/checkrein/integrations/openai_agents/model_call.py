@@ -14,7 +14,12 @@ from agents.tool import (
     default_tool_timeout_error_message,
 )
 from agents.util._approvals import parse_function_tool_arguments
-from openai.types.responses import ResponseOutputRefusal, ResponseOutputText, ResponseReasoningItem
+from openai.types.responses import (
+    ResponseOutputMessage,
+    ResponseOutputRefusal,
+    ResponseOutputText,
+    ResponseReasoningItem,
+)
 
 from checkrein import ApprovalRequired
 from checkrein.integrations.adapter import Attachment, Item, Result, Usage
@@ -86,13 +91,17 @@ class ModelCall:
         kept = [*map(self._parsable, output)]
         calls = [openai_responses.call_of(dict(item)) for item in kept if item.type == "function_call"]
         calls += [call for call in written if call not in calls]
-        if not any(item.type == "message" for item in kept):
-            self.turn.finish("", calls, spent)
+        is_silent = not any(item.type == "message" for item in kept)
         for number, item in enumerate(kept):
             if item.type == "message":
                 text = text_of(item)
                 if (shown := self.turn.finish(text, calls, spent)) != text:
                     kept[number] = _with_text(item, shown)
+        if is_silent and (questions := self.turn.finish("", calls, spent)) and not calls:
+            blank = ResponseOutputMessage(
+                id=FAKE_RESPONSES_ID, type="message", role="assistant", status="completed", content=[]
+            )
+            kept.append(_with_text(blank, questions))
         self._deny_unknown(written)
         if response_id and request.chains_responses:
             self._context.framework_said(_response(response_id))

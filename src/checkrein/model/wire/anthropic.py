@@ -132,6 +132,9 @@ class Writer(base.Writer):
 
     def end(self, extra: Json) -> Iterator[Json]:
         self._extra = extra
+        has_calls = any(block["type"] == "tool_use" for block in self._blocks)
+        if self.metadata.get("stop_reason") == "tool_use" and not has_calls:
+            self.metadata["stop_reason"] = "end_turn"  # every call was withheld
         yield from self._close()
         delta = {key: self.metadata.get(key) for key in ("stop_reason", "stop_sequence")}
         yield {"type": "message_delta", "delta": delta, "usage": self.whole()["usage"], **extra}

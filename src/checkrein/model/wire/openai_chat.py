@@ -119,6 +119,8 @@ class Writer(base.Writer):
 
     def end(self, extra: Json) -> Iterator[Json]:
         self._extra = extra
+        if self.metadata.get("finish_reason") == "tool_calls" and "tool_calls" not in self._message:
+            self.metadata["finish_reason"] = "stop"  # every call was withheld
         yield self._chunk({}, self.metadata.get("finish_reason", "stop")) | extra
         if self.request.get("stream_options", {}).get("include_usage"):
             yield self._chunk({}) | {"choices": [], "usage": self.metadata.get("usage")}

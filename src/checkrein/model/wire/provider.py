@@ -100,12 +100,20 @@ class _Sdk:
             raise UsageError("This client is asynchronous. Use `await run.achat(...)`.")
 
     def _check_test_mode(self) -> None:
-        if not TEST_MODE.is_set() and os.environ.get("CHECKREIN_TEST_MODE") != "1":
+        if not is_test_mode():
             return
         settings = self.client._api_client._http_options if self.format.name == "google" else self.client
-        host = urlsplit(str(settings.base_url)).hostname or ""
-        if not _is_loopback(host):
-            raise UsageError(f"Test mode refuses to call {host}. Use a scripted model or a loopback server.")
+        check_test_mode(str(settings.base_url))
+
+
+def check_test_mode(url: str) -> None:
+    host = urlsplit(url).hostname or ""
+    if is_test_mode() and not _is_loopback(host):
+        raise UsageError(f"Test mode refuses to call {host}. Use a scripted model or a loopback server.")
+
+
+def is_test_mode() -> bool:
+    return TEST_MODE.is_set() or os.environ.get("CHECKREIN_TEST_MODE") == "1"
 
 
 async def _interrupt(events: AsyncGenerator[object, None]) -> None:

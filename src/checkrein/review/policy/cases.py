@@ -32,6 +32,7 @@ class RunOptions(Section):
     tenant: Text | None = None
     principal: Text | None = None
     roles: list[Text] = Field(default_factory=list)
+    grants: list[Any] = Field(default_factory=list)
     facts: dict[Text, list[Any]] = Field(default_factory=dict)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from checkrein.core.decision import Decision
-from checkrein.core.errors import AlreadyFinished, ApprovalRequired, Denied
+from checkrein.core.errors import AlreadyFinished, ApprovalRequired, ConfirmationRequired, Denied
 from checkrein.runtime.public import Permit
 from checkrein.runtime.run import Run
 from checkrein.server.access import AGENTS, Refused
@@ -54,11 +54,15 @@ class Waiting:
 
 @dataclass(slots=True)
 class Stopped:
-    """The call may not run, or its result is withheld. `message` is meant for the model."""
+    """The call may not run, or its result is withheld. `message` is meant for the model.
+
+    Show the user a `question` as it is. If their next message agrees, the same call is admitted once.
+    """
 
     status: Literal["denied"]
     decision: Decision
     message: str
+    question: str | None = None
 
 
 @dataclass(slots=True)
@@ -154,7 +158,8 @@ def _released(run: Run, permit: Permit, result: Any, said: Any) -> Released:
 
 
 def _stopped(denial: Denied) -> Stopped:
-    return Stopped("denied", denial.decision, str(denial))
+    question = denial.question if isinstance(denial, ConfirmationRequired) else None
+    return Stopped("denied", denial.decision, str(denial), question)
 
 
 ROUTES = [check_call, begin_call, finish_call, fail_call]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from heapq import nlargest
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, SkipValidation
 
 from checkrein.runtime.public import Refusal
 from checkrein.runtime.replay import Entry
@@ -14,6 +14,7 @@ from checkrein.server import access
 from checkrein.server.access import AGENTS, EVERY_ROLE, Refused
 from checkrein.server.api.common import AGENT_HEADER, Body, Inputs, Query, own_run
 from checkrein.server.routing import RequestContext, endpoint
+from checkrein.spec.models import WrittenGrant
 from checkrein.store import runs
 from checkrein.store.runs import run_pages
 
@@ -30,6 +31,10 @@ class Opening(Body):
     context: list[Any] | None = Field(None, max_length=1000, description="Untrusted content that came along.")
     trusted: dict[str, list[str | int | float]] | None = Field(
         None, max_length=100, description="Exact values that the application vouches for, by kind."
+    )
+    # `Guard.run` checks each, and its message names the fault.
+    grants: list[SkipValidation[WrittenGrant]] | None = Field(
+        None, description="Calls that the application asks for."
     )
 
 
@@ -111,7 +116,8 @@ class Closed:
 def open_run(context: RequestContext) -> Opened:
     body = context.body
     id = body.id or f"run_{secrets.token_hex(12)}"
-    run = own_run(context, id, create=True, prompt=body.prompt, context=body.context, trusted=body.trusted)
+    given = {"trusted": body.trusted, "grants": body.grants or ()}
+    run = own_run(context, id, create=True, prompt=body.prompt, context=body.context, **given)
     return Opened(run.id, run.last, context.service.guard.instruction)
 
 

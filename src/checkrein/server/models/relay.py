@@ -165,14 +165,15 @@ class Relay:
         self._thoughts += [block for block, text in found if self._turn.aside(text) == text]
 
     def _release(self, reply: Reply, rest: str) -> list[Json]:
-        calls, writer = self._conversation.release(reply), self.writer
+        written, writer = len(reply.text), self.writer
+        calls = self._conversation.release(reply)
         withheld = [
             {"id": call.id, "tool": call.tool, "message": reply.refused[call.id]}
             for call in reply.calls
             if call.id in reply.refused
         ]
         return [
-            *self._text(rest),
+            *self._text(rest + reply.text[written:]),
             *self._unsent_thoughts(),
             *(event for call in calls for event in writer.call(call)),
             *writer.end({"checkrein": {"withheld": withheld}} if withheld else {}),

@@ -1,11 +1,8 @@
 """The way to a provider: which one may be used, and the guarded request to it."""
 
 import re
-from collections.abc import AsyncGenerator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from fnmatch import fnmatchcase
-from functools import cache
 from typing import Any
 
 import httpx2
@@ -15,16 +12,16 @@ from starlette.datastructures import Headers
 from checkrein.confine.async_transport import AsyncTransport
 from checkrein.confine.egress import Egress
 from checkrein.confine.exchange import Exchange
-from checkrein.confine.http import tls_context
 from checkrein.core.decision import Reason
 from checkrein.core.errors import UsageError
 from checkrein.core.mode import Mode
+from checkrein.model.listed_provider import request_to, trust, with_key
 from checkrein.model.wire.base import END_OF_STREAM, ServedFormat, read_error
 from checkrein.model.wire.items import Json
 from checkrein.runtime.run import Run
 from checkrein.server.models.refusals import Failure
 from checkrein.spec.chat import Provider
-from checkrein.spec.network import Credential, Network
+from checkrein.spec.network import Network
 
 _NOT_ALLOWED = Reason.deny(
     "model.not_allowed",
@@ -32,38 +29,22 @@ _NOT_ALLOWED = Reason.deny(
     suggestion="Use a model that is listed under `providers`.",
 )
 _KEYWORD = re.compile(r"[\w.\[\]-]{1,64}", re.ASCII)
-_CONNECT_SECONDS = 10.0
-
-_trust = cache(lambda: tls_context(verify=True))
 
 
 def provider_for(run: Run, api: str, model: str) -> Provider:
     """Raises Denied, in observe mode too: there is nowhere else to send the request."""
     caller = run.caller
     for provider in run.spec.settings.providers.values():
-        asked = (model, provider.models), (caller.tenant, provider.tenants), (caller.agent, provider.agents)
-        if provider.api == api and all(_listed(*pair) for pair in asked):
+        if provider.api == api and provider.offers(model, caller.tenant, caller.agent):
             return provider
     raise run.refuse("model", _NOT_ALLOWED, model=model)
 
 
 def exchange_for(run: Run, provider: Provider, format: ServedFormat, body: Json, given: Headers) -> Exchange:
     """Checks and records the request, and takes its key from the vault. It blocks."""
-    request = httpx2.Request(
-        "POST",
-        provider.url.rstrip("/") + format.path,
-        headers=format.headers(given),
-        content=orjson.dumps(body),
-        extensions={"timeout": {"connect": _CONNECT_SECONDS}},
-    )
-    way_out = run.egress("model")
-    if provider.secret:
-        credential = Credential.model_construct(
-            hosts=[request.url.host], secret=provider.secret, header=format.key_header
-        )
-        way_out = replace(way_out, credential=credential)
+    request = request_to(provider, format, body, given)
     try:
-        return Exchange(way_out, request)
+        return Exchange(with_key(run.egress("model"), provider, format), request)
     except UsageError:
         raise Failure(503, "The provider's key is not in the vault.", {"code": "provider_key"}) from None
 
@@ -89,7 +70,7 @@ class Connections:
         for pool in self._pools:
             if pool[:2] == rules:
                 return pool[2]
-        self._pools.append((*rules, AsyncTransport(None, _trust())))
+        self._pools.append((*rules, AsyncTransport(None, trust())))
         return self._pools[-1][2]
 
 
@@ -132,7 +113,3 @@ def broken(how: str) -> Failure:
 
 def _is_keyword(value: Any) -> bool:
     return isinstance(value, str) and _KEYWORD.fullmatch(value) is not None
-
-
-def _listed(name: str | None, globs: Iterable[str] | None) -> bool:
-    return globs is None or (name is not None and any(fnmatchcase(name, glob) for glob in globs))

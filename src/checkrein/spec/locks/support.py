@@ -34,6 +34,7 @@ _SUPPORTS = (
     Support("flow.trifecta flow.publishing", _TRACING, _ACTING, f"{_VOUCHING} private audience"),
     Support("flow.secrets", _TRACING, f"{_ACTING} secret"),
     Support("flow.named_records flow.scope flow.follow_when_private trusted", "flow.tracing trusted"),
+    Support("reader.model", "providers"),
     Support("intents", "flow.intent", "intent"),
     Support("policy", f"policy.default {_TRACING}", "*", f"{_VOUCHING} private"),
     Support("content.secrets", "content.secrets content.restore_in_reply", "restores"),

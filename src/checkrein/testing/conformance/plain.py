@@ -24,6 +24,7 @@ class PlainDriver:
             tenant=identity.tenant,
             roles=identity.roles,
             trusted=identity.trusted,
+            grants=identity.grants,
         )
         self._shown: dict[str, list[str]] = {}
         self._seen: dict[str, list[int]] = {}
