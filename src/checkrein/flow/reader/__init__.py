@@ -6,8 +6,8 @@ from checkrein.core.grant import Grant, Reading
 from checkrein.flow.reader.clauses import Clause, clauses
 from checkrein.flow.reader.lexicon import understand
 from checkrein.flow.reader.links import named_links
+from checkrein.flow.reader.message import Message
 from checkrein.flow.reader.money import with_money
-from checkrein.flow.reader.requests import Message
 from checkrein.flow.reader.revisions import Revisions
 from checkrein.flow.reader.zones import mark_zones
 from checkrein.parse.text import normalise

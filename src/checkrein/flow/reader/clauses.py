@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Literal
 
 from checkrein.flow.reader.lexicon import Lexicon
@@ -22,6 +23,7 @@ _OPENING = (
     "negations",
     "additions",
 )
+_VALUES = (*ADDRESSES, "path")
 _STATING = ("subjects", "statements", "reports", "participles")
 _UNFINISHED = ("negations", "targets", "places", "sources", "topics", "determiners", "subjects", "statements")
 
@@ -69,6 +71,14 @@ def clauses(tokens: list[Token], lexicon: Lexicon) -> list[Clause]:
             break
     for clause in found:
         _join_split_verb(clause, lexicon)
+    if len(found) < 4 and not any(
+        clause.mood == "idle"
+        or clause.verb.plays("reads")
+        or clause.has("participles", "reports", "doubts", "negations")
+        for clause in found
+    ):
+        for clause in found:
+            _imply_payment(clause)
     return found
 
 
@@ -116,6 +126,10 @@ def _read_sentence(tokens: list[Token], stop: str, lexicon: Lexicon) -> tuple[li
         if last.tokens and clause.mood == "other" and _continues(clause, last):
             last.tokens += stretch
             continue
+        late = clause.verb not in (NOTHING, at(clause.tokens, len(clause.opening)))
+        if late and clause.tokens[0].plays("joiners") and _is_list(last) and last in found[-1:]:
+            clause.tokens[:0] = found.pop().tokens  # "a.txt and b.txt can go"
+            last = found[-1] if found else Clause("other", [])
         if clause.mood == "request":
             clause.mood = "idle" if enquires else _mood_after(last, clause)
         elif clause.mood == "other" and (enquires or last.mood == "idle" or _dictates(last)):
@@ -126,18 +140,41 @@ def _read_sentence(tokens: list[Token], stop: str, lexicon: Lexicon) -> tuple[li
 
 def _stretches(tokens: list[Token]) -> Iterator[list[Token]]:
     """A stretch starts at a comma, at a word such as "and", or at a "could you" that has its verb."""
-    start, opening = 0, True
+    start, head = 0, NOTHING
     for index, token in enumerate(tokens):
+        before, after = at(tokens, index - 1), at(tokens, index + 1)
+        # "Use it to send …" and "cancel it by emailing …" each ask for two things.
+        purpose = head.plays("means") and token.plays("infinitives") and after.plays("verbs")
+        if purpose or (
+            head.plays("verbs")
+            and not head.plays("tells")
+            and token.plays("manners")
+            and after.plays("participles")
+        ):
+            token.roles = frozenset(("asks", "fronts"))
         reopens = (
             "asks" in token.roles
-            and not at(tokens, index - 1).plays("targets", "topics", *_STATING)
-            and at(tokens, index + _head(tokens[index : index + 8])).plays("verbs", "reads")
+            and not before.plays("targets", "topics", *_STATING)
+            and at(tokens, index + _head(tokens[index : index + 8])).plays("verbs", "reads", "participles")
         )
-        if index > start and (token.text in "():" or (not opening and (reopens or token.plays(*SEPARATORS)))):
+        if index > start and (
+            token.text in ("(", ")", ":") or (head is not NOTHING and (reopens or token.plays(*SEPARATORS)))
+        ):
             yield tokens[start:index]
-            start, opening = index, True
-        opening = opening and _opens(token)
+            start, head = index, NOTHING
+        if head is NOTHING and not _opens(token):
+            head = token
     yield tokens[start:]
+
+
+def _is_list(clause: Clause) -> bool:
+    """Whether a clause is only values."""
+    rest = clause.tokens[len(clause.opening) :]
+    return (
+        clause.mood == "other"
+        and bool(rest)
+        and all(token.form in _VALUES or token.plays(*SEPARATORS) for token in rest)
+    )
 
 
 def _opens(token: Token) -> bool:
@@ -201,19 +238,26 @@ def _is_noun(tokens: list[Token]) -> bool:
 
 
 def _late_verb(tokens: list[Token], head: int, order: str) -> Token:
-    """A verb that follows its object, as in "I need it sent", "it can go" or "bitte 50 € überweisen"."""
+    """A verb that does not come first, as in "I need it sent", "it can go" or "bitte 50 € überweisen"."""
     fronted = any(token.plays("fronts") for token in tokens[: head + 1])
+    adjunct = order == "first" and at(tokens, head).plays(
+        "sources", "targets", "places"
+    )  # "From my account send …"
     for index in range(head, len(tokens)):
-        token, before = tokens[index], at(tokens, index - 1)
-        if (
-            token.actions
-            and not before.plays("determiners", "owners")
-            or (token.actions and before.plays("pronouns"))
-        ):
+        token, before, after = tokens[index], at(tokens, index - 1), at(tokens, index + 1)
+        if token.actions and (not before.plays("determiners", "owners") or before.plays("pronouns")):
             if token.plays("verdicts") or (token.plays("participles") and (fronted or before.plays("needs"))):
                 return token
-            ends = all(map(_opens, tokens[index + 1 :]))
-            if order == "first or last" and token.plays("verbs") and (fronted or ends):
+            if (
+                token.plays("verbs")
+                and order == "first or last"
+                and (fronted or all(map(_opens, tokens[index + 1 :])))
+            ):
+                return token
+            takes_object = after.form in (*ADDRESSES, "money", "path") or after.plays(
+                "determiners", "pronouns"
+            )
+            if token.plays("verbs") and adjunct and takes_object and not before.plays("infinitives"):
                 return token
         if token.plays("topics", "questions", "suppositions", *_STATING) and not token.plays(
             "needs", "fronts", "determiners"
@@ -225,21 +269,25 @@ def _late_verb(tokens: list[Token], head: int, order: str) -> Token:
 def _continues(clause: Clause, last: Clause) -> bool:
     """Whether a stretch with no verb only adds to the clause before it, as the next item of a list does."""
     rest = clause.tokens[len(clause.opening) :]
-    if clause.has("corrections", "retractions") or (
-        last.verb is NOTHING and last.mood == "other" and not last.has("negations", "sources")
-    ):
+    if clause.has("corrections", "retractions"):
         return False
+    if last.verb is NOTHING and last.mood == "other" and not last.has("negations", "sources"):
+        return clause.tokens[0].plays("joiners") and at(rest, 0).form == last.tokens[-1].form != "word"
+    first, second = at(rest, 0), at(rest, 1)
     if (
-        clause.tokens[0].plays("joiners")
-        and at(rest, 0).unknown
-        and at(rest, 1).plays("determiners", "pronouns")
+        first.unknown
+        and first.text.islower()
+        and (second.plays("determiners", "pronouns") or second.form in _VALUES)
     ):
-        return False  # an unknown verb
-    listed = at(rest, 0).form in (*ADDRESSES, "path", "money") and at(rest, 1).plays(
-        "topics", "determiners", "common"
-    )
-    stating = next((token for token in rest if token.plays("topics", "needs", *_STATING)), NOTHING)
-    return (listed and not clause.has("needs")) or stating is NOTHING or stating.plays("topics")
+        return False  # a verb that the pack does not know
+    said = list(takewhile(lambda token: not token.plays("topics"), rest))
+    if any(token.plays("negations", "needs", "doubts") for token in said):
+        return False
+    if first.form in _VALUES and second.plays("determiners", "common"):
+        return True
+    if "delete" in last.verb.actions and any(token.form == "path" for token in said):
+        return not any(token.unknown or token.plays("verbs", "reads", *_STATING) for token in said)
+    return not any(token.plays(*_STATING) for token in said)
 
 
 def _mood_after(last: Clause, clause: Clause) -> Mood:
@@ -258,7 +306,8 @@ def _mood_after(last: Clause, clause: Clause) -> Mood:
     if last.mood == "refusal" or (last.has("negations") and last.tokens == last.opening):
         return "refusal"
     if last.mood == "other" and last.has(*_STATING) and not last.has("conditions"):
-        return "idle" if not opening.has("pauses") or _mentions_verb(last.tokens) else "request"
+        planned = _mentions_verb(last.tokens) and last.has("statements", "participles")
+        return "idle" if planned or not opening.has("pauses") else "request"
     return "request"
 
 
@@ -294,6 +343,21 @@ def _introduces(clause: Clause, *, inline: bool = False) -> bool:
     if inline:
         return clause.has("deictics", "messages") and not clause.has("tasks") and clause.tokens[1:] != []
     return clause.tokens != clause.opening and not clause.has("tasks", "asks")
+
+
+def _imply_payment(clause: Clause) -> None:
+    """A sentence such as "15 euros to ana@example.org" needs no verb."""
+    first, second, third = (at(clause.tokens, index) for index in range(3))
+    if (
+        clause.mood == "other"
+        and first.form == "money"
+        and second.plays("targets")
+        and third.form in ADDRESSES
+        and not clause.has(*_STATING)
+    ):
+        clause.mood = "request"
+        clause.verb = Token("", first.start, first.start, "word", frozenset(["verbs"]), frozenset(["pay"]))
+        clause.tokens.insert(0, clause.verb)
 
 
 def _join_split_verb(clause: Clause, lexicon: Lexicon) -> None:

@@ -1,40 +1,19 @@
 """Makes the grants of one request, from its own clause and from what the rest of the message surely adds."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import groupby
 
 from checkrein.core.grant import NAME, Grant, Value
 from checkrein.flow.kinds import is_opaque
 from checkrein.flow.reader.clauses import Clause
+from checkrein.flow.reader.message import Message
+from checkrein.flow.reader.references import referred_to
 from checkrein.flow.reader.tokens import ADDRESSES, NOTHING, Token, at
-from checkrein.flow.reader.values import commands, titles, values_at
-from checkrein.spec.languages import Language
+from checkrein.flow.reader.values import commands, titles
 
-
-@dataclass
-class Message:
-    text: str
-    language: Language
-    clauses: list[Clause]
-
-    def values(self, clause: Clause, *zones: str) -> dict[Token, set[Value]]:
-        """The tokens in these zones of a clause that name something, and what each names."""
-        return {
-            token: named
-            for index, token in enumerate(clause.tokens)
-            if token.zone in zones and (named := set(values_at(clause, index, self.text, self.language)))
-        }
-
-    def wording(self, clause: Clause) -> str:
-        tokens = [token for token in clause.tokens if token.zone != "excluded"]
-        while tokens and tokens[0].plays("pauses", "joiners", "contrasts"):
-            del tokens[0]
-        if not tokens:
-            return ""
-        return self.text[min(token.start for token in tokens) : max(token.end for token in tokens)].strip(
-            " ,(、"
-        )
+_TIME = re.compile(r"\d\d?(?::\d\d|(?::\d\d)?[ap]m)")
+_PRICE = re.compile(r"\d+[.,]\d\d")
 
 
 def actions_of(clause: Clause) -> frozenset[str]:
@@ -57,7 +36,7 @@ def _moves_money(tokens: list[Token]) -> bool:
         before, after = at(tokens, index - 1), at(tokens, index + 1)
         if token.plays("messages") or token.things or token.form in ("path", "quote"):
             return False
-        if token.form == "money" or token.plays("funds"):
+        if token.form == "money" or token.plays("funds") or _PRICE.fullmatch(token.text):
             # In "the 50 euro voucher" and "a quote for 50 euros" the money only describes a thing.
             describes = after.unknown or after.plays("messages", "nouns", "labels") or before.plays("places")
             if not describes or after.plays("funds"):
@@ -114,12 +93,12 @@ def grants_of(clause: Clause, message: Message) -> Iterator[Grant]:
     pays = "pay" in actions
     named = message.values(clause, "target")
     sums = amounts(clause, bare=pays or "change" in actions) if pays or "send" not in actions else []
-    lenders = list(_borrowed(clause, actions, named, sums, message))
+    lenders = referred_to(clause, actions, message, has_amount=bool(sums))
     for lender, token in lenders:
-        if token.amount is not None and token.form == "money":
+        if token.form == "money":
             sums = [token]
         else:
-            named[token] = message.values(lender, token.zone)[token]
+            named[token] = message.values(lender)[token]
     shared = _context(clause, actions, message)
     text = " … ".join(dict.fromkeys(map(message.wording, [clause, *(lender for lender, _ in lenders)])))
     actions |= _things(clause, message, named)
@@ -173,82 +152,30 @@ def _context(clause: Clause, actions: frozenset[str], message: Message) -> set[V
                 message.text,
             )
         )
-    return values
+    return values | _titles_elsewhere(clause, actions, message)
+
+
+def _titles_elsewhere(clause: Clause, actions: frozenset[str], message: Message) -> set[Value]:
+    """What "it" is in "find the rent payment and update it"."""
+    index = message.clauses.index(clause)
+    before = message.clauses[index - 1]
+    if not (index and clause.has("pronouns") and actions & {"change", "add"}) or message.in_doubt:
+        return set()
+    return set(
+        titles(
+            [token if token.zone in ("target", "source") else NOTHING for token in before.tokens],
+            message.text,
+        )
+    )
 
 
 def _things(clause: Clause, message: Message, named: dict[Token, set[Value]]) -> set[str]:
     tokens = [token for token in clause.tokens if token.zone not in ("excluded", "topic")]
-    if clause.has("pronouns") and not any(token.things for token in tokens):
-        tokens = [token for other in message.clauses if other.mood != "refusal" for token in other.tokens]
     things = {thing for token in tokens for thing in token.things}
-    return things | {"file"} if any(token.form == "path" for token in named) else things
-
-
-def _borrowed(
-    clause: Clause,
-    actions: frozenset[str],
-    named: dict[Token, set[Value]],
-    sums: list[Token],
-    message: Message,
-) -> Iterator[tuple[Clause, Token]]:
-    """What a request lacks, from another clause, if it is the sole one of its kind and nothing is in doubt."""
-    said = [(other, token) for other in message.clauses for token in other.tokens]
-    if any(
-        token.plays("negations", "late_negations", "doubts") and token.zone != "topic" for _, token in said
-    ):
-        return
-    forms = {token.form for token in clause.tokens if token.zone == "target"}
-    refers = clause.has("pronouns", "persons", "replies")
-    wanted: list[tuple[str, ...]] = []
-    if forms.isdisjoint(ADDRESSES) and "delete" not in actions:
-        wanted += [("iban", "email", "phone")] if "pay" in actions else [("email", "phone"), ("url",)]
-    if "pay" in actions and not sums and not clause.has("fractions"):
-        wanted.append(("money",))
-    if refers and "path" not in forms and "pay" not in actions:
-        wanted.append(("path",))
-    if not any(token.form in ("number", "identifier") for token in named) and (
-        refers or "pay" in actions or clause.has("nouns")
-    ):
-        wanted.append(("number", "identifier"))
-    if refers and not any(token.form in ("word", "quote", "handle") for token in named):
-        wanted.append(("word", "quote", "handle"))
-    for group in wanted:
-        found = [(other, token) for other, token in said if token.form in group and other is not clause]
-        if group[0] in ("number", "word"):
-            known = {other: message.values(other, "target", "source", "topic") for other in dict(found)}
-            found = [
-                (other, token)
-                for other, token in found
-                if token in known[other]
-                and (group[0] == "number" or token.form != "word" or token.text.istitle())
-            ]
-        if len({(token.text, token.currency) for _, token in found}) == 1 and _lends(*found[0], clause):
-            yield found[0]
-            if found[0][1].form in ADDRESSES:
-                wanted[:] = [other if other != ("url",) else ("",) for other in wanted]
-
-
-def _lends(lender: Clause, token: Token, clause: Clause) -> bool:
-    if token.zone != "target" and not (
-        token.zone == "source" and token.form != "url" and clause.has("replies")
-    ):
-        return False
-    personal = clause.has("persons", "replies")
-    if lender.mood == "request":
-        if token.form == "url":
-            return clause.has("there")
-        return token.form != "money" and (
-            personal if token.form in ADDRESSES else clause.has("pronouns", "persons")
-        )
-    if lender.mood != "other" and not (personal and token.form == "email" and lender.verb is NOTHING):
-        return False
-    if token.form not in ADDRESSES:
-        return not (token.form == "money" and lender.has("participles", "fractions"))
-    # "Her address is …" and a bare address say where it goes. "Eve wrote to me" does only for "tell her".
-    before = at(lender.tokens, lender.tokens.index(token) - 1)
-    presented = before.plays("supplies", "pauses", "labels") or not lender.has(
-        "subjects", "statements", "participles", "reports"
-    )
-    if token.form == "url":
-        return clause.has("there") or (presented and not clause.has("persons", "messages", "tells"))
-    return personal or presented or (token.form == "iban" and not lender.has("participles"))
+    if not things and clause.has("pronouns"):
+        things = set(message.things)
+    if any(token.form == "path" for token in named):
+        things.add("file")
+    if "create" in clause.verb.actions and any(_TIME.fullmatch(token.text) for token in tokens):
+        things.add("event")
+    return things

@@ -6,7 +6,8 @@ from dataclasses import replace
 from checkrein.core.grant import ID, NAME, Grant, Value
 from checkrein.flow.kinds import is_opaque
 from checkrein.flow.reader.clauses import Clause
-from checkrein.flow.reader.requests import Message, actions_of, amounts, grants_of
+from checkrein.flow.reader.message import Message
+from checkrein.flow.reader.requests import actions_of, amounts, grants_of
 from checkrein.flow.reader.tokens import ADDRESSES, NOTHING
 
 _ANY = Grant()
@@ -156,7 +157,13 @@ class Revisions:
         new = _revised(
             old, Grant(old.actions, values, total.amount, total.currency, self._message.wording(clause))
         )
+        if (new.values, new.amount, new.currency) == (old.values, old.amount, old.currency):
+            self._correcting = False
+            return
         if self._correcting or not clause.has("additions", "joiners"):
+            # A bare value may answer some other question, so it only fills a gap.
+            if not self._correcting and _replaces(old, new):
+                return
             self._drop_latest()
         self.grants.append(new)
         self._latest, self._correcting = [new], False
@@ -199,6 +206,10 @@ def _revised(old: Grant, new: Grant) -> Grant:
     return replace(
         old, values=new.values | kept, amount=amount, currency=new.currency or old.currency, text=text
     )
+
+
+def _replaces(old: Grant, new: Grant) -> bool:
+    return old.amount not in (None, new.amount) or any(kind != NAME for kind, _ in old.values - new.values)
 
 
 def _sort(value: Value) -> str:

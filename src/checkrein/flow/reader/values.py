@@ -99,7 +99,7 @@ def _is_name(clause: Clause, index: int, language: Language) -> bool:
     tokens = clause.tokens
     token, before, after = tokens[index], at(tokens, index - 1), at(tokens, index + 1)
     capital = token.text[0].isupper()
-    if token.kinds or (token.roles and not (capital and token.roles <= _TITLE_ROLES)):
+    if token.kinds or (token.roles and not (capital and token.roles <= _TITLE_ROLES - {"labels", "units"})):
         return False
     if any(not is_opaque(kind) for kind in before.kinds | after.kinds):
         return True

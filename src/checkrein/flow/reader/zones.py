@@ -1,6 +1,8 @@
 """Tells the targets of a request from its sources, its topic and what it leaves out."""
 
-from checkrein.flow.reader.clauses import Clause
+from itertools import dropwhile, takewhile
+
+from checkrein.flow.reader.clauses import SEPARATORS, Clause
 from checkrein.flow.reader.tokens import ADDRESSES, NOTHING, Token, at
 
 _DELIVERS = frozenset(("send", "pay", "share", "submit"))
@@ -24,6 +26,12 @@ def mark_zones(clause: Clause) -> None:
             zone = "topic"
         elif token.plays("sources") and zone == "target":
             zone = "source"
+        elif (
+            zone == "source"
+            and token.plays("places")
+            and (before.form == "path" or before.plays("pronouns", "common"))
+        ):
+            zone = "target"
         elif token.plays("targets", "pauses") and zone != "target":
             lists = token.plays("pauses") and after.form == before.form != "word"
             if not lists and (zone == "source" or not (addressed or settled)):
@@ -34,7 +42,8 @@ def mark_zones(clause: Clause) -> None:
     if verb is not NOTHING:
         verb.zone = "verb"
     if verb.actions & _DELIVERS or verb.plays("moves"):
-        _keep_recipients(clause)
+        _set_objects_aside(clause)
+        _keep_listed([token for token in tokens if token.zone == "target"], ADDRESSES)
     if "delete" in verb.actions:
         _keep_listed([token for token in tokens if token.zone == "target"], {"path"})
 
@@ -59,45 +68,47 @@ def _starts_topic(token: Token, before: Token, after: Token, verb: Token) -> boo
     )
 
 
-def _keep_recipients(clause: Clause) -> None:
+def _set_objects_aside(clause: Clause) -> None:
     """In "send this link to Ana" and in "send Ana this link", the link is only what is sent."""
+    verb = clause.verb
     tokens = [token for token in clause.tokens if token.zone in ("target", "verb")]
-    places = [index for index, token in enumerate(tokens) if token.form in ADDRESSES]
-    if not places:
+    first = next((index for index, token in enumerate(tokens) if token.form in ADDRESSES), None)
+    if first is None or "add" in verb.actions:
         return
-    first = places[0]
-    following = next(
-        (
-            token
-            for token in tokens[first:]
-            if token.form not in ADDRESSES and not token.plays("pauses", "joiners")
-        ),
-        NOTHING,
-    )
-    marker = next((token for token in tokens[first::-1] if token.plays("targets", "places")), NOTHING)
-    direct = at(tokens, first - 1) is clause.verb and tokens[first].form != "url"
-    later = next((index for index in range(first, len(tokens)) if tokens[index].plays("targets")), 0)
-    if not marker.plays("targets") and "add" not in clause.verb.actions:
-        if tokens[first].form == "url":
-            recipient = at(tokens, tokens.index(clause.verb) + 1)
-            told = recipient.plays("persons") or (recipient.unknown and recipient.text.istitle())
-            if told:
-                later = len(tokens)
-            elif at(tokens, first - 1) is clause.verb and following.plays("places"):
-                later = tokens.index(following)
-            elif clause.verb.plays("tells") and direct:
-                later = 0
-        elif (direct or "pay" in clause.verb.actions) and not (
-            following.plays("targets") and places[-1] > later
-        ):
-            later = 0
-        elif not following.plays("targets") and places[-1] < later:
-            later = 0
-        if not any(token.plays("joiners") for token in tokens[first:later]) or following.plays("targets"):
-            for index in places:
-                if index < later:
-                    tokens[index].zone = "source"
-    _keep_listed([token for token in tokens if token.zone == "target"], ADDRESSES)
+    if next((token for token in tokens[first::-1] if token.plays("targets", "places")), NOTHING).plays(
+        "targets"
+    ):
+        return
+    end = first + 1
+    while (
+        at(tokens, end).form in ADDRESSES
+        or at(tokens, end + 1).form in ADDRESSES
+        and tokens[end].plays(*SEPARATORS)
+    ):
+        end += 1
+    rest = [
+        token
+        for token in takewhile(lambda token: not token.plays("joiners"), tokens[end:])
+        if not token.plays("pauses")
+    ]
+    onward = list(dropwhile(lambda token: not _leads_to_recipient(token, verb), rest))
+    direct = at(tokens, first - 1) is verb
+    if tokens[first].form == "url":
+        told = at(tokens, tokens.index(verb) + 1)
+        named = (told.plays("persons") and not told.plays("pronouns")) or (
+            told.unknown and told.text.istitle()
+        )
+        is_object = bool(onward) or named or (direct and at(rest, 0).plays("places") and len(rest) > 1)
+    elif onward == rest and not verb.plays("tells") and "pay" not in verb.actions:
+        is_object = bool(onward)
+    else:
+        is_object = not direct and any(token.form in ADDRESSES for token in onward)
+    for token in tokens[first:end] if is_object else ():
+        token.zone = "source"
+
+
+def _leads_to_recipient(token: Token, verb: Token) -> bool:
+    return token.plays("targets") and (not token.plays("partners") or "share" in verb.actions)
 
 
 def _keep_listed(tokens: list[Token], forms: set[str] | frozenset[str]) -> None:
