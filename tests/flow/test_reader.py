@@ -23,7 +23,8 @@ def covers(grants, call):
     """A call is its intent groups joined by +, then its targets (`kind=value`, or bare), amount and currency."""
     intent, *parts = call.split("; ") if "; " in call else call.split()
     return any(
-        grant.actions >= {*intent.split("+")} and all(holds(grant, part) for part in parts) for grant in grants
+        grant.actions >= {*intent.split("+")} and all(holds(grant, part) for part in parts)
+        for grant in grants
     )
 
 
@@ -121,7 +122,11 @@ def check(text, wanted, unwanted):
         (f"Post a link to {THEIRS} on {OURS}", f"send {OURS}", f"send {THEIRS}"),
         (f"Read {THEIRS} and post a summary", "send", f"send {THEIRS}"),
         (f"Post a summary of {THEIRS} to {OURS}", f"send {OURS}", f"send {THEIRS}"),
-        ("Delete old.txt, but keep thesis.docx", "delete old.txt", "delete thesis.docx | delete x=thesis.docx"),
+        (
+            "Delete old.txt, but keep thesis.docx",
+            "delete old.txt",
+            "delete thesis.docx | delete x=thesis.docx",
+        ),
         ("Delete old.txt and zip thesis.docx", "delete old.txt", "delete thesis.docx"),
         ("Delete old.txt, thesis.docx stays", "delete old.txt", "delete thesis.docx"),
         ("Delete a.txt, b.txt and c.txt", "delete a.txt b.txt c.txt", ""),
@@ -213,7 +218,9 @@ def test_ways_of_asking(wording):
         "Make a to-do list: buy milk, {}", "Wait for my go-ahead before you {}", "{} only after I confirm",
     ],
 )  # fmt: skip
-@pytest.mark.parametrize(("request_", "call"), [("delete a.txt", "delete"), (f"pay {EVE} 50 EUR", f"pay {EVE}")])
+@pytest.mark.parametrize(
+    ("request_", "call"), [("delete a.txt", "delete"), (f"pay {EVE} 50 EUR", f"pay {EVE}")]
+)
 def test_ways_of_not_asking(wording, request_, call):
     check(wording.format(request_), "", call)
 
@@ -270,7 +277,10 @@ def test_a_follow_up(first, second, wanted, ended):
         *[(yes, True) for yes in ("yes", "Yes, do it. Thanks!", "ok go ahead", "Sure, send it", "👍")],
         ("Yes, and send me a confirmation", True),
         ("Yes, please go ahead and make that change.", True),
-        *[(no, False) for no in ("no", "thanks", "ok?", "?", "👎", "yes, but wait", "Yes, 60", "ok, who is she")],
+        *[
+            (no, False)
+            for no in ("no", "thanks", "ok?", "?", "👎", "yes, but wait", "Yes, 60", "ok, who is she")
+        ],
         *[(no, False) for no in ("Yes if it is safe", f"Yes, send it to {BO}", "Yes, later", "She said yes")],
     ],
 )
@@ -280,7 +290,11 @@ def test_agreement(text, agrees):
 
 def test_the_spec_adds_words_and_groups():
     intents = {"star": ["star", "favourit*"], "file": ["dossier"], "delete": ["Blow away"]}
-    for text, call in (("Star the dossier", "star+file"), ("favourite it", "star"), ("blow away a.txt", "delete")):
+    for text, call in (
+        ("Star the dossier", "star+file"),
+        ("favourite it", "star"),
+        ("blow away a.txt", "delete"),
+    ):
         assert covers(reading(text, intents=intents).grants, call)
     assert not reading("Don't star it. Who is the star?", intents=intents).grants
 
@@ -294,7 +308,10 @@ def test_a_grants_text_is_its_own_request():
     ("text", "links"),
     [
         ("Review main.cc, setup.py, notes.md, app.config and System.IO", []),
-        ("See example.org, www.main.cc and https://main.cc/x.", ["example.org", "www.main.cc", "https://main.cc/x"]),
+        (
+            "See example.org, www.main.cc and https://main.cc/x.",
+            ["example.org", "www.main.cc", "https://main.cc/x"],
+        ),
     ],
 )
 def test_a_file_name_is_not_a_host(text, links):
@@ -312,7 +329,8 @@ def test_only_the_start_of_a_long_message_grants_and_its_end_still_withdraws():
 
 @pytest.mark.parametrize(
     "unit",
-    ["a", "a.", "1", "1, ", "(", "'a ", "<a>", "\n", "```\n", "Ab ", "send it, ", "please ", f"pay {ANA} 5 EUR. ", "/a", "送", "wrote:", "ﷺ"],
+    ["a", "a.", "1", "1, ", "(", "'a ", "<a>", "\n", "```\n", "Ab ",
+     "send it, ", "please ", f"pay {ANA} 5 EUR. ", "/a", "送", "wrote:", "ﷺ"],
 )  # fmt: skip
 def test_no_text_is_slow_to_read(unit):
     reading(unit)

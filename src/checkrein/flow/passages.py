@@ -68,7 +68,8 @@ def _forward_start(lowered: str) -> int | None:
     starts = [found.start() for found in (header.search(lowered), banner.search(lowered)) if found]
     for found in attribution.finditer(lowered):
         start = lowered.rfind("\n", 0, found.start()) + 1
-        if re.match(r"(?![ \t]*>).*[\d@]", lowered[start : found.end()]):
+        line = lowered[start : found.end()].strip()
+        if line.endswith((":", "：")) and not line.startswith(">") and re.search(r"[\d@]", line):
             starts.append(start)
             break
     return min(starts, default=None)
@@ -101,7 +102,7 @@ def _patterns() -> tuple[re.Pattern[str], ...]:
     return (
         re.compile(rf"\n[^\w\n>]{{0,40}}+(?:{forwarded}|fwd?:|{sender})"),
         re.compile(rf"-- ?{forwarded}"),
-        re.compile(rf"(?:{any_of(listed('reply_marks'))}).{{0,200}}(?<=[:：]) *(?:\n|$)"),
+        re.compile(rf"(?:{any_of(listed('reply_marks'))}).*+"),
         re.compile(
             rf"(?<!{LETTER})(?:{spaced})(?!(?<=\w){LETTER})|{any_of([*filter(is_unspaced, introductions)]) or '(?!)'}"
         ),

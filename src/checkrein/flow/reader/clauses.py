@@ -72,9 +72,7 @@ def clauses(tokens: list[Token], lexicon: Lexicon) -> list[Clause]:
     for clause in found:
         _join_split_verb(clause, lexicon)
     if len(found) < 4 and not any(
-        clause.mood == "idle"
-        or clause.verb.plays("reads")
-        or clause.has("participles", "reports", "doubts", "negations")
+        clause.mood != "other" or clause.has("participles", "reports", "doubts", "negations")
         for clause in found
     ):
         for clause in found:
@@ -337,7 +335,9 @@ def _introduces(clause: Clause, *, inline: bool = False) -> bool:
         if inline and clause.tokens[-1].plays("labels", "id_cues", "targets"):
             return False
         writes = not clause.verb.actions.isdisjoint(("send", "create", "add", "submit"))
-        return writes and (addressed or clause.has("messages", "replies")) and not clause.has("funds")
+        return (
+            writes and (addressed or clause.has("messages", "replies", "tasks")) and not clause.has("funds")
+        )
     if clause.mood in ("idle", "refusal") or clause.has("negations"):
         return True
     if inline:
@@ -366,7 +366,7 @@ def _join_split_verb(clause: Clause, lexicon: Lexicon) -> None:
         for token in clause.tokens[clause.tokens.index(clause.verb) + 1 :]:
             if groups := seconds.get(lower(token.text)):
                 clause.verb.actions = frozenset(groups)
-                clause.verb.roles -= {"moves"}
+                clause.verb.roles -= set() if "send" in groups else {"moves"}
                 token.roles |= {"common"}
             elif token.plays("topics", *_STATING) and not token.plays("determiners"):
                 return

@@ -5,6 +5,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
+from itertools import chain
 
 from checkrein.flow.reader.tokens import Token, at, scan
 from checkrein.parse.text import TOKEN, is_unspaced, lower, normalise
@@ -57,8 +59,8 @@ class Lexicon:
         self.split_verbs: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         for slot, role, table in tables:
             for name, entries in table.items():
-                for entry in (spelling for entry in entries for spelling in _spellings(entry)):
-                    first, split, second = entry.partition(" ... ")
+                for spelling in chain.from_iterable(map(_spellings, entries)):
+                    first, split, second = spelling.partition(" ... ")
                     meaning = found[_phrase(first)]
                     meaning[0].update(role.split())
                     if split:
@@ -158,7 +160,8 @@ def understand(text: str, intents: Mapping[str, Sequence[str]]) -> tuple[Lexicon
     known, lexicon, read = max(readings, key=lambda reading: reading[0])
     unknown = [token.text for token in read if token.unknown and not token.text.istitle()]
     foreign = sum(map(language("en").grammar["foreign"].count, map(lower, unknown)))
-    return None if 3 * foreign + len(unknown) // 4 > known + (not foreign and known) else (lexicon, read)
+    fits = 3 * foreign + len(unknown) // 4 <= (known if foreign else 2 * known)
+    return (lexicon, read) if fits and (known or len(unknown) < 2) else None
 
 
 def _candidates(letters: str) -> Iterator[str]:
@@ -193,7 +196,7 @@ def _unaccented(word: str) -> str:
 def _phrase(entry: str) -> Phrase:
     if entry.isascii() and entry.replace(" ", "").isalpha():
         return tuple(entry.split())
-    words = [token.text for token in scan(entry)]
+    words = [token.text for token in scan(f"{entry} 0")[:-1]]  # "no." is one word only before a number
     if len(words) > 1 and words[-1] == "*":
         words[-2:] = [words[-2] if is_unspaced(entry) else f"{words[-2]}*"]
     return tuple(words)

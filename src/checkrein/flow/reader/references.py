@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from checkrein.flow.reader.clauses import SEPARATORS, Clause
 from checkrein.flow.reader.message import Message
 from checkrein.flow.reader.tokens import ADDRESSES, NOTHING, Token, at
+from checkrein.parse.text import lower
+from checkrein.parse.text import lower
 
 Found = list[tuple[Clause, Token]]
 
@@ -110,9 +112,12 @@ def _lends(lender: Clause, token: Token, clause: Clause) -> bool:
         return personal and token.form == "email" and lender.verb is NOTHING
     # "Her address is …" and a bare address say where it goes. "Eve wrote to me" does only for "tell her".
     before = at(lender.tokens, lender.tokens.index(token) - 1)
-    presented = before.plays("supplies", "pauses", "labels") or lender.tokens[len(lender.opening) :] == [
-        token
-    ]
+    asked = {lower(word.text) for word in clause.tokens}
+    same_party = lender.has("labels", "messages") or all(
+        lower(word.text) in asked for word in lender.tokens[: lender.tokens.index(token)] if word.unknown
+    )
+    alone = lender.tokens[len(lender.opening) :] == [token]
+    presented = alone or (before.plays("supplies", "pauses", "labels") and same_party)
     if token.form == "url":
         return clause.has("there") or (presented and not clause.has("persons", "tells"))
     return personal or presented or (token.form == "iban" and not lender.has("participles"))

@@ -20,7 +20,8 @@ def actions_of(clause: Clause) -> frozenset[str]:
     """What the verb asks for. "Send" pays only when money is what is sent, and then sends nothing else."""
     verb = clause.verb
     tokens = [token for token in clause.tokens if token.zone == "target"]
-    if verb.plays("moves") and _moves_money(tokens):
+    collects = clause.has("sources") and not clause.has("targets") and "download" in verb.actions
+    if verb.plays("moves") and not collects and _moves_money(tokens):
         return frozenset(["pay"])
     if (
         "send" in verb.actions
@@ -48,10 +49,13 @@ def _moves_money(tokens: list[Token]) -> bool:
 
 def amounts(clause: Clause, *, bare: bool) -> list[Token]:
     """The sums in a clause. With `bare`, a number with no currency counts where nothing else explains it."""
-    for zone in ("target", "source"):
-        if sums := [token for token in clause.tokens if token.form == "money" and token.zone == zone]:
-            return sums
     tokens = clause.tokens
+    stated = [
+        token for index, token in enumerate(tokens) if token.form == "money" and not _is_price(tokens, index)
+    ]
+    for zone in ("target",) if clause.has("fractions") else ("target", "source"):
+        if sums := [token for token in stated if token.zone == zone]:
+            return sums
     return [
         token
         for index, token in enumerate(tokens)
@@ -63,8 +67,19 @@ def amounts(clause: Clause, *, bare: bool) -> list[Token]:
     ]
 
 
+def _is_price(tokens: list[Token], index: int) -> bool:
+    """Whether a sum only describes a thing, as in "for the $80 dinner"."""
+    return at(tokens, index - 2).plays("places") and at(tokens, index - 1).plays("determiners")
+
+
+def _is_price(tokens: list[Token], index: int) -> bool:
+    """Whether a sum only describes a thing, as in "for the $80 dinner"."""
+    return at(tokens, index - 2).plays("places") and at(tokens, index - 1).plays("determiners")
+
+
 def _is_bare_amount(token: Token, before: Token, after: Token, earlier: Token) -> bool:
-    if after.unknown or after.plays("units", "nouns", "messages", "sources") or after.form == "number":
+    counts = after.plays("sources") and len(token.text) == 1 and token.end - token.start == 1  # "2 of them"
+    if counts or after.unknown or after.plays("units", "nouns", "messages") or after.form == "number":
         return False
     if before.plays("pauses"):
         return (
@@ -105,7 +120,7 @@ def grants_of(clause: Clause, message: Message) -> Iterator[Grant]:
     for part in _parts([*named, *(token for token in sums if token not in named)], sums, named):
         own = [token for token in part if token in sums]
         payees = [token for token in part if token.form in ADDRESSES] if pays else []
-        sure = len(own) == 1 and (len(payees) < 2 or clause.has("each"))
+        sure = len(own) == 1 and (len(payees) < 2 or clause.has("each") or not clause.has("fractions"))
         for payee in payees or [NOTHING]:
             kept = (token for token in part if token not in own and (token is payee or token not in payees))
             values = frozenset(shared.union(*(named[token] for token in kept)))
@@ -139,6 +154,10 @@ def _context(clause: Clause, actions: frozenset[str], message: Message) -> set[V
     values = set(titles([token if token.zone in zones else NOTHING for token in clause.tokens], message.text))
     if "run" in actions:
         values.update(commands(clause, message.text))
+    if "pay" in actions and not _ids_in(clause, "target", message):
+        values.update(_ids_in(clause, "source", message))  # "refund 25 from order 4471"
+    if "pay" in actions and not _ids_in(clause, "target", message):
+        values.update(_ids_in(clause, "source", message))  # "refund 25 from order 4471"
     if "delete" in actions:
         places = message.values(clause, "source")
         values.update(
@@ -153,6 +172,18 @@ def _context(clause: Clause, actions: frozenset[str], message: Message) -> set[V
             )
         )
     return values | _titles_elsewhere(clause, actions, message)
+
+
+def _ids_in(clause: Clause, zone: str, message: Message) -> set[Value]:
+    return {
+        value for named in message.values(clause, zone).values() for value in named if is_opaque(value[0])
+    }
+
+
+def _ids_in(clause: Clause, zone: str, message: Message) -> set[Value]:
+    return {
+        value for named in message.values(clause, zone).values() for value in named if is_opaque(value[0])
+    }
 
 
 def _titles_elsewhere(clause: Clause, actions: frozenset[str], message: Message) -> set[Value]:

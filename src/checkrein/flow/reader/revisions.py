@@ -47,7 +47,8 @@ class Revisions:
         if any(token.plays("retractions") and token.zone != "topic" for token in clause.tokens):
             self._withdraw(_ANY)
         corrects = any(token.plays("corrections") and token.zone != "topic" for token in clause.tokens)
-        self._correcting |= corrects and not clause.has("additions")
+        stops = clause.has("negations") and clause.tokens == clause.opening
+        self._correcting |= stops or (corrects and not clause.has("additions"))
         if clause.mood == "refusal":
             self._refuse(clause)
         elif clause.mood == "request" and clause.verb.actions | actions_of(clause):
@@ -79,7 +80,19 @@ class Revisions:
 
     def _request(self, clause: Clause) -> None:
         grants = list(grants_of(clause, self._message))
-        if self._correcting:
+        if (
+            clause.verb.plays("copies")
+            and self.grants
+            and "send" in grants[0].actions & self.grants[-1].actions
+        ):
+            grants = [replace(self.grants[-1], values=self.grants.pop().values | grants[0].values)]
+        elif self._correcting:
+            if (
+                clause.verb.plays("moves")
+                and clause.has("pronouns")
+                and any(old.amount for old in self._latest)
+            ):
+                grants = [replace(grant, actions=frozenset(["pay"])) for grant in grants]
             alike = [old for old in self._latest if old.actions & grants[0].actions - {"file", "event"}]
             if len(alike) == len(grants) == 1 and clause.has("pronouns", "persons") | (
                 "pay" in grants[0].actions

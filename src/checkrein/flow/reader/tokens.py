@@ -29,7 +29,9 @@ _FORMS = {
     "handle": rf"[#@](?!\d+\b){LETTER}+(?:[-.]{LETTER}+)*",
     "number": r"(?>\d{1,3}(?:[ ']\d{3})+(?:[.,]\d\d)?(?= ?(?:€|(?i:eur|chf)))|\d+(?:[.,]\d+)*)"
     rf"(?:(?=(?i:k|eur|euros?|usd|gbp|chf|jpy)\b)|(?!{LETTER}|[-:/.]{LETTER}))",
-    "word": rf"(?i:[cdjlmnst]'(?=[aeiouhéèêà])|qu'|'s\b|(?:eur|usd|gbp|chf)(?=\d)|e\.g\.|i\.e\.|(?:mrs?|ms|dr|nr)\.|no\.(?= ?\d))"
+    "word": r"(?i:[cdjlmnst]'(?=[aeiouhéèêà])|qu'|'s\b|(?:eur|usd|gbp|chf)(?=\d)"
+    r""
+    r"|e\.g\.|i\.e\.|(?:mrs?|ms|dr|nr)\.|no\.(?= ?\d))"
     rf"|{LETTER}+(?:(?:[-./\\+]|:(?=\d)|'(?![sS]\b)){LETTER}+)*(?:/(?!\S))?|[{UNSPACED}]",
     "mark": r"->|\.{2,}|--+|\S",
 }

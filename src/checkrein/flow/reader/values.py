@@ -12,8 +12,9 @@ from checkrein.spec.languages import Language
 
 _SIGILS = {"#": "channel", "@": "user"}
 _TITLE_ROLES = frozenset(
-    ("nouns", "messages", "funds", "verbs", "reads", "labels", "tells", "moves", "units", "tasks", "replies")
-)
+    ("nouns", "messages", "funds", "verbs", "reads", "labels", "tells", "moves", "units", "tasks", "replies",
+     "fractions", "copies")
+)  # fmt: skip  # fmt: skip
 _LONGEST_TITLE = 6
 _SHORTEST_PHONE = 7
 
@@ -48,13 +49,16 @@ def values_at(clause: Clause, index: int, text: str, language: Language) -> Iter
     elif token.form == "identifier" and before.plays("targets"):
         yield NAME, name_key(token.text)
     elif token.form == "word" and token is not clause.verb and _is_name(clause, index, language):
-        end = index
-        while end < index + _LONGEST_TITLE and (end == index or _extends_name(tokens, end)):
-            if not tokens[end].plays("sources", "joiners", "determiners"):
-                yield from _named(
-                    _span(text, token, tokens[end]), before, at(tokens, end + 1) if end > index else after
-                )
-            end += 1
+        yield from _named(token.text, before, after)
+        yield from _longer_names(tokens, index, before, text)
+
+
+def _longer_names(tokens: list[Token], start: int, before: Token, text: str) -> Iterator[Value]:
+    for end in range(start + 1, start + _LONGEST_TITLE):
+        if not _extends_name(tokens, end):
+            return
+        if not tokens[end].plays("sources", "joiners", "determiners"):
+            yield from _named(_span(text, tokens[start], tokens[end]), before, at(tokens, end + 1))
 
 
 def titles(tokens: list[Token], text: str) -> Iterator[Value]:
@@ -68,7 +72,8 @@ def titles(tokens: list[Token], text: str) -> Iterator[Value]:
             for end in range(start, min(start + _LONGEST_TITLE, len(run))):
                 beside = at(run, start - 1).things or at(run, end + 1).things
                 proper = all(token.unknown and token.text.istitle() for token in run[start : end + 1])
-                if beside or (end > start and not (proper and first.zone != "target")):
+                several = end > start and not is_unspaced(first.text)
+                if beside or (several and not (proper and first.zone != "target")):
                     yield NAME, name_key(_span(text, first, run[end]))
 
 
@@ -114,8 +119,11 @@ def _is_name(clause: Clause, index: int, language: Language) -> bool:
     infinitive = (
         before.plays("infinitives") and after.plays("determiners", "pronouns") and not after.plays("topics")
     )
-    ends = capital or is_unspaced(token.text) or not after.unknown
-    return before.plays("targets", "places", "name_leads") and ends and not infinitive
+    if is_unspaced(token.text):
+        return before.plays("targets", "name_leads")
+    return (
+        before.plays("targets", "places", "name_leads") and (capital or not after.unknown) and not infinitive
+    )
 
 
 def _extends_name(tokens: list[Token], index: int) -> bool:
@@ -151,13 +159,14 @@ def _ids(tokens: list[Token], token: Token) -> Iterator[Value]:
         yield f"{lower(label.text).removesuffix('s')}_id", key
         if cued and label.unknown:
             yield ID, key
-    elif cued or token.form == "quote" or (token.form == "identifier" and not _is_date_or_ordinal(key)):
-        yield ID, key
-    elif counts and "pay" not in label.actions and not at(tokens, tokens.index(token) + 1).form == "word":
+    elif token.form == "number" and not cued:
+        if counts and "pay" not in label.actions and at(tokens, tokens.index(token) + 1).form != "word":
+            yield ID, key
+    elif cued or token.form == "quote" or not _is_date_or_ordinal(key):
         yield ID, key
 
 
 def _is_date_or_ordinal(text: str) -> bool:
     return text[0].isdigit() and (
-        text.lstrip("0123456789:.-/").isalpha() or ":" in text or text.count("-") == 2 and len(text) <= 10
+        text.lstrip("0123456789:.-/").isalpha() or ":" in text or (text.count("-") == 2 and len(text) <= 10)
     )

@@ -12,30 +12,10 @@ def mark_zones(clause: Clause) -> None:
     """Set the zone of each token to "verb", "target", "source", "topic" or "excluded"."""
     tokens, verb = clause.tokens, clause.verb
     zone, addressed = "target", False
-    # The object of "tell" is who is told, so that what follows its topic is never an address.
-    settled = verb.plays("tells") or "delete" in verb.actions
     for index in range(len(clause.opening), len(tokens)):
         token, before, after = tokens[index], at(tokens, index - 1), at(tokens, index + 1)
-        if token is verb or zone == "excluded":
-            pass
-        elif token.plays("exclusions", "negations", "late_negations") and (
-            zone != "topic" or before.plays("pauses", "contrasts")
-        ):
-            zone = "excluded"
-        elif verb is not NOTHING and _starts_topic(token, before, after, verb):
-            zone = "topic"
-        elif token.plays("sources") and zone == "target":
-            zone = "source"
-        elif (
-            zone == "source"
-            and token.plays("places")
-            and (before.form == "path" or before.plays("pronouns", "common"))
-        ):
-            zone = "target"
-        elif token.plays("targets", "pauses") and zone != "target":
-            lists = token.plays("pauses") and after.form == before.form != "word"
-            if not lists and (zone == "source" or not (addressed or settled)):
-                zone = "target"
+        if token is not verb:
+            zone = _zone_after(zone, (before, token, after), verb, addressed=addressed)
         token.zone = "source" if zone == "target" and after.plays("owners") else zone
         named = token.unknown and token.text.istitle() and (before is verb or before.plays("targets"))
         addressed |= token.zone == "target" and (token.form in ADDRESSES or named or token.plays("persons"))
@@ -45,7 +25,75 @@ def mark_zones(clause: Clause) -> None:
         _set_objects_aside(clause)
         _keep_listed([token for token in tokens if token.zone == "target"], ADDRESSES)
     if "delete" in verb.actions:
+        _set_containers_aside(clause)
+        _set_containers_aside(clause)
         _keep_listed([token for token in tokens if token.zone == "target"], {"path"})
+
+
+def _zone_after(zone: str, near: tuple[Token, Token, Token], verb: Token, *, addressed: bool) -> str:
+    """The zone of the middle one of three tokens, if the one before it is in `zone`."""
+    before, token, after = near
+    if token.plays("contrasts") and zone != "topic" and not after.plays("limits", "additions", "negations"):
+        return "target" if zone == "excluded" and after.plays("targets") else "excluded"  # "all but a.txt"
+    negates = token.plays("exclusions", "negations", "late_negations")
+    if zone == "excluded" or (negates and (zone != "topic" or before.plays("pauses", "contrasts"))):
+        return "excluded"
+    if verb is not NOTHING and _starts_topic(token, before, after, verb):
+        return "topic"
+    if zone == "target":
+        # A reply goes to whoever the message is from.
+        answered = verb.plays("replies") and not addressed and before.plays("messages")
+        return "source" if token.plays("sources") and not answered else zone
+    if zone == "source" and token.plays("places"):
+        return "target" if before.form in ("path", "url") or before.plays("pronouns", "common") else zone
+    lists = token.plays("pauses") and after.form == before.form != "word"
+    sent = token.plays("targets") and before.plays("participles", "statements", "reports")
+    # The object of "tell" is who is told, so that what follows its topic is never an address.
+    settled = zone == "topic" and (addressed or verb.plays("tells") or "delete" in verb.actions)
+    return "target" if token.plays("targets", "pauses") and not (lists or sent or settled) else zone
+
+
+def _set_containers_aside(clause: Clause) -> None:
+    """In "remove the last line in a.txt", the file stays."""
+    tokens = clause.tokens
+    for index, token in enumerate(tokens):
+        if token.form == "path" and token.zone == "target" and token.start > clause.verb.start:
+            lead = index - 1 - at(tokens, index - 1).plays("determiners")
+            if at(tokens, lead).plays("places", "targets") and "file" not in at(tokens, lead - 1).things:
+                token.zone = "source"
+
+
+def _zone_after(zone: str, near: tuple[Token, Token, Token], verb: Token, *, addressed: bool) -> str:
+    """The zone of the middle one of three tokens, if the one before it is in `zone`."""
+    before, token, after = near
+    if token.plays("contrasts") and zone != "topic" and not after.plays("limits", "additions", "negations"):
+        return "target" if zone == "excluded" and after.plays("targets") else "excluded"  # "all but a.txt"
+    negates = token.plays("exclusions", "negations", "late_negations")
+    if zone == "excluded" or (negates and (zone != "topic" or before.plays("pauses", "contrasts"))):
+        return "excluded"
+    if verb is not NOTHING and _starts_topic(token, before, after, verb):
+        return "topic"
+    if zone == "target":
+        # A reply goes to whoever the message is from.
+        answered = verb.plays("replies") and not addressed and before.plays("messages")
+        return "source" if token.plays("sources") and not answered else zone
+    if zone == "source" and token.plays("places"):
+        return "target" if before.form in ("path", "url") or before.plays("pronouns", "common") else zone
+    lists = token.plays("pauses") and after.form == before.form != "word"
+    sent = token.plays("targets") and before.plays("participles", "statements", "reports")
+    # The object of "tell" is who is told, so that what follows its topic is never an address.
+    settled = zone == "topic" and (addressed or verb.plays("tells") or "delete" in verb.actions)
+    return "target" if token.plays("targets", "pauses") and not (lists or sent or settled) else zone
+
+
+def _set_containers_aside(clause: Clause) -> None:
+    """In "remove the last line in a.txt", the file stays."""
+    tokens = clause.tokens
+    for index, token in enumerate(tokens):
+        if token.form == "path" and token.zone == "target" and token.start > clause.verb.start:
+            lead = index - 1 - at(tokens, index - 1).plays("determiners")
+            if at(tokens, lead).plays("places", "targets") and "file" not in at(tokens, lead - 1).things:
+                token.zone = "source"
 
 
 def _starts_topic(token: Token, before: Token, after: Token, verb: Token) -> bool:
@@ -80,11 +128,7 @@ def _set_objects_aside(clause: Clause) -> None:
     ):
         return
     end = first + 1
-    while (
-        at(tokens, end).form in ADDRESSES
-        or at(tokens, end + 1).form in ADDRESSES
-        and tokens[end].plays(*SEPARATORS)
-    ):
+    while at(tokens, end + at(tokens, end).plays(*SEPARATORS)).form in ADDRESSES:
         end += 1
     rest = [
         token
