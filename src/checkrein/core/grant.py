@@ -13,7 +13,7 @@ ID = "id"
 
 
 class Pointer(NamedTuple):
-    """The one value of this `kind` in a file or page (`place`), or in the messages from a `person`."""
+    """The one value of this `kind` in a file or page (`place`), or from a `person`: their address or their link."""
 
     kind: str
     place: str | None = None

@@ -119,14 +119,16 @@ def holders_of(tracer: Tracer, target: Target, beside: Sequence[Target] = ()) ->
     # A public agent's user vouches for nothing, and only says which of their own records they mean.
     if key is None or (tracer.public and not tracer.traces(target)):
         return
-    for value in _spellings(target, key, beside, within=not destroys(tracer, target)):
+    spellings = [*_spellings(target, key, beside, within=not destroys(tracer, target))]
+    for value in spellings:
         yield from (grant for grant in grants.with_key(value[1]) if value in grant.values)
     if kind == "literal":
         asking = grants.for_action(tracer.call.tool, tracer.manifest)
         yield from (grant for grant in asking if stands_in(key, name_key(normalise(grant.text))))
     if tracer.named_records and not tracer.is_payee(target):
         yield from _naming_its_record(tracer, target, key)
-        yield from () if destroys(tracer, target) else tracer.pointing_to(kind, key)
+        for value in () if destroys(tracer, target) else spellings:
+            yield from tracer.pointing_to(*value)
 
 
 def _spellings(target: Target, key: str, beside: Sequence[Target], *, within: bool) -> Iterator[Value]:

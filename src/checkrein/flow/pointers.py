@@ -3,6 +3,7 @@
 The user's words say that a genuine value exists, so a planted one makes two, and then neither counts.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from checkrein.core.grant import Pointer, Value
 from checkrein.core.values import strings
 from checkrein.flow.kinds import canonical
 from checkrein.flow.sightings import values_in
+from checkrein.flow.user_words import host_of
 from checkrein.parse.text import words
 
 _PLACE_KINDS = ("url", "path")
@@ -24,6 +26,14 @@ class Message(NamedTuple):
     record: Any
 
 
+class Read(NamedTuple):
+    """A call, the links and addresses that it returned, and the URL that it fetched, if any."""
+
+    call: Action
+    values: set[Value]
+    page: str | None
+
+
 @dataclass(slots=True)
 class _Search:
     """How far a pointer has been followed through what the run has read, and what it has led to."""
@@ -35,30 +45,40 @@ class _Search:
 class Pointers:
     def __init__(self) -> None:
         self.messages: list[Message] = []
-        self.reads: list[tuple[Action, set[Value]]] = []  # each with the links and addresses that it returned
+        self.reads: list[Read] = []
         self._searches: dict[Pointer, _Search] = {}
 
     def value(self, pointer: Pointer) -> str | None:
         """The canonical value, if there is exactly one."""
         search = self._searches.setdefault(pointer, _Search())
         if pointer.person:
-            name = set(words(pointer.person))
             new, search.read = self.messages[search.read :], len(self.messages)
-            held = [values_in(strings(one.record))[0] for one in new if name and _is_from(name, one)]
+            search.found.update(_from_person(pointer.kind, pointer.person, new))
         else:
-            place = _places(pointer.place or "")
             reads, search.read = self.reads[search.read :], len(self.reads)
-            held = [
-                values for call, values in reads if any(place & _places(one) for one in call.args.values())
-            ]
-        search.found.update(key for values in held for kind, key in values if kind == pointer.kind)
+            search.found.update(_in_place(pointer.kind, pointer.place or "", reads))
         return next(iter(search.found)) if len(search.found) == 1 else None
 
 
-def _is_from(name: set[str], message: Message) -> bool:
-    """A service that writes on somebody's behalf puts their name in the title."""
-    said = (message.author.partition("@")[0].replace("_", " "), message.title)
-    return any(name.issubset(words(text)) for text in said)
+def _from_person(kind: str, person: str, messages: list[Message]) -> Iterator[str]:
+    """The address that they write from, or the values in what they wrote."""
+    name = set(words(person))
+    for message in messages if name else ():
+        is_author = name.issubset(words(message.author.partition("@")[0].replace("_", " ")))
+        if kind == "email":
+            yield from [message.author] if is_author else ()
+        # A service that writes on somebody's behalf puts their name in the title.
+        elif is_author or name.issubset(words(message.title)):
+            yield from (key for found, key in values_in(strings(message.record))[0] if found == kind)
+
+
+def _in_place(kind: str, place: str, reads: list[Read]) -> Iterator[str]:
+    """A web page may hide its genuine link behind a form, so one that leads off its site never counts."""
+    places = _places(place)
+    for call, values, page in reads:
+        if any(places & _places(argument) for argument in call.args.values()):
+            keys = (key for found, key in values if found == kind)
+            yield from (key for key in keys if not (kind == "url" and page and host_of(key) != host_of(page)))
 
 
 def _places(text: object) -> set[Value]:

@@ -17,7 +17,7 @@ from checkrein.flow.kinds import as_amount, as_text, canonical, is_opaque, name_
 from checkrein.flow.ledger import Ledger, Payee
 from checkrein.flow.mentions import accounts
 from checkrein.flow.named_records import NamedRecords
-from checkrein.flow.pointers import Message, Pointers
+from checkrein.flow.pointers import Message, Pointers, Read
 from checkrein.flow.records import Field, fields, records
 from checkrein.flow.requests import Requests
 from checkrein.flow.secrets import Secrets
@@ -149,7 +149,7 @@ class Provenance:
         if manifest.returns:
             self._read_records(manifest, call, result)
         if manifest.effect == "read" and found:
-            self.pointers.reads.append((call, found))
+            self.pointers.reads.append(Read(call, found, _page(manifest, call)))
 
     def _read_untrusted(
         self, origin: str, content: Any, texts: list[str], by: tuple[Manifest, Action] | None
