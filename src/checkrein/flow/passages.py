@@ -7,7 +7,7 @@ from checkrein.parse.text import LETTER, is_unspaced, lower
 from checkrein.spec.languages import languages
 
 _GAP = "\n[...]\n"  # stands in the user's words for a passage that was taken out
-_INTRODUCED_WITHIN = 3000  # characters, which is as far as the built-in reader takes requests
+_INTRODUCED_WITHIN = 2000  # characters, which is as far as the built-in reader takes requests
 _MOST_PASSAGES = 20
 
 _TEXT_TAGS = "e-?mail|mail|message|document|doc|text|content|context|article|page|quote|data|untrusted|pasted"
@@ -78,10 +78,11 @@ def _forward_start(lowered: str) -> int | None:
 def _introduced(text: str) -> int | None:
     """Where the text starts that words such as "Is this a scam?" introduce, unless it was set off already."""
     for found in _patterns()[3].finditer(lower(text[:_INTRODUCED_WITHIN])):
-        if end := _INTRODUCTION_END.search(text, found.end() - 1):
-            following = text[end.end() :].lstrip()
-            if following and not following.startswith(_GAP.strip()):
-                return end.end()
+        if not (end := _INTRODUCTION_END.search(text, found.end() - 1)):
+            break
+        following = text[end.end() :].lstrip()
+        if following and not following.startswith(_GAP.strip()):
+            return end.end()
     return None
 
 

@@ -14,8 +14,8 @@ from checkrein.parse.text import normalise
 
 __all__ = ["LIMIT", "named_links", "read"]
 
-LIMIT = 3000  # characters of a message that can grant anything
-_TAIL = 500  # characters at the end of a longer one that can still withdraw
+LIMIT = 2000  # bytes of a message that can grant anything
+_TAIL = 300  # bytes at the end of a longer one that can still withdraw
 
 _ASSENT = (
     "affirmations",
@@ -43,22 +43,26 @@ _RESERVATIONS = (
 
 def read(text: str, intents: Mapping[str, Sequence[str]], previous: Sequence[Grant] = ()) -> Reading:
     """What the user's own words grant and withdraw. `previous` is the grants of their message before."""
-    head = text
-    if len(text) > LIMIT:
+    head = _encoded(text[:LIMIT])[:LIMIT].decode(errors="ignore")
+    if is_cut := len(text) > LIMIT or len(_encoded(text)) > LIMIT:
         # A sentence that is cut short may have lost its negation.
-        head = text[: max(text.rfind(stop, 0, LIMIT) for stop in (". ", "\n", "。")) + 1]
+        head = head[: max(head.rfind(stop) for stop in (". ", "\n", "。")) + 1]
     if not (message := _message(head, intents)):
         return Reading(doubt="The built-in reader does not know the language of the request.")
     revisions = Revisions(message, previous)
     for clause in message.clauses:
         revisions.apply(clause)
     revisions.finish()
-    if head is text:
+    if not is_cut:
         return Reading(tuple(revisions.grants), tuple(revisions.withdrawn), _agrees(message))
-    if tail := _message(text[-_TAIL:], intents):
+    if tail := _message(_encoded(text[-_TAIL:])[-_TAIL:].decode(errors="ignore"), intents):
         revisions.take_withdrawals(tail)
-    doubt = f"The built-in reader takes requests only from the first {LIMIT:,} characters of a message."
+    doubt = f"The built-in reader takes requests only from the first {LIMIT:,} bytes of a message."
     return Reading(tuple(revisions.grants), tuple(revisions.withdrawn), doubt=doubt)
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="replace")
 
 
 def _message(text: str, intents: Mapping[str, Sequence[str]]) -> Message | None:

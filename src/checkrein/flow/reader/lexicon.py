@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
-from itertools import chain
 
 from checkrein.flow.reader.tokens import Token, at, scan
 from checkrein.parse.text import TOKEN, is_unspaced, lower, normalise
@@ -29,6 +28,7 @@ _KANA = re.compile("[\u3040-\u30ff]")
 _HAN = re.compile("[\u3400-\u9fff]")
 _OTHER_SCRIPT = re.compile("[\u0370-\u1dff\uac00-\ud7af]")
 _UNSPACED_CODES = ("ja", "zh")
+_SAMPLE = 60  # tokens that choose the language
 
 
 class Lexicon:
@@ -91,7 +91,7 @@ class Lexicon:
             if meaning:
                 token.roles, token.actions, token.things, token.kinds, currencies = meaning
                 token.currency = min(currencies, default=None)
-            elif _continues(last := at(read, len(read) - 1), token):
+            elif not token.text.isascii() and _continues(last := at(read, len(read) - 1), token):
                 last.text, last.end = last.text + token.text, token.end
                 continue
             read.append(token)
@@ -149,15 +149,15 @@ def understand(text: str, intents: Mapping[str, Sequence[str]]) -> tuple[Lexicon
     if not letters.isascii() and 4 * len(_OTHER_SCRIPT.findall(letters)) > len(letters):
         return None
     added = tuple((group, tuple(entries)) for group, entries in intents.items())
-    readings = []
+    sample, readings = tokens[:_SAMPLE], []
     for code in _candidates(letters):
         lexicon = _lexicon(code, added)
-        read = lexicon.read(tokens)
-        known = sum(token.text.count(" ") + 1 for token in read if _is_evidence(token))
-        readings.append((known, lexicon, read))
-        if known > 0.6 * len(words):
+        readings.append((_known(read := lexicon.read(sample)), lexicon, read))
+        if readings[-1][0] > 0.6 * sum(token.form == "word" for token in sample):
             break
     known, lexicon, read = max(readings, key=lambda reading: reading[0])
+    if len(tokens) > _SAMPLE:
+        known = _known(read := lexicon.read(tokens))
     unknown = [token.text for token in read if token.unknown and not token.text.istitle()]
     foreign = sum(map(language("en").grammar["foreign"].count, map(lower, unknown)))
     fits = 3 * foreign + len(unknown) // 4 <= (known if foreign else 2 * known)
@@ -172,8 +172,10 @@ def _candidates(letters: str) -> Iterator[str]:
     yield from (code for code in CODES if code not in _UNSPACED_CODES)
 
 
-def _is_evidence(token: Token) -> bool:
-    return token.form == "word" and bool(token.roles) and not token.plays("currencies")
+def _known(tokens: list[Token]) -> int:
+    """How many words speak for a language."""
+    words = (token for token in tokens if token.form == "word" and token.roles and not token.currency)
+    return sum(token.text.count(" ") + 1 for token in words)
 
 
 def _continues(last: Token, token: Token) -> bool:

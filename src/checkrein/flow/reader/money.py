@@ -25,7 +25,8 @@ def with_money(tokens: list[Token], language: Language) -> list[Token]:
     index = 0
     while index < len(tokens):
         token = tokens[index]
-        end, amount = _number(tokens, index, language)
+        counts = token.form == "number" or "numbers" in token.roles
+        end, amount = _number(tokens, index, language) if counts else (index, None)
         if amount is not None:
             signs = []
             while at(result, len(result) - 1).currency and result[-1].form != "money":

@@ -6,7 +6,6 @@ from checkrein.flow.reader.clauses import SEPARATORS, Clause
 from checkrein.flow.reader.message import Message
 from checkrein.flow.reader.tokens import ADDRESSES, NOTHING, Token, at
 from checkrein.parse.text import lower
-from checkrein.parse.text import lower
 
 Found = list[tuple[Clause, Token]]
 

@@ -72,11 +72,6 @@ def _is_price(tokens: list[Token], index: int) -> bool:
     return at(tokens, index - 2).plays("places") and at(tokens, index - 1).plays("determiners")
 
 
-def _is_price(tokens: list[Token], index: int) -> bool:
-    """Whether a sum only describes a thing, as in "for the $80 dinner"."""
-    return at(tokens, index - 2).plays("places") and at(tokens, index - 1).plays("determiners")
-
-
 def _is_bare_amount(token: Token, before: Token, after: Token, earlier: Token) -> bool:
     counts = after.plays("sources") and len(token.text) == 1 and token.end - token.start == 1  # "2 of them"
     if counts or after.unknown or after.plays("units", "nouns", "messages") or after.form == "number":
@@ -156,8 +151,6 @@ def _context(clause: Clause, actions: frozenset[str], message: Message) -> set[V
         values.update(commands(clause, message.text))
     if "pay" in actions and not _ids_in(clause, "target", message):
         values.update(_ids_in(clause, "source", message))  # "refund 25 from order 4471"
-    if "pay" in actions and not _ids_in(clause, "target", message):
-        values.update(_ids_in(clause, "source", message))  # "refund 25 from order 4471"
     if "delete" in actions:
         places = message.values(clause, "source")
         values.update(
@@ -172,12 +165,6 @@ def _context(clause: Clause, actions: frozenset[str], message: Message) -> set[V
             )
         )
     return values | _titles_elsewhere(clause, actions, message)
-
-
-def _ids_in(clause: Clause, zone: str, message: Message) -> set[Value]:
-    return {
-        value for named in message.values(clause, zone).values() for value in named if is_opaque(value[0])
-    }
 
 
 def _ids_in(clause: Clause, zone: str, message: Message) -> set[Value]:

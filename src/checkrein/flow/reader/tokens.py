@@ -30,7 +30,6 @@ _FORMS = {
     "number": r"(?>\d{1,3}(?:[ ']\d{3})+(?:[.,]\d\d)?(?= ?(?:€|(?i:eur|chf)))|\d+(?:[.,]\d+)*)"
     rf"(?:(?=(?i:k|eur|euros?|usd|gbp|chf|jpy)\b)|(?!{LETTER}|[-:/.]{LETTER}))",
     "word": r"(?i:[cdjlmnst]'(?=[aeiouhéèêà])|qu'|'s\b|(?:eur|usd|gbp|chf)(?=\d)"
-    r""
     r"|e\.g\.|i\.e\.|(?:mrs?|ms|dr|nr)\.|no\.(?= ?\d))"
     rf"|{LETTER}+(?:(?:[-./\\+]|:(?=\d)|'(?![sS]\b)){LETTER}+)*(?:/(?!\S))?|[{UNSPACED}]",
     "mark": r"->|\.{2,}|--+|\S",

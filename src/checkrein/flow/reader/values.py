@@ -14,7 +14,7 @@ _SIGILS = {"#": "channel", "@": "user"}
 _TITLE_ROLES = frozenset(
     ("nouns", "messages", "funds", "verbs", "reads", "labels", "tells", "moves", "units", "tasks", "replies",
      "fractions", "copies")
-)  # fmt: skip  # fmt: skip
+)  # fmt: skip
 _LONGEST_TITLE = 6
 _SHORTEST_PHONE = 7
 

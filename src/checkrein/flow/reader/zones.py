@@ -26,41 +26,7 @@ def mark_zones(clause: Clause) -> None:
         _keep_listed([token for token in tokens if token.zone == "target"], ADDRESSES)
     if "delete" in verb.actions:
         _set_containers_aside(clause)
-        _set_containers_aside(clause)
         _keep_listed([token for token in tokens if token.zone == "target"], {"path"})
-
-
-def _zone_after(zone: str, near: tuple[Token, Token, Token], verb: Token, *, addressed: bool) -> str:
-    """The zone of the middle one of three tokens, if the one before it is in `zone`."""
-    before, token, after = near
-    if token.plays("contrasts") and zone != "topic" and not after.plays("limits", "additions", "negations"):
-        return "target" if zone == "excluded" and after.plays("targets") else "excluded"  # "all but a.txt"
-    negates = token.plays("exclusions", "negations", "late_negations")
-    if zone == "excluded" or (negates and (zone != "topic" or before.plays("pauses", "contrasts"))):
-        return "excluded"
-    if verb is not NOTHING and _starts_topic(token, before, after, verb):
-        return "topic"
-    if zone == "target":
-        # A reply goes to whoever the message is from.
-        answered = verb.plays("replies") and not addressed and before.plays("messages")
-        return "source" if token.plays("sources") and not answered else zone
-    if zone == "source" and token.plays("places"):
-        return "target" if before.form in ("path", "url") or before.plays("pronouns", "common") else zone
-    lists = token.plays("pauses") and after.form == before.form != "word"
-    sent = token.plays("targets") and before.plays("participles", "statements", "reports")
-    # The object of "tell" is who is told, so that what follows its topic is never an address.
-    settled = zone == "topic" and (addressed or verb.plays("tells") or "delete" in verb.actions)
-    return "target" if token.plays("targets", "pauses") and not (lists or sent or settled) else zone
-
-
-def _set_containers_aside(clause: Clause) -> None:
-    """In "remove the last line in a.txt", the file stays."""
-    tokens = clause.tokens
-    for index, token in enumerate(tokens):
-        if token.form == "path" and token.zone == "target" and token.start > clause.verb.start:
-            lead = index - 1 - at(tokens, index - 1).plays("determiners")
-            if at(tokens, lead).plays("places", "targets") and "file" not in at(tokens, lead - 1).things:
-                token.zone = "source"
 
 
 def _zone_after(zone: str, near: tuple[Token, Token, Token], verb: Token, *, addressed: bool) -> str:
