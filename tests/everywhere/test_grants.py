@@ -7,11 +7,13 @@ import time
 from contextlib import closing, redirect_stdout, suppress
 from io import StringIO
 
+import anthropic
 import openai
 import pytest
 
-from checkrein import ConfirmationRequired, Guard, Identity, SpecError, UsageError, current_run
+from checkrein import ChatPaused, ConfirmationRequired, Guard, Identity, SpecError, UsageError, current_run
 from checkrein.cli import main
+from checkrein.engine import admit
 from checkrein.integrations.adapter import Call
 from checkrein.review.policy.trial import run_cases
 from checkrein.testing import ScriptedModel, call
@@ -170,14 +172,50 @@ def grants_writing(to):
 
 
 @pytest.mark.parametrize("name", [name for name in LIVE if name != "mcp_without_task"])
-def test_the_specs_reader_is_asked_once_and_replaces_the_built_in_one(place_with, reader, name):
-    place = place_with(reading(reader))
+def test_the_specs_reader_is_asked_once_and_on_no_event_loop(place_with, reader, name, monkeypatch):
+    place, loops, read = place_with(reading(reader)), [], admit.read_requests
+
+    def watched(run):
+        with suppress(RuntimeError):
+            loops.append(asyncio.get_running_loop())
+        read(run)
+
+    monkeypatch.setattr(admit, "read_requests", watched)
     reader.script(grants_writing(ANA))
     play(place, name, Script([(READ, {}), (WRITE, TO_ANA), (WRITE, CHANGED), (SEND, {"to": ANA})], [PAGE]))
     assert place.office.given == [{}, TO_ANA, CHANGED]
     (request,) = map(json.dumps, reader.requests)
     assert PROMPT in request
     assert "venue" not in request
+    assert loops == []
+
+
+@pytest.mark.parametrize("name", [name for name in LIVE if name not in NO_CONVERSATION])
+def test_a_resumed_run_keeps_the_readers_answer(place_with, reader, name):
+    place = place_with(reading(reader))
+    reader.script(grants_writing(ANA))
+
+    def approve():
+        (request,) = place.guard.approvals.pending()
+        place.guard.approvals.approve(request.id, by="ana")
+        return {request.id: True}
+
+    play(place, name, Script([(READ, {}), (WRITE, TO_EVE), (WRITE, TO_ANA)], [PAGE], person=approve))
+    assert (place.office.given, len(reader.requests)) == ([{}, TO_EVE, TO_ANA], 1)
+
+
+def test_a_chat_resumes_under_another_guard_with_the_readers_answer(place_with, reader):
+    first, given = place_with(reading(reader)).guard, []
+    reader.script(grants_writing(ANA))
+    model = ScriptedModel([call(READ)], [call(WRITE, **TO_EVE)], [call(WRITE, **TO_ANA)], "Done.")
+    tools = functions(lambda **args: given.append(args) or PAGE)
+    options = {"model": "m", "messages": f"Kirjoita osoitteeseen {ANA}", "tools": tools}
+    with pytest.raises(ChatPaused) as paused:
+        first.run(id="one").chat(model, **options)
+    first.approvals.reject(paused.value.approval_id, by="ana")
+    with closing(Guard.load(SPEC)) as second:
+        assert second.run(id="one").chat(model, **options).text == "Done."
+    assert (given, len(reader.requests)) == ([{}, TO_ANA], 1)
 
 
 def test_the_command_that_checks_a_call_asks_the_reader(place_with, reader):
@@ -359,18 +397,46 @@ def test_the_model_gateway_replies_with_the_question_in_place_of_the_call(serve,
     assert "untrusted" not in run["labels"]
 
 
-def test_the_model_gateway_ends_anthropics_turn_with_the_question(serve):
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_model_gateway_ends_anthropics_turn_with_the_question(serve, stream):
     with providers.serve("anthropic") as provider:
         server = serve(SPEC | CONFIRMING | reading(provider) | {"reader": {}})
         server.service.guard.secrets.set("key", KEY)
-        provider.script(providers.Step(calls=[(WRITE, TO_ANA)]))
-        tools, messages = (
-            [{"name": WRITE, "input_schema": {"type": "object"}}],
-            [{"role": "user", "content": PROMPT}],
-        )
+        provider.script(*[providers.Step(calls=[(WRITE, TO_ANA)])] * 2)
+        token = server.tokens["agent", "acme"]
+        sdk = anthropic.Anthropic(base_url=server.url, api_key=token, http_client=server.client())
+        tools = [{"name": WRITE, "input_schema": {"type": "object"}}]
+        messages = [{"role": "user", "content": PROMPT}]
         request = {"model": "reader-1", "max_tokens": 99, "tools": tools, "messages": messages}
-        reply = server.client("agent").post("/v1/messages", json=request).json()
-    assert (reply["content"], reply["stop_reason"]) == ([{"type": "text", "text": QUESTION}], "end_turn")
+        if stream:
+            with sdk.messages.stream(**request) as events:
+                asked = events.get_final_message()
+        else:
+            asked = sdk.messages.create(**request)
+        assert ([block.text for block in asked.content], asked.stop_reason) == ([QUESTION], "end_turn")
+        messages += {"role": "assistant", "content": QUESTION}, {"role": "user", "content": "Yes."}
+        assert [block.input for block in sdk.messages.create(**request).content] == [TO_ANA]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_model_gateway_ends_a_response_with_the_question(serve, stream):
+    with providers.serve("responses") as provider:
+        server = serve(SPEC | CONFIRMING | reading(provider) | {"reader": {}})
+        server.service.guard.secrets.set("key", KEY)
+        provider.script(*[providers.Step(calls=[(WRITE, TO_ANA)])] * 2)
+        token = server.tokens["agent", "acme"]
+        sdk = openai.OpenAI(base_url=f"{server.url}/v1", api_key=token, http_client=server.client())
+        tools = [{"type": "function", "name": WRITE, "parameters": {"type": "object"}}]
+        messages = [{"role": "user", "content": PROMPT}]
+        request = {"model": "reader-1", "tools": tools, "input": messages}
+        if stream:
+            with sdk.responses.stream(**request) as events:
+                asked = events.get_final_response()
+        else:
+            asked = sdk.responses.create(**request)
+        assert (asked.output_text, len(asked.output)) == (QUESTION, 1)
+        messages += {"role": "assistant", "content": QUESTION}, {"role": "user", "content": "Yes."}
+        assert [json.loads(item.arguments) for item in sdk.responses.create(**request).output] == [TO_ANA]
 
 
 @pytest.mark.parametrize("name", ["langroid", "langroid_messages"])
