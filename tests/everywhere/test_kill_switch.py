@@ -14,6 +14,7 @@ from tests.everywhere.ways import ADAPTERS, WAYS, agent_token, driver_of, step_o
 LOOK, ANA = (READ, {}), (SEND, {"to": "ana@example.org"})
 STOPPED = "deny switch.stopped"
 NAMELESS = ("hook", "mcp_without_task")  # their runs have no agent
+ON_THE_STORE = [name for name in WAYS if name != "replay"]  # a replay has a scratch store
 IN_PROCESS = ["call_sync", "call_async", "decorator", "workflow", "chat", "chat_async", *ADAPTERS]
 
 
@@ -28,7 +29,7 @@ def stopped(place):
     )
 
 
-@pytest.mark.parametrize("name", WAYS)
+@pytest.mark.parametrize("name", ON_THE_STORE)
 def test_a_stopped_tool_is_denied_and_others_go_on(place, name):
     place.guard.switches.stop(tool=SEND, by="ana")
     with WAYS[name](place) as way:
@@ -39,7 +40,7 @@ def test_a_stopped_tool_is_denied_and_others_go_on(place, name):
         assert seen.verdicts == ["allow", STOPPED]
 
 
-@pytest.mark.parametrize("name", WAYS)
+@pytest.mark.parametrize("name", ON_THE_STORE)
 def test_a_stopped_agent_does_nothing(place, name):
     place.guard.switches.stop(**{"everything": True} if name in NAMELESS else {"agent": "lead"}, by="ana")
     with WAYS[name](place) as way:

@@ -14,6 +14,7 @@ from checkrein import Guard
 from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.gateway import Gateway, open_run
 from checkrein.gateway.mcp.stdio import StdioFront
+from tests.everywhere.office import until
 
 SERVER = str(Path(__file__).with_name("front_server.py"))
 SSN = "536-22-8174"
@@ -317,7 +318,7 @@ def test_progress_and_cancellation_pass_and_the_clients_meta_does_not(desk):
     assert progress["params"] == {"progressToken": "p", "progress": 1, "message": "Busy"}
     client.tell(method="notifications/cancelled", params={"requestId": client.id})
     assert said(client.call("a__search", {"text": "x"})) == "search: x"
-    assert [message["method"] for message in client.received].count("notifications/cancelled") == 1
+    assert until(lambda: [one["method"] for one in client.received].count("notifications/cancelled")) == 1
     assert "mine" not in str(client.received)
 
 
