@@ -36,6 +36,7 @@ _RESERVATIONS = (
     "retractions",
     "conditions",
     "doubts",
+    "warnings",
     "exclusions",
     "limits",
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Literal
 
 from checkrein.flow.reader.lexicon import Lexicon
@@ -71,8 +71,11 @@ def clauses(tokens: list[Token], lexicon: Lexicon) -> list[Clause]:
             break
     for clause in found:
         _join_split_verb(clause, lexicon)
-    if len(found) < 4 and not any(
-        clause.mood != "other" or clause.has("participles", "reports", "doubts", "negations")
+    if not any(
+        clause.mood == "idle"
+        or (clause.verb.plays("reads") and not clause.verb.plays("keeps"))
+        or (clause.mood == "request" and clause.has("plurals"))
+        or clause.has("participles", "reports", "doubts", "warnings", "negations")
         for clause in found
     ):
         for clause in found:
@@ -279,7 +282,7 @@ def _continues(clause: Clause, last: Clause) -> bool:
     ):
         return False  # a verb that the pack does not know
     said = list(takewhile(lambda token: not token.plays("topics"), rest))
-    if any(token.plays("negations", "needs", "doubts") for token in said):
+    if any(token.plays("negations", "needs", "doubts", "warnings") for token in said):
         return False
     if first.form in _VALUES and second.plays("determiners", "common"):
         return True
@@ -347,14 +350,11 @@ def _introduces(clause: Clause, *, inline: bool = False) -> bool:
 
 def _imply_payment(clause: Clause) -> None:
     """A sentence such as "15 euros to ana@example.org" needs no verb."""
-    first, second, third = (at(clause.tokens, index) for index in range(3))
-    if (
-        clause.mood == "other"
-        and first.form == "money"
-        and second.plays("targets")
-        and third.form in ADDRESSES
-        and not clause.has(*_STATING)
-    ):
+    rest = [token for token in clause.tokens[len(clause.opening) :] if not token.plays("targets", "pauses")]
+    forms = [token.form for token in rest]
+    adjacent = any({*pair} in ({"money", "email"}, {"money", "iban"}) for pair in pairwise(forms[:4]))
+    if clause.mood == "other" and adjacent and not clause.has("sources", "messages", *_STATING):
+        first = clause.tokens[0]
         clause.mood = "request"
         clause.verb = Token("", first.start, first.start, "word", frozenset(["verbs"]), frozenset(["pay"]))
         clause.tokens.insert(0, clause.verb)

@@ -22,6 +22,7 @@ _MARKS = {
     "targets": ("->", "→"),
     "id_cues": ("#",),
     "units": ("%",),
+    "estimates": ("~", "≈"),
     "leads": ("¿", "¡", "*"),
 }
 _KANA = re.compile("[\u3040-\u30ff]")

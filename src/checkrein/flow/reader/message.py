@@ -5,7 +5,8 @@ from functools import cached_property
 
 from checkrein.core.grant import Value
 from checkrein.flow.reader.clauses import Clause
-from checkrein.flow.reader.tokens import Token
+from checkrein.flow.reader.money import is_estimate
+from checkrein.flow.reader.tokens import ADDRESSES, NOTHING, Token
 from checkrein.flow.reader.values import values_at
 from checkrein.spec.languages import Language
 
@@ -20,11 +21,29 @@ class Message:
     @cached_property
     def in_doubt(self) -> bool:
         """Whether anything is negated or doubted, other than in what is to be said to somebody."""
-        return any(
-            token.plays("negations", "late_negations", "doubts") and token.zone != "topic"
+        return any(map(_doubts, self.clauses))
+
+    @cached_property
+    def doubted(self) -> set[Clause]:
+        """The clauses that negate or doubt their own values, or that one with no values goes on to doubt."""
+        doubted, last = set(), None
+        for clause in self.clauses:
+            if clause.has("warnings"):
+                return set(self.clauses)
+            if any(token.form in (*ADDRESSES, "path", "money") for token in clause.tokens):
+                last = clause
+            if last and _doubts(clause) and (clause is last or clause.mood != "refusal"):
+                doubted.add(last)
+        return doubted
+
+    @cached_property
+    def currencies(self) -> set[str]:
+        return {
+            token.currency
             for clause in self.clauses
             for token in clause.tokens
-        )
+            if token.currency and token.zone != "excluded"
+        }
 
     @cached_property
     def by_form(self) -> dict[str, list[tuple[Clause, Token]]]:
@@ -33,7 +52,7 @@ class Message:
         for clause in self.clauses:
             named = self.values(clause)
             for token in clause.tokens:
-                if token.form == "money" or token in named:
+                if token in named or (token.form == "money" and self._is_sum(clause, token)):
                     found.setdefault(token.form, []).append((clause, token))
         return found
 
@@ -41,6 +60,23 @@ class Message:
     def things(self) -> set[str]:
         tokens = (token for clause in self.clauses if clause.mood != "refusal" for token in clause.tokens)
         return {thing for token in tokens for thing in token.things}
+
+    def _is_sum(self, clause: Clause, token: Token) -> bool:
+        """Whether money is a sum in its own right, and no bare number such as "now 130" rivals it."""
+        return not is_estimate(clause.tokens, clause.tokens.index(token)) and not any(
+            rival.form == "number"
+            and before.plays("targets", "places", "supplies", "determiners", "corrections", "statements")
+            and not after.plays("units")
+            and 0.1 * float(token.amount or 0) < (rival.amount or 0) < 10 * (token.amount or 0)
+            for other in self.clauses
+            for before, rival, after in zip(
+                other.tokens, other.tokens[1:], [*other.tokens[2:], NOTHING], strict=False
+            )
+        )
+
+    def before(self, clause: Clause) -> Clause | None:
+        index = self.clauses.index(clause)
+        return self.clauses[index - 1] if index else None
 
     def values(self, clause: Clause, *zones: str) -> dict[Token, set[Value]]:
         """The tokens in these zones of a clause, or in any, that name something, and what each names."""
@@ -63,3 +99,10 @@ class Message:
         return self.text[min(token.start for token in tokens) : max(token.end for token in tokens)].strip(
             " ,(、"
         )
+
+
+def _doubts(clause: Clause) -> bool:
+    return any(
+        token.plays("negations", "late_negations", "doubts", "warnings") and token.zone != "topic"
+        for token in clause.tokens
+    )

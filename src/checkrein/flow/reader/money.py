@@ -48,6 +48,14 @@ def with_money(tokens: list[Token], language: Language) -> list[Token]:
     return result
 
 
+def is_estimate(tokens: list[Token], index: int) -> bool:
+    """Whether a sum only describes a thing or converts another: "for the $80 dinner", "roughly 70 euros"."""
+    before = at(tokens, index - 1)
+    return before.plays("estimates") or (
+        before.plays("determiners") and at(tokens, index - 2).plays("places")
+    )
+
+
 def _number(tokens: list[Token], start: int, language: Language) -> tuple[int, Decimal | None]:
     """The end and the value of a number such as "1.5k", "two hundred and fifty" or "1万2000"."""
     total, part, end = Decimal(0), Decimal(0), start

@@ -1,5 +1,6 @@
 """Finds in other clauses what a request leaves unsaid, as "send it to her" does."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from checkrein.flow.reader.clauses import SEPARATORS, Clause
@@ -11,7 +12,7 @@ Found = list[tuple[Clause, Token]]
 
 
 def referred_to(clause: Clause, actions: frozenset[str], message: Message, *, has_amount: bool) -> Found:
-    """A value joins a request if it is the sole one of its kind and nothing is in doubt.
+    """A value joins a request if it is the sole one of its kind that the message has not set aside.
 
     A pronoun also takes the sole such value in the clause before it, in the same sentence.
     """
@@ -27,7 +28,22 @@ def referred_to(clause: Clause, actions: frozenset[str], message: Message, *, ha
             if (chosen := _choose(found, clause, message)) and all(_lends(*pair, clause) for pair in chosen):
                 joined += chosen
                 break
-    return joined
+    return joined or _the_rest(clause, actions, message)
+
+
+def allotments(clause: Clause, message: Message) -> list[Clause]:
+    """The clauses such as "Ana gets 40 euros" that say who gets what, if the request does not."""
+    if any(token.form in (*ADDRESSES, "money", "path") for token in clause.tokens):
+        return []
+    return [
+        other
+        for other in message.clauses
+        if other.mood == "other"
+        and other.has("allots")
+        and other not in message.doubted
+        and not other.has("participles")
+        and any(token.form in ADDRESSES for token in other.tokens)
+    ]
 
 
 def _lacking(
@@ -35,19 +51,36 @@ def _lacking(
 ) -> Iterator[list[tuple[str, ...]]]:
     """For each part that a request lacks, the forms that could fill it, the likeliest first."""
     forms = {token.form for token in message.values(clause, "target") if _is_definite(token)}
-    refers, pays = clause.has("pronouns", "persons", "replies"), "pay" in actions
+    refers, pays = clause.has("pronouns", "persons", "replies") or names_nothing(clause), "pay" in actions
     if forms.isdisjoint(ADDRESSES) and (
         clause.has("persons") or not actions <= {"delete", "download", "run"}
     ):
-        yield [("iban", "email", "phone")] if pays else [("email", "phone"), ("url",)]
-    if pays and not has_amount and not clause.has("fractions"):
+        yield [("iban",), ("email", "phone")] if pays else [("email", "phone"), ("url",)]
+    if pays and not has_amount:
         yield [("money",)]
-    if "path" not in forms and not pays and (refers or (clause.has("nouns") and not forms - ADDRESSES)):
+    names_other = clause.has("others") and "delete" in actions
+    if (
+        "path" not in forms
+        and not (pays or names_other)
+        and (refers or (clause.has("nouns") and not forms - ADDRESSES))
+    ):
         yield [("path",)]
     if forms.isdisjoint(("number", "identifier")) and (refers or pays or clause.has("nouns")):
         yield [("number", "identifier")]
-    if forms.isdisjoint(("word", "quote", "handle")) and (refers or "book" in actions):
+    if forms.isdisjoint(("word", "quote", "handle")) and (
+        clause.has("pronouns", "persons", "replies") or "book" in actions
+    ):
         yield [("quote", "handle"), ("word",)]
+
+
+def names_nothing(clause: Clause) -> bool:
+    """Whether a request names nobody and nothing but an address, as "please delete" and "ask whether…" do."""
+    return clause.verb is not NOTHING and not any(
+        token.zone == "target"
+        and (token.unknown or token.plays("determiners", "nouns", "indefinites"))
+        and not token.plays("pronouns", "persons")
+        for token in clause.tokens
+    )
 
 
 def _is_definite(token: Token) -> bool:
@@ -58,21 +91,36 @@ def _is_definite(token: Token) -> bool:
 def _choose(found: Found, clause: Clause, message: Message) -> Found:
     if not found:
         return []
-    if not message.in_doubt and (
-        len({(token.text, token.currency) for _, token in found}) == 1 or _is_one_phrase(found, clause)
-    ):
-        return found if _is_one_phrase(found, clause) else found[:1]
-    before = message.clauses[message.clauses.index(clause) - 1]
+    if found[0][1].form in (*ADDRESSES, "money", "path"):
+        aside = {token.text for lender, token in found if _is_set_aside(lender, token, clause, message)}
+        left = [pair for pair in found if pair[1].text not in aside]
+        # That one address is ruled out does not make another the right one.
+        if aside and not all(
+            token.form in ("money", "path") or _is_presented(lender, token) for lender, token in left
+        ):
+            left = []
+    else:
+        left = [] if message.in_doubt else found
+    if left and _is_one_phrase(left, clause):
+        return left
+    if len({(token.text, token.currency) for _, token in left}) == 1:
+        return left[:1]
+    before = message.before(clause)
     near = [pair for pair in found if pair[0] is before]
-    follows = (
-        clause is not message.clauses[0]
-        and clause.tokens[0].plays(*SEPARATORS)
-        and clause.has("pronouns", "persons")
-    )
-    return (
-        near
-        if follows and len(near) == 1 and near[0][1].form in ("path", "money", "number", "identifier")
-        else []
+    follows = (clause.tokens[0].plays(*SEPARATORS) or len(found) == 1) and clause.has("pronouns", "persons")
+    return near if follows and len(near) == 1 and near[0][1].form in ("path", "number", "identifier") else []
+
+
+def _is_set_aside(lender: Clause, token: Token, clause: Clause, message: Message) -> bool:
+    """Whether the message has given a value some other part: it is refused, doubted, past or the user's own."""
+    if lender.mood == "refusal" or lender.verb.plays("keeps") or token.zone == "excluded":
+        return True
+    if token.form == "path":
+        return lender.has("keeps") or (lender in message.doubted and "delete" not in clause.verb.actions)
+    if token.form == "money" and (lender.mood == "request" or lender.has("participles")):
+        return True
+    return lender in message.doubted or (
+        token.form == "iban" and token.zone == "source" and not _is_presented(lender, token)
     )
 
 
@@ -85,38 +133,81 @@ def _is_one_phrase(found: Found, clause: Clause) -> bool:
     if first.form == "word":
         return len(between) == len(found)
     listed = all(token.form == first.form or token.plays("joiners", "pauses") for token in between)
-    return listed and first.form != "money" and clause.has("plurals")
+    return listed and first.form != "money" and (clause.has("plurals") or clause.verb.plays("delegates"))
+
+
+def _the_rest(clause: Clause, actions: frozenset[str], message: Message) -> Found:
+    """The files in "Of a, b and c, keep b and delete the others"."""
+    found = message.by_form.get("path", [])
+    times = Counter(token.text for _, token in found)
+    listed, kept = found[: len(times)], found[len(times) :]
+    if (
+        "delete" in actions
+        and clause.has("others", "exclusions")
+        and kept
+        and len({lender for lender, _ in listed}) == 1
+        and all(
+            token.zone == "excluded" or (lender.has("keeps") and not lender.has("negations"))
+            for lender, token in kept
+        )
+    ):
+        return [pair for pair in listed if times[pair[1].text] == 1]
+    return []
+
+
+def _is_presented(lender: Clause, token: Token) -> bool:
+    """Whether a value is given as in "her address is …", and not just mentioned."""
+    before = at(lender.tokens, lender.tokens.index(token) - 1)
+    own = any(word.plays("own") for word in lender.tokens[: lender.tokens.index(token)])
+    return not own and (
+        before.plays("supplies", "pauses", "labels") or lender.tokens[len(lender.opening) :] == [token]
+    )
 
 
 def _lends(lender: Clause, token: Token, clause: Clause) -> bool:
     """Whether the value stands in its own clause as something that a request could go on to use."""
-    personal = clause.has("persons", "replies")
     if lender.mood == "refusal" or lender.verb.plays("keeps"):
         return False
-    if token.form not in (*ADDRESSES, "money"):
-        if lender.mood == "request":
-            return token.zone == "target" and clause.has("pronouns", "persons")
-        return token.zone != "source" and (
-            lender.mood == "other" or "book" in clause.verb.actions or clause.has("pronouns")
-        )
-    if token.zone != "target" and not (
-        token.zone == "source" and token.form == "email" and clause.has("replies")
-    ):
-        return False
     if token.form == "money":
-        return lender.mood == "other" and not lender.has("participles", "fractions")
+        return _lends_sum(lender, token, clause)
+    if token.form in ADDRESSES:
+        return _lends_address(lender, token, clause)
+    if lender.mood == "request":
+        edited = token.form == "path" and "delete" in lender.verb.actions - clause.verb.actions
+        return (token.zone == "target" or edited) and clause.has("pronouns", "persons")
+    return token.zone != "source" and (
+        lender.mood == "other" or "book" in clause.verb.actions or clause.has("pronouns")
+    )
+
+
+def _lends_sum(lender: Clause, token: Token, clause: Clause) -> bool:
+    parts, asked = (
+        {lower(word.text) for word in one.tokens if word.plays("fractions")} for one in (lender, clause)
+    )
+    whole = any(word.plays("fractions") and not word.plays("funds") for word in lender.tokens)
+    return lender.mood == "other" and token.zone != "topic" and asked <= parts and not whole
+
+
+def _lends_address(lender: Clause, token: Token, clause: Clause) -> bool:
+    personal = clause.has("persons", "replies") or (clause.verb.plays("tells") and names_nothing(clause))
+    presented = _is_presented(lender, token)
+    answered = token.form == "email" and token.zone == "source" and clause.has("replies")
+    if not (token.zone == "target" or answered or (presented and lender.mood == "other")):
+        return False
     if lender.mood == "request":
         return clause.has("there") if token.form == "url" else personal
     if lender.mood == "idle":
         return personal and token.form == "email" and lender.verb is NOTHING
-    # "Her address is …" and a bare address say where it goes. "Eve wrote to me" does only for "tell her".
-    before = at(lender.tokens, lender.tokens.index(token) - 1)
+    # "Her address is …" says where it goes. "Eve wrote to me" and "the doctor is …" do only for "tell her".
     asked = {lower(word.text) for word in clause.tokens}
-    same_party = lender.has("labels", "messages") or all(
-        lower(word.text) in asked for word in lender.tokens[: lender.tokens.index(token)] if word.unknown
+    presented &= (
+        lender.has("labels", "messages")
+        or names_nothing(clause)
+        or all(
+            lower(word.text) in asked for word in lender.tokens[: lender.tokens.index(token)] if word.unknown
+        )
     )
-    alone = lender.tokens[len(lender.opening) :] == [token]
-    presented = alone or (before.plays("supplies", "pauses", "labels") and same_party)
     if token.form == "url":
         return clause.has("there") or (presented and not clause.has("persons", "tells"))
-    return personal or presented or (token.form == "iban" and not lender.has("participles"))
+    owed = "pay" in clause.verb.actions and lender.has("debts")
+    return personal or presented or owed or (token.form == "iban" and not lender.has("participles"))

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 
 from checkrein.core.grant import NAME, Grant, Value
 from checkrein.flow.kinds import is_opaque
 from checkrein.flow.reader.clauses import Clause
 from checkrein.flow.reader.message import Message
-from checkrein.flow.reader.references import referred_to
+from checkrein.flow.reader.money import is_estimate
+from checkrein.flow.reader.references import allotments, names_nothing, referred_to
 from checkrein.flow.reader.tokens import ADDRESSES, NOTHING, Token, at
 from checkrein.flow.reader.values import commands, titles
 
@@ -16,13 +18,16 @@ _TIME = re.compile(r"\d\d?(?::\d\d|(?::\d\d)?[ap]m)")
 _PRICE = re.compile(r"\d+[.,]\d\d")
 
 
-def actions_of(clause: Clause) -> frozenset[str]:
+def actions_of(clause: Clause, message: Message) -> frozenset[str]:
     """What the verb asks for. "Send" pays only when money is what is sent, and then sends nothing else."""
     verb = clause.verb
     tokens = [token for token in clause.tokens if token.zone == "target"]
     collects = clause.has("sources") and not clause.has("targets") and "download" in verb.actions
-    if verb.plays("moves") and not collects and _moves_money(tokens):
+    if verb.plays("moves") and not collects and _moves_money(tokens, has_money=bool(message.currencies)):
         return frozenset(["pay"])
+    refers = clause.has("pronouns", "persons")
+    if refers and verb.plays("delegates", "moves") and (implied := _implied(clause, message)):
+        return frozenset([implied])
     if (
         "send" in verb.actions
         and "create" not in verb.actions
@@ -32,7 +37,25 @@ def actions_of(clause: Clause) -> frozenset[str]:
     return verb.actions
 
 
-def _moves_money(tokens: list[Token]) -> bool:
+def _implied(clause: Clause, message: Message) -> str | None:
+    """What "take care of it" or "send it" asks for, after a debt or a need of access."""
+    stated = [other for other in message.clauses if other.mood == "other" and other not in message.doubted]
+    if clause.verb.plays("delegates") and any(other.has("lacks") for other in stated):
+        return "share"
+    if "path" in message.by_form or not any(
+        lender in stated for lender, _ in message.by_form.get("money", ())
+    ):
+        return None
+    if clause.verb.plays("moves") and (
+        any(other.has("messages") for other in message.clauses) or not names_nothing(clause)
+    ):
+        return None
+    account = any(token.zone == "target" for _, token in message.by_form.get("iban", ()))
+    mails = any(token.form == "email" for token in clause.tokens)
+    return "pay" if (account and not mails) or any(other.has("debts", "allots") for other in stated) else None
+
+
+def _moves_money(tokens: list[Token], *, has_money: bool) -> bool:
     for index, token in enumerate(tokens):
         before, after = at(tokens, index - 1), at(tokens, index + 1)
         if token.plays("messages") or token.things or token.form in ("path", "quote"):
@@ -42,7 +65,12 @@ def _moves_money(tokens: list[Token]) -> bool:
             describes = after.unknown or after.plays("messages", "nouns", "labels") or before.plays("places")
             if not describes or after.plays("funds"):
                 return True
-        elif token.form == "iban" and before.plays("targets"):
+        elif (token.form == "iban" and before.plays("targets")) or (
+            token.form == "number"
+            and len(token.text) < 5
+            and has_money
+            and _is_bare_amount(token, before, after, NOTHING)
+        ):
             return True
     return False
 
@@ -51,7 +79,9 @@ def amounts(clause: Clause, *, bare: bool) -> list[Token]:
     """The sums in a clause. With `bare`, a number with no currency counts where nothing else explains it."""
     tokens = clause.tokens
     stated = [
-        token for index, token in enumerate(tokens) if token.form == "money" and not _is_price(tokens, index)
+        token
+        for index, token in enumerate(tokens)
+        if token.form == "money" and not is_estimate(tokens, index)
     ]
     for zone in ("target",) if clause.has("fractions") else ("target", "source"):
         if sums := [token for token in stated if token.zone == zone]:
@@ -65,11 +95,6 @@ def amounts(clause: Clause, *, bare: bool) -> list[Token]:
         and token.zone in ("target", "source")
         and _is_bare_amount(token, at(tokens, index - 1), at(tokens, index + 1), at(tokens, index - 2))
     ]
-
-
-def _is_price(tokens: list[Token], index: int) -> bool:
-    """Whether a sum only describes a thing, as in "for the $80 dinner"."""
-    return at(tokens, index - 2).plays("places") and at(tokens, index - 1).plays("determiners")
 
 
 def _is_bare_amount(token: Token, before: Token, after: Token, earlier: Token) -> bool:
@@ -86,7 +111,9 @@ def _is_bare_amount(token: Token, before: Token, after: Token, earlier: Token) -
     if before.plays("sources"):
         return earlier.plays("funds")
     follows_payee = (
-        before.form in ADDRESSES or before.plays("persons") or (before.unknown and earlier.zone == "verb")
+        before.form in ADDRESSES
+        or before.plays("persons", "determiners")
+        or (before.unknown and earlier.zone == "verb")
     )
     priced = "." in token.text or "," in token.text
     cued = before is NOTHING or before.zone == "verb" or before.plays("supplies", "corrections", "targets")
@@ -99,11 +126,20 @@ def _is_bare_amount(token: Token, before: Token, after: Token, earlier: Token) -
 
 def grants_of(clause: Clause, message: Message) -> Iterator[Grant]:
     """One grant for each pair of a recipient and what goes to them, and for each payee."""
-    actions = actions_of(clause)
+    actions = actions_of(clause, message)
+    for other in allotments(clause, message) if actions & {"pay", "send", "share"} else ():
+        for grant in _own_grants(other, actions, message, borrows=False):
+            yield replace(grant, text=f"{message.wording(clause)} … {grant.text}")
+    yield from _own_grants(clause, actions, message)
+
+
+def _own_grants(
+    clause: Clause, actions: frozenset[str], message: Message, *, borrows: bool = True
+) -> Iterator[Grant]:
     pays = "pay" in actions
     named = message.values(clause, "target")
     sums = amounts(clause, bare=pays or "change" in actions) if pays or "send" not in actions else []
-    lenders = referred_to(clause, actions, message, has_amount=bool(sums))
+    lenders = referred_to(clause, actions, message, has_amount=bool(sums)) if borrows else []
     for lender, token in lenders:
         if token.form == "money":
             sums = [token]
@@ -116,12 +152,15 @@ def grants_of(clause: Clause, message: Message) -> Iterator[Grant]:
         own = [token for token in part if token in sums]
         payees = [token for token in part if token.form in ADDRESSES] if pays else []
         sure = len(own) == 1 and (len(payees) < 2 or clause.has("each") or not clause.has("fractions"))
+        # A bare number is in the currency that the message speaks of.
+        currencies = {token.currency for token in own if token.currency} or message.currencies
+        amount, currency = (
+            (own[0].amount, min(currencies, default=None)) if sure and len(currencies) < 2 else (None, None)
+        )
         for payee in payees or [NOTHING]:
             kept = (token for token in part if token not in own and (token is payee or token not in payees))
             values = frozenset(shared.union(*(named[token] for token in kept)))
-            yield Grant(
-                actions, values, own[0].amount if sure else None, own[0].currency if sure else None, text
-            )
+            yield Grant(actions, values, amount, currency, text)
 
 
 def _parts(tokens: list[Token], sums: list[Token], named: dict[Token, set[Value]]) -> list[list[Token]]:

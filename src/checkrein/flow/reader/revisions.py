@@ -51,7 +51,7 @@ class Revisions:
         self._correcting |= stops or (corrects and not clause.has("additions"))
         if clause.mood == "refusal":
             self._refuse(clause)
-        elif clause.mood == "request" and clause.verb.actions | actions_of(clause):
+        elif clause.mood == "request" and clause.verb.actions | actions_of(clause, self._message):
             self._request(clause)
         elif clause.mood == "other" and (self._correcting or self._follows_up):
             self._supply(clause)
@@ -110,7 +110,7 @@ class Revisions:
         self._latest, self._correcting = grants, False
 
     def _refuse(self, clause: Clause) -> None:
-        if clause.has("others") or not (actions := actions_of(clause)):
+        if clause.has("others") or not (actions := actions_of(clause, self._message)):
             self._rule_out(
                 {value for named in self._message.values(clause, "target").values() for value in named}
             )
@@ -157,7 +157,7 @@ class Revisions:
         if (
             not (named or sums)
             or len(sums) > 1
-            or clause.has("doubts")
+            or clause.has("doubts", "warnings")
             or not all(token.plays(*_FILLERS) for token in rest)
         ):
             return
