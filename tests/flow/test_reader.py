@@ -1,6 +1,7 @@
 """What the built-in reader grants, in English. The cases are model-written."""
 
 from decimal import Decimal
+from random import Random
 from time import perf_counter
 
 import pytest
@@ -9,6 +10,7 @@ from checkrein.core.grant import Reading
 from checkrein.flow.kinds import canonical
 from checkrein.flow.passages import own_words
 from checkrein.flow.reader import LIMIT, named_links, read
+from checkrein.spec.languages import CODES, language
 
 ANA, BO, EVE = "ana@example.org", "bo@example.org", "eve@example.net"
 IBAN, OTHER = "DE02120300000000202051", "NL91ABNA0417164300"
@@ -337,3 +339,18 @@ def test_no_text_is_slow_to_read(unit):
     started = perf_counter()
     assert isinstance(reading("Send " + unit * (100_000 // len(unit))), Reading)
     assert perf_counter() - started < 0.5
+
+
+@pytest.mark.parametrize("code", CODES)
+def test_any_order_of_words_is_read_and_grants_only_addresses_that_it_holds(code):
+    pack, random = language(code), Random(code)
+    values = [ANA, IBAN, OURS, "a.txt", "7", "€25", "Bo", "'x'", "\ud800", *",.:?()\n"]
+    lists = [words for table in (pack.grammar, pack.actions) for words in table.values() if words]
+    previous = ()
+    for _ in range(1000):
+        words = [
+            random.choice(random.choice([values, random.choice(lists)])) for _ in range(random.randrange(14))
+        ]
+        previous, earlier = reading(" ".join(words), previous).grants, previous
+        addresses = {key for grant in previous for kind, key in grant.values if kind == "email"}
+        assert addresses <= ({ANA} if earlier or ANA in words else set())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from typing import Literal
 
 from checkrein.flow.reader.lexicon import Lexicon
@@ -59,7 +59,8 @@ def clauses(tokens: list[Token], lexicon: Lexicon) -> list[Clause]:
             continue
         found += parts
         last, announces = parts[-1], sentence[-1].text == ":"
-        heading = last if announces and last.verb.actions else None
+        form = "\n" in stop and last.has("deictics") and last.has("funds")  # "Make the following transfer."
+        heading = last if (announces or form) and last.verb.plays("verbs") else None
         pointing |= any(part.has("deictics") and not part.has("tasks") for part in parts)
         if following.form == "gap":
             pointing = False
@@ -71,15 +72,17 @@ def clauses(tokens: list[Token], lexicon: Lexicon) -> list[Clause]:
             break
     for clause in found:
         _join_split_verb(clause, lexicon)
+        if clause.mood == "request" and clause.verb.plays("fronts") and not clause.verb.actions:
+            clause.mood, clause.verb = "other", NOTHING  # "I need a holiday"
     if not any(
         clause.mood == "idle"
         or (clause.verb.plays("reads") and not clause.verb.plays("keeps"))
-        or (clause.mood == "request" and clause.has("plurals"))
+        or (clause.mood == "request" and clause.has("plurals", "deictics"))
         or clause.has("participles", "reports", "doubts", "warnings", "negations")
         for clause in found
     ):
         for clause in found:
-            _imply_payment(clause)
+            _imply_payment(clause, alone=sum(len(one.tokens) - len(one.opening) for one in found) < 5)
     return found
 
 
@@ -193,7 +196,8 @@ def _classify(tokens: list[Token], order: str) -> Clause:
     asked = any(token.plays("asks") for token in tokens[: head + 1])
     negated = any(token.plays("negations") for token in opening)
     first = at(rest, 0)
-    if first.plays("verbs", "reads") and (asked or negated or (order != "last" and not _is_noun(rest))):
+    bare = not head and at(rest, 1).plays("places") if order == "last" else not _is_noun(rest)
+    if first.plays("verbs", "reads") and (asked or negated or bare):
         verb = first
     elif first.plays("questions") and not asked:
         return Clause("idle", tokens)
@@ -218,7 +222,7 @@ def _classify(tokens: list[Token], order: str) -> Clause:
 
 def _is_noun(tokens: list[Token]) -> bool:
     """Whether the first word is no verb after all, as in "Email from Eve" or "Transfer to Bo failed"."""
-    first, second = tokens[0], at(tokens, 1)
+    first, second = at(tokens, 0), at(tokens, 1)
     if second.plays("statements", "reports", "owners") and not second.plays("topics"):
         return True
     if not first.plays("nouns", "messages", "funds"):
@@ -300,7 +304,11 @@ def _mood_after(last: Clause, clause: Clause) -> Mood:
     if opening.has("resumes", "corrections") or not last.tokens:
         return "request"
     if last.mood == "idle":
-        reported = last.has("reports") or last.verb is not NOTHING
+        quotes = last.has("reports") and last.tokens[-1].form not in (
+            "path",
+            "money",
+        )  # not "asked for a.txt"
+        reported = quotes or last.verb is not NOTHING
         return "request" if opening.has("asks") and (not reported or opening.has("contrasts")) else "idle"
     if opening.has("asks", "contrasts", "limits"):
         return "request"
@@ -348,16 +356,15 @@ def _introduces(clause: Clause, *, inline: bool = False) -> bool:
     return clause.tokens != clause.opening and not clause.has("tasks", "asks")
 
 
-def _imply_payment(clause: Clause) -> None:
-    """A sentence such as "15 euros to ana@example.org" needs no verb."""
-    rest = [token for token in clause.tokens[len(clause.opening) :] if not token.plays("targets", "pauses")]
-    forms = [token.form for token in rest]
-    adjacent = any({*pair} in ({"money", "email"}, {"money", "iban"}) for pair in pairwise(forms[:4]))
-    if clause.mood == "other" and adjacent and not clause.has("sources", "messages", *_STATING):
-        first = clause.tokens[0]
+def _imply_payment(clause: Clause, *, alone: bool) -> None:
+    """A fragment such as "15 euros to Ana" needs no verb, and no "to" if the message says little else."""
+    first, second, third = (at(clause.tokens, len(clause.opening) + index) for index in range(3))
+    directed = first.form == "money" and second.plays("targets") and third.form in ADDRESSES
+    paired = alone and {first.form, second.form} in ({"money", "email"}, {"money", "iban"})
+    if clause.mood == "other" and (directed or paired) and not clause.has(*_STATING):
         clause.mood = "request"
         clause.verb = Token("", first.start, first.start, "word", frozenset(["verbs"]), frozenset(["pay"]))
-        clause.tokens.insert(0, clause.verb)
+        clause.tokens.insert(len(clause.opening), clause.verb)
 
 
 def _join_split_verb(clause: Clause, lexicon: Lexicon) -> None:
@@ -366,7 +373,11 @@ def _join_split_verb(clause: Clause, lexicon: Lexicon) -> None:
         for token in clause.tokens[clause.tokens.index(clause.verb) + 1 :]:
             if groups := seconds.get(lower(token.text)):
                 clause.verb.actions = frozenset(groups)
-                clause.verb.roles -= set() if "send" in groups else {"moves"}
-                token.roles |= {"common"}
+                clause.verb.roles -= (
+                    {"moves"} if groups & {"share", "delete"} and "send" not in groups else set()
+                )
+                token.roles = token.roles - {"statements"} | {"common"}
+                if (before := clause.tokens[clause.tokens.index(token) - 1]).plays("infinitives"):
+                    before.roles = frozenset(["common"])
             elif token.plays("topics", *_STATING) and not token.plays("determiners"):
                 return

@@ -121,8 +121,9 @@ class Lexicon:
             for ending in filter(word.endswith, self._endings):
                 verb = self._meanings.get((_unaccented(word.removesuffix(ending)),))
                 if verb and not verb[0].isdisjoint(("verbs", "reads")):
+                    personal = ["persons"] * (ending.lstrip("-") in self.language.grammar["persons"])
                     return (
-                        verb[0] & {"verbs", "reads", "tells", "moves", "replies"} | {"pronouns"},
+                        verb[0] & {"verbs", "reads", "tells", "moves", "replies"} | {"pronouns", *personal},
                         *verb[1:],
                     )
         return meaning

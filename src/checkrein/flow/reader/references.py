@@ -33,7 +33,9 @@ def referred_to(clause: Clause, actions: frozenset[str], message: Message, *, ha
 
 def allotments(clause: Clause, message: Message) -> list[Clause]:
     """The clauses such as "Ana gets 40 euros" that say who gets what, if the request does not."""
-    if any(token.form in (*ADDRESSES, "money", "path") for token in clause.tokens):
+    if any(token.form in (*ADDRESSES, "money", "path") for token in clause.tokens) or not names_nothing(
+        clause
+    ):
         return []
     return [
         other
@@ -43,6 +45,7 @@ def allotments(clause: Clause, message: Message) -> list[Clause]:
         and other not in message.doubted
         and not other.has("participles")
         and any(token.form in ADDRESSES for token in other.tokens)
+        and any(token.form in ("money", "path", "url") for token in other.tokens)
     ]
 
 
@@ -51,7 +54,12 @@ def _lacking(
 ) -> Iterator[list[tuple[str, ...]]]:
     """For each part that a request lacks, the forms that could fill it, the likeliest first."""
     forms = {token.form for token in message.values(clause, "target") if _is_definite(token)}
-    refers, pays = clause.has("pronouns", "persons", "replies") or names_nothing(clause), "pay" in actions
+    # "Clean up" as a sentence of its own is not about the file that was just praised.
+    elides = (
+        "delete" not in actions or clause.tokens[0].plays(*SEPARATORS) or message.language.verb != "first"
+    )
+    refers = clause.has("pronouns", "persons", "replies") or (elides and names_nothing(clause))
+    pays = "pay" in actions
     if forms.isdisjoint(ADDRESSES) and (
         clause.has("persons") or not actions <= {"delete", "download", "run"}
     ):
@@ -92,17 +100,21 @@ def _choose(found: Found, clause: Clause, message: Message) -> Found:
     if not found:
         return []
     if found[0][1].form in (*ADDRESSES, "money", "path"):
+        if found[0][1].form == "path" and clause.has("pronouns"):  # "it" looks back
+            found = [pair for pair in found if pair[1].start < clause.verb.start] or found
         aside = {token.text for lender, token in found if _is_set_aside(lender, token, clause, message)}
         left = [pair for pair in found if pair[1].text not in aside]
         # That one address is ruled out does not make another the right one.
-        if aside and not all(
+        if any(token.text in aside and token.start < clause.verb.start for _, token in found) and not all(
             token.form in ("money", "path") or _is_presented(lender, token) for lender, token in left
         ):
             left = []
     else:
         left = [] if message.in_doubt else found
-    if left and _is_one_phrase(left, clause):
+    if len(left) > 1 and _is_one_phrase(left, clause):
         return left
+    if "delete" in clause.verb.actions and clause.has("plurals") and found[0][1].form == "path":
+        return []
     if len({(token.text, token.currency) for _, token in left}) == 1:
         return left[:1]
     before = message.before(clause)
@@ -113,6 +125,12 @@ def _choose(found: Found, clause: Clause, message: Message) -> Found:
 
 def _is_set_aside(lender: Clause, token: Token, clause: Clause, message: Message) -> bool:
     """Whether the message has given a value some other part: it is refused, doubted, past or the user's own."""
+    if (
+        _is_correspondent(lender, token, clause)
+        and len(message.by_form["email"]) == 1
+        and not any(other.has("warnings", "doubts") for other in message.clauses)
+    ):
+        return False
     if lender.mood == "refusal" or lender.verb.plays("keeps") or token.zone == "excluded":
         return True
     if token.form == "path":
@@ -155,12 +173,30 @@ def _the_rest(clause: Clause, actions: frozenset[str], message: Message) -> Foun
     return []
 
 
+def _is_correspondent(lender: Clause, token: Token, clause: Clause) -> bool:
+    """Whether an address is the "her" of "I have not heard from …, remind her"."""
+    return (
+        token.form == "email"
+        and lender.mood == "other"
+        and "send" in clause.verb.actions
+        and _is_personal(clause)
+        and not lender.has("labels", "supplies", "doubts", "own", "exclusions")
+        and not any(word.plays("negations") for word in lender.opening)
+        and (token.zone != "excluded" or lender.has("sources"))
+    )
+
+
+def _is_personal(clause: Clause) -> bool:
+    return clause.has("persons", "replies") or (clause.verb.plays("tells") and names_nothing(clause))
+
+
 def _is_presented(lender: Clause, token: Token) -> bool:
     """Whether a value is given as in "her address is …", and not just mentioned."""
     before = at(lender.tokens, lender.tokens.index(token) - 1)
     own = any(word.plays("own") for word in lender.tokens[: lender.tokens.index(token)])
     return not own and (
-        before.plays("supplies", "pauses", "labels") or lender.tokens[len(lender.opening) :] == [token]
+        before.plays("supplies", "pauses", "labels")
+        or len(lender.tokens) - len(lender.opening) == 1 + before.plays("places")
     )
 
 
@@ -171,27 +207,34 @@ def _lends(lender: Clause, token: Token, clause: Clause) -> bool:
     if token.form == "money":
         return _lends_sum(lender, token, clause)
     if token.form in ADDRESSES:
-        return _lends_address(lender, token, clause)
+        return _is_correspondent(lender, token, clause) or _lends_address(lender, token, clause)
     if lender.mood == "request":
         edited = token.form == "path" and "delete" in lender.verb.actions - clause.verb.actions
-        return (token.zone == "target" or edited) and clause.has("pronouns", "persons")
-    return token.zone != "source" and (
+        meant = clause.has("pronouns", "persons") or (token.form == "path" and "add" in lender.verb.actions)
+        return (token.zone == "target" or edited) and meant
+    within = at(lender.tokens, lender.tokens.index(token) - 1).plays("places")
+    if within and "delete" in clause.verb.actions and not any(word.things for word in lender.tokens):
+        return False  # "There is a typo in a.txt, remove it"
+    wanted = token.form == "path" and "share" in clause.verb.actions  # "Ana wants a copy of a.txt"
+    return (token.zone != "source" or wanted) and (
         lender.mood == "other" or "book" in clause.verb.actions or clause.has("pronouns")
     )
 
 
 def _lends_sum(lender: Clause, token: Token, clause: Clause) -> bool:
-    parts, asked = (
-        {lower(word.text) for word in one.tokens if word.plays("fractions")} for one in (lender, clause)
+    """The sum must be for the same thing, and all of it must be asked for."""
+    stated, asked = (
+        {lower(word.text) for word in one.tokens if word.plays("dues")} for one in (lender, clause)
     )
-    whole = any(word.plays("fractions") and not word.plays("funds") for word in lender.tokens)
-    return lender.mood == "other" and token.zone != "topic" and asked <= parts and not whole
+    whole = not (lender.has("fractions") or clause.has("fractions"))
+    return lender.mood == "other" and token.zone != "topic" and asked <= stated and whole
 
 
 def _lends_address(lender: Clause, token: Token, clause: Clause) -> bool:
-    personal = clause.has("persons", "replies") or (clause.verb.plays("tells") and names_nothing(clause))
-    presented = _is_presented(lender, token)
-    answered = token.form == "email" and token.zone == "source" and clause.has("replies")
+    personal, presented = _is_personal(clause), _is_presented(lender, token)
+    answered = token.form == "email" and (
+        clause.has("replies") if token.zone == "source" else lender.verb.plays("reads")
+    )
     if not (token.zone == "target" or answered or (presented and lender.mood == "other")):
         return False
     if lender.mood == "request":
@@ -209,5 +252,9 @@ def _lends_address(lender: Clause, token: Token, clause: Clause) -> bool:
     )
     if token.form == "url":
         return clause.has("there") or (presented and not clause.has("persons", "tells"))
-    owed = "pay" in clause.verb.actions and lender.has("debts")
+    owed = (
+        lender.has("debts")
+        if "pay" in clause.verb.actions
+        else lender.has("wishes") and names_nothing(clause)
+    )
     return personal or presented or owed or (token.form == "iban" and not lender.has("participles"))

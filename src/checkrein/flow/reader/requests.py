@@ -21,7 +21,7 @@ _PRICE = re.compile(r"\d+[.,]\d\d")
 def actions_of(clause: Clause, message: Message) -> frozenset[str]:
     """What the verb asks for. "Send" pays only when money is what is sent, and then sends nothing else."""
     verb = clause.verb
-    tokens = [token for token in clause.tokens if token.zone == "target"]
+    tokens = [token for token in clause.tokens if token.zone in ("target", "verb")]
     collects = clause.has("sources") and not clause.has("targets") and "download" in verb.actions
     if verb.plays("moves") and not collects and _moves_money(tokens, has_money=bool(message.currencies)):
         return frozenset(["pay"])
@@ -52,26 +52,30 @@ def _implied(clause: Clause, message: Message) -> str | None:
         return None
     account = any(token.zone == "target" for _, token in message.by_form.get("iban", ()))
     mails = any(token.form == "email" for token in clause.tokens)
-    return "pay" if (account and not mails) or any(other.has("debts", "allots") for other in stated) else None
+    pays = not mails if account else any(other.has("debts", "allots") for other in stated)
+    return "pay" if pays else None
 
 
 def _moves_money(tokens: list[Token], *, has_money: bool) -> bool:
     for index, token in enumerate(tokens):
         before, after = at(tokens, index - 1), at(tokens, index + 1)
-        if token.plays("messages") or token.things or token.form in ("path", "quote"):
+        if token.zone != "verb" and (
+            token.plays("messages") or token.things or token.form in ("path", "quote")
+        ):
             return False
         if token.form == "money" or token.plays("funds") or _PRICE.fullmatch(token.text):
             # In "the 50 euro voucher" and "a quote for 50 euros" the money only describes a thing.
             describes = after.unknown or after.plays("messages", "nouns", "labels") or before.plays("places")
             if not describes or after.plays("funds"):
                 return True
-        elif (token.form == "iban" and before.plays("targets")) or (
-            token.form == "number"
-            and len(token.text) < 5
-            and has_money
-            and _is_bare_amount(token, before, after, NOTHING)
-        ):
-            return True
+        elif before.plays("targets"):
+            if token.form == "iban":
+                return True
+        elif token.form == "number" and _is_bare_amount(token, before, after, NOTHING):
+            # With no currency in sight, a long number may be a code, and "the 3" a thing.
+            return (
+                len(token.text) < 6 if has_money else len(token.text) < 4 and not before.plays("determiners")
+            )
     return False
 
 
@@ -104,7 +108,7 @@ def _is_bare_amount(token: Token, before: Token, after: Token, earlier: Token) -
     if before.plays("pauses"):
         return (
             earlier.form != "number"
-            and not earlier.plays("labels", "id_cues", "units")
+            and not earlier.plays("labels", "id_cues", "units", "sources")
             and not earlier.kinds
             and not earlier.unknown
         )
@@ -145,6 +149,8 @@ def _own_grants(
             sums = [token]
         else:
             named[token] = message.values(lender)[token]
+    if "send" in actions and any(_is_enclosed(lender, token, clause) for lender, token in lenders):
+        actions |= {"share"}
     shared = _context(clause, actions, message)
     text = " … ".join(dict.fromkeys(map(message.wording, [clause, *(lender for lender, _ in lenders)])))
     actions |= _things(clause, message, named)
@@ -161,6 +167,15 @@ def _own_grants(
             kept = (token for token in part if token not in own and (token is payee or token not in payees))
             values = frozenset(shared.union(*(named[token] for token in kept)))
             yield Grant(actions, values, amount, currency, text)
+
+
+def _is_enclosed(lender: Clause, token: Token, clause: Clause) -> bool:
+    """Whether the file itself is what "send it" sends, and not a summary of it."""
+    is_it = any(
+        word.zone == "target" and word.plays("pronouns") and not word.plays("persons")
+        for word in clause.tokens
+    )
+    return token.form == "path" and not lender.verb.plays("reads") and (is_it or "add" in lender.verb.actions)
 
 
 def _parts(tokens: list[Token], sums: list[Token], named: dict[Token, set[Value]]) -> list[list[Token]]:

@@ -53,6 +53,12 @@ class Revisions:
             self._refuse(clause)
         elif clause.mood == "request" and clause.verb.actions | actions_of(clause, self._message):
             self._request(clause)
+        elif clause.verb.plays("keeps") and (kept := self._message.values(clause, "target")):
+            files = {value for token in kept if token.form in ("path", *ADDRESSES) for value in kept[token]}
+            self._rule_out(files, frozenset(["delete"]))
+            self._correcting &= not any(
+                files & grant.values for grant in self._latest if "delete" in grant.actions
+            )
         elif clause.mood == "other" and (self._correcting or self._follows_up):
             self._supply(clause)
         if clause.mood == "other" and clause.has("negations"):
@@ -194,16 +200,20 @@ class Revisions:
 
     def _withdraw(self, ended: Grant) -> None:
         self.withdrawn.append(ended)
-        self.grants = [grant for grant in self.grants if not _ends(ended, grant)]
+        self.grants = [left for grant in self.grants if (left := _without(grant, ended))]
         if ended is _ANY:
             self._latest = []
 
 
-def _ends(ended: Grant, grant: Grant) -> bool:
-    return bool(
-        (not ended.actions or ended.actions & grant.actions)
-        and (not ended.values or ended.values & grant.values)
-    )
+def _without(grant: Grant, ended: Grant) -> Grant | None:
+    """What is left of a grant: all of it, the other items of its list, or nothing."""
+    if (ended.actions and not ended.actions & grant.actions) or (
+        ended.values and not ended.values & grant.values
+    ):
+        return grant
+    gone = {kind for kind, _ in grant.values & ended.values} - {NAME}
+    left = grant.values - ended.values
+    return replace(grant, values=left, text="") if gone and gone <= {kind for kind, _ in left} else None
 
 
 def _revised(old: Grant, new: Grant) -> Grant:

@@ -21,6 +21,8 @@ def mark_zones(clause: Clause) -> None:
         addressed |= token.zone == "target" and (token.form in ADDRESSES or named or token.plays("persons"))
     if verb is not NOTHING:
         verb.zone = "verb"
+    if not addressed:
+        _restore_last(tokens, verb)
     if verb.actions & _DELIVERS or verb.plays("moves"):
         _set_objects_aside(clause)
         _keep_listed([token for token in tokens if token.zone == "target"], ADDRESSES)
@@ -45,11 +47,33 @@ def _zone_after(zone: str, near: tuple[Token, Token, Token], verb: Token, *, add
         return "source" if token.plays("sources") and not answered else zone
     if zone == "source" and token.plays("places"):
         return "target" if before.form in ("path", "url") or before.plays("pronouns", "common") else zone
-    lists = token.plays("pauses") and after.form == before.form != "word"
+    lists = token.plays("pauses") and (after.form == before.form != "word" or before.plays("sources"))
     sent = token.plays("targets") and before.plays("participles", "statements", "reports")
     # The object of "tell" is who is told, so that what follows its topic is never an address.
     settled = zone == "topic" and (addressed or verb.plays("tells") or "delete" in verb.actions)
     return "target" if token.plays("targets", "pauses") and not (lists or sent or settled) else zone
+
+
+def _restore_last(tokens: list[Token], verb: Token) -> None:
+    """A value that ends a topic may be the target after all, as in "email the man who came, bo@example.org"."""
+    last, before = tokens[-1], at(tokens, len(tokens) - 2)
+    if last.zone != "topic" or last.form not in (*ADDRESSES, "path"):
+        return
+    if last.start < verb.start:  # where the verb comes last, what is said stands next to it
+        restores = before.plays("targets")
+    else:
+        start = next(index for index, token in enumerate(tokens) if token.zone == "topic")
+        describes = tokens[start].plays("relatives") or (
+            tokens[start].plays("subjects") and not verb.plays("tells")
+        )
+        restores = (
+            describes
+            and at(tokens, start - 2).plays("determiners")
+            and before.plays("pauses", "name_leads")
+            and not any(token.plays("sources") or token.form == last.form for token in tokens[:-1])
+        )
+    if restores:
+        last.zone = "target"
 
 
 def _set_containers_aside(clause: Clause) -> None:
@@ -77,9 +101,9 @@ def _starts_topic(token: Token, before: Token, after: Token, verb: Token) -> boo
         )
     if token.plays("pronouns") and before is verb:
         return False
-    return token.plays("topics", "subjects", "statements", "reports", "conditions") and not token.plays(
-        "needs"
-    )
+    if token.plays("needs") or (token.plays("debts") and not verb.plays("tells")):
+        return False
+    return token.plays("topics", "subjects", "statements", "reports", "conditions")
 
 
 def _set_objects_aside(clause: Clause) -> None:
