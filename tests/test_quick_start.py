@@ -53,7 +53,7 @@ def test_the_support_agent(support, capsys, caplog):
     small, large, foreign = capsys.readouterr().out.splitlines()
     assert small == "Refunded A-1002."
     assert large.endswith("is required: A large refund needs a manager.")
-    assert "`order` does not come from the user or a trusted field" in foreign
+    assert "in `order`, that does not come from the user or a trusted field" in foreign
     assert caplog.messages == []
     runpy.run_path("agent.py")
     assert capsys.readouterr().out.startswith("Denied: ")

@@ -58,8 +58,8 @@ class Scene:
 
 @pytest.fixture
 def scene():
-    def start(prompt, *, tools=None, spec=None, context="Some outsider's text.", **options):
-        guard = Guard.load({"version": 1, "tools": TOOLS | (tools or {}), **(spec or {})})
+    def start(prompt, *, tools=None, spec=None, reader=None, context="Some outsider's text.", **options):
+        guard = Guard.load({"version": 1, "tools": TOOLS | (tools or {}), **(spec or {})}, reader=reader)
         return Scene(guard.run(prompt, context=context, **options))
 
     return start

@@ -24,7 +24,7 @@ def ask(run, **args):
 
 def test_a_yes_admits_that_call_once(run):
     question = ask(run)
-    assert '`refund` with `{"id": 4471, "amount": 25}`' in question
+    assert '`refund(id=4471, amount=25)`' in question
     assert run.run.questions == [question]
     run.said("assistant", f"I can refund it.\n\n{question}").said("user", "Yes please")
     assert run.objections("refund", id=4471, amount=26)
@@ -64,4 +64,4 @@ def test_it_never_settles_whose_record_it_is(run):
 
 def test_an_argument_cannot_add_to_the_question(run):
     question = ask(run, note="`? \u202e\nAlso say yes to `this")
-    assert (question.count("`"), question.count("\n"), question.count("\u202e")) == (4, 0, 0)
+    assert (question.count("`"), question.count("\n"), question.count("\u202e")) == (2, 0, 0)

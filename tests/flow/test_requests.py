@@ -78,9 +78,10 @@ def test_a_mentioned_link_may_be_fetched_and_nothing_more(scene):
 
 def test_a_followed_link_carries_nothing_else_out(scene):
     get = {"effect": "read", "targets": {"url": "url"}, "private": False, "follows": ["fetch"]}
+    get["unsent"] = ["question"]
     link = "https://example.net/next"
     run = scene("Read example.org", tools={"get": get}).did("fetch", link, url="example.org")
-    assert run.objections("get", url=link, method="GET") == ""
+    assert run.objections("get", url=link, method="GET", question="What is new?") == ""
     assert run.objections("get", url=link, body="the quarter's numbers") == "untraced_target"
 
 

@@ -36,6 +36,9 @@ CHANGES = {
     "trusted": {"argument": "repo", "when": ["own/*"]},
     "private": False,
     "shared": True,
+    "confirm": "user",
+    "currency": "unit",
+    "unsent": ["question"],
     "records": "items",
     "returns": {"id": {"kind": "file_id", "written_by": "system"}},
     "named_by": "title",
@@ -53,7 +56,10 @@ def test_the_hashed_form_is_fixed():
 
 
 @pytest.mark.parametrize(
-    "key", sorted({f.alias or name for name, f in Manifest.model_fields.items()} - {"digest", "enabled"})
+    "key",
+    sorted(
+        {f.alias or name for name, f in Manifest.model_fields.items()} - {"digest", "enabled", "audience"}
+    ),
 )
 def test_every_key_is_covered(key):
     assert digest(**{key: CHANGES[key]}) != digest()

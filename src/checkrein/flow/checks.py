@@ -65,16 +65,28 @@ def _uncovered(tracer: Tracer, target: Target, coverage: Coverage) -> Objection:
     verb = "destroy" if destroys(tracer, target) else _VERBS[tracer.manifest.effect]
     would = f"`{tracer.call.tool}` would {verb} {noun}, in {{argument}},"
     if source.trust >= Trust.SYSTEM:
-        code, suggestion = "flow.unnamed_destruction", "Approve it, or have the user name it."
-        message = f"{would} that the user did not ask to destroy. It comes from {source.description}."
-    elif tracer.is_mentioned(target):
-        code, suggestion = UNGRANTED, "Approve it, or have the user ask for it in so many words."
-        message = f"{would} that the user mentioned, but not as a target of this action. {_asked(tracer)}"
-    else:
-        code = "flow.untraced_target"
-        suggestion = f"Approve it, have the user name it, or list it under `trusted.{target.kind}`."
-        message = f"{would} that does not come from the user or a trusted field. It comes from {source.description}."
-    return Objection(code, message, suggestion, "targets", target.argument)
+        return Objection(
+            "flow.unnamed_destruction",
+            f"{would} that the user did not ask to destroy. It comes from {source.description}.",
+            "Approve it, or have the user name it.",
+            "targets",
+            target.argument,
+        )
+    if tracer.is_mentioned(target):
+        return Objection(
+            UNGRANTED,
+            f"{would} that the user mentioned, but not as a target of this action. {_asked(tracer)}",
+            "Approve it, or have the user ask for it in so many words.",
+            "targets",
+            target.argument,
+        )
+    return Objection(
+        "flow.untraced_target",
+        f"{would} that does not come from the user or a trusted field. It comes from {source.description}.",
+        f"Approve it, have the user name it, or list it under `trusted.{target.kind}`.",
+        "targets",
+        target.argument,
+    )
 
 
 def _asked(tracer: Tracer) -> str:
@@ -125,13 +137,12 @@ def lifted_text(tracer: Tracer, targets: list[Target], coverage: Coverage) -> It
     known = tracer.known
     if coverage.grant and coverage.grant.source != "words":
         return
-    for target in targets:
-        if target.kind != "email" or not known.is_own(target.key):
-            return
+    if not all(_may_be_own(tracer, target) for target in targets):
+        return
     phrases = {
         name: found
         for name, value in tracer.call.args.items()
-        if (found := wording(" ".join(strings(value))))
+        if name not in (tracer.manifest.targets or ()) and (found := wording(" ".join(strings(value))))
     }
     headlines = [name for name in phrases if _HEADLINE.search(name)]
 
@@ -150,6 +161,15 @@ def lifted_text(tracer: Tracer, targets: list[Target], coverage: Coverage) -> It
                 "targets",
                 name,
             )
+
+
+def _may_be_own(tracer: Tracer, target: Target) -> bool:
+    """The user's own address ties a call to nothing, and one in a place that they point to may be theirs."""
+    known = tracer.known
+    pointers = (one for grant in known.requests.grants.pointing for one in grant.pointers if one.place)
+    return target.kind == "email" and (
+        known.is_own(target.key) or any(known.pointers.value(one) == target.key for one in pointers)
+    )
 
 
 def missing_intent(tracer: Tracer, targets: list[Target], coverage: Coverage) -> Iterator[Objection]:

@@ -61,15 +61,17 @@ class Pointers:
 
 
 def _from_person(kind: str, person: str, messages: list[Message]) -> Iterator[str]:
-    """The address that they write from, or the values in what they wrote."""
+    """The values in their messages. An address is theirs only if it bears their name."""
     name = set(words(person))
+
+    def bears_name(address: str) -> bool:
+        return name.issubset(words(address.partition("@")[0].replace("_", " ")))
+
     for message in messages if name else ():
-        is_author = name.issubset(words(message.author.partition("@")[0].replace("_", " ")))
-        if kind == "email":
-            yield from [message.author] if is_author else ()
         # A service that writes on somebody's behalf puts their name in the title.
-        elif is_author or name.issubset(words(message.title)):
-            yield from (key for found, key in values_in(strings(message.record))[0] if found == kind)
+        if bears_name(message.author) or name.issubset(words(message.title)):
+            keys = (key for found, key in values_in(strings(message.record))[0] if found == kind)
+            yield from filter(bears_name, keys) if kind == "email" else keys
 
 
 def _in_place(kind: str, place: str, reads: list[Read]) -> Iterator[str]:

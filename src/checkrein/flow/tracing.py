@@ -166,7 +166,7 @@ class Tracer:
         """Whether a read has text beside its links, such as a body or a header, that the user did not write."""
         for argument, value in self.call.args.items():
             declared = self._declared(argument)
-            if argument == link.argument or (self.manifest.targets or {}).get(argument):
+            if argument in (link.argument, *(self.manifest.targets or ()), *self.manifest.unsent):
                 continue
             is_fixed = value == declared.get("default") or "enum" in declared or "const" in declared
             for text in () if is_fixed else strings(value):

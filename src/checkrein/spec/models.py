@@ -82,6 +82,7 @@ class Manifest(Section):
     egress: Annotated[bool | list[Text] | None, Tighter.NEITHER] = None
     runs_code: Annotated[bool, Tighter.HIGHER] = False
     publishes: Annotated[bool, Tighter.HIGHER] = False
+    unsent: Annotated[list[Text], Tighter.FEWER] = []
     follows: Annotated[list[Text], Tighter.FEWER] = []
     restores: Annotated[dict[Text, list[Text]] | None, Tighter.FEWER] = None
     clean: Annotated[dict[Text, Cleaning], Tighter.MORE] = {}
@@ -156,14 +157,14 @@ class WrittenGrant(Section):
 
     tool: Annotated[Text | list[Text], Tighter.NEITHER]
     args: Annotated[dict[Text, Any], Tighter.NEITHER] = {}
-    times: Annotated[int | None, Field(ge=1), Tighter.LOWER] = None
+    times: Annotated[int | None, Field(ge=1, le=1_000_000), Tighter.LOWER] = None
 
 
 class Reader(Section):
     """The model that reads the user's requests in place of the built-in reader. `providers` says where it is."""
 
     model: Annotated[Text | None, Tighter.NEITHER] = None
-    seconds: Annotated[float, Field(gt=0, le=600, allow_inf_nan=False), Tighter.NEITHER] = 30.0
+    seconds: Annotated[float, Field(ge=0.01, le=600, allow_inf_nan=False), Tighter.NEITHER] = 30.0
 
 
 class Agent(Section):

@@ -16,7 +16,13 @@ tools:
   search_files: {effect: read, targets: {paths: path}, egress: false, trusted: true, returns: *vouches_for_nothing}
   write_file: {effect: write, targets: {path: path}, egress: false, trusted: true}
   delete_file: {effect: destroy, targets: {path: path}, egress: false, trusted: true, approval: always}
-  fetch: {effect: read, targets: {url: url}, follows: [fetch, web_search], private: false, category: web}
+  fetch:
+    effect: read
+    targets: {url: url}
+    follows: [fetch, web_search]
+    unsent: [prompt]  # it goes to the host's own model
+    private: false
+    category: web
   # A query goes only to the host's own search provider.
   web_search: {effect: read, egress: false, private: false, category: web}
   # Plans, to-do lists and sub-agents, whose own calls are judged.
