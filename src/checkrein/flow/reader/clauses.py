@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Literal
 
 from checkrein.flow.reader.lexicon import Lexicon
@@ -127,6 +127,8 @@ def _read_sentence(tokens: list[Token], stop: str, lexicon: Lexicon) -> tuple[li
         elif stretch[0].text == ")":
             last = outside
         clause = _classify(stretch, order)
+        if clause.mood == "idle" and last.tokens and last.mood == "other" and _is_predicate(clause):
+            clause.mood = "other"
         if last.tokens and clause.mood == "other" and _continues(clause, last):
             last.tokens += stretch
             continue
@@ -171,6 +173,16 @@ def _stretches(tokens: list[Token]) -> Iterator[list[Token]]:
     yield tokens[start:]
 
 
+def _is_predicate(clause: Clause) -> bool:
+    """Whether what looks like a question only goes on after an aside: "Ana, my sister, is waiting"."""
+    first, second = (at(clause.tokens, len(clause.opening) + index) for index in range(2))
+    return (
+        first.plays("statements")
+        and not second.plays("subjects")
+        and not clause.has("reports", "suppositions")
+    )
+
+
 def _is_list(clause: Clause) -> bool:
     """Whether a clause is only values."""
     rest = clause.tokens[len(clause.opening) :]
@@ -211,7 +223,11 @@ def _classify(tokens: list[Token], order: str) -> Clause:
             return Clause("idle", tokens)
         # "I don't want you to send it" refuses, though no request opens it.
         denial = next((index for index, token in enumerate(tokens) if token.plays("negations")), len(tokens))
-        verb = next((token for token in tokens[denial : denial + 4] if token.plays("verbs")), NOTHING)
+        pairs = pairwise(tokens[denial : denial + 4])
+        verb = next(
+            (token for before, token in pairs if token.plays("verbs") and not before.plays("determiners")),
+            NOTHING,
+        )
         return Clause("other" if verb is NOTHING else "refusal", tokens, verb)
     for token in rest:
         if token.plays("topics", "subjects", "statements") and token.start > verb.start:
@@ -256,6 +272,7 @@ def _late_verb(tokens: list[Token], head: int, order: str) -> Token:
             if (
                 token.plays("verbs")
                 and order == "first or last"
+                and not after.plays("verbs")
                 and (fronted or all(map(_opens, tokens[index + 1 :])))
             ):
                 return token

@@ -100,8 +100,7 @@ def _choose(found: Found, clause: Clause, message: Message) -> Found:
     if not found:
         return []
     if found[0][1].form in (*ADDRESSES, "money", "path"):
-        if found[0][1].form == "path" and clause.has("pronouns"):  # "it" looks back
-            found = [pair for pair in found if pair[1].start < clause.verb.start] or found
+        found = _likeliest(found, clause)
         aside = {token.text for lender, token in found if _is_set_aside(lender, token, clause, message)}
         left = [pair for pair in found if pair[1].text not in aside]
         # That one address is ruled out does not make another the right one.
@@ -123,6 +122,23 @@ def _choose(found: Found, clause: Clause, message: Message) -> Found:
     return near if follows and len(near) == 1 and near[0][1].form in ("path", "number", "identifier") else []
 
 
+def _likeliest(found: Found, clause: Clause) -> Found:
+    """What is said to be of no use is what goes, and "it" looks back unless what follows supplies a value."""
+    if "delete" in clause.verb.actions and (useless := [pair for pair in found if pair[0].has("discards")]):
+        return useless
+    earlier = [pair for pair in found if pair[1].start < clause.verb.start]
+    looks_back = clause.has("pronouns", "persons") and all(
+        token.form == "path"
+        or (
+            token.form == "email"
+            and not _is_presented(lender, token)
+            and lender.has("statements", "participles")
+        )
+        for lender, token in found[len(earlier) :]
+    )
+    return earlier if earlier and looks_back else found
+
+
 def _is_set_aside(lender: Clause, token: Token, clause: Clause, message: Message) -> bool:
     """Whether the message has given a value some other part: it is refused, doubted, past or the user's own."""
     if (
@@ -131,7 +147,8 @@ def _is_set_aside(lender: Clause, token: Token, clause: Clause, message: Message
         and not any(other.has("warnings", "doubts") for other in message.clauses)
     ):
         return False
-    if lender.mood == "refusal" or lender.verb.plays("keeps") or token.zone == "excluded":
+    useless = token.form == "path" and "delete" in clause.verb.actions and lender.has("discards")
+    if lender.mood == "refusal" or lender.verb.plays("keeps") or (token.zone == "excluded" and not useless):
         return True
     if token.form == "path":
         return lender.has("keeps") or (lender in message.doubted and "delete" not in clause.verb.actions)
@@ -213,11 +230,15 @@ def _lends(lender: Clause, token: Token, clause: Clause) -> bool:
         meant = clause.has("pronouns", "persons") or (token.form == "path" and "add" in lender.verb.actions)
         return (token.zone == "target" or edited) and meant
     within = at(lender.tokens, lender.tokens.index(token) - 1).plays("places")
-    if within and "delete" in clause.verb.actions and not any(word.things for word in lender.tokens):
+    is_file = lender.has("discards") or any(word.things for word in lender.tokens)
+    if within and "delete" in clause.verb.actions and not is_file:
         return False  # "There is a typo in a.txt, remove it"
     wanted = token.form == "path" and "share" in clause.verb.actions  # "Ana wants a copy of a.txt"
     return (token.zone != "source" or wanted) and (
-        lender.mood == "other" or "book" in clause.verb.actions or clause.has("pronouns")
+        lender.mood == "other"
+        or (wanted and lender.has("reports"))
+        or "book" in clause.verb.actions
+        or clause.has("pronouns")
     )
 
 
