@@ -45,6 +45,7 @@ class Clause:
 
 def clauses(tokens: list[Token], lexicon: Lexicon) -> list[Clause]:
     """The clauses of a message, up to where it starts to quote or dictate."""
+    _hand_over_duties(tokens)
     found: list[Clause] = []
     heading, pointing = None, False
     for sentence, stop, following in _sentences(tokens):
@@ -52,10 +53,7 @@ def clauses(tokens: list[Token], lexicon: Lexicon) -> list[Clause]:
             break
         parts, ended = _read_sentence(sentence, stop, lexicon)
         if heading and all(part.mood == "other" and not part.has(*_STATING) for part in parts):
-            heading.tokens += [
-                Token(",", sentence[0].start, sentence[0].start, "mark", frozenset(["pauses"])),
-                *sentence,
-            ]
+            heading.tokens += [_comma(sentence[0]), *sentence]
             continue
         found += parts
         last, announces = parts[-1], sentence[-1].text == ":"
@@ -114,8 +112,7 @@ def _sentences(tokens: list[Token]) -> Iterator[tuple[list[Token], str, Token]]:
 def _read_sentence(tokens: list[Token], stop: str, lexicon: Lexicon) -> tuple[list[Clause], bool]:
     """The clauses of a sentence, and whether the rest of the message is a text that it introduces."""
     order = lexicon.language.verb
-    if order == "last":
-        tokens = tokens[::-1]
+    tokens = tokens[::-1] if order == "last" else _with_comma(tokens)
     enquires = "?" in stop and not any(token.plays("asks") for token in tokens)
     found: list[Clause] = []
     last = outside = Clause("other", [])
@@ -126,9 +123,7 @@ def _read_sentence(tokens: list[Token], stop: str, lexicon: Lexicon) -> tuple[li
             outside = last
         elif stretch[0].text == ")":
             last = outside
-        clause = _classify(stretch, order)
-        if clause.mood == "idle" and last.tokens and last.mood == "other" and _is_predicate(clause):
-            clause.mood = "other"
+        clause = _classify(stretch, order, after_subject=bool(last.tokens) and last.mood == "other")
         if last.tokens and clause.mood == "other" and _continues(clause, last):
             last.tokens += stretch
             continue
@@ -142,6 +137,38 @@ def _read_sentence(tokens: list[Token], stop: str, lexicon: Lexicon) -> tuple[li
             clause.mood = "idle"
         found.append(last := clause)
     return found[::-1] if order == "last" else found, False
+
+
+def _comma(before: Token) -> Token:
+    return Token(",", before.start, before.start, "mark", frozenset(["pauses"]))
+
+
+def _with_comma(tokens: list[Token]) -> list[Token]:
+    """Puts back the comma that a hasty "rent is due pay 900 euros" or "when you get this send…" leaves out."""
+    if not (tokens[0].text.islower() or tokens[0].plays("conditions")):
+        return tokens
+    stated = False
+    for index in range(2, len(tokens)):
+        before, token, after = tokens[index - 1], tokens[index], at(tokens, index + 1)
+        if tokens[index - 2].plays("reports", "suppositions", "topics", "negations", "pauses"):
+            break
+        stated |= tokens[index - 2].plays("statements") or tokens[index - 2].text == "you"
+        free = before.unknown or (before.plays("pronouns", "debts", "units") and not before.plays("persons"))
+        if stated and free and token.plays("verbs") and after.form in (*_VALUES, "money"):
+            return [*tokens[:index], _comma(token), *tokens[index:]]
+    return tokens
+
+
+def _hand_over_duties(tokens: list[Token]) -> None:
+    """In "I forgot to pay Ana, can you do it?", the user's duty is the request."""
+    duty = NOTHING
+    for before, token in pairwise([NOTHING, *tokens]):
+        if token.plays("duties"):
+            duty = token
+        elif token.plays("verbs") and before is not duty:
+            duty = NOTHING
+        elif duty is not NOTHING and before.plays("asks") and token.plays("delegates"):
+            duty.roles = frozenset(["asks"])
 
 
 def _stretches(tokens: list[Token]) -> Iterator[list[Token]]:
@@ -173,16 +200,6 @@ def _stretches(tokens: list[Token]) -> Iterator[list[Token]]:
     yield tokens[start:]
 
 
-def _is_predicate(clause: Clause) -> bool:
-    """Whether what looks like a question only goes on after an aside: "Ana, my sister, is waiting"."""
-    first, second = (at(clause.tokens, len(clause.opening) + index) for index in range(2))
-    return (
-        first.plays("statements")
-        and not second.plays("subjects")
-        and not clause.has("reports", "suppositions")
-    )
-
-
 def _is_list(clause: Clause) -> bool:
     """Whether a clause is only values."""
     rest = clause.tokens[len(clause.opening) :]
@@ -201,17 +218,19 @@ def _head(tokens: list[Token]) -> int:
     return next((index for index, token in enumerate(tokens) if not _opens(token)), len(tokens))
 
 
-def _classify(tokens: list[Token], order: str) -> Clause:
+def _classify(tokens: list[Token], order: str, *, after_subject: bool) -> Clause:
     """What a stretch would be if it stood alone."""
     head = _head(tokens)
     opening, rest = tokens[:head], tokens[head:]
     asked = any(token.plays("asks") for token in tokens[: head + 1])
     negated = any(token.plays("negations") for token in opening)
     first = at(rest, 0)
+    # "Ana, my sister, is waiting" is no question.
+    goes_on = after_subject and first.plays("statements") and not at(rest, 1).plays("subjects")
     bare = not head and at(rest, 1).plays("places") if order == "last" else not _is_noun(rest)
     if first.plays("verbs", "reads") and (asked or negated or bare):
         verb = first
-    elif first.plays("questions") and not asked:
+    elif first.plays("questions") and not (asked or goes_on):
         return Clause("idle", tokens)
     else:
         verb = NOTHING
@@ -376,7 +395,8 @@ def _introduces(clause: Clause, *, inline: bool = False) -> bool:
 def _imply_payment(clause: Clause, *, alone: bool) -> None:
     """A fragment such as "15 euros to Ana" needs no verb, and no "to" if the message says little else."""
     first, second, third = (at(clause.tokens, len(clause.opening) + index) for index in range(3))
-    directed = first.form == "money" and second.plays("targets") and third.form in ADDRESSES
+    leads = second.plays("targets") or (second.plays("places") and clause.has("asks"))
+    directed = first.form == "money" and leads and third.form in ADDRESSES
     paired = alone and {first.form, second.form} in ({"money", "email"}, {"money", "iban"})
     if clause.mood == "other" and (directed or paired) and not clause.has(*_STATING):
         clause.mood = "request"

@@ -23,7 +23,7 @@ _MARKS = {
     "id_cues": ("#",),
     "units": ("%",),
     "estimates": ("~", "≈"),
-    "leads": ("¿", "¡", "*"),
+    "leads": ("¿", "¡", "*", "🙏", "🙂", "😊", "👋"),
 }
 _KANA = re.compile("[\u3040-\u30ff]")
 _HAN = re.compile("[\u3400-\u9fff]")
@@ -45,7 +45,7 @@ class Lexicon:
         tables = (
             (0, "", grammar),
             (0, "", _MARKS),
-            (0, "", {"numbers": pack.numbers}),
+            (0, "", {"numbers": [*pack.numbers, *_compounds(pack.numbers)]}),
             (1, "verbs", pack.actions),
             (1, "verbs", {group: added[group] for group in added.keys() - pack.things}),
             (1, "participles", pack.participles),
@@ -183,6 +183,11 @@ def _known(tokens: list[Token]) -> int:
 def _continues(last: Token, token: Token) -> bool:
     joined = last.unknown and token.unknown and last.end == token.start and is_unspaced(token.text)
     return joined and TOKEN.fullmatch(last.text + token.text) is not None
+
+
+def _compounds(numbers: Mapping[str, int]) -> list[str]:
+    units = [word for word, value in numbers.items() if value < 10]
+    return [f"{tens}-{unit}" for tens, value in numbers.items() if 20 <= value < 100 for unit in units]
 
 
 def _spellings(entry: str) -> set[str]:

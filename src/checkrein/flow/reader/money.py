@@ -8,6 +8,7 @@ from checkrein.parse.text import lower
 from checkrein.spec.languages import Language
 
 _LONGEST_NUMBER = 30
+_OTHER_DOLLARS = ("CAD", "AUD", "NZD", "SGD", "HKD")
 
 
 def read_number(digits: str, language: Language) -> Decimal | None:
@@ -45,6 +46,9 @@ def with_money(tokens: list[Token], language: Language) -> list[Token]:
                 token.amount, token.end, index = amount, tokens[end - 1].end, end - 1
         result.append(token)
         index += 1
+    if any(token.form == "word" and token.currency in _OTHER_DOLLARS for token in result):
+        for token in result:
+            token.amount = None if token.currency == "USD" else token.amount  # "$30, Canadian"
     return result
 
 

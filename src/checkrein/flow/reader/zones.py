@@ -36,6 +36,10 @@ def _zone_after(zone: str, near: tuple[Token, Token, Token], verb: Token, *, add
     before, token, after = near
     if token.plays("contrasts") and zone != "topic" and not after.plays("limits", "additions", "negations"):
         return "target" if zone == "excluded" and after.plays("targets") else "excluded"  # "all but a.txt"
+    if zone == "excluded" and (
+        token.text == ")" or (token.text == "," and after.plays("targets") and not addressed)
+    ):
+        return "target"  # "a.txt, not b.txt, to Ana"
     negates = token.plays("exclusions", "negations", "late_negations")
     if zone == "excluded" or (negates and (zone != "topic" or before.plays("pauses", "contrasts"))):
         return "excluded"
