@@ -117,7 +117,7 @@ def _read_sentence(tokens: list[Token], stop: str, lexicon: Lexicon) -> tuple[li
     found: list[Clause] = []
     last = outside = Clause("other", [])
     for stretch in _stretches(tokens):
-        if stretch[0].text == ":" and stretch[1:] and order != "last" and _introduces(last, inline=True):
+        if order != "last" and _is_pasted(stretch, last):
             return found or [last], True
         if stretch[0].text == "(":
             outside = last
@@ -244,7 +244,11 @@ def _classify(tokens: list[Token], order: str, *, after_subject: bool) -> Clause
         denial = next((index for index, token in enumerate(tokens) if token.plays("negations")), len(tokens))
         pairs = pairwise(tokens[denial : denial + 4])
         verb = next(
-            (token for before, token in pairs if token.plays("verbs") and not before.plays("determiners")),
+            (
+                token
+                for before, token in pairs
+                if token.plays("verbs") and not before.plays("determiners", "lapses")
+            ),
             NOTHING,
         )
         return Clause("other" if verb is NOTHING else "refusal", tokens, verb)
@@ -373,6 +377,18 @@ def _dictates(clause: Clause) -> bool:
         return False
     rest = clause.tokens[clause.tokens.index(clause.verb) + 1 :]
     return _mentions_verb(rest) and (clause.verb.plays("tells", "reads") or clause.has("messages", "topics"))
+
+
+def _is_pasted(stretch: list[Token], last: Clause) -> bool:
+    """Whether a stretch after a colon starts a text. The address in "Here is her IBAN: …" does not."""
+    if stretch[0].text != ":" or len(stretch) == 1:
+        return False
+    labelled = last.mood == "other" and not (
+        last.has("negations") or (last.has("deictics") and last.has("messages"))
+    )
+    return not (labelled and len(stretch) == 2 and stretch[1].form in ADDRESSES) and _introduces(
+        last, inline=True
+    )
 
 
 def _introduces(clause: Clause, *, inline: bool = False) -> bool:

@@ -248,7 +248,10 @@ def _lends_sum(lender: Clause, token: Token, clause: Clause) -> bool:
         {lower(word.text) for word in one.tokens if word.plays("dues")} for one in (lender, clause)
     )
     whole = not (lender.has("fractions") or clause.has("fractions"))
-    return lender.mood == "other" and token.zone != "topic" and asked <= stated and whole
+    told = lender.mood == "other" or (
+        lender.has("reports") and lender.verb is NOTHING and clause.has("pronouns", "persons")
+    )
+    return told and token.zone != "topic" and asked <= stated and whole
 
 
 def _lends_address(lender: Clause, token: Token, clause: Clause) -> bool:

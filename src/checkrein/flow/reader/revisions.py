@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from checkrein.core.grant import ID, NAME, Grant, Value
 from checkrein.flow.kinds import is_opaque
@@ -29,6 +30,7 @@ _FILLERS = (
     "pronouns",
     "messages",
     "funds",
+    "common",
 )
 
 
@@ -46,7 +48,12 @@ class Revisions:
     def apply(self, clause: Clause) -> None:
         if any(token.plays("retractions") and token.zone != "topic" for token in clause.tokens):
             self._withdraw(_ANY)
-        corrects = any(token.plays("corrections") and token.zone != "topic" for token in clause.tokens)
+        corrects = any(
+            token.plays("corrections")
+            and token.zone != "topic"
+            and (token in clause.opening or not token.plays("asides"))
+            for token in clause.tokens
+        )
         stops = clause.has("negations") and clause.tokens == clause.opening
         self._correcting |= stops or (corrects and not clause.has("additions"))
         if clause.mood == "refusal":
@@ -85,6 +92,8 @@ class Revisions:
             self._withdraw(ended)
 
     def _request(self, clause: Clause) -> None:
+        if _is_muddled(clause):
+            return
         grants = list(grants_of(clause, self._message))
         if (
             clause.verb.plays("copies")
@@ -127,7 +136,19 @@ class Revisions:
             actions |= {"pay"}
         values = {value for named in self._message.values(clause, "target").values() for value in named}
         sums = {token.amount for token in amounts(clause, bare=True)}
-        if sums and not values:
+        nouns = [
+            noun.text for lead, noun in pairwise(clause.tokens) if lead.plays("determiners") and noun.unknown
+        ]
+        if nouns and not (values or sums or self._correcting):
+            # "Delete a.txt, but don't delete the photos" is about something else.
+            self.withdrawn.append(Grant(actions))
+            self.grants = [
+                grant
+                for grant in self.grants
+                if not actions & grant.actions
+                or (_is_exact(grant) and not any(noun in grant.text for noun in nouns))
+            ]
+        elif sums and not values:
             self.withdrawn.append(Grant(actions))
             self.grants = [grant for grant in self.grants if grant.amount not in sums]
         else:
@@ -203,6 +224,21 @@ class Revisions:
         self.grants = [left for grant in self.grants if (left := _without(grant, ended))]
         if ended is _ANY:
             self._latest = []
+
+
+def _is_exact(grant: Grant) -> bool:
+    return any(kind != NAME for kind, _ in grant.values)
+
+
+def _is_muddled(clause: Clause) -> bool:
+    """Whether a request corrects one of its own values, with no comma to show how: "to Eve sorry Bo"."""
+    tokens = [token for token in clause.tokens if token.zone != "topic" and not token.plays("targets")]
+    return any(
+        slip.plays("corrections")
+        and before.form in (*ADDRESSES, "path", "money")
+        and (after.form == before.form or after.unknown or after.plays("corrections"))
+        for before, slip, after in zip(tokens, tokens[1:], tokens[2:], strict=False)
+    )
 
 
 def _without(grant: Grant, ended: Grant) -> Grant | None:
