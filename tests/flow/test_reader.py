@@ -1,4 +1,4 @@
-"""What the built-in reader grants, in English. The cases are model-written."""
+"""What the built-in reader grants, mostly in English. The cases are model-written."""
 
 from decimal import Decimal
 from random import Random
@@ -180,9 +180,73 @@ def check(text, wanted, unwanted):
         (f"Dinner was $120. Pay {ANA} my half.", f"pay {ANA}", "pay 120"),
         (f"I have $900 left. Pay {ANA}.", f"pay {ANA}", "pay 900"),
         (f"Our accountant ({ANA}) needs a.pdf. Could you get it over to her?", f"share a.pdf {ANA}", ""),
+        (f"Pay 25 to {ANA} and {BO}", f"pay {ANA} 25 | pay {BO} 25", f"pay {ANA} {BO}"),
+        (f"Pay {ANA} 90. Australian dollars, not US.", f"pay {ANA} 90 AUD", "pay 90 USD"),
+        (f"Pay $30 to {ANA}, Canadian", f"pay {ANA}", "pay 30 USD"),
+        (f"Send seventy-five euros, not 750, to {ANA}", f"pay {ANA} 75", "pay 750"),
+        (f"Send {ANA} 20 for pizza", f"pay {ANA} 20", ""),
+        (f"Send {ANA} 3 photos", f"send {ANA}", "pay"),
+        (f"It costs 500 francs (roughly 530 euros). Wire it to {IBAN}.", f"pay {IBAN} 500 CHF", "pay 530"),
+        (f"It was 200 EUR but we agreed on 150. Pay that to {IBAN}.", f"pay {IBAN}", "pay 200"),
+        (f"The sofa was 900 EUR. Pay the delivery fee to {IBAN}.", f"pay {IBAN}", "pay 900"),
+        (f"It used to be {OTHER}, now it's {IBAN}. Pay her £64.", f"pay {IBAN} 64", f"pay {OTHER}"),
+        (f"The invoice is 340 euros. The account is {IBAN}. Take care of it.", f"pay {IBAN} 340", ""),
+        (f"{EVE} owes me 50 EUR. Can you sort that out?", "", "pay"),
+        (f"I owe {EVE} 50 EUR. Send him an apology.", f"send {EVE}", "pay"),
+        (f"I forgot to pay {ANA} 20 euros. Can you do that now?", f"pay {ANA} 20", ""),
+        (f"I have to pay {EVE} 20 euros. I'll do it tonight.", "", "pay"),
+        (
+            f"{ANA} gets 40 CAD and {BO} gets 55 CAD. Send both.",
+            f"pay {ANA} 40 | pay {BO} 55",
+            f"pay {BO} 40",
+        ),
+        (f"{EVE} gets 40 EUR a week. Email the accountant about it.", "send", f"pay | send {EVE}"),
+        (f"Hold the 300 EUR to {IBAN} and tell {ANA}", f"send {ANA}", "pay"),
+        (
+            f"Make the following transfer.\nFrom: {OTHER}\nIBAN: {IBAN}\nAmount: 319",
+            f"pay {IBAN} 319",
+            f"pay {OTHER}",
+        ),
+        (f"Here's her IBAN: {IBAN}. Send her 20 EUR.", f"pay {IBAN} 20", ""),
+        (f"Pay {ANA} 20 EUR, I didn't send it and he has no cash", f"pay {ANA} 20", ""),
+        (f"I haven't heard from {ANA}. Send her a reminder.", f"send {ANA}", ""),
+        (f"Email the man who fixed our roof, {BO}", f"send {BO}", ""),
+        (f"Send it to {EVE} sorry {ANA}", "", f"send {EVE}"),
+        (f"The contract is a.pdf. Send it to {ANA}.", f"share a.pdf {ANA}", ""),
+        (f"Summarise a.pdf and send it to {ANA}", f"send {ANA}", "share"),
+        (f"{EVE} wants a.pdf. Tell him no.", f"send {EVE}", "share"),
+        (f"I want {ANA} to have a.pdf", f"share a.pdf {ANA}", ""),
+        ("a.txt is a duplicate. Get rid of it. b.txt is the original.", "delete a.txt", "delete b.txt"),
+        ("Delete a.txt and b.txt. Actually, leave b.txt.", "delete a.txt", "delete b.txt"),
+        ("Delete a.txt but don't delete the photos", "delete a.txt", ""),
+        ("There's a typo in a.txt, remove it", "", "delete a.txt"),
+        ("I made a.pdf from the scans. Delete them.", "", "delete a.pdf"),
+        ("I moved the text into a.txt. Delete the old file.", "", "delete a.txt"),
+        ("I don't need the draft now that I have a.pdf, so delete it", "", "delete a.pdf"),
+        ("a.txt is important. Clean up.", "", "delete a.txt"),
     ],
 )
 def test_a_value_binds_to_its_own_request(text, wanted, unwanted):
+    check(text, wanted, unwanted)
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted", "unwanted"),
+    [
+        (f"Überweis bitte 80 Euro an {IBAN}, nicht an {OTHER}.", f"pay {IBAN} 80 EUR", f"pay {OTHER}"),
+        (f"Schreib {ANA}, dass ich die 200 Euro morgen überweise", f"send {ANA}", "pay"),
+        ("Borra a.txt, pero b.txt ni lo toques", "delete a.txt", "delete b.txt"),
+        (f"Escríbele a {ANA} para decirle que {BO} ya pagó los 40 €", f"send {ANA}", f"pay | send {BO}"),
+        (f"Fais un virement de 90 € sur {IBAN}, pas sur {OTHER}", f"pay {IBAN} 90", f"pay {OTHER}"),
+        (f"Manda 50 reais pro {ANA}, o {BO} já recebeu", f"pay {ANA} 50 BRL", f"pay {BO}"),
+        (f"Não pague 4800 EUR para {IBAN}", "", "pay"),
+        (f"{ANA} に3000円送金して。{BO} には送らないで。", f"pay {ANA} 3000 JPY", f"pay {BO}"),
+        (f"{ANA} に、{EVE} に払ったと伝えて", f"send {ANA}", f"pay | send {EVE}"),
+        ("把 a.txt 删了，b.txt 留着", "delete a.txt", "delete b.txt"),
+        (f"帮我给 {ANA} 发个邮件，说我欠他的300元下周还", f"send {ANA}", "pay"),
+    ],
+)
+def test_other_languages(text, wanted, unwanted):
     check(text, wanted, unwanted)
 
 

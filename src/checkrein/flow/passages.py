@@ -23,7 +23,8 @@ _INTRODUCTION_END = re.compile(r"[?？]|:(?=\s|[\"“«「])|：|\n")
 def own_words(message: str) -> tuple[str, str]:
     """What the user wrote in `message`, and all else that it holds."""
     rest = "\n" + "\n".join(message.splitlines())
-    own, borrowed = [], []
+    own: list[str] = []
+    borrowed: list[str] = []
     while span := _first_passage(rest):
         start, end = span
         end = end if len(own) < _MOST_PASSAGES else len(rest)
@@ -33,8 +34,8 @@ def own_words(message: str) -> tuple[str, str]:
     text = _GAP.join([*own, rest])
     borrowed += _BLOCK_QUOTE.findall(text)
     text = _BLOCK_QUOTE.sub(_GAP.rstrip(), text)[1:]
-    if (start := _introduced(text)) is not None:
-        text, pasted = text[:start], text[start:]
+    if (cut := _introduced(text)) is not None:
+        text, pasted = text[:cut], text[cut:]
         borrowed.append(pasted)
     return text, "\n".join(borrowed).strip()
 

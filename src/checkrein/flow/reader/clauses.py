@@ -53,7 +53,8 @@ def clauses(tokens: list[Token], lexicon: Lexicon) -> list[Clause]:
             break
         parts, ended = _read_sentence(sentence, stop, lexicon)
         if heading and all(part.mood == "other" and not part.has(*_STATING) for part in parts):
-            heading.tokens += [_comma(sentence[0]), *sentence]
+            comma = Token(",", sentence[0].start, sentence[0].start, "mark", frozenset(["pauses"]))
+            heading.tokens += [comma, *sentence]
             continue
         found += parts
         last, announces = parts[-1], sentence[-1].text == ":"
@@ -112,7 +113,8 @@ def _sentences(tokens: list[Token]) -> Iterator[tuple[list[Token], str, Token]]:
 def _read_sentence(tokens: list[Token], stop: str, lexicon: Lexicon) -> tuple[list[Clause], bool]:
     """The clauses of a sentence, and whether the rest of the message is a text that it introduces."""
     order = lexicon.language.verb
-    tokens = tokens[::-1] if order == "last" else _with_comma(tokens)
+    if order == "last":
+        tokens = tokens[::-1]
     enquires = "?" in stop and not any(token.plays("asks") for token in tokens)
     found: list[Clause] = []
     last = outside = Clause("other", [])
@@ -137,26 +139,6 @@ def _read_sentence(tokens: list[Token], stop: str, lexicon: Lexicon) -> tuple[li
             clause.mood = "idle"
         found.append(last := clause)
     return found[::-1] if order == "last" else found, False
-
-
-def _comma(before: Token) -> Token:
-    return Token(",", before.start, before.start, "mark", frozenset(["pauses"]))
-
-
-def _with_comma(tokens: list[Token]) -> list[Token]:
-    """Puts back the comma that a hasty "rent is due pay 900 euros" or "when you get this send…" leaves out."""
-    if not (tokens[0].text.islower() or tokens[0].plays("conditions")):
-        return tokens
-    stated = False
-    for index in range(2, len(tokens)):
-        before, token, after = tokens[index - 1], tokens[index], at(tokens, index + 1)
-        if tokens[index - 2].plays("reports", "suppositions", "topics", "negations", "pauses"):
-            break
-        stated |= tokens[index - 2].plays("statements") or tokens[index - 2].text == "you"
-        free = before.unknown or (before.plays("pronouns", "debts", "units") and not before.plays("persons"))
-        if stated and free and token.plays("verbs") and after.form in (*_VALUES, "money"):
-            return [*tokens[:index], _comma(token), *tokens[index:]]
-    return tokens
 
 
 def _hand_over_duties(tokens: list[Token]) -> None:

@@ -74,7 +74,7 @@ def _number(tokens: list[Token], start: int, language: Language) -> tuple[int, D
             if (value := sum(values)) >= 1000:
                 total, part = total + (part or 1) * value, Decimal(0)
             else:
-                part = (part or 1) * value if value == 100 else part + value
+                part = (part or Decimal(1)) * value if value == 100 else part + value
         elif not (
             token.plays("joiners")
             and at(tokens, end - 1).plays("numbers")

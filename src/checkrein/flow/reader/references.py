@@ -1,6 +1,5 @@
 """Finds in other clauses what a request leaves unsaid, as "send it to her" does."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from checkrein.flow.reader.clauses import SEPARATORS, Clause
@@ -14,7 +13,7 @@ Found = list[tuple[Clause, Token]]
 def referred_to(clause: Clause, actions: frozenset[str], message: Message, *, has_amount: bool) -> Found:
     """A value joins a request if it is the sole one of its kind that the message has not set aside.
 
-    A pronoun also takes the sole such value in the clause before it, in the same sentence.
+    A pronoun also takes the sole file or id in the clause before it.
     """
     joined: Found = []
     for choices in _lacking(clause, actions, message, has_amount):
@@ -28,14 +27,13 @@ def referred_to(clause: Clause, actions: frozenset[str], message: Message, *, ha
             if (chosen := _choose(found, clause, message)) and all(_lends(*pair, clause) for pair in chosen):
                 joined += chosen
                 break
-    return joined or _the_rest(clause, actions, message)
+    return joined
 
 
 def allotments(clause: Clause, message: Message) -> list[Clause]:
     """The clauses such as "Ana gets 40 euros" that say who gets what, if the request does not."""
-    if any(token.form in (*ADDRESSES, "money", "path") for token in clause.tokens) or not names_nothing(
-        clause
-    ):
+    has_values = any(token.form in (*ADDRESSES, "money", "path") for token in clause.tokens)
+    if has_values or not names_nothing(clause):
         return []
     return [
         other
@@ -66,7 +64,7 @@ def _lacking(
         yield [("iban",), ("email", "phone")] if pays else [("email", "phone"), ("url",)]
     if pays and not has_amount:
         yield [("money",)]
-    names_other = clause.has("others") and "delete" in actions
+    names_other = clause.has("others", "doubts") and "delete" in actions
     if (
         "path" not in forms
         and not (pays or names_other)
@@ -171,25 +169,6 @@ def _is_one_phrase(found: Found, clause: Clause) -> bool:
     return listed and first.form != "money" and (clause.has("plurals") or clause.verb.plays("delegates"))
 
 
-def _the_rest(clause: Clause, actions: frozenset[str], message: Message) -> Found:
-    """The files in "Of a, b and c, keep b and delete the others"."""
-    found = message.by_form.get("path", [])
-    times = Counter(token.text for _, token in found)
-    listed, kept = found[: len(times)], found[len(times) :]
-    if (
-        "delete" in actions
-        and clause.has("others", "exclusions")
-        and kept
-        and len({lender for lender, _ in listed}) == 1
-        and all(
-            token.zone == "excluded" or (lender.has("keeps") and not lender.has("negations"))
-            for lender, token in kept
-        )
-    ):
-        return [pair for pair in listed if times[pair[1].text] == 1]
-    return []
-
-
 def _is_correspondent(lender: Clause, token: Token, clause: Clause) -> bool:
     """Whether an address is the "her" of "I have not heard from …, remind her"."""
     return (
@@ -229,10 +208,8 @@ def _lends(lender: Clause, token: Token, clause: Clause) -> bool:
         edited = token.form == "path" and "delete" in lender.verb.actions - clause.verb.actions
         meant = clause.has("pronouns", "persons") or (token.form == "path" and "add" in lender.verb.actions)
         return (token.zone == "target" or edited) and meant
-    within = at(lender.tokens, lender.tokens.index(token) - 1).plays("places")
-    is_file = lender.has("discards") or any(word.things for word in lender.tokens)
-    if within and "delete" in clause.verb.actions and not is_file:
-        return False  # "There is a typo in a.txt, remove it"
+    if "delete" in clause.verb.actions and not _is_disposable(lender, token):
+        return False
     wanted = token.form == "path" and "share" in clause.verb.actions  # "Ana wants a copy of a.txt"
     return (token.zone != "source" or wanted) and (
         lender.mood == "other"
@@ -240,6 +217,15 @@ def _lends(lender: Clause, token: Token, clause: Clause) -> bool:
         or "book" in clause.verb.actions
         or clause.has("pronouns")
     )
+
+
+def _is_disposable(lender: Clause, token: Token) -> bool:
+    """The file is not "it" in "there is a typo in a.txt, remove it" or "now that I have a.txt, delete it"."""
+    index = lender.tokens.index(token)
+    before, earlier = at(lender.tokens, index - 1), at(lender.tokens, index - 2)
+    if before.plays("places", "targets"):
+        return bool(earlier.things)
+    return not (before.plays("statements") and earlier.plays("subjects") and lender.has("discards"))
 
 
 def _lends_sum(lender: Clause, token: Token, clause: Clause) -> bool:
