@@ -14,10 +14,11 @@ from checkrein.flow.exact_grants import fits
 from checkrein.flow.grants import asks_for
 from checkrein.flow.kinds import STRUCTURED, is_opaque, name_key
 from checkrein.flow.lines import destroyed
-from checkrein.flow.provenance import amounts, payees
+from checkrein.flow.provenance import Provenance, amounts, payees
 from checkrein.flow.tracing import Tracer
 from checkrein.flow.trust import Trust
 from checkrein.parse.text import normalise, stands_in
+from checkrein.spec.models import Manifest
 
 _LONGEST_PATH = 4096
 
@@ -48,6 +49,18 @@ def coverage_of(tracer: Tracer, targets: Sequence[Target]) -> Coverage:
         if best is None or (len(one.targets), one.amount) < (len(best.targets), best.amount):
             best = one
     return best or Coverage(None, needed, not _amount_traces(tracer, targets))
+
+
+def naming_all(known: Provenance, tool: str, manifest: Manifest, targets: Sequence[Target]) -> Grant | None:
+    """The usual case, which needs no tracing: one request of the user's spells out every target."""
+    grants, (_, kind, _, key) = known.requests.grants, targets[0]
+    if known.requests.unread or grants.exact or grants.standing or known.is_own(key):
+        return None
+    values = {(target.kind, target.key) for target in targets} if len(targets) > 1 else {(kind, key)}
+    for grant in grants.with_key(key or ""):
+        if values <= grant.values and asks_for(grant, tool, manifest):
+            return grant
+    return None
 
 
 def spent_on(tracer: Tracer, targets: Sequence[Target]) -> Hashable:

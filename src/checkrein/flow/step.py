@@ -10,7 +10,7 @@ from checkrein.core.decision import Reason, Verdict
 from checkrein.core.graph import UNTRUSTED
 from checkrein.flow import checks
 from checkrein.flow.checks import Objection
-from checkrein.flow.coverage import Coverage, coverage_of, holders_of, spent_on
+from checkrein.flow.coverage import Coverage, coverage_of, holders_of, naming_all, spent_on
 from checkrein.flow.exact_grants import fits
 from checkrein.flow.grants import asks_for
 from checkrein.flow.kinds import as_text, canonical, split
@@ -30,6 +30,7 @@ Check = Callable[[Tracer, list[Target], Coverage], Iterator[Objection]]
 ByPolicy = Callable[[str], bool] | None
 
 _MOST_REASONS = 256
+_OF_CONTENT = (checks.untraced_mentions, checks.private_egress, checks.private_publishing)
 _VERDICTS = {"report": Verdict.ALLOW, "ask": Verdict.ASK, "deny": Verdict.DENY}
 
 
@@ -74,6 +75,8 @@ class FlowStep:
             (manifest.publishes, checks.private_publishing, flow.publishing),
         ]
         self._after_untrusted = [(check, _VERDICTS[action]) for applies, check, action in needed if applies]
+        self._only_acts = acts and not self._spends
+        self._once_granted = [one for one in self._after_untrusted if one[0] in _OF_CONTENT]
         # A target that the user mentioned for something else fails both checks, so the milder setting holds.
         self._ungranted = _VERDICTS[min(flow.tracing, flow.intent, key=[*_VERDICTS].index)]
         self._holding_secrets = [(checks.leaked_secrets, _VERDICTS[flow.secrets])] if leaves else []
@@ -104,7 +107,12 @@ class FlowStep:
             targets = [inner for target in targets for inner in self._unpacked(tracer, call.lines, target)]
         if self._drops_paths:
             targets = [target for target in targets if target.kind != "path"]
-        found, coverage = {}, coverage_of(tracer, targets)
+        may_be_named = targets and self._only_acts and not (public or call.lines)
+        if grant := may_be_named and naming_all(known, call.tool, self.manifest, targets):
+            coverage, due = Coverage(grant), self._once_granted if due is self._after_untrusted else due
+        else:
+            coverage = coverage_of(tracer, targets)
+        found = {}
         for check, verdict in due:
             for objection in check(tracer, targets, coverage):
                 found[objection] = self._reasons.get(objection) or self._reason(objection, verdict)
