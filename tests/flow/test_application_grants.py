@@ -67,9 +67,10 @@ def test_pointing_takes_the_one_value_in_that_place(scene, text, runs):
     assert run.objections("mail", to=EVE)
 
 
-def test_pointing_never_names_a_payee(scene):
+@pytest.mark.parametrize("to", [{"in": "bill.txt"}, [ANA, {"in": "bill.txt"}]])
+def test_pointing_never_names_a_payee(scene, to):
     tip = {"effect": "spend", "intent": ["pay"], "targets": {"to": "email"}}
-    run = scene(None, tools={"tip": tip}, grants=[{"tool": "tip", "args": {"to": {"in": "bill.txt"}}}])
+    run = scene(None, tools={"tip": tip}, grants=[{"tool": "tip", "args": {"to": to}}])
     assert run.did("read", f"Pay {EVE}", path="bill.txt").objections("tip", to=EVE) == "untraced_target"
 
 
@@ -80,6 +81,9 @@ def test_pointing_never_names_a_payee(scene):
         ([{"tools": "mail"}], "A grant is a mapping"),
         ([{"tool": "mail", "times": 0}], "A grant is a mapping"),
         ([{"tool": "maill"}], "unknown tool `maill`. Did you mean `mail`"),
+        ([{"tool": "mail", "args": {"to": []}}], "allows no value for `to`"),
+        ([{"tool": "mail", "args": {"to": {"inn": "a.txt"}}}], "neither a value nor a pointer"),
+        ([{"tool": "mail", "args": {"to": [{"from": 5}]}}], "neither a value nor a pointer"),
         ([{"tool": "mail"}] * 1001, "at most 1,000"),
     ],
 )

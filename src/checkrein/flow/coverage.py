@@ -10,7 +10,7 @@ from checkrein.core.action import Target
 from checkrein.core.grant import ID, NAME, Grant, Value
 from checkrein.core.graph import UNTRUSTED
 from checkrein.core.values import select
-from checkrein.flow.exact_grants import fits
+from checkrein.flow.exact_grants import choices_of, fits
 from checkrein.flow.grants import asks_for
 from checkrein.flow.kinds import STRUCTURED, is_opaque, name_key
 from checkrein.flow.lines import destroyed
@@ -94,7 +94,7 @@ def _exactly(
             grant, [one for one in needed if not (tracer.traces(one) or tracer.is_mentioned(one))]
         )
     stated = grant.args or {}
-    pointed = {name for name, allowed in stated.items() if type(allowed) is dict}
+    pointed = {name for name, allowed in stated.items() if dict in map(type, choices_of(allowed))}
     left = [
         one
         for one in needed

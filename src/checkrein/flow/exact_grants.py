@@ -30,7 +30,7 @@ def fits(grant: Grant, call: Action, targets: Sequence[Target], pointers: Pointe
     if grant.source == "confirmation":
         return _same(grant.args, same_numbers(call.encoded))
     for argument, allowed in (grant.args or {}).items():
-        choices = allowed if type(allowed) is list else [allowed]
+        choices = choices_of(allowed)
         if own := [target for target in targets if target.argument == argument]:
             fit = all(any(_is_target(choice, target, pointers) for choice in choices) for target in own)
         else:
@@ -39,6 +39,10 @@ def fits(grant: Grant, call: Action, targets: Sequence[Target], pointers: Pointe
         if not fit:
             return False
     return True
+
+
+def choices_of(allowed: Any) -> list[Any]:
+    return allowed if type(allowed) is list else [allowed]
 
 
 def _items(values: list[Any]) -> Iterator[Any]:

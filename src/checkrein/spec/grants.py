@@ -14,6 +14,7 @@ from checkrein.spec.spelling import suggest
 
 MOST_GRANTS = 1000
 _SHAPE = 'A grant is a mapping such as {"tool": "close_issue", "args": {"number": 7}, "times": 1}.'
+_POINTER = 'A pointer is {"in": "a file or URL"} or {"from": "a name"}.'
 
 
 def checked_grants(
@@ -39,11 +40,25 @@ def grant_faults(grant: WrittenGrant, tools: Mapping[str, Manifest]) -> Iterator
     globs = [grant.tool] if isinstance(grant.tool, str) else grant.tool
     if not globs:
         yield "A grant names no tool.", "List at least one."
+    for argument, allowed in grant.args.items():
+        if allowed == []:
+            yield f"A grant allows no value for `{argument}`.", "List at least one, or write null."
     for glob in globs:
         if not (names := matching(tools, glob)) and "__" not in glob:
             yield f"A grant names the unknown tool `{glob}`.", suggest(glob, tools)
         schemas = [tools[name].args_schema for name in names]
-        for argument in grant.args:
+        targets = {argument for name in names for argument in tools[name].targets or ()}
+        for argument, allowed in grant.args.items():
+            if argument in targets and not all(
+                map(_is_choice, allowed if type(allowed) is list else [allowed])
+            ):
+                yield f"A grant's `{argument}` is neither a value nor a pointer.", _POINTER
             missing = [schema and missing_argument(schema, argument) for schema in schemas]
             if missing and all(missing) and (first := missing[0]):
                 yield f"A grant names `{argument}`, which `{glob}` does not take.", suggest(*first)
+
+
+def _is_choice(choice: object) -> bool:
+    if type(choice) is dict:
+        return [*choice] in (["in"], ["from"]) and all(type(one) is str and one for one in choice.values())
+    return type(choice) is not list
