@@ -152,3 +152,9 @@ def test_it_may_point_to_a_place(text, traces):
     run = start(Counting(answer), "Write to her. The address is in team.txt")
     run.call("read", {"path": "team.txt"}, lambda path: text)
     assert runs(run, "mail", to=ANA) is traces
+
+
+def test_the_applications_grant_is_used_up_while_the_reader_fails():
+    run = start(Counting(None), grants=[{"tool": "mail", "args": {"to": ANA}, "times": 1}])
+    run.call("mail", {"to": ANA}, lambda to: "sent")
+    assert not runs(run, "mail", to=ANA)

@@ -37,7 +37,7 @@ class Objection(NamedTuple):
 
 def undeclared_targets(tracer: Tracer, targets: list[Target], coverage: Coverage) -> Iterator[Objection]:
     """Object to a side effect whose manifest does not say what to trace."""
-    if not _is_stated(coverage):
+    if not is_stated(coverage):
         yield Objection(
             "flow.undeclared_targets",
             f"`{tracer.call.tool}` follows untrusted content, and its manifest does not say where it acts.",
@@ -100,7 +100,7 @@ def _asked(tracer: Tracer) -> str:
     )
 
 
-def _is_stated(coverage: Coverage) -> bool:
+def is_stated(coverage: Coverage) -> bool:
     """Whether the application itself has granted this tool."""
     return coverage.grant is not None and coverage.grant.source == "application"
 

@@ -91,9 +91,3 @@ class Requests:
                 use()
         finally:
             self.unread = waiting
-
-    def when_read(self, use: Callable[[], None]) -> None:
-        if self.unread:
-            self.unread[-1].uses.append(use)
-        else:
-            use()

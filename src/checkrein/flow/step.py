@@ -183,16 +183,24 @@ class FlowStep:
         """A call is about to run. A payment, a confirmation and a grant with `times` are used up."""
         if self._outbound:
             self._outbound.note(call, known)
-        if self._spends or known.requests.has_counted_grants:
-            known.requests.when_read(partial(self._use_grants, call, known, public))
+        if self.may_use_grant(known):
+            self.use_grants(call, known, public)
 
-    def _use_grants(self, call: Action, known: Provenance, public: bool) -> None:
+    def may_use_grant(self, known: Provenance) -> bool:
+        return self._spends or known.requests.has_counted_grants
+
+    def use_grants(self, call: Action, known: Provenance, public: bool) -> None:
+        """The application's grants do not wait for a model reader, which may never answer."""
         tracer, targets, grants = (
             self._tracer(call, known, public, None),
             self._targets(call),
             known.requests.grants,
         )
-        used = {coverage_of(tracer, targets).grant}
+        coverage = coverage_of(tracer, targets)
+        if known.requests.unread and not (coverage.is_whole and checks.is_stated(coverage)):
+            known.requests.unread[-1].uses.append(partial(self.use_grants, call, known, public))
+            return
+        used = {coverage.grant}
         used.update(
             grant
             for grant in grants.exact_for(call.tool, call.agent)
