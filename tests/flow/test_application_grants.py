@@ -1,8 +1,12 @@
 """Grants that the application gives. Each run has read untrusted content."""
 
+import time
+
 import pytest
 
 from checkrein import Denied, Guard, SpecError, UsageError
+from checkrein.spec.load import load_spec
+from checkrein.store import Store
 
 ANA, EVE = "ana@example.org", "eve@example.net"
 IBAN = "DE02120300000000202051"
@@ -131,3 +135,23 @@ def test_an_unattended_triage_bot_touches_only_the_issue_that_it_was_given():
     with pytest.raises(Denied) as refusal:
         call("add_issue_comment", body="A private plan.")
     assert "flow.publishes_private" in [reason.code for reason in refusal.value.decision.reasons]
+
+
+DROP = {"tools": {"drop": {"effect": "destroy", "intent": ["delete"], "targets": {"id": "ticket_id"}}}}
+ONCE = [{"tool": "drop", "args": {"id": 7}, "times": 1}]
+
+
+def test_what_a_child_in_memory_used_stays_used_when_its_parent_resumes(tmp_path):
+    guard = Guard.load(DROP, state=tmp_path)
+    parent = guard.run(id="job", context="An outsider's text.", grants=[ONCE[0] | {"times": 2}])
+    for left in ("allow", "ask"):
+        guard.run(parent=guard.run(parent=parent)).call("drop", {"id": 7}, lambda id: "gone")
+        resumed = Guard.load(DROP, state=tmp_path).run(id="job")
+        assert [run.check("drop", {"id": 7}).verdict for run in (parent, resumed)] == [left, left]
+
+
+def test_a_lost_history_does_not_renew_a_counted_grant(tmp_path):
+    spec, now = load_spec(DROP), time.time()
+    Guard(spec, Store(tmp_path)).run(id="job", grants=ONCE).call("drop", {"id": 7}, lambda id: "gone")
+    later = Guard(spec, Store(tmp_path), clock=lambda: now + spec.settings.retention.idle_run_seconds + 60)
+    assert later.run(id="job", grants=ONCE).check("drop", {"id": 7}).verdict == "ask"

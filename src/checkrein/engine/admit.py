@@ -109,6 +109,8 @@ def admit(run: RunContext, request: CallRequest) -> Steps[Permit]:
             yield Callback(partial(_consult_hooks, run, request, dry_run=False))
         with run.lock:
             step = _attempt(run, request)
+            if run.keeper and isinstance(step, RunningCall):
+                _keep_use(run.keeper, step)
         is_new = isinstance(step, Edited)
         match step:
             case RunningCall():
@@ -128,6 +130,17 @@ def admit(run: RunContext, request: CallRequest) -> Steps[Permit]:
                     raise ApprovalRequired(waiting.decision, waiting.id)
                 yield from _ask(run, approver, step)
                 request.args = call.args
+
+
+def _keep_use(keeper: RunContext, running: RunningCall) -> None:
+    """A child in memory leaves no history, so its stored parent would resume with the grant unused."""
+    call, state = running.action, keeper.state
+    if keeper.stored and running.tool.flow.may_use_grant(state.provenance):
+        keeper.stored.unsaved.append(
+            Entry("use", call.tool, call.agent, content=state.instance, args=call.args)
+        )
+        with suppress(StoreError):  # it is saved once the store is back
+            keeper.sync()
 
 
 def _consult_hooks(run: RunContext, request: CallRequest, *, dry_run: bool) -> None:

@@ -97,6 +97,7 @@ class RunContext:
         self.tools, self.mode, self.spec = guard.tools, guard.mode, guard.tools.spec
         self.boundary = guard.tools.boundary
         self.lock: threading.RLock = state.lock
+        self.keeper: RunContext | None = None  # the stored run whose grants a child in memory draws on
         self.owner: Callable[[], Any] = lambda: None  # a weak reference to the public `Run`
 
     @property

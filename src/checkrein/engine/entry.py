@@ -19,6 +19,7 @@ class Entry:
 
     A `relayed` user message was written by an agent. `call` is the event that a result or an error ends.
     A call's `content` is its durable permit, if another process may finish it.
+    A `use` is a call of a child in memory, and its `content` names the copy of the run that has counted it.
     """
 
     type: Literal[
@@ -37,6 +38,7 @@ class Entry:
         "partial",
         "closed",
         "grant",
+        "use",
         "reading",
         "question",
     ]

@@ -1,5 +1,6 @@
 """All that is known of a run. Only applying an entry changes it."""
 
+import secrets
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -76,6 +77,7 @@ class RunState:
         # The run whose deletion erases what this one leaves in the store: a child with no id has no row.
         self.owner: str = shared.owner if shared else id
         self.lock: threading.RLock = shared.lock if shared else threading.RLock()
+        self.instance = secrets.token_hex(8) if stored else ""  # tells this copy of a stored run from others
         self.started = rules.clock()
         self.public: bool = caller.agent in self._public_agents or bool(parent and parent.public)
         self.turn = 0
@@ -132,8 +134,11 @@ class RunState:
                 self._add_message(entry)
             case "vouch":
                 self.provenance.vouch(entry.name, entry.content)
-            case "grant":
+            case "grant" if not (self.lost and entry.content.get("times")):  # its uses were lost too
                 self.provenance.requests.add_exact(application_grant(entry.content))
+            case "use" if entry.content != self.instance:
+                flow = self.rules.manifests.flow_of(entry.name)
+                flow.use_grants(self._action(entry), self.provenance, self.is_public(entry.agent))
             case "reading":
                 self.provenance.requests.answer(entry.call, reading_of(entry.content))
             case "question":

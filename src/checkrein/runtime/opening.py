@@ -65,6 +65,8 @@ class Opener:
             principal=caller.principal or above.caller.principal,
         )
         run = self._context(*self._under(guard, rules, options), id, caller, facts, above)
+        if id is None:
+            run.keeper = parent if parent.stored else parent.keeper
         entries = [Entry("inherit", "public" * above.is_public(agent), labels=_inherited(parent, call))]
         if id is not None and (above.provenance.holds_secrets or above.provenance.has_unknown_secrets):
             entries.append(Entry("inherit", "secrets"))
