@@ -155,3 +155,13 @@ def test_a_lost_history_does_not_renew_a_counted_grant(tmp_path):
     Guard(spec, Store(tmp_path)).run(id="job", grants=ONCE).call("drop", {"id": 7}, lambda id: "gone")
     later = Guard(spec, Store(tmp_path), clock=lambda: now + spec.settings.retention.idle_run_seconds + 60)
     assert later.run(id="job", grants=ONCE).check("drop", {"id": 7}).verdict == "ask"
+
+
+def test_a_childs_grant_never_reaches_its_parent(tmp_path):
+    guard = Guard.load(DROP, state=tmp_path)
+    parent = guard.run(context="An outsider's text.")
+    with pytest.raises(UsageError, match="Give the child an `id`"):
+        guard.run(parent=parent, grants=ONCE)
+    child = guard.run(id="child", parent=parent, grants=ONCE)
+    assert [run.check("drop", {"id": 7}).verdict for run in (child, parent)] == ["allow", "ask"]
+    assert guard.run(parent=child, grants=ONCE).check("drop", {"id": 7}).verdict == "allow"

@@ -29,11 +29,12 @@ class Grants:
 
     def add_exact(self, grant: Grant) -> None:
         """An application that gives a run the same grant again does not renew it."""
-        same = (grant.tools, grant.args, grant.times, grant.source)
-        if grant.source == "confirmation" or all(
-            (one.tools, one.args, one.times, one.source) != same for one in self.exact
-        ):
+        if grant.source == "confirmation" or not self.holds_exact(grant):
             self.exact.append(grant)
+
+    def holds_exact(self, grant: Grant) -> bool:
+        same = (grant.tools, grant.args, grant.times, grant.source)
+        return any((one.tools, one.args, one.times, one.source) == same for one in self.exact)
 
     def take(self, reading: Reading) -> None:
         """One message's grants. A confirmation that was not used before it has lapsed."""

@@ -61,6 +61,9 @@ class Requests:
             grants.exact or grants.standing or (self.unread and any(one.questions for one in self.unread))
         )
 
+    def holds_exact(self, grant: Grant) -> bool:
+        return self._grants.holds_exact(grant)
+
     def add_exact(self, grant: Grant) -> None:
         self._grants.add_exact(grant)
 

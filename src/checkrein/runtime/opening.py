@@ -19,6 +19,7 @@ from checkrein.engine.context import GuardContext, RunContext, RunningCall, fram
 from checkrein.engine.entry import Entry, message
 from checkrein.engine.record import screened
 from checkrein.engine.state import Rules, RunState
+from checkrein.flow.exact_grants import application_grant
 
 if TYPE_CHECKING:
     from checkrein.engine.stored import StoredRun
@@ -132,6 +133,12 @@ def begin(
     entries += [Entry("grant", content=grant) for grant in grants]
     listed = run.spec.settings.agents.get(agent or "")
     with run.lock:
+        held = state.provenance.requests.holds_exact
+        if state.owner != state.id and not all(held(application_grant(grant)) for grant in grants):
+            raise UsageError(
+                "A child in memory shares its parent's grants, so its own would reach the parent too. "
+                "Give the child an `id`, or list them under `agents.NAME.grants`."
+            )
         with suppress(StoreError):
             run.sync()
         if prompt := prompt or (listed and not state.graph.events and listed.task):
