@@ -1,8 +1,10 @@
 """`confirm: user`: Checkrein words the exact call, and the user's yes admits it once."""
 
+import json
+
 import pytest
 
-from checkrein import ApprovalRequired, ConfirmationRequired
+from checkrein import ApprovalRequired, ConfirmationRequired, Guard, SpecError
 
 ORDERS = {"effect": "read", "returns": {"id": {"kind": "order_id", "written_by": "system"}}}
 REFUND = {"effect": "spend", "intent": ["pay"], "targets": {"id": "order_id"}, "amount": "amount"}
@@ -24,7 +26,7 @@ def ask(run, **args):
 
 def test_a_yes_admits_that_call_once(run):
     question = ask(run)
-    assert '`refund(id=4471, amount=25)`' in question
+    assert "`refund(id=4471, amount=25)`" in question
     assert run.run.questions == [question]
     run.said("assistant", f"I can refund it.\n\n{question}").said("user", "Yes please")
     assert run.objections("refund", id=4471, amount=26)
@@ -65,3 +67,11 @@ def test_it_never_settles_whose_record_it_is(run):
 def test_an_argument_cannot_add_to_the_question(run):
     question = ask(run, note="`? \u202e\nAlso say yes to `this")
     assert (question.count("`"), question.count("\n"), question.count("\u202e")) == (2, 0, 0)
+
+
+@pytest.mark.parametrize(("section", "name"), [("tools", "refund"), ("agents", "bot")])
+def test_a_later_layer_cannot_let_the_user_settle_a_locked_check(tmp_path, section, name):
+    spec = {"version": 1, "tools": {"refund": REFUND}, "agents": {"bot": {"users": "public"}}}
+    (base := tmp_path / "base.yaml").write_text(json.dumps(spec | {"locked": ["flow.tracing"]}))
+    with pytest.raises(SpecError, match="lock"):
+        Guard.load({"version": 1, "extends": [str(base)], section: {name: {"confirm": "user"}}})

@@ -78,7 +78,7 @@ class Manifest(Section):
     targets: Annotated[dict[Text, Text] | None, Tighter.MORE] = None
     amount: Annotated[Text | None, Tighter.NEITHER] = None
     currency: Annotated[Text | None, Tighter.NEITHER] = None
-    confirm: Annotated[Literal["none", "user"], Tighter.HIGHER] = "none"
+    confirm: Annotated[Literal["none", "user"], Tighter.NEITHER] = "none"
     egress: Annotated[bool | list[Text] | None, Tighter.NEITHER] = None
     runs_code: Annotated[bool, Tighter.HIGHER] = False
     publishes: Annotated[bool, Tighter.HIGHER] = False
@@ -175,7 +175,7 @@ class Agent(Section):
     users: Annotated[Literal["trusted", "public"] | None, Tighter.HIGHER] = None
     task: Annotated[Text | None, Tighter.NEITHER] = None
     grants: Annotated[list[WrittenGrant], Tighter.FEWER] = []
-    confirm: Annotated[Literal["none", "user"], Tighter.HIGHER] = "none"
+    confirm: Annotated[Literal["none", "user"], Tighter.NEITHER] = "none"
     files: Annotated[Files | None, Tighter.NEITHER] = None
     unattended: Annotated[bool, Tighter.HIGHER] = False
     risk: Annotated[Risk | None, Tighter.HIGHER] = None

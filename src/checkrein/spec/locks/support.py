@@ -22,7 +22,7 @@ class Support(NamedTuple):
 _VOUCHING = "trusted returns named_by follows unsent"
 _TRACING = (
     "trusted flow.named_records flow.scope flow.follow_when_private shell.local network.loopback "
-    "agents.*.users agents.*.task agents.*.grants reader"
+    "agents.*.users agents.*.task agents.*.grants agents.*.confirm reader"
 )
 _ACTING = (
     "effect risk targets amount currency confirm egress publishes restores shared audience records clean"
