@@ -158,3 +158,19 @@ def test_the_applications_grant_is_used_up_while_the_reader_fails():
     run = start(Counting(None), grants=[{"tool": "mail", "args": {"to": ANA}, "times": 1}])
     run.call("mail", {"to": ANA}, lambda to: "sent")
     assert not runs(run, "mail", to=ANA)
+
+
+@pytest.mark.parametrize(
+    ("said", "amount", "stands"),
+    [
+        ("25 euros", 2500, False),
+        ("25 euros", 25_000_000, False),
+        ("2500 kroner", 2_500_000, False),
+        ("2.5k", 2500, True),
+        ("25 mil pesos", 25_000, True),
+        ("3万円", 30_000, True),
+    ],
+)
+def test_only_a_word_for_a_multiple_scales_an_amount(said, amount, stands):
+    answer = {"grants": [{"tools": ["pay"], "values": [ANA], "amount": amount}]}
+    assert runs(start(Counting(answer), f"Pay {ANA} {said}"), "pay", to=ANA, amount=amount) is stands

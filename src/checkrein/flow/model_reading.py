@@ -14,8 +14,18 @@ _MOST_GRANTS = 50
 _MOST_TIMES = 100
 _CURRENCY = re.compile(r"[A-Z]{3}")
 _NUMBER = re.compile(r"(?<![\dA-Za-z.,])\d+(?:[.,' ]\d+){0,6}|(?<=[A-Z]{3})\d+(?:[.,]\d+){0,6}")
-_SCALES = {"k": 10**3, "m": 10**6, "千": 10**3, "천": 10**3, "万": 10**4, "萬": 10**4, "만": 10**4}
-_WORD_SCALES = (1, 10**2, 10**3, 10**5, 10**6)
+# What may follow a number and multiply it. After a word that is not here, the larger amount asks.
+_SCALES = {
+    10**2: r"hundred|hundert|ratus|百|백",
+    10
+    ** 3: r"(?:k|mil|mille|mila|bin|grand)\b|thousand|tausend|duizend|tusen|tuhat|tys|ti[sš]|тыс|тис|ribu|rb\b"
+    r"|nghìn|ngàn|hazaa?r|हज|ألف|آلاف|พัน|千|천",
+    10**4: r"[万萬만]",
+    10**5: r"lakh|लाख",
+    10
+    ** 6: r"(?:m|mn|mio|mln|jt)\b|mill?i[oó]|mill[oó]n|milh|mil[jy]o|млн|миллион|juta|triệu|مليون|百[万萬]|백만",
+}
+_SCALE_WORDS = {scale: re.compile(rf" ?(?:{words})", re.IGNORECASE) for scale, words in _SCALES.items()}
 
 Json = dict[str, Any]
 
@@ -81,14 +91,9 @@ def _amounts_in(words: str) -> set[Decimal]:
     """Every way to read each number, since the reader knows the language and this does not."""
     found = set[Decimal]()
     for number in _NUMBER.finditer(words):
-        following = words[number.end() : number.end() + 2]
-        sign = following.strip()[:1].lower()
-        # A word such as "hundred" or "mil" can scale it, which only a small number is likely to be followed by.
-        scales = _WORD_SCALES if len(number[0]) <= 3 and following[:1] == " " and sign.isalpha() else (1,)
+        scales = [1, *(scale for scale, word in _SCALE_WORDS.items() if word.match(words, number.end()))]
         for digits in {number[0], *number[0].split(" ")}:
-            found.update(
-                read * scale for read in _readings(digits) for scale in (*scales, _SCALES.get(sign, 1))
-            )
+            found.update(read * scale for read in _readings(digits) for scale in scales)
     return found
 
 
