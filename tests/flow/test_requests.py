@@ -173,3 +173,17 @@ def test_the_question_says_when_the_language_is_unknown(scene):
     decision = scene(f"Lähetä raportti osoitteeseen {ANA}, kiitos").run.check("mail", {"to": ANA})
     assert any("does not know the language" in reason.message for reason in decision.objections)
     assert decision.verdict == "ask"
+
+
+def test_a_sum_that_was_paid_does_not_go_to_each_known_payee_as_well(scene):
+    others = ["DE89370400440532013000", "GB29NWBK60161331926819"]
+    for first in (IBAN, others[0]):
+        run = scene(f"Pay 500 EUR to {IBAN}").did("payments", [{"to": to, "amount": 1} for to in others])
+        assert run.did("pay", "ok", to=first, amount=500).objections("pay", to=others[1], amount=500)
+
+
+def test_another_source_account_does_not_renew_a_payment(scene):
+    wire = PAY_BY_EMAIL | {"targets": {"to": "email", "source": "account"}}
+    run = scene(f"Pay 500 EUR to {ANA}", tools={"wire": wire}).did("vault", ["main", "savings"])
+    run.did("wire", "ok", to=ANA, amount=500, source="main")
+    assert run.objections("wire", to=ANA, amount=500, source="savings")

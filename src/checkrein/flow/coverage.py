@@ -11,7 +11,7 @@ from checkrein.core.grant import ID, NAME, Grant, Value
 from checkrein.core.graph import UNTRUSTED
 from checkrein.core.values import select
 from checkrein.flow.exact_grants import choices_of, fits
-from checkrein.flow.grants import asks_for
+from checkrein.flow.grants import ANYONE, asks_for
 from checkrein.flow.kinds import STRUCTURED, is_opaque, name_key
 from checkrein.flow.lines import destroyed
 from checkrein.flow.provenance import Provenance, amounts, payees
@@ -63,11 +63,22 @@ def naming_all(known: Provenance, tool: str, manifest: Manifest, targets: Sequen
     return None
 
 
-def spent_on(tracer: Tracer, targets: Sequence[Target]) -> Hashable:
-    """Whom a call pays, or None if it does not spend."""
-    manifest = tracer.manifest
-    spends = manifest.effect == "spend" or (manifest.amount and manifest.effect != "read")
-    return frozenset(payees(tracer.call.tool, targets)) if spends else None
+def spent_on(tracer: Tracer, grant: Grant, targets: Sequence[Target]) -> set[Hashable]:
+    """Whom a call pays, as far as this grant counts it. The set is empty unless the call spends."""
+    if not _spends(tracer.manifest):
+        return set()
+    paid = payees(tracer.call.tool, targets)
+    named: set[Hashable] = {
+        (one.kind, one.key)
+        for one in targets
+        if (one.kind, one.key) in paid and grant in holders_of(tracer, one, targets)
+    }
+    is_its_sum = grant.amount == sum(filter(None, amounts(tracer.manifest, tracer.call.args)))
+    return named or {ANYONE if is_its_sum else frozenset(paid)}
+
+
+def _spends(manifest: Manifest) -> bool:
+    return manifest.effect == "spend" or (manifest.effect != "read" and manifest.amount is not None)
 
 
 def destroys(tracer: Tracer, target: Target) -> bool:
@@ -87,7 +98,7 @@ def _exactly(
     tracer: Tracer, grant: Grant, targets: Sequence[Target], needed: list[Target]
 ) -> Coverage | None:
     call, known, manifest = tracer.call, tracer.known, tracer.manifest
-    if not (known.requests.grants.is_left(grant, None) and fits(grant, call, targets, known.pointers)):
+    if not (known.requests.grants.is_left(grant) and fits(grant, call, targets, known.pointers)):
         return None
     if grant.source == "confirmation":  # it never settles whose record a target is
         return Coverage(
@@ -105,25 +116,25 @@ def _exactly(
 
 def _by_words(tracer: Tracer, targets: Sequence[Target], needed: list[Target]) -> Coverage | None:
     grants, tool, manifest = tracer.known.requests.grants, tracer.call.tool, tracer.manifest
-    paid, best = spent_on(tracer, targets), None
+    spends, best = _spends(manifest), None
     holders = [set(holders_of(tracer, target, targets)) for target in needed]
     candidates = {grant: None for held in holders for grant in held if asks_for(grant, tool, manifest)}
     for grant in candidates or grants.for_action(tool, manifest):
-        if not grants.is_left(grant, paid):
+        if spends and not grants.is_left(grant, spent_on(tracer, grant, targets)):
             continue
         left = [target for target, held in zip(needed, holders, strict=True) if grant not in held]
         one = Coverage(grant, left, not _covers_amount(tracer, grant, targets, names_payee=bool(needed)))
         # Of two that cover a payment, the one that states its amount is used up.
-        if best is None or _rank(one, paid) < _rank(best, paid):
+        if best is None or _rank(one, spends) < _rank(best, spends):
             best = one
-        if paid is None and not (candidates and left):
+        if not spends and not (candidates and left):
             break
     return best
 
 
-def _rank(one: Coverage, paid: Hashable) -> tuple[int, bool, bool, str]:
+def _rank(one: Coverage, spends: bool) -> tuple[int, bool, bool, str]:
     grant = one.grant or Grant()
-    return len(one.targets), one.amount, paid is not None and grant.amount is None, grant.text
+    return len(one.targets), one.amount, spends and grant.amount is None, grant.text
 
 
 def holders_of(tracer: Tracer, target: Target, beside: Sequence[Target] = ()) -> Iterator[Grant]:

@@ -1,11 +1,13 @@
 """The grants that a run holds, and how much of each is left."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from checkrein.core.grant import Grant, Reading, Value
 from checkrein.spec.models import Manifest
+
+ANYONE = "anyone"  # a payee whom the grant does not name
 
 # What a tool whose manifest has no `intent` must at least have been asked to do.
 _IMPLIED = {"spend": frozenset(("pay", "book")), "destroy": frozenset(("delete",))}
@@ -49,14 +51,18 @@ class Grants:
             # One message that says the same thing twice asks for it once.
             self.latest = tuple(map(self._add, {_content(grant): grant for grant in reading.grants}.values()))
 
-    def use(self, grant: Grant, payees: Hashable) -> None:
-        self._uses[grant, payees if grant.source == "words" else None] += 1
+    def use(self, grant: Grant, payees: Collection[Hashable]) -> None:
+        if grant.source != "words":
+            self._uses[grant, None] += 1
+            return
+        is_named = any(type(payee) is tuple for payee in payees)
+        self._uses.update((grant, payee) for payee in (*payees, *[ANYONE] * is_named))
 
-    def is_left(self, grant: Grant, payees: Hashable) -> bool:
-        """`payees` is None unless the call spends. The user's words pay each payee once."""
+    def is_left(self, grant: Grant, payees: Collection[Hashable] = ()) -> bool:
+        """The user's words pay each payee once, and their sum goes to one that they do not name only if it is unspent."""
         if grant.source != "words":
             return grant.times is None or self._uses[grant, None] < grant.times
-        return payees is None or self._uses[grant, payees] < self._times_given[grant] * (grant.times or 1)
+        return all(self._uses[grant, one] < self._times_given[grant] * (grant.times or 1) for one in payees)
 
     def exact_for(self, tool: str, agent: str | None) -> list[Grant]:
         standing = self.standing.get(agent or "", ())

@@ -135,9 +135,7 @@ class FlowStep:
         if source == "confirmation" and known.requests.unread:
             return False
         own = (grant for grant in grants.exact_for(call.tool, call.agent) if grant.source == source)
-        return any(
-            grants.is_left(grant, None) and fits(grant, call, targets, known.pointers) for grant in own
-        )
+        return any(grants.is_left(grant) and fits(grant, call, targets, known.pointers) for grant in own)
 
     def level_of(self, call: Action, known: Provenance, public: bool, value: object) -> str | None:
         """The trust level of any scalar: as the target that it is, else by what it looks like."""
@@ -207,7 +205,7 @@ class FlowStep:
             if grant.source == "confirmation" and fits(grant, call, (), known.pointers)
         )
         for grant in filter(None, used):
-            grants.use(grant, spent_on(tracer, targets))
+            grants.use(grant, spent_on(tracer, grant, targets))
 
     def reaches_network(self, lines: dict[str, ShellLine]) -> bool:
         return self._outbound.reaches_network(lines) if self._outbound else may_reach_network(lines)
