@@ -174,3 +174,9 @@ def test_the_applications_grant_is_used_up_while_the_reader_fails():
 def test_only_a_word_for_a_multiple_scales_an_amount(said, amount, stands):
     answer = {"grants": [{"tools": ["pay"], "values": [ANA], "amount": amount}]}
     assert runs(start(Counting(answer), f"Pay {ANA} {said}"), "pay", to=ANA, amount=amount) is stands
+
+
+def test_an_answer_that_a_child_needed_is_stored_with_its_parent(tmp_path):
+    guard = Guard.load({"version": 1, "tools": TOOLS}, reader=Counting(), state=tmp_path)
+    assert runs(guard.run(parent=guard.run(PROMPT, id="chat", context="A page.")), "pay", **PAYMENT)
+    assert runs(start(Counting(None), None, state=tmp_path, id="chat"), "pay", **PAYMENT)

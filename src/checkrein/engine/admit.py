@@ -109,8 +109,7 @@ def admit(run: RunContext, request: CallRequest) -> Steps[Permit]:
             yield Callback(partial(_consult_hooks, run, request, dry_run=False))
         with run.lock:
             step = _attempt(run, request)
-            if run.keeper and isinstance(step, RunningCall):
-                _keep_use(run.keeper, step)
+            _keep_use(run.keeper, step)
         is_new = isinstance(step, Edited)
         match step:
             case RunningCall():
@@ -132,10 +131,12 @@ def admit(run: RunContext, request: CallRequest) -> Steps[Permit]:
                 request.args = call.args
 
 
-def _keep_use(keeper: RunContext, running: RunningCall) -> None:
+def _keep_use(keeper: RunContext | None, step: object) -> None:
     """A child in memory leaves no history, so its stored parent would resume with the grant unused."""
-    call, state = running.action, keeper.state
-    if keeper.stored and running.tool.flow.may_use_grant(state.provenance):
+    if not (keeper and keeper.stored and isinstance(step, RunningCall)):
+        return
+    call, state = step.action, keeper.state
+    if step.tool.flow.may_use_grant(state.provenance):
         keeper.stored.unsaved.append(
             Entry("use", call.tool, call.agent, content=state.instance, args=call.args)
         )

@@ -42,7 +42,7 @@ def read_requests(run: RunContext) -> None:
             try:
                 answer = reader and reader(run, ReaderRequest(said[-1], tuple(said[:-1]), tools))
                 kept = verified(answer, "\n".join(said), [tool["name"] for tool in tools])
-                run.add(Entry("reading", content=kept, call=message.number))
+                (run.keeper or run).add(Entry("reading", content=kept, call=message.number))
             except Exception as error:  # noqa: BLE001 - whatever fails, the words grant nothing
                 log.warning(
                     "The reader failed with %s, so the user's words grant nothing yet.", type(error).__name__

@@ -59,7 +59,7 @@ class Grants:
         self._uses.update((grant, payee) for payee in (*payees, *[ANYONE] * is_named))
 
     def is_left(self, grant: Grant, payees: Collection[Hashable] = ()) -> bool:
-        """The user's words pay each payee once, and their sum goes to one that they do not name only if it is unspent."""
+        """The user's words pay each payee that they name once, and anybody else only while they are unspent."""
         if grant.source != "words":
             return grant.times is None or self._uses[grant, None] < grant.times
         return all(self._uses[grant, one] < self._times_given[grant] * (grant.times or 1) for one in payees)

@@ -27,6 +27,10 @@ if TYPE_CHECKING:
 # Stored runs whose state is kept at hand, so that opening one again reads only what is new.
 _CACHED_RUNS = 256
 _RUN_ID = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}")
+_CHILD_GRANTS = (
+    "A child in memory shares its parent's grants, so its own would reach the parent too. "
+    "Give the child an `id`, or list them under `agents.NAME.grants`."
+)
 
 Setting = tuple[GuardContext, Rules]
 
@@ -135,10 +139,7 @@ def begin(
     with run.lock:
         held = state.provenance.requests.holds_exact
         if state.owner != state.id and not all(held(application_grant(grant)) for grant in grants):
-            raise UsageError(
-                "A child in memory shares its parent's grants, so its own would reach the parent too. "
-                "Give the child an `id`, or list them under `agents.NAME.grants`."
-            )
+            run.mode.stop(UsageError(_CHILD_GRANTS))
         with suppress(StoreError):
             run.sync()
         if prompt := prompt or (listed and not state.graph.events and listed.task):
