@@ -37,7 +37,7 @@ def start(spec=None):
 
 
 def test_prose_is_released_from_its_first_word():
-    through = reply_filter(start())
+    through = reply_filter(start()._context)
     assert through.feed("Hello th") == "Hello"
     held = len(" th")
     for character in f"ere. {PROSE * 9}":

@@ -87,7 +87,7 @@ def test_streamed_link_removal_equals_whole(chunks):
     "sentence", [PROSE, "荷物は今朝、倉庫を出ました。", f"If a < b or a <= c, see {GOOD} now!\n> Quoted.\n"]
 )
 def test_prose_flows(sentence):
-    through, held = reply_filter(start()), 0
+    through, held = reply_filter(start()._context), 0
     for character in sentence * (2000 // len(sentence)):
         held += 1 - len(through.feed(character))
         assert held < 230
@@ -95,7 +95,9 @@ def test_prose_flows(sentence):
 
 def test_brackets_hold_nothing_up_in_a_trusted_run():
     text = f"See [1] and ![x]({BAD}). {PROSE * 3}"
-    assert reply_filter(start(context=None)).feed(text).startswith(f"See [1] and ![x]({BAD}). {PROSE}")
+    assert (
+        reply_filter(start(context=None)._context).feed(text).startswith(f"See [1] and ![x]({BAD}). {PROSE}")
+    )
 
 
 def test_a_run_that_turns_untrusted_after_the_stream_is_set_up():

@@ -21,6 +21,7 @@ from checkrein.cli import scan
 from checkrein.confine.globs import Expansion
 from checkrein.confine.intake import Intake
 from checkrein.confine.sandbox import command
+from checkrein.core.mode import Mode
 from checkrein.gateway.hooks import client, install
 from checkrein.gateway.mcp import jsonrpc, pins
 from checkrein.gateway.mcp.stdio import StdioFront
@@ -133,7 +134,7 @@ def links(n):
 def compressed_response(n):
     limits = Guard.load({}).spec.settings.network.surfaces.tools
     exchange = SimpleNamespace(
-        egress=SimpleNamespace(limits=limits, enforce=True),
+        egress=SimpleNamespace(limits=limits, mode=Mode()),
         method="GET",
         overdue=False,
         past_limit=lambda _, message: message,
