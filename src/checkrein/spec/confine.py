@@ -46,6 +46,7 @@ class Files(Section):
 class SharedFiles(Files):
     """The spec's own section, with the keys that an agent's lacks."""
 
+    allow: Annotated[list[Glob], Tighter.FEWER] = []
     read_only: Annotated[list[Glob], Tighter.MORE] = []
     scratch: Annotated[list[Root], Tighter.FEWER] = []
     disposable: Annotated[list[Glob], Tighter.FEWER] = []
@@ -74,6 +75,7 @@ Rule = Annotated[Text, AfterValidator(_one_command)]
 
 class Shell(Section):
     allow: Annotated[list[Rule], Tighter.FEWER] = []
+    ask: Annotated[list[Rule], Tighter.MORE] = []
     deny: Annotated[list[Rule], Tighter.MORE] = []
     asks: Annotated[Literal["dangerous", "unlisted"], Tighter.HIGHER] = "unlisted"
     local: Annotated[list[Rule], Tighter.FEWER] = []

@@ -33,13 +33,6 @@ flow:
   scope: egress
   follow_when_private: true
 
-content:
-  # Source code is full of these, and a masked line cannot be edited.
-  secrets:
-    directions:
-      result:
-        kinds: {password: allow, connection_string: allow, authorization: allow}
-
 network:
   loopback: ask
 
@@ -56,39 +49,6 @@ trusted:
     php.net, en.cppreference.com, learn.microsoft.com, developer.apple.com/documentation/*,
     git-scm.com, docs.github.com, docs.docker.com, kubernetes.io, postgresql.org/docs/*, sqlite.org,
     docs.aws.amazon.com, man7.org, rfc-editor.org, w3.org, json-schema.org,
-  ]
-
-files:
-  # Installed programs and libraries, which may be read.
-  roots: [
-    /usr, /opt, /bin, /lib, /nix/store, ~/.cargo/bin, ~/.cargo/registry, ~/go/pkg/mod, ~/.pyenv, ~/.nvm,
-    ~/.local/bin, ~/.local/lib, ~/.local/share/uv,
-  ]
-  outside_reads: ask
-  scripts: allow
-  deny: [
-    # Every `.env` but the templates: `.env.example`, `.env.sample`, `.env.template` and `.env.dist`.
-    .env, .envrc, ".env.[!estd]*", ".env.e[!x]*", ".env.ex[!a]*", ".env.s[!a]*", ".env.sa[!m]*",
-    ".env.t[!e]*", ".env.te[!m]*", ".env.d[!i]*", ".env.di[!s]*", .env.*.local,
-    "*.pem", "*.p12", "*.pfx", "*.keystore", "*.tfstate", id_rsa, id_ecdsa, id_ed25519, id_dsa,
-    .ssh, .gnupg, .aws, .azure, .kube, .config/gcloud, .config/gh, .docker/config.json, .cargo/credentials*,
-    .netrc, .pypirc, ~/.npmrc, .git-credentials, .pgpass, .vault-token, .password-store, Library/Keychains,
-    .bash_history, .zsh_history, /etc/shadow,
-    .claude/.credentials.json, .claude.json, .codex/auth.json, .gemini/oauth_creds.json,
-  ]
-  read_only: [
-    .claude/settings*.json, .claude/hooks, .claude/agents, .claude/plugins, .claude/skills, .claude/commands,
-    .mcp.json, /etc/claude-code,
-    .codex, .gemini/settings.json, .gemini/extensions, .gemini/policies,
-    .cursor/hooks.json, .cursor/hooks, .cursor/mcp.json, .cursor/cli*.json,
-    .git/hooks, .git/config, .git/**/config, .git/**/hooks, .git/commondir, .git/config.worktree,
-    .husky, .githooks, .gitconfig, .config/git,
-    .bashrc, .bash_profile, .bash_login, .bash_logout, .bash_aliases, .profile,
-    .zshrc, .zshenv, .zprofile, .zlogin, .config/fish, /etc/profile, /etc/profile.d, /etc/bash.bashrc,
-  ]
-  disposable: [
-    __pycache__, "*.pyc", .pytest_cache, .mypy_cache, .ruff_cache, .tox, .coverage, htmlcov, "*.egg-info",
-    node_modules, .venv, .next, ./dist, ./build, ./target, ./coverage,
   ]
 
 shell:

@@ -19,7 +19,7 @@ from checkrein.store import Store
 Roots = tuple[str, ...]
 Added = tuple[PolicySource, ...]
 
-PACK = str(Path(__file__).with_name("coding.yaml"))
+PACK = [str(Path(__file__).with_name(name)) for name in ("coding.yaml", "coding_files.yaml")]
 _KEPT = 32
 # Where hosts have their agents keep plans, memories and long outputs.
 _HOST_NOTES = ("~/.claude/plans", "~/.claude/projects", "~/.gemini/tmp")
@@ -73,7 +73,7 @@ class Workspaces:
         scratch = list(dict.fromkeys(["/tmp", tempfile.gettempdir()]))  # noqa: S108 - only named in rules
         files = {"roots": [*roots, *_HOST_NOTES], "write_roots": [*roots, *_HOST_NOTES], "scratch": scratch}
         spec = load_spec(
-            self._spec or {}, beneath=[{"files": files | _local_rules()}, PACK], as_of=self._as_of
+            self._spec or {}, beneath=[{"files": files | _local_rules()}, *PACK], as_of=self._as_of
         )
         policy = self._as_of.policy_as_read if self._as_of else ()
         require_reach(spec, "The hook", MODEL)
