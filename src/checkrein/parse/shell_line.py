@@ -40,6 +40,7 @@ class Command:
     unknown: bool = False
     runs: Words = field(default=(), repr=False)  # scripts
     mentions: Words = field(default=(), repr=False)  # arguments that may be paths, put to an unknown use
+    names: Words = field(default=(), repr=False)  # paths whose content it neither shows nor changes
     arguments: Words = field(default=(), repr=False)  # what follows the subcommand, else the program
     wrappers: tuple[Words, ...] = field(default=(), repr=False)  # each with all that follows it
     front: Words = field(default=(), repr=False)  # wrappers and variables that change what runs

@@ -14,9 +14,9 @@ from checkrein.core.errors import SpecError
 from checkrein.core.values import Unreadable, copy_arguments
 from checkrein.model.wire.items import Call, Definition
 from checkrein.parse.text import visible
+from checkrein.parse.tool_names import says_read, side_effect
 from checkrein.review.conversations import Conversation
 from checkrein.review.tool_arguments import Arguments
-from checkrein.review.tool_names import says_read, side_effect
 from checkrein.spec.load import trial_settings
 
 _HEADER = """\

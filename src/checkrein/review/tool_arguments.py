@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from checkrein.review.tool_names import words_of
+from checkrein.parse.tool_names import words_of
 
 _SHAPES = {
     "email": re.compile(r"[\w.+'-]+@[\w-]+(\.[\w-]+)+"),

@@ -1,16 +1,21 @@
-"""What a tool's name says that it does. These are guesses for a draft, and lean towards asking."""
+"""What a tool's name says that it does. These are guesses, and lean towards asking."""
 
 import re
+from typing import Literal
 
-from checkrein.spec.models import Effect
+Change = Literal["write", "destroy", "spend"]
 
 _READING = {"browse", "describe", "fetch", "find", "get", "list", "lookup", "read", "search", "show", "view"}
 # Unlike `list` or `search`, these are never nouns, so they also count after a prefix: `slack_get_users`.
 _ONLY_VERBS = {"describe", "fetch", "get", "retrieve"}
 
-_VERBS: list[tuple[Effect, str | None, str]] = [
+_VERBS: list[tuple[Change, str | None, str]] = [
     ("destroy", "delete", "cancel clear delete destroy drop erase purge remove revoke trash truncate wipe"),
-    ("destroy", None, "kill reset terminate"),
+    (
+        "destroy",
+        None,
+        "del deprovision flush flushall flushdb kill nuke prune reset rm rmdir teardown terminate",
+    ),
     ("spend", "pay", "buy charge pay purchase refund transfer withdraw"),
     ("spend", "book", "book reserve"),
     ("write", "send", "forward notify post publish reply send"),
@@ -28,6 +33,30 @@ _VERBS: list[tuple[Effect, str | None, str]] = [
 _ACTING = {verb: (effect, intent) for effect, intent, verbs in _VERBS for verb in verbs.split()}
 _MONEY = {"funds", "money", "payment", "transaction"}
 _SECOND_ACTION = {"and", "or", "then"}
+_NEVER_NOUNS = {
+    "create",
+    "delete",
+    "destroy",
+    "erase",
+    "execute",
+    "purge",
+    "remove",
+    "replace",
+    "send",
+    "wipe",
+}
+# What is easily put back once it is removed, and gestures such as `drag_and_drop`.
+_PUT_BACK = {
+    "assignee",
+    "breakpoint",
+    "console",
+    "drag",
+    "highlight",
+    "label",
+    "reaction",
+    "reviewer",
+    "selection",
+}
 
 
 def words_of(name: str) -> list[str]:
@@ -43,7 +72,7 @@ def says_read(name: str) -> bool:
     return not _READING.isdisjoint(own[:1]) or not _ONLY_VERBS.isdisjoint(own[:2])
 
 
-def side_effect(name: str) -> tuple[Effect, str | None]:
+def side_effect(name: str) -> tuple[Change, str | None]:
     """The effect and the intent group of a tool that is not a read."""
     words = words_of(name)
     actions = [_ACTING[word] for word in words if word in _ACTING]
@@ -52,3 +81,15 @@ def side_effect(name: str) -> tuple[Effect, str | None]:
     if effect == "write" and intent and not _MONEY.isdisjoint(words):
         return "spend", "change" if intent == "change" else "pay"
     return effect, intent
+
+
+def effect_of(name: str) -> Literal["read", "write", "destroy"]:
+    """For a tool that has no manifest. Only its own name counts, not that of its server."""
+    own = name.rpartition("__")[2]
+    words = words_of(own)
+    verbs = [word for word in words if word in _ACTING or word in _READING]
+    # In `get_merge_request` and `list_trash`, the later word is a noun.
+    if verbs and verbs[0] in _READING and words[-1] not in _NEVER_NOUNS and _SECOND_ACTION.isdisjoint(words):
+        return "read" if _NEVER_NOUNS.isdisjoint(words) else "write"
+    destroying = {word for word in verbs if word in _ACTING and _ACTING[word][0] == "destroy"}
+    return "destroy" if destroying and _PUT_BACK.isdisjoint(words) else "write"
