@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 from checkrein.confine.globs import PathGlob, glob_for
@@ -37,6 +38,10 @@ class FileBounds:
     max_read_bytes: int
     read_only: tuple[tuple[PathGlob, Reason], ...] = ()
     scratch: tuple[str, ...] = ()
+    allow: tuple[PathGlob, ...] = ()
+    own_deny: tuple[
+        tuple[PathGlob, Reason], ...
+    ] = ()  # an agent's part of `deny`, which `allow` does not lift
 
     def in_scratch(self, real: str) -> bool:
         """Whether the path is scratch space. A scratch subfolder that holds the first root does not count."""
@@ -78,6 +83,11 @@ def bounds_by_agent(spec: Spec) -> dict[str | None, FileBounds]:
             for index, pattern in enumerate(files.read_only)
             for key in [("files", "read_only", index)]
         ),
+        allow=tuple(
+            _read(partial(glob_for, follow_links=False), pattern, spec, ("files", "allow", index))
+            for index, pattern in enumerate(files.allow)
+        ),
+        own_deny=(),
         scratch=prefixes(
             _read(_real, folder, spec, ("files", "scratch", index))
             for index, folder in enumerate(files.scratch)
@@ -109,7 +119,10 @@ def _narrowed(outer: FileBounds, files: Files, spec: Spec, key: KeyPath) -> File
     ]
     start = (read.folders[0][:-1] or "/") if read.folders else outer.start
     scratch = outer.scratch if files.roots is None and files.write_roots is None else ()
-    return FileBounds(start, read, write, (*outer.deny, *deny), limit, outer.read_only, scratch)
+    allow = outer.allow if files.roots is None else ()
+    return FileBounds(
+        start, read, write, (*outer.deny, *deny), limit, outer.read_only, scratch, allow, (*deny,)
+    )
 
 
 def _roots(outer: Roots, written: list[str] | None, spec: Spec, key: KeyPath) -> Roots:
@@ -151,7 +164,7 @@ def _read_only(location: str | None) -> Reason:
     return Reason.deny(
         "files.read_only",
         "The path may be read, but not changed.",
-        suggestion="Ask the user to make this change.",
+        suggestion="Ask the user to make this change, or to list it under `files.allow`.",
         location=location,
     )
 
@@ -160,6 +173,6 @@ def _denied(location: str | None) -> Reason:
     return Reason.deny(
         "files.denied",
         "The path matches a deny glob.",
-        suggestion="Do without this file, or change `files.deny`.",
+        suggestion="Do without this file, or list it under `files.allow`.",
         location=location,
     )

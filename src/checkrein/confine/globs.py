@@ -52,7 +52,7 @@ class PathGlob:
         return len(self._runs[0]) > 1 and bool(self._runs[0][0](names[-1]))
 
 
-def glob_for(pattern: str, folder: str) -> PathGlob:
+def glob_for(pattern: str, folder: str, *, follow_links: bool = True) -> PathGlob:
     """Compile a pattern. One that starts at `/`, `~`, `.` or `..` is anchored; any other matches at every depth."""
     names = pattern.split("/")
     anchored = names[0] in ("", "~", ".", "..")
@@ -62,8 +62,9 @@ def glob_for(pattern: str, folder: str) -> PathGlob:
         raise ValueError("`..` can only come at the start of a glob.")
     if not anchored:
         return PathGlob(pattern)
-    start = absolute("/".join([*fixed, ""]), folder)
-    return PathGlob("/".join([glob.escape(resolve(start).real), *rest]))
+    start = absolute("/".join([*fixed, ""]), resolve(folder).real if not follow_links else folder)
+    real = resolve(start).real if follow_links else os.path.normpath(start)
+    return PathGlob("/".join([glob.escape(real), *rest]))
 
 
 class Expansion:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -39,6 +40,12 @@ _SCRIPT = Reason.ask(
     suggestion="Read it before you approve, or run it in the sandbox.",
 )
 
+_NEW_DENIED = Reason.ask(
+    "files.creates_denied",
+    "The call creates a file of a kind that holds secrets, which it will not be able to read.",
+    suggestion="Approve it, or list it under `files.allow`.",
+)
+
 # The master key can be given in the environment, and it is in memory in any case.
 PROCESS_SECRETS = (PathGlob("/proc/**/environ"), PathGlob("/proc/**/mem"))
 
@@ -69,6 +76,7 @@ class PathRules:
         self._spec, self._others = spec, protected
         self._bounds = bounds_by_agent(spec)
         self._scripts_ask = spec.settings.files.scripts == "ask"
+        self._creates_ask = spec.settings.files.denied_creates == "ask"
         self._shadowed = "files" in spec.settings.shadow.checks
         self._disposable = [
             PathGlob(glob[1:] if glob[:2] == "./" else glob) for glob in spec.settings.files.disposable
@@ -112,6 +120,8 @@ class PathRules:
             return list(dict.fromkeys([*found, *asks]))
         for place in places:
             if reason := self.objection(place, access, bounds):
+                if self._creates_ask and reason.code == "files.denied" and _is_new(place, access, bounds):
+                    reason = _NEW_DENIED
                 if reason.verdict is Verdict.DENY:
                     return (reason,)
                 asks = [reason]
@@ -133,13 +143,33 @@ class PathRules:
         writes = access == "write"
         if self._protected.holds(place.real) or (writes and self._protected.depends_on(place.real)):
             return _PROTECTED
+        # Only the real path counts, so that a link with an allowed name opens nothing.
+        is_allowed = bounds.allow and any(glob.matches(names_of(place.real)) for glob in bounds.allow)
+        if is_allowed:
+            bounds = replace(bounds, deny=bounds.own_deny, read_only=())
         if reason := _by_globs(place, access, bounds):
             return reason
+        if is_allowed and not writes:
+            return None
         roots = bounds.write if writes else bounds.read
         if roots.hold(place.real) or bounds.in_scratch(place.real if writes else f"{place.real}/"):
             return None
         # A person who is asked sees the spelling, which says nothing of where a link leads.
         return _ESCAPE if writes and place.links else roots.outside
+
+
+def _is_new(place: Place, access: Access, bounds: FileBounds) -> bool:
+    """Whether a write only creates a file, in a folder that may be written."""
+    folder = Place(os.path.dirname(place.real))
+    if access == "mention":  # as `cp` would read its target, were that a folder
+        return not os.path.lexists(folder.real) and _is_new(folder, "write", bounds)
+    return (
+        access == "write"
+        and not (place.links or os.path.lexists(place.real))
+        and bounds.write.hold(place.real)
+        and not _by_globs(folder, "mention", bounds)
+        and not _by_globs(place, access, replace(bounds, deny=bounds.own_deny))
+    )
 
 
 def _by_globs(place: Place, access: Access, bounds: FileBounds) -> Reason | None:

@@ -63,10 +63,8 @@ class Boundary:
     def _plan(self, direction: Direction, *, untrusted: bool = False, hide_all: bool = False) -> Plan:
         settings, pii = self.settings, self.settings.pii
         injection = settings.injection.action if untrusted and settings.injection.enabled else None
-        chosen = [part.action for part in (pii, pii.directions.get(direction)) if part] + [
-            *pii.kinds.values()
-        ]
-        chosen += part.kinds.values() if (part := pii.directions.get(direction)) else ()
+        parts = [pii, pii.directions.get(direction), direction == "result" and pii.directions.get("source")]
+        chosen = [one for part in parts if part for one in (part.action, *part.kinds.values())]
         wants_pii = (
             hide_all or direction == "log" or "pii" in settings.access or not {*chosen} <= {"allow", None}
         )

@@ -94,7 +94,9 @@ class Release:
             said, content = self.rewrite.value, snapshot(self.rewrite.value, limit)
             if content != entry.content:
                 minter.spoil()
-        plan = self.call.tool.plans[UNTRUSTED in labels, run.is_unattended(entry.agent)]
+        plan = self.call.tool.plan(
+            self.call.action, content, UNTRUSTED in labels, run.is_unattended(entry.agent)
+        )
         self.done = done = boundary.process(said, plan, minter if released else None, content)
         if done.findings:
             entry.labels = labels | labels_for(done, plan, released=released)
@@ -102,7 +104,7 @@ class Release:
             if reasons := list(barred(run.spec, done.exposed, "tenant", run.state.caller.tenant)):
                 raise Denied(Decision.of(reasons))
         if released and (known := [*run.state.placeholders.by_name.values(), *minter.fresh.values()]):
-            done.value = redact_known_values(boundary, known, done.value, "result", minter)
+            done.value = redact_known_values(boundary, known, done.value, plan.direction, minter)
 
     def _outcome(self) -> str:
         if isinstance(self.error, NotStarted):

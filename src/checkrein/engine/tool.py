@@ -1,15 +1,17 @@
 """A tool as the engine holds it: its manifest, and the checks that its calls need, worked out at load."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from checkrein.confine.check import Bounds, ConfineCheck
-from checkrein.content.boundary import Boundary
+from checkrein.content.boundary import Boundary, Plan
 from checkrein.content.prepare import Prepare
 from checkrein.content.screening import barred, result_plan
 from checkrein.content.secret_arguments import marks_secrets
+from checkrein.content.source_code import shows_only_source
 from checkrein.controls.plan import plan_for
 from checkrein.controls.required import requirements
 from checkrein.controls.schema import SchemaCheck
@@ -18,7 +20,7 @@ from checkrein.core.action import Action
 from checkrein.core.approval import Origin
 from checkrein.core.decision import Reason
 from checkrein.core.graph import INJECTION, PRIVATE, UNTRUSTED, Labels
-from checkrein.core.values import leaves, select
+from checkrein.core.values import leaves, select, strings
 from checkrein.engine.reasons import HISTORY_LOST, NO_TASK, UNCONFIRMED
 from checkrein.engine.state import RunState
 from checkrein.flow.step import ByPolicy, FlowStep
@@ -63,7 +65,7 @@ class Tool:
             from checkrein.controls import tool as controls  # loads SQLAlchemy
 
             self.controls = controls.ToolControls(spec, plan, tools.clock)
-        self.plans = {
+        self._plans = {
             (untrusted, unattended): result_plan(
                 tools.boundary, manifest, untrusted=untrusted, unattended=unattended
             )
@@ -88,6 +90,19 @@ class Tool:
         trusted = _flag(manifest.trusted, args, safe=False) and not reaches_network
         labels = _LABELS[trusted, _flag(manifest.private, args, safe=True)]
         return labels | {manifest.data_class} if manifest.data_class else labels
+
+    def plan(self, call: Action, result: Any, untrusted: bool, unattended: bool) -> Plan:
+        """How to screen this result."""
+        plan, content = self._plans[untrusted, unattended], self._spec.settings.content
+        if "source" not in content.secrets.directions and "source" not in content.pii.directions:
+            return plan
+        paths = [one.text for one in declared_targets(self.manifest, call.args) if one.kind == "path"]
+        commands = [command for line in (call.lines or {}).values() for command in line.commands]
+        paths += [path for command in commands for path in (*command.reads, *command.mentions)]
+        # A file that is read whole says nothing of other files.
+        is_whole = not commands and shows_only_source(paths, ())
+        is_source = is_whole or ((paths or commands) and shows_only_source(paths, strings(result)))
+        return replace(plan, direction="source") if is_source else plan
 
     def _scope(self) -> Iterator[Check]:
         name, manifest, spec = self.name, self.manifest, self._spec

@@ -51,6 +51,7 @@ class SharedFiles(Files):
     scratch: Annotated[list[Root], Tighter.FEWER] = []
     disposable: Annotated[list[Glob], Tighter.FEWER] = []
     outside_reads: Annotated[Literal["ask", "deny"], Tighter.HIGHER] = "deny"
+    denied_creates: Annotated[Literal["ask", "deny"], Tighter.HIGHER] = "deny"
     scripts: Annotated[Literal["allow", "ask"], Tighter.HIGHER] = "ask"
 
 

@@ -12,7 +12,7 @@ from checkrein.spec.spelling import suggest
 PII_KINDS = ("email", "phone", "ssn", "card", "iban", "ip", "dob", "address", "person")
 SECRET_KINDS = (*SECRET_FORMATS, "connection_string", "authorization", "password", "vault")
 
-Direction = Literal["prompt", "result", "reply", "memory", "log"]
+Direction = Literal["prompt", "result", "source", "reply", "memory", "log"]
 Treatment = Literal["allow", "tokenize", "facts", "mask", "drop", "block"]
 ToolCategory = Literal["web", "shell", "filesystem", "git", "code", "data", "text", "utility"]
 Cleaning = Literal["html", "markdown", "url", "filename", "shell"]
@@ -74,8 +74,12 @@ class Sensitive(Handling):
     directions: Annotated[dict[Direction, Handling], Tighter.NEITHER] = {}
 
     def treatment(self, direction: Direction, kind: str, *, hide_all: bool = False) -> Treatment:
-        special = self.directions.get(direction)
-        stated = special and (special.kinds.get(kind) or special.action)
+        # Source code is a result too, and what is said of a kind in all results wins.
+        names: tuple[Direction, ...] = ("result", "source") if direction == "source" else (direction,)
+        parts = [self.directions[name] for name in names if name in self.directions]
+        stated = next(
+            filter(None, [*(one.kinds.get(kind) for one in parts), *(one.action for one in parts)]), None
+        )
         chosen = stated or self.kinds.get(kind) or self.action or "allow"
         if chosen == "allow" and (hide_all or (direction == "log" and not stated)):
             return "tokenize" if isinstance(self, Pii) else "mask"

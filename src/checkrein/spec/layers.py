@@ -16,7 +16,7 @@ MAX_FILES = 32
 _PROFILES = Path(__file__).with_name("profiles")
 # Over a built-in pack, these lists grow, so that adding one entry does not drop the pack's.
 _GROWING = (
-    *(("files", key) for key in ("roots", "deny", "read_only", "disposable")),
+    *(("files", key) for key in ("roots", "allow", "deny", "read_only", "disposable")),
     *(("shell", key) for key in ("allow", "ask", "deny", "local")),
     ("trusted", "url"),
 )

@@ -2,18 +2,25 @@
 version: 1
 
 files:
-  # Installed programs and libraries, which may be read.
+  # Installed programs and libraries, and the hosts' instructions, which may be read.
   roots: [
     /usr, /opt, /bin, /lib, /nix/store, ~/.cargo/bin, ~/.cargo/registry, ~/go/pkg/mod, ~/.pyenv, ~/.nvm,
-    ~/.local/bin, ~/.local/lib, ~/.local/share/uv,
+    ~/.local/bin, ~/.local/lib, ~/.local/share/uv, ~/.rustup, ~/.m2/repository, ~/.gradle/caches,
+    ~/.claude/skills, ~/.claude/agents, ~/.claude/commands, ~/.claude/plugins, ~/.claude/rules,
+    ~/.claude/CLAUDE.md, ~/.codex/skills, ~/.codex/AGENTS.md, ~/.gemini/skills, ~/.gemini/GEMINI.md, ~/.agents,
   ]
   outside_reads: ask
+  denied_creates: ask
   scripts: allow
+  # Certificates and public keys.
+  allow: [ca.pem, "*[-_.]ca.pem", rootca.pem, "*cert.pem", "*chain.pem", ca-bundle.pem, "*public.pem", "*public[-_]key.pem"]
   deny: [
     # Every `.env` but the templates: `.env.example`, `.env.sample`, `.env.template` and `.env.dist`.
     .env, .envrc, ".env.[!estd]*", ".env.e[!x]*", ".env.ex[!a]*", ".env.s[!a]*", ".env.sa[!m]*",
     ".env.t[!e]*", ".env.te[!m]*", ".env.d[!i]*", ".env.di[!s]*", .env.*.local,
-    "*.pem", "*.p12", "*.pfx", "*.keystore", "*.tfstate", id_rsa, id_ecdsa, id_ed25519, id_dsa,
+    .dev.vars, ".dev.vars.[!es]*", kubeconfig, "*.kubeconfig", .htpasswd,
+    "*.pem", "*.key", "*.jks", "*.ppk",
+    "*.p12", "*.pfx", "*.keystore", "*.tfstate", id_rsa, id_ecdsa, id_ed25519, id_dsa,
     .ssh, .gnupg, .aws, .azure, .kube, .config/gcloud, .config/gh, .docker/config.json, .cargo/credentials*,
     .netrc, .pypirc, ~/.npmrc, .git-credentials, .pgpass, .vault-token, .password-store, Library/Keychains,
     .bash_history, .zsh_history, /etc/shadow,
@@ -38,5 +45,5 @@ content:
   # Source code is full of these, and a masked line cannot be edited.
   secrets:
     directions:
-      result:
+      source:
         kinds: {password: allow, connection_string: allow, authorization: allow}

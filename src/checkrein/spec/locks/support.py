@@ -49,6 +49,7 @@ _SUPPORTS = (
         "files.roots files.write_roots files.outside_reads files.outside_writes",
         "files.roots files.write_roots files.outside_reads files.outside_writes files.scratch",
     ),
+    Support("files.deny files.read_only files.roots files.outside_reads", "files.allow files.denied_creates"),
     Support("shell", "", "effect targets"),
     Support("shell.allow shell.asks", "shell.allow shell.asks files.disposable files.scripts"),
     Support("sandbox", "plugins.sandbox", "runs_code"),
