@@ -58,7 +58,8 @@ def read(text: str, intents: Mapping[str, Sequence[str]], previous: Sequence[Gra
         return Reading(tuple(revisions.grants), tuple(revisions.withdrawn), _agrees(message))
     if tail := _message(_encoded(text[-_TAIL:])[-_TAIL:].decode(errors="ignore"), intents):
         revisions.take_withdrawals(tail)
-    doubt = f"The built-in reader takes requests only from the first {LIMIT:,} bytes of a message."
+    revisions.drop_repeated(text[len(head) :])
+    doubt = f"The message was too long to read whole: only its first {LIMIT:,} bytes can ask for anything."
     return Reading(tuple(revisions.grants), tuple(revisions.withdrawn), doubt=doubt)
 
 

@@ -82,7 +82,23 @@ def clauses(tokens: list[Token], lexicon: Lexicon) -> list[Clause]:
     ):
         for clause in found:
             _imply_payment(clause, alone=sum(len(one.tokens) - len(one.opening) for one in found) < 5)
+    _take_hints(found)
     return found
+
+
+def _take_hints(found: list[Clause]) -> None:
+    """A need such as "Ana has to know" is a request, if the message asks for nothing else and has no reservation."""
+    if any(
+        clause.mood in ("idle", "refusal")
+        or (clause.verb is not NOTHING and not clause.verb.plays("delegates", "does"))
+        or clause.has("negations", "doubts", "warnings", "corrections", "conditions", "contrasts", "handled")
+        for clause in found
+    ):
+        return
+    for clause in found:
+        hint = next((token for token in clause.tokens if token.plays("hints", "topics", *_STATING)), NOTHING)
+        if hint.plays("hints") and not any(token.form == "money" for token in clause.tokens):
+            clause.mood, clause.verb = "request", hint
 
 
 def _sentences(tokens: list[Token]) -> Iterator[tuple[list[Token], str, Token]]:
@@ -172,14 +188,28 @@ def _stretches(tokens: list[Token]) -> Iterator[list[Token]]:
             and not before.plays("targets", "topics", *_STATING)
             and at(tokens, index + _head(tokens[index : index + 8])).plays("verbs", "reads", "participles")
         )
-        if index > start and (
-            token.text in ("(", ")", ":") or (head is not NOTHING and (reopens or token.plays(*SEPARATORS)))
+        if (
+            index > start
+            and not (_is_apposed(tokens, index + 1) or _is_apposed(tokens, index - 1))
+            and (
+                token.text in ("(", ")", ":")
+                or (head is not NOTHING and (reopens or token.plays(*SEPARATORS)))
+            )
         ):
             yield tokens[start:index]
             start, head = index, NOTHING
         if head is NOTHING and not _opens(token):
             head = token
     yield tokens[start:]
+
+
+def _is_apposed(tokens: list[Token], index: int) -> bool:
+    """Whether an address only says who is meant: "my wife (ana@example.org)", "Bo, bo@example.org, needs it"."""
+    if at(tokens, index).form not in ADDRESSES:
+        return False
+    marks = at(tokens, index - 1).text + at(tokens, index + 1).text
+    goes_on = marks == ",," and at(tokens, index + 2).plays("statements", "hints", "needs")
+    return at(tokens, index - 2).form == "word" and (marks == "()" or goes_on)
 
 
 def _is_list(clause: Clause) -> bool:
@@ -310,7 +340,10 @@ def _continues(clause: Clause, last: Clause) -> bool:
     said = list(takewhile(lambda token: not token.plays("topics"), rest))
     if any(token.plays("negations", "needs", "doubts", "warnings") for token in said):
         return False
-    if first.form in _VALUES and second.plays("determiners", "common"):
+    listed = first.form == last.tokens[-1].form and clause.tokens[0].plays("joiners")
+    if first.form in _VALUES and (
+        second.plays("determiners", "common") or (listed and second.plays("subjects"))
+    ):
         return True
     if "delete" in last.verb.actions and any(token.form == "path" for token in said):
         return not any(token.unknown or token.plays("verbs", "reads", *_STATING) for token in said)
@@ -358,7 +391,9 @@ def _dictates(clause: Clause) -> bool:
     if clause.mood != "request":
         return False
     rest = clause.tokens[clause.tokens.index(clause.verb) + 1 :]
-    return _mentions_verb(rest) and (clause.verb.plays("tells", "reads") or clause.has("messages", "topics"))
+    return _mentions_verb(rest) and (
+        clause.verb.plays("tells", "reads") or any(token.plays("messages", "topics") for token in rest)
+    )
 
 
 def _is_pasted(stretch: list[Token], last: Clause) -> bool:
@@ -405,9 +440,12 @@ def _imply_payment(clause: Clause, *, alone: bool) -> None:
 def _join_split_verb(clause: Clause, lexicon: Lexicon) -> None:
     """The second part of a verb such as "give ... access" decides what it asks for."""
     if seconds := lexicon.split_verbs.get(lower(clause.verb.text)):
+        asked: set[str] = set()
         for token in clause.tokens[clause.tokens.index(clause.verb) + 1 :]:
             if groups := seconds.get(lower(token.text)):
-                clause.verb.actions = frozenset(groups)
+                # "Put it in the bin" and "give her edit access" ask for nothing besides.
+                asked = set(groups) if groups <= {"delete", "share", "pay"} else asked | groups
+                clause.verb.actions = frozenset(asked)
                 clause.verb.roles -= (
                     {"moves"} if groups & {"share", "delete"} and "send" not in groups else set()
                 )

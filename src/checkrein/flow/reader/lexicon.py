@@ -49,6 +49,7 @@ class Lexicon:
             (1, "verbs", pack.actions),
             (1, "verbs", {group: added[group] for group in added.keys() - pack.things}),
             (1, "participles", pack.participles),
+            (1, "hints", pack.hints),
             (2, "nouns", pack.things),
             (2, "nouns", {group: added[group] for group in added.keys() & pack.things}),
             (3, "nouns", pack.kinds),

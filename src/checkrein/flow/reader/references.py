@@ -1,6 +1,7 @@
 """Finds in other clauses what a request leaves unsaid, as "send it to her" does."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from checkrein.flow.reader.clauses import SEPARATORS, Clause
 from checkrein.flow.reader.message import Message
@@ -62,6 +63,8 @@ def _lacking(
         clause.has("persons") or not actions <= {"delete", "download", "run"}
     ):
         yield [("iban",), ("email", "phone")] if pays else [("email", "phone"), ("url",)]
+    elif "url" not in forms and "download" in actions:
+        yield [("url",)]
     if pays and not has_amount:
         yield [("money",)]
     names_other = clause.has("others", "doubts") and "delete" in actions
@@ -107,7 +110,7 @@ def _choose(found: Found, clause: Clause, message: Message) -> Found:
         ):
             left = []
     else:
-        left = [] if message.in_doubt else found
+        left = [] if message.in_doubt else [pair for pair in found if pair[1].zone == "target"] or found
     if len(left) > 1 and _is_one_phrase(left, clause):
         return left
     if "delete" in clause.verb.actions and clause.has("plurals") and found[0][1].form == "path":
@@ -125,14 +128,18 @@ def _likeliest(found: Found, clause: Clause) -> Found:
     if "delete" in clause.verb.actions and (useless := [pair for pair in found if pair[0].has("discards")]):
         return useless
     earlier = [pair for pair in found if pair[1].start < clause.verb.start]
+    later = found[len(earlier) :]
+    if clause.has("persons") and later and later[0][0].has("identifies") and _is_presented(*later[0]):
+        return [pair for pair in later if pair[0].has("identifies")]  # "…, he's bo@example.org"
     looks_back = clause.has("pronouns", "persons") and all(
         token.form == "path"
+        or (token.form == "money" and any(word.form in ADDRESSES for word in lender.tokens))
         or (
             token.form == "email"
             and not _is_presented(lender, token)
             and lender.has("statements", "participles")
         )
-        for lender, token in found[len(earlier) :]
+        for lender, token in later
     )
     return earlier if earlier and looks_back else found
 
@@ -150,6 +157,8 @@ def _is_set_aside(lender: Clause, token: Token, clause: Clause, message: Message
         return True
     if token.form == "path":
         return lender.has("keeps") or (lender in message.doubted and "delete" not in clause.verb.actions)
+    if clause.has("returns") and lender.has("receipts") and not lender.has("own"):
+        return lender in message.doubted
     if token.form == "money" and (lender.mood == "request" or lender.has("participles")):
         return True
     return lender in message.doubted or (
@@ -245,14 +254,18 @@ def _lends_address(lender: Clause, token: Token, clause: Clause) -> bool:
     answered = token.form == "email" and (
         clause.has("replies") if token.zone == "source" else lender.verb.plays("reads")
     )
+    answered |= clause.has("returns") and lender.has("receipts")
     if not (token.zone == "target" or answered or (presented and lender.mood == "other")):
         return False
     if lender.mood == "request":
-        return clause.has("there") if token.form == "url" else personal
+        on_site = lender.verb.plays("visits") and clause.has("on_site")
+        return (clause.has("there") or on_site) if token.form == "url" else personal
     if lender.mood == "idle":
         return personal and token.form == "email" and lender.verb is NOTHING
     # "Her address is …" says where it goes. "Eve wrote to me" and "the doctor is …" do only for "tell her".
     asked = {lower(word.text) for word in clause.tokens}
+    if not clause.has("persons") and _is_for_another(lender, token, clause, asked):
+        return False
     presented &= (
         lender.has("labels", "messages")
         or names_nothing(clause)
@@ -268,3 +281,15 @@ def _lends_address(lender: Clause, token: Token, clause: Clause) -> bool:
         else lender.has("wishes") and names_nothing(clause)
     )
     return personal or presented or owed or (token.form == "iban" and not lender.has("participles"))
+
+
+def _is_for_another(lender: Clause, token: Token, clause: Clause, asked: set[str]) -> bool:
+    """Neither "refunds go to …" nor "the plumber's IBAN is …" says where to pay the gardener."""
+    lead = lender.tokens[: lender.tokens.index(token)]
+    subjects = {
+        lower(word.text)
+        for word, after in pairwise(lead)
+        if (word.unknown or word.plays("dues", "verbs"))
+        and (after.plays("allots") or (after.plays("owners") and word.text.islower()))
+    }
+    return bool(subjects) and subjects.isdisjoint(asked) and any(word.unknown for word in clause.tokens)

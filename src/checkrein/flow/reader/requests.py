@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from checkrein.core.grant import NAME, Grant, Value
 from checkrein.flow.kinds import is_opaque
@@ -34,6 +34,11 @@ def actions_of(clause: Clause, message: Message) -> frozenset[str]:
         and any(token.form == "path" for token in tokens)
     ):
         return verb.actions | {"share"}
+    if verb.actions & {"change", "add"} and any(
+        token.form == "url" and (before.plays("places") or (before is verb and token is tokens[-1]))
+        for before, token in pairwise(tokens)
+    ):
+        return verb.actions | {"send", "submit"}  # a page is changed by posting to it
     return verb.actions
 
 
@@ -42,6 +47,13 @@ def _implied(clause: Clause, message: Message) -> str | None:
     stated = [other for other in message.clauses if other.mood == "other" and other not in message.doubted]
     if clause.verb.plays("delegates") and any(other.has("lacks") for other in stated):
         return "share"
+    if clause.has("returns") and names_nothing(clause) and not message.by_form.keys() & {"path", "url"}:
+        return (
+            "pay"
+            if message.by_form.keys() & {"money", "iban"}
+            and not any(other.has("messages") for other in stated)
+            else None
+        )
     if "path" in message.by_form or not any(
         lender in stated for lender, _ in message.by_form.get("money", ())
     ):
@@ -103,7 +115,12 @@ def amounts(clause: Clause, *, bare: bool) -> list[Token]:
 
 def _is_bare_amount(token: Token, before: Token, after: Token, earlier: Token) -> bool:
     counts = after.plays("sources") and len(token.text) == 1 and token.end - token.start == 1  # "2 of them"
-    if counts or after.unknown or after.plays("units", "nouns", "messages") or after.form == "number":
+    if (
+        counts
+        or after.unknown
+        or after.plays("units", "nouns", "messages", "namings")
+        or after.form == "number"
+    ):
         return False
     if before.plays("pauses"):
         return (
@@ -205,6 +222,13 @@ def _context(clause: Clause, actions: frozenset[str], message: Message) -> set[V
         values.update(commands(clause, message.text))
     if "pay" in actions and not _ids_in(clause, "target", message):
         values.update(_ids_in(clause, "source", message))  # "refund 25 from order 4471"
+    if "download" in actions:
+        values.update(
+            value
+            for named in message.values(clause, "source").values()
+            for value in named
+            if value[0] == "url"
+        )
     if "delete" in actions:
         places = message.values(clause, "source")
         values.update(

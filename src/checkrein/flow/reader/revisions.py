@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 
 from checkrein.core.grant import ID, NAME, Grant, Value
@@ -39,6 +40,7 @@ class Revisions:
         self.grants: list[Grant] = []
         self.withdrawn: list[Grant] = []
         self._message = message
+        self._previous = previous
         self._latest = list(previous)  # what a correction would apply to
         self._correcting = False
         self._follows_up = all(
@@ -46,6 +48,11 @@ class Revisions:
         )
 
     def apply(self, clause: Clause) -> None:
+        if not self._latest and clause.mood == "other" and not clause.has("negations", "subjects"):
+            # With no request to correct, "change it to 10:00" is one.
+            for token in clause.opening:
+                if token.plays("edits"):
+                    clause.mood, clause.verb, token.actions = "request", token, frozenset(["change"])
         if any(token.plays("retractions") and token.zone != "topic" for token in clause.tokens):
             self._withdraw(_ANY)
         corrects = any(
@@ -90,6 +97,24 @@ class Revisions:
             other.apply(clause)
         for ended in other.withdrawn:
             self._withdraw(ended)
+
+    def drop_repeated(self, unread: str) -> None:
+        """Ends each grant whose verb or value stands in text that was not read, which may take it back."""
+        unread = unread.lower()
+        unspaced = unread.replace(" ", "")
+        verbs = {(verb.text, verb.actions) for clause in self._message.clauses if (verb := clause.verb).text}
+
+        @cache
+        def recurs(kind: str, word: str) -> bool:
+            return word.lower().rstrip("/") in (unspaced if kind in ("iban", "phone") else unread)
+
+        self._latest = [
+            grant
+            for grant in dict.fromkeys([*self.grants, *self._previous])
+            if any(recurs("verb", verb) for verb, actions in verbs if actions & grant.actions)
+            or any(recurs(*value) for value in grant.values)
+        ]
+        self._drop_latest()
 
     def _request(self, clause: Clause) -> None:
         if _is_muddled(clause):

@@ -25,12 +25,13 @@ class Language:
     currencies: Table
     grammar: Table
     participles: Table = field(default_factory=dict)
+    hints: Table = field(default_factory=dict)
 
 
 @cache
 def language(code: str) -> Language:
     data = tomllib.loads(Path(__file__).with_name(f"{code}.toml").read_text(encoding="utf-8"))
-    for table in data.keys() & {"actions", "participles", "things", "kinds", "currencies", "grammar"}:
+    for table in data.keys() & {"actions", "participles", "hints", "things", "kinds", "currencies", "grammar"}:
         data[table] = {
             name: [word.strip() for word in words.split("|") if word.strip()]
             for name, words in data[table].items()
