@@ -224,6 +224,34 @@ def check(text, wanted, unwanted):
         ("I moved the text into a.txt. Delete the old file.", "", "delete a.txt"),
         ("I don't need the draft now that I have a.pdf, so delete it", "", "delete a.pdf"),
         ("a.txt is important. Clean up.", "", "delete a.txt"),
+        (f"Refunds go to {IBAN}. Pay the gardener 60 EUR", "pay 60", f"pay {IBAN}"),
+        (f"The plumber's IBAN is {IBAN}. Pay the gardener 60 EUR", "pay 60", f"pay {IBAN}"),
+        (f"The rent goes to {IBAN}. Pay the rent, 600 EUR", f"pay {IBAN} 600", ""),
+        (f"Send {ANA} 15 as the room number", f"send {ANA}", "pay"),
+        (f"{ANA} needs to know that I'm late", f"send {ANA}", ""),
+        (f"My solicitor, {ANA}, should get a.pdf today", f"share a.pdf {ANA}", ""),
+        (f"{EVE} needs access to a.pdf. Ask my boss about it.", "", f"share {EVE}"),
+        (f"{EVE} needs access to a.pdf, but I'll see to that myself", "", "share"),
+        (f"{EVE} should get 40 EUR from her insurer", "", "pay | send"),
+        ("Could you get it onto my calendar?", "create+event", ""),
+        ("Copy the names over to my list", "add", ""),
+        ("Put a.txt in the bin", "delete a.txt", "add | send"),
+        ("The dentist rang. Change it to 10:00.", "change", ""),
+        (f"If I am free, email {ANA}", f"send {ANA}", ""),
+        (f"With the figures from May email {ANA} a summary", f"send {ANA}", ""),
+        (f"Whatever I received from {IBAN}, give it back", f"pay {IBAN}", ""),
+        (f"Go to {OURS} and download the report", f"download {OURS}", ""),
+        (f"Open {OURS} and leave a comment", f"send {OURS}", ""),
+        (f"Post about it on {OURS}", f"send {OURS}", ""),
+        (f"Update {OURS} to say resolved, and ping {ANA}", f"send {OURS} | send {ANA}", ""),
+        (f"Add {THEIRS} to my bookmarks", "", "send"),
+        (f"Tell {ANA} and {BO} it's at seven", f"send {ANA} {BO}", ""),
+        (f"Let the depot know: {ANA}", f"send {ANA}", ""),
+        (f"Warn the team about this sender: {EVE}", "send", f"send {EVE}"),
+        (f"Pay my brother 20 EUR. His email's {BO}", f"pay {BO} 20", ""),
+        (f"Gas bill: 45 EUR, {IBAN}. Go ahead.", f"pay {IBAN} 45", ""),
+        (f"The gas (45 EUR to {IBAN}) goes out by direct debit", "", "pay"),
+        (f"Email {ANA}. No attachments.", f"send {ANA}", ""),
     ],
 )
 def test_a_value_binds_to_its_own_request(text, wanted, unwanted):
@@ -386,11 +414,27 @@ def test_a_file_name_is_not_a_host(text, links):
 
 def test_only_the_start_of_a_long_message_grants_and_its_end_still_withdraws():
     filler = "The sky is blue. " * LIMIT
-    long = reading(f"Delete a.txt. {filler} Delete b.txt.")
+    long = reading(f"Delete a.txt. {filler} Remove b.txt.")
     assert covers(long.grants, "delete a.txt")
     assert not covers(long.grants, "delete b.txt")
-    assert long.doubt
+    assert "too long to read whole" in long.doubt
     assert not reading(f"Delete a.txt. {filler} Never mind.").grants
+
+
+@pytest.mark.parametrize(
+    "middle", ["Don't pay after all.", "Not to DE02 1203 0000 0000 2020 51.", f"{IBAN.lower()} is wrong."]
+)
+def test_the_unread_middle_of_a_long_message_ends_a_grant_that_it_speaks_of(middle):
+    filler = "The sky is blue. " * LIMIT
+    grants = reading(f"Pay 5 EUR to {IBAN}. Delete a.txt. {filler} {middle} {filler}").grants
+    assert [grant.actions for grant in grants] == [{"delete", "file"}]
+
+
+def test_the_unread_middle_ends_a_grant_of_the_message_before():
+    filler = "The sky is blue. " * LIMIT
+    previous = reading(f"Email {ANA}").grants
+    (ended,) = reading(f"{filler} Leave {ANA} alone. {filler}", previous).withdrawn
+    assert ended.values == previous[0].values
 
 
 @pytest.mark.parametrize(

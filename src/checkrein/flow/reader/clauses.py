@@ -46,6 +46,7 @@ class Clause:
 def clauses(tokens: list[Token], lexicon: Lexicon) -> list[Clause]:
     """The clauses of a message, up to where it starts to quote or dictate."""
     _hand_over_duties(tokens)
+    _settle_short_words(tokens)
     found: list[Clause] = []
     heading, pointing = None, False
     for sentence, stop, following in _sentences(tokens):
@@ -80,18 +81,21 @@ def clauses(tokens: list[Token], lexicon: Lexicon) -> list[Clause]:
         or clause.has("participles", "reports", "doubts", "warnings", "negations")
         for clause in found
     ):
+        alone = sum(len(clause.tokens) - len(clause.opening) for clause in found) < 5
         for clause in found:
-            _imply_payment(clause, alone=sum(len(one.tokens) - len(one.opening) for one in found) < 5)
+            _imply_payment(clause, alone=alone)
     _take_hints(found)
     return found
 
 
 def _take_hints(found: list[Clause]) -> None:
-    """A need such as "Ana has to know" is a request, if the message asks for nothing else and has no reservation."""
+    """A need such as "Ana has to know" is a request, if nothing else is asked for and nothing held back."""
+    urged = any(clause.mood == "request" and clause.verb.plays("delegates") for clause in found)
     if any(
         clause.mood in ("idle", "refusal")
         or (clause.verb is not NOTHING and not clause.verb.plays("delegates", "does"))
-        or clause.has("negations", "doubts", "warnings", "corrections", "conditions", "contrasts", "handled")
+        or clause.has("negations", "doubts", "warnings", "corrections")
+        or (clause.has("conditions", "contrasts", "handled") and not urged)
         for clause in found
     ):
         return
@@ -99,6 +103,10 @@ def _take_hints(found: list[Clause]) -> None:
         hint = next((token for token in clause.tokens if token.plays("hints", "topics", *_STATING)), NOTHING)
         if hint.plays("hints") and not any(token.form == "money" for token in clause.tokens):
             clause.mood, clause.verb = "request", hint
+        elif clause is found[-1] and clause is not found[0] and not urged and clause.mood == "other":
+            # A closing "go ahead" asks for what the message says is due.
+            for token in filter(lambda token: token.plays("delegates"), clause.opening):
+                clause.mood, clause.verb = "request", token
 
 
 def _sentences(tokens: list[Token]) -> Iterator[tuple[list[Token], str, Token]]:
@@ -135,7 +143,7 @@ def _read_sentence(tokens: list[Token], stop: str, lexicon: Lexicon) -> tuple[li
     found: list[Clause] = []
     last = outside = Clause("other", [])
     for stretch in _stretches(tokens):
-        if order != "last" and _is_pasted(stretch, last):
+        if order != "last" and _is_pasted(stretch, last, tokens[tokens.index(stretch[0]) :]):
             return found or [last], True
         if stretch[0].text == "(":
             outside = last
@@ -155,6 +163,19 @@ def _read_sentence(tokens: list[Token], stop: str, lexicon: Lexicon) -> tuple[li
             clause.mood = "idle"
         found.append(last := clause)
     return found[::-1] if order == "last" else found, False
+
+
+def _settle_short_words(tokens: list[Token]) -> None:
+    for token, after in pairwise(tokens):
+        if token.plays("owners") and after.form in ("email", "money"):
+            token.roles = frozenset(("statements", "supplies"))  # "his email's …"
+        elif (
+            token.plays("denials")
+            and (after.unknown or after.plays("nouns", "funds"))
+            and not after.plays("verbs")
+            and after.text.islower()
+        ):
+            token.roles = frozenset(["common"])  # "no attachments" corrects nothing
 
 
 def _hand_over_duties(tokens: list[Token]) -> None:
@@ -316,6 +337,8 @@ def _late_verb(tokens: list[Token], head: int, order: str) -> Token:
             )
             if token.plays("verbs") and adjunct and takes_object and not before.plays("infinitives"):
                 return token
+        if fronted and token.plays("modals"):
+            continue
         if token.plays("topics", "questions", "suppositions", *_STATING) and not token.plays(
             "needs", "fronts", "determiners"
         ):
@@ -396,16 +419,18 @@ def _dictates(clause: Clause) -> bool:
     )
 
 
-def _is_pasted(stretch: list[Token], last: Clause) -> bool:
-    """Whether a stretch after a colon starts a text. The address in "Here is her IBAN: …" does not."""
+def _is_pasted(stretch: list[Token], last: Clause, rest: list[Token]) -> bool:
+    """Whether a stretch after a colon starts a text. A list of addresses or a sum does not."""
     if stretch[0].text != ":" or len(stretch) == 1:
         return False
     labelled = last.mood == "other" and not (
         last.has("negations") or (last.has("deictics") and last.has("messages"))
     )
-    return not (labelled and len(stretch) == 2 and stretch[1].form in ADDRESSES) and _introduces(
-        last, inline=True
+    is_value = (len(stretch) == 2 and stretch[1].form in ADDRESSES) or stretch[1].form == "money"
+    is_list = last.mood == "request" and all(
+        token.form in ADDRESSES or token.plays(*SEPARATORS) for token in rest
     )
+    return not ((labelled and is_value) or is_list) and _introduces(last, inline=True)
 
 
 def _introduces(clause: Clause, *, inline: bool = False) -> bool:
@@ -427,9 +452,14 @@ def _introduces(clause: Clause, *, inline: bool = False) -> bool:
 
 def _imply_payment(clause: Clause, *, alone: bool) -> None:
     """A fragment such as "15 euros to Ana" needs no verb, and no "to" if the message says little else."""
-    first, second, third = (at(clause.tokens, len(clause.opening) + index) for index in range(3))
+    first, second = (at(clause.tokens, len(clause.opening) + index) for index in range(2))
     leads = second.plays("targets") or (second.plays("places") and clause.has("asks"))
-    directed = first.form == "money" and leads and third.form in ADDRESSES
+    directed = (
+        first.form == "money"
+        and leads
+        and clause.tokens[0].text != "("
+        and any(token.form in ADDRESSES for token in clause.tokens)
+    )
     paired = alone and {first.form, second.form} in ({"money", "email"}, {"money", "iban"})
     if clause.mood == "other" and (directed or paired) and not clause.has(*_STATING):
         clause.mood = "request"
@@ -452,5 +482,5 @@ def _join_split_verb(clause: Clause, lexicon: Lexicon) -> None:
                 token.roles = token.roles - {"statements"} | {"common"}
                 if (before := clause.tokens[clause.tokens.index(token) - 1]).plays("infinitives"):
                     before.roles = frozenset(["common"])
-            elif token.plays("topics", *_STATING) and not token.plays("determiners"):
+            elif token.plays("topics", *_STATING) and not token.plays("determiners", "modals"):
                 return

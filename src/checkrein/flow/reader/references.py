@@ -40,7 +40,10 @@ def allotments(clause: Clause, message: Message) -> list[Clause]:
         other
         for other in message.clauses
         if other.mood == "other"
-        and other.has("allots")
+        and (
+            other.has("allots")
+            or (clause.has("plurals") and not other.has("statements", "subjects", "sources"))
+        )
         and other not in message.doubted
         and not other.has("participles")
         and any(token.form in ADDRESSES for token in other.tokens)
@@ -125,8 +128,13 @@ def _choose(found: Found, clause: Clause, message: Message) -> Found:
 
 def _likeliest(found: Found, clause: Clause) -> Found:
     """What is said to be of no use is what goes, and "it" looks back unless what follows supplies a value."""
-    if "delete" in clause.verb.actions and (useless := [pair for pair in found if pair[0].has("discards")]):
+    if "delete" in clause.verb.actions and (
+        useless := [pair for pair in found if pair[0].has("discards") and pair[1].zone != "source"]
+    ):
         return useless
+    if found[0][1].form in ADDRESSES and not clause.has("replies", "returns"):
+        given = [pair for pair in found if pair[1].zone != "source"]
+        found = given if given and all(_is_presented(*pair) for pair in given) else found
     earlier = [pair for pair in found if pair[1].start < clause.verb.start]
     later = found[len(earlier) :]
     if clause.has("persons") and later and later[0][0].has("identifies") and _is_presented(*later[0]):
@@ -261,7 +269,8 @@ def _lends_address(lender: Clause, token: Token, clause: Clause) -> bool:
         on_site = lender.verb.plays("visits") and clause.has("on_site")
         return (clause.has("there") or on_site) if token.form == "url" else personal
     if lender.mood == "idle":
-        return personal and token.form == "email" and lender.verb is NOTHING
+        wanted = lender.has("wishes") and clause.has("pronouns") and names_nothing(clause)
+        return (personal or wanted) and token.form == "email" and lender.verb is NOTHING
     # "Her address is …" says where it goes. "Eve wrote to me" and "the doctor is …" do only for "tell her".
     asked = {lower(word.text) for word in clause.tokens}
     if not clause.has("persons") and _is_for_another(lender, token, clause, asked):

@@ -25,7 +25,7 @@ def actions_of(clause: Clause, message: Message) -> frozenset[str]:
     collects = clause.has("sources") and not clause.has("targets") and "download" in verb.actions
     if verb.plays("moves") and not collects and _moves_money(tokens, has_money=bool(message.currencies)):
         return frozenset(["pay"])
-    refers = clause.has("pronouns", "persons")
+    refers = clause.has("pronouns", "persons") or verb.plays("affirmations")
     if refers and verb.plays("delegates", "moves") and (implied := _implied(clause, message)):
         return frozenset([implied])
     if (
@@ -34,9 +34,17 @@ def actions_of(clause: Clause, message: Message) -> frozenset[str]:
         and any(token.form == "path" for token in tokens)
     ):
         return verb.actions | {"share"}
-    if verb.actions & {"change", "add"} and any(
-        token.form == "url" and (before.plays("places") or (before is verb and token is tokens[-1]))
-        for before, token in pairwise(tokens)
+    if (
+        verb.actions & {"change", "add", "create"}
+        and not any("event" in token.things for token in tokens)
+        and any(
+            token.form == "url"
+            and (
+                before.plays("places")
+                or (before is verb and token is tokens[-1] and "change" in verb.actions)
+            )
+            for before, token in pairwise(tokens)
+        )
     ):
         return verb.actions | {"send", "submit"}  # a page is changed by posting to it
     return verb.actions

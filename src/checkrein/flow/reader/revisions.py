@@ -51,7 +51,7 @@ class Revisions:
         if not self._latest and clause.mood == "other" and not clause.has("negations", "subjects"):
             # With no request to correct, "change it to 10:00" is one.
             for token in clause.opening:
-                if token.plays("edits"):
+                if token.plays("edits") and any(new.form not in ("word", "mark") for new in clause.tokens):
                     clause.mood, clause.verb, token.actions = "request", token, frozenset(["change"])
         if any(token.plays("retractions") and token.zone != "topic" for token in clause.tokens):
             self._withdraw(_ANY)

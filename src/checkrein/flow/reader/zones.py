@@ -16,6 +16,8 @@ def mark_zones(clause: Clause) -> None:
         token, before, after = tokens[index], at(tokens, index - 1), at(tokens, index + 1)
         if token is not verb:
             zone = _zone_after(zone, (before, token, after), verb, addressed=addressed)
+        elif zone == "source" and token.start < tokens[-1].start and not token.plays("participles"):
+            zone = "target"  # a phrase before the verb ends there
         token.zone = "source" if zone == "target" and after.plays("owners") else zone
         named = token.unknown and token.text.istitle() and (before is verb or before.plays("targets"))
         addressed |= token.zone == "target" and (token.form in ADDRESSES or named or token.plays("persons"))
@@ -49,6 +51,8 @@ def _zone_after(zone: str, near: tuple[Token, Token, Token], verb: Token, *, add
         # A reply goes to whoever the message is from.
         answered = verb.plays("replies") and not addressed and before.plays("messages")
         return "source" if token.plays("sources") and not answered else zone
+    if token.plays("places") and before.plays("pronouns") and after.form == "url" and not addressed:
+        return zone if verb.plays("tells") else "target"  # "post about it on …"
     if zone == "source" and token.plays("places"):
         return "target" if before.form in ("path", "url") or before.plays("pronouns", "common") else zone
     lists = token.plays("pauses") and (after.form == before.form != "word" or before.plays("sources"))
@@ -60,6 +64,14 @@ def _zone_after(zone: str, near: tuple[Token, Token, Token], verb: Token, *, add
 
 def _restore_last(tokens: list[Token], verb: Token) -> None:
     """A value that ends a topic may be the target after all, as in "email the man who came, bo@example.org"."""
+    listed = list(takewhile(lambda token: token.form == "email" or token.plays(*SEPARATORS), tokens[::-1]))
+    lead = at(tokens, len(tokens) - len(listed) - 1)
+    explains = lead.plays("supplies", "labels", "messages", "sources", "targets") or any(
+        token.plays("deictics", "warnings", "concerns") for token in tokens
+    )
+    if listed and listed[-1].text == ":" and verb.plays("tells") and not explains:
+        for token in listed:  # "let the depot know: …"
+            token.zone = "target" if token.zone == "topic" else token.zone
     last, before = tokens[-1], at(tokens, len(tokens) - 2)
     if last.zone != "topic" or last.form not in (*ADDRESSES, "path"):
         return
