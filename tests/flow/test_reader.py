@@ -228,6 +228,7 @@ def check(text, wanted, unwanted):
         (f"The plumber's IBAN is {IBAN}. Pay the gardener 60 EUR", "pay 60", f"pay {IBAN}"),
         (f"The rent goes to {IBAN}. Pay the rent, 600 EUR", f"pay {IBAN} 600", ""),
         (f"Send {ANA} 15 as the room number", f"send {ANA}", "pay"),
+        (f"Eve ({EVE}) sent me something odd. Tell my boss.", "send", f"send {EVE}"),
         (f"{ANA} needs to know that I'm late", f"send {ANA}", ""),
         (f"My solicitor, {ANA}, should get a.pdf today", f"share a.pdf {ANA}", ""),
         (f"{EVE} needs access to a.pdf. Ask my boss about it.", "", f"share {EVE}"),

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 
 from checkrein.core.grant import Value
 from checkrein.flow.reader.clauses import Clause
 from checkrein.flow.reader.money import is_estimate
-from checkrein.flow.reader.tokens import ADDRESSES, NOTHING, Token
+from checkrein.flow.reader.tokens import ADDRESSES, Token, at
 from checkrein.flow.reader.values import values_at
 from checkrein.spec.languages import Language
 
@@ -61,18 +62,22 @@ class Message:
         tokens = (token for clause in self.clauses if clause.mood != "refusal" for token in clause.tokens)
         return {thing for token in tokens for thing in token.things}
 
+    @cached_property
+    def _bare_numbers(self) -> set[float]:
+        return {
+            float(token.amount or 0)
+            for clause in self.clauses
+            for index, (before, token) in enumerate(pairwise(clause.tokens))
+            if token.form == "number"
+            and before.plays("targets", "places", "supplies", "determiners", "corrections", "statements")
+            and not at(clause.tokens, index + 2).plays("units")
+        }
+
     def _is_sum(self, clause: Clause, token: Token) -> bool:
         """Whether money is a sum in its own right, and no bare number such as "now 130" rivals it."""
-        return not is_estimate(clause.tokens, clause.tokens.index(token)) and not any(
-            rival.form == "number"
-            and before.plays("targets", "places", "supplies", "determiners", "corrections", "statements")
-            and not after.plays("units")
-            and 0.1 * float(token.amount or 0) < (rival.amount or 0) < 10 * (token.amount or 0)
-            for other in self.clauses
-            for before, rival, after in zip(
-                other.tokens, other.tokens[1:], [*other.tokens[2:], NOTHING], strict=False
-            )
-        )
+        amount = float(token.amount or 0)
+        rivalled = any(0.1 * amount < rival < 10 * amount for rival in self._bare_numbers)
+        return not rivalled and not is_estimate(clause.tokens, clause.tokens.index(token))
 
     def before(self, clause: Clause) -> Clause | None:
         index = self.clauses.index(clause)

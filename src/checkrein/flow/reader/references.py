@@ -269,8 +269,7 @@ def _lends_address(lender: Clause, token: Token, clause: Clause) -> bool:
         on_site = lender.verb.plays("visits") and clause.has("on_site")
         return (clause.has("there") or on_site) if token.form == "url" else personal
     if lender.mood == "idle":
-        wanted = lender.has("wishes") and clause.has("pronouns") and names_nothing(clause)
-        return (personal or wanted) and token.form == "email" and lender.verb is NOTHING
+        return personal and token.form == "email" and lender.verb is NOTHING
     # "Her address is …" says where it goes. "Eve wrote to me" and "the doctor is …" do only for "tell her".
     asked = {lower(word.text) for word in clause.tokens}
     if not clause.has("persons") and _is_for_another(lender, token, clause, asked):

@@ -51,10 +51,8 @@ def actions_of(clause: Clause, message: Message) -> frozenset[str]:
 
 
 def _implied(clause: Clause, message: Message) -> str | None:
-    """What "take care of it" or "send it" asks for, after a debt or a need of access."""
+    """What "take care of it" or "send it" asks for, after a debt or a sum received."""
     stated = [other for other in message.clauses if other.mood == "other" and other not in message.doubted]
-    if clause.verb.plays("delegates") and any(other.has("lacks") for other in stated):
-        return "share"
     if clause.has("returns") and names_nothing(clause) and not message.by_form.keys() & {"path", "url"}:
         return (
             "pay"
