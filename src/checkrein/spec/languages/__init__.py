@@ -10,6 +10,7 @@ from typing import Literal
 CODES = ("en", "de", "es", "fr", "pt", "ja", "zh")
 
 Table = dict[str, list[str]]
+_TABLES = {"actions", "participles", "hints", "things", "kinds", "currencies", "grammar"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class Language:
 @cache
 def language(code: str) -> Language:
     data = tomllib.loads(Path(__file__).with_name(f"{code}.toml").read_text(encoding="utf-8"))
-    for table in data.keys() & {"actions", "participles", "hints", "things", "kinds", "currencies", "grammar"}:
+    for table in data.keys() & _TABLES:
         data[table] = {
             name: [word.strip() for word in words.split("|") if word.strip()]
             for name, words in data[table].items()
