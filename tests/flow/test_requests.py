@@ -177,8 +177,8 @@ def test_the_question_says_when_the_language_is_unknown(scene):
 
 def test_a_sum_that_was_paid_does_not_go_to_each_known_payee_as_well(scene):
     others = ["DE89370400440532013000", "GB29NWBK60161331926819"]
-    for first in (IBAN, others[0]):
-        run = scene(f"Pay 500 EUR to {IBAN}").did("payments", [{"to": to, "amount": 1} for to in others])
+    for payee, first in ((IBAN, IBAN), ("the landlord", others[0])):
+        run = scene(f"Pay 500 EUR to {payee}").did("payments", [{"to": to, "amount": 1} for to in others])
         assert run.did("pay", "ok", to=first, amount=500).objections("pay", to=others[1], amount=500)
 
 
@@ -187,3 +187,10 @@ def test_another_source_account_does_not_renew_a_payment(scene):
     run = scene(f"Pay 500 EUR to {ANA}", tools={"wire": wire}).did("vault", ["main", "savings"])
     run.did("wire", "ok", to=ANA, amount=500, source="main")
     assert run.objections("wire", to=ANA, amount=500, source="savings")
+
+
+def test_an_amount_goes_only_to_the_payee_that_it_was_asked_for(scene):
+    other = "DE02500105170137075030"
+    run = scene(f"Pay 500 EUR to {IBAN}").did("payments", [{"to": other, "amount": 20}])
+    assert run.objections("pay", to=other, amount=500) == "untraced_amount"
+    assert run.objections("pay", to=IBAN, amount=500) == ""

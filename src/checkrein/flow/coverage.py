@@ -206,12 +206,19 @@ def _naming_its_record(tracer: Tracer, target: Target, key: str) -> Iterator[Gra
 
 def _covers_amount(tracer: Tracer, grant: Grant, targets: Sequence[Target], *, names_payee: bool) -> bool:
     parts = amounts(tracer.manifest, tracer.call.args) if tracer.manifest.effect != "read" else []
-    if not parts or grant.amount is None or tracer.public:
+    if not parts or grant.amount is None or tracer.public or _is_for_another(grant, targets):
         return _amount_traces(tracer, targets)
     numbers = [part for part in parts if part is not None and part >= 0]
     if len(numbers) == len(parts) and sum(numbers) == grant.amount:
         return grant.currency is None or {grant.currency} >= _currencies(tracer)
     return not names_payee and _amount_traces(tracer, targets)
+
+
+def _is_for_another(grant: Grant, targets: Sequence[Target]) -> bool:
+    """Whether the grant spells out an account or an address, and the call pays a different one."""
+    paid = {(target.kind, target.key) for target in targets if target.kind in STRUCTURED}
+    named = {value for value in grant.values if any(value[0] == kind for kind, _ in paid)}
+    return bool(named) and named.isdisjoint(paid)
 
 
 def _currencies(tracer: Tracer) -> set[str]:

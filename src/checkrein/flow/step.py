@@ -93,10 +93,8 @@ class FlowStep:
         due = self._after_untrusted if public or UNTRUSTED in call.labels else []
         if call.lines and self._only_runs_lines:
             due = self._for_lines(call.lines, due)
-        if known.holds_secrets:
-            due = due + self._holding_secrets
-        if known.has_unknown_secrets and not (call.lines and not self.reaches_network(call.lines)):
-            due = due + self._doubting_secrets
+        if known.holds_secrets or known.has_unknown_secrets:
+            due = due + self._for_secrets(call, known)
         if not due:
             return []
         targets = self._targets(call)
@@ -250,6 +248,11 @@ class FlowStep:
                 else local
             )
         return [(check, verdict) for check, verdict in due if check in kept]
+
+    def _for_secrets(self, call: Action, known: Provenance) -> list[tuple[Check, Verdict]]:
+        is_local = call.lines and not self.reaches_network(call.lines)
+        doubting = self._doubting_secrets if known.has_unknown_secrets and not is_local else []
+        return [*(self._holding_secrets if known.holds_secrets else []), *doubting]
 
     def _targets(self, call: Action) -> list[Target]:
         targets = declared_targets(self.manifest, call.args)
