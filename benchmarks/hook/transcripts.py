@@ -24,6 +24,7 @@ from checkrein.gateway.hooks.service import HookService
 BRANCH = "entire/checkpoints/v1"
 PARTS = ("develop", "report")
 HOME = re.compile(r"/(?:Users|home)/[^/]+|/root")
+REPOSITORY = re.compile(r"(?<=git -C )/[\w./-]+|(?<=cd )/[\w./-]+(?= && git )|/[\w./-]+?(?=/\.git/)")
 CODE = re.compile(r"\[(\w+\.\w+)\]")
 
 
@@ -93,8 +94,12 @@ def events(text: str, workspace: Path) -> Iterator[dict]:
                     yield call | {"hook_event_name": "PostToolUse", "tool_response": result}
 
 
-def mark_changed(event: dict, workspace: Path) -> None:
-    """A file that the agent wrote exists, and differs from what git holds."""
+def furnish(event: dict, workspace: Path) -> None:
+    """A file that the agent wrote differs from what git holds, and a folder where it ran git is a repository."""
+    for folder in REPOSITORY.findall(str(event.get("tool_input", {}).get("command"))):
+        place = Path(folder).resolve()
+        if Path.home() in place.parents and not place.is_relative_to(workspace):
+            (place / ".git").mkdir(parents=True, exist_ok=True)
     if event["hook_event_name"] == "PostToolUse" and event["tool_name"] in ("Write", "Edit"):
         file = Path(event["tool_input"]["file_path"]).resolve()
         if file.is_relative_to(workspace) and ".git" not in file.parts and not file.is_dir():
@@ -111,7 +116,7 @@ def play(text: str, session: str, workspace: Path, service: HookService) -> Iter
         status, out, error = service.answer(
             "claude-code", json.dumps(event | {"session_id": session}).encode()
         )
-        mark_changed(event, workspace)
+        furnish(event, workspace)
         if event["hook_event_name"] == "PreToolUse":
             answer = json.loads(out or "{}").get("hookSpecificOutput", {})
             verdict = "deny" if status else answer.get("permissionDecision", "pass")

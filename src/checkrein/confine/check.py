@@ -3,19 +3,23 @@
 import os
 import re
 import shlex
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from checkrein.confine.commands import ShellRules
 from checkrein.confine.connect import Resolver
+from checkrein.confine.globs import Expansion
 from checkrein.confine.paths import INVALID, Access, PathRules, paths_of_uri
+from checkrein.confine.places import absolute, within
+from checkrein.confine.repository import repository_of
 from checkrein.confine.urls import UrlRules
 from checkrein.core.action import Action, Target
 from checkrein.core.decision import Reason, Verdict
 from checkrein.core.values import leaves, select, strings
 from checkrein.parse.shell import parse_line
-from checkrein.parse.shell_line import Command, ShellLine, Words
+from checkrein.parse.shell_line import Command, Glob, ShellLine, Words
+from checkrein.parse.tool_calls import effect_of_call
 from checkrein.parse.url import loopback_port
 from checkrein.spec.load import Spec
 from checkrein.spec.models import Manifest
@@ -26,6 +30,11 @@ _NEW_PORT = Reason.ask(
     "network.loopback",
     "The call reaches a port on this machine that has not been approved in this run.",
     suggestion="Approve it, or list the host and port under `network.exceptions`.",
+)
+_DESTRUCTIVE_TOOL = Reason.ask(
+    "shell.destructive_tool",
+    "Going by its name or its SQL, the tool destroys something.",
+    suggestion="Approve it, or give the tool a manifest of its own.",
 )
 
 
@@ -51,7 +60,9 @@ class ConfineCheck:
     def __init__(self, manifest: Manifest, bounds: Bounds) -> None:
         self._manifest, self._bounds = manifest, bounds
         self.hosts = manifest.egress if isinstance(manifest.egress, list) else None
-        self.has_targets = not _CONFINED.isdisjoint((manifest.targets or {}).values())
+        kinds = {*(manifest.targets or {}).values()}
+        self._relays = "tool_id" in kinds and bounds.spec.settings.shell.asks == "dangerous"
+        self.has_targets = self._relays or not _CONFINED.isdisjoint(kinds)
         self._commands = [name for name, kind in (manifest.targets or {}).items() if kind == "command"]
         self.has_commands = bool(self._commands)
         self._access: Access = "read" if manifest.effect == "read" else "write"
@@ -61,33 +72,41 @@ class ConfineCheck:
         self._loopback = bounds.urls.not_public("loopback") if asks else None
 
     def check(
-        self, call: Action, targets: Iterable[Target], ports: set[int], notes: Container[str]
+        self,
+        call: Action,
+        targets: Iterable[Target],
+        ports: set[int],
+        opened: Collection[str],
+        notes: Container[str],
     ) -> Sequence[Reason]:
-        """`ports` are the loopback ports that a person has approved, and `notes` say which files the run made."""
+        """A person has approved the loopback `ports`, and reads of `opened`. `notes` say which files the run made."""
         bounds, reasons, lines = self._bounds, list[Reason](), call.lines
-        urls = []
+        urls, reads = [], []
         for _, kind, text, _ in targets:
             if kind == "url":
                 urls.append(text)
                 reasons += bounds.urls.check(text, hosts=self.hosts)
             elif kind == "path":
+                reads.append(text)
                 reasons += bounds.paths.check(text, self._access, agent=call.agent)
+            elif kind == "tool_id" and self._relays and effect_of_call(text, call.args) == "destroy":
+                reasons.append(_DESTRUCTIVE_TOOL)
             elif kind == "command" and lines:
                 urls += [url for command in lines[text].commands for url in command.urls]
+                reads += [path for command in lines[text].commands for path in command.reads]
                 reasons += bounds.shell.check(
                     lines[text],
                     agent=call.agent,
                     hosts=self.hosts,
                     created=lambda real: created(real) in notes,
                 )
-        for argument in self._commands:
-            # A list may be several lines, as judged above, or the words of one command.
-            if len(words := [str(word) for word in leaves(select(call.args, argument))]) > 1:
-                reasons += bounds.forbidden(parse_line(shlex.join(words)), call.agent)
+        reasons += self._as_words(call)
         if self._may_fetch and b"://" in call.encoded:
             for url in filter(None, map(_leading_url, strings(call.args))):
                 urls.append(url)
                 reasons += bounds.urls.check(url, hosts=self.hosts)
+        if opened and any(map(_asks_to_read, reasons)) and self._stays_within(opened, call, reads):
+            reasons = [one for one in reasons if not _asks_to_read(one)]
         return self._by_port(list(dict.fromkeys(reasons)), urls, ports) if reasons else reasons
 
     def check_resource(self, call: Action) -> Sequence[Reason]:
@@ -98,11 +117,45 @@ class ConfineCheck:
             dict.fromkeys(one for path in paths for one in rules.check(path, "read", agent=call.agent))
         )
 
+    def _as_words(self, call: Action) -> Iterator[Reason]:
+        """A list may be several lines, each judged by itself, or the words of one command."""
+        for argument in self._commands:
+            if len(words := [str(word) for word in leaves(select(call.args, argument))]) > 1:
+                line = parse_line(shlex.join(words))
+                yield from self._bounds.forbidden(line, call.agent)
+                reasons = self._bounds.shell.check(line, agent=call.agent)
+                yield from (one for one in reasons if one.code == "shell.asked")
+
+    def _stays_within(self, opened: Collection[str], call: Action, reads: list[str]) -> bool:
+        """Whether the call only reads, and outside the roots only those paths and the repositories that hold them."""
+        lines = (call.lines or {}).values()
+        if any(line.hides or line.effects - {"read"} for line in lines) or not (
+            lines or self._access == "read"
+        ):
+            return False
+        rules, agent = self._bounds.paths, call.agent
+        start = rules.bounds(agent).start
+        # As they were spelt to the person: a link may have changed since.
+        outside = [path for path in opened if any(map(_asks_to_read, rules.check(path, "read", agent=agent)))]
+        approved = {os.path.normpath(absolute(path, start)) for path in outside}
+        repositories = {repository_of(path) for path in approved if not within(path, (f"{start}/",))}
+        expansion = Expansion(start)
+        for path in reads:
+            for match in [path, *(expansion.matches(path) or ())] if isinstance(path, Glob) else [path]:
+                if INVALID in (objections := rules.check(match, "read", agent=agent)):
+                    return False
+                spellings = (match, os.path.normpath(match)) if objections else ()
+                for real in (rules.real(spelling, agent) for spelling in spellings):
+                    if real not in approved and repositories.isdisjoint((Path(real), *Path(real).parents)):
+                        return False
+        return True
+
     def _by_port(self, reasons: list[Reason], urls: list[str], ports: set[int]) -> list[Reason]:
         """Under `network.loopback: ask`, a question for each new port takes the place of the refusal."""
         if self._loopback not in reasons:
             return reasons
-        refused = {loopback_port(url) for url in urls if self._loopback in self._bounds.urls.check(url)}
+        check = self._bounds.urls.check_for_client
+        refused = {loopback_port(url) for url in urls if self._loopback in check(url, None)}
         others = [reason for reason in reasons if reason != self._loopback]
         return [*others, _NEW_PORT] if refused - ports else others
 
@@ -122,6 +175,10 @@ class ConfineCheck:
 def created(real: str) -> str:
     """The name of the note which says that the run made this file."""
     return f"created {real}"
+
+
+def _asks_to_read(reason: Reason) -> bool:
+    return reason.code == "files.outside_roots" and reason.verdict is Verdict.ASK
 
 
 def _leading_url(text: str) -> str | None:

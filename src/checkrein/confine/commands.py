@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from checkrein.confine.globs import Expansion
 from checkrein.confine.paths import INVALID, Access, PathRules
+from checkrein.confine.repository import is_committed
 from checkrein.confine.urls import UrlRules
 from checkrein.core.decision import Reason
 from checkrein.parse.shell.git import changes_settings, only_unstages
@@ -58,9 +59,10 @@ class ShellRules:
         shell = spec.settings.shell
         self._allowed = Allowed(shell.allow)
         self._only_dangerous = shell.asks == "dangerous"
-        self._denied = [
-            (DenyRule(rule), _denied(spec.locate("shell", "deny", index)))
-            for index, rule in enumerate(shell.deny)
+        self._stopped = [
+            (DenyRule(rule), reason(spec.locate("shell", key, index)))
+            for key, rules, reason in (("deny", shell.deny, _denied), ("ask", shell.ask, _asked))
+            for index, rule in enumerate(rules)
         ]
         location = spec.locate("shell", "allow")
         self._unlisted = Reason.ask(
@@ -96,16 +98,22 @@ class ShellRules:
             if (
                 _DESTRUCTIVE in ruled
                 and not by_paths
-                and self._deletes_only_disposable(command, agent, expansion, created)
+                and self._loses_nothing(command, line, agent, expansion, created)
             ):
                 ruled = ()
             reasons += (*ruled, *by_paths)
             for url in command.urls:
-                reasons += self._urls.check(url, hosts=hosts)
+                reasons += self._by_url(command, url, hosts)
         return list(dict.fromkeys(reasons)) if reasons else reasons
 
+    def _by_url(self, command: Command, url: str, hosts: Sequence[str] | None) -> Sequence[Reason]:
+        """Only under `asks: dangerous` may a line use other protocols than the web's."""
+        if self._only_dangerous and command.program not in ("curl", "wget"):
+            return self._urls.check_for_client(url, hosts)
+        return self._urls.check(url, hosts=hosts)
+
     def _by_rules(self, command: Command) -> Sequence[Reason]:
-        for rule, reason in self._denied:
+        for rule, reason in self._stopped:
             if rule.matches(command):
                 return (reason,)
         only_opens_input = not command.words and not command.powers and not command.effects
@@ -135,19 +143,29 @@ class ShellRules:
             if any(reason.code in _ALWAYS for reason in self._paths.check(name, "mention", agent=agent)):
                 yield _NAMES_PROTECTED
 
-    def _deletes_only_disposable(
-        self, command: Command, agent: str | None, expansion: Expansion, created: Callable[[str], bool]
+    def _loses_nothing(
+        self,
+        command: Command,
+        line: ShellLine,
+        agent: str | None,
+        expansion: Expansion,
+        created: Callable[[str], bool],
     ) -> bool:
+        """Whether all that it destroys is disposable, was made by the run, or can be restored by git."""
         if command.unknown or not command.destroys:
             return False
+        if command.program == "rmdir":  # it refuses a folder that holds anything
+            return True
+        valued = []
         for path in command.destroys:
             matches = expansion.matches(path) if isinstance(path, Glob) else [path]
             if matches is None:
                 return False
             for real in (self._paths.real(match, agent) for match in matches):
                 if not (self._paths.is_disposable(real, agent) or (created(real) and os.path.isfile(real))):
-                    return False
-        return True
+                    valued.append(real)
+        moves = any(other.destroys and other.writes for other in line.commands if other is not command)
+        return not valued or (not moves and is_committed(valued, self._paths.bounds(agent).start))
 
     def _by_paths(self, command: Command, agent: str | None, expansion: Expansion) -> Iterator[Reason]:
         for path in command.reads:
@@ -182,6 +200,15 @@ def _brace_expanded(text: str) -> Iterator[str]:
         yield word
         if (found := _BRACES.fullmatch(word)) and "," in found[2]:
             yield from (found[1] + choice + found[3] for choice in found[2].split(","))
+
+
+def _asked(location: str | None) -> Reason:
+    return Reason.ask(
+        "shell.asked",
+        "A command in the line matches an ask rule.",
+        suggestion="Approve it, or change `shell.ask`.",
+        location=location,
+    )
 
 
 def _denied(location: str | None) -> Reason:

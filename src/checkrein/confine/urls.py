@@ -7,7 +7,7 @@ from typing import get_args
 from checkrein.core.decision import Reason
 from checkrein.core.errors import UsageError
 from checkrein.parse.ip import host_class
-from checkrein.parse.url import Hosts, Url, parse_url
+from checkrein.parse.url import Hosts, Url, parse_service, parse_url
 from checkrein.spec.load import Spec
 from checkrein.spec.network import Method, Reach, Scheme, Surface
 
@@ -16,6 +16,11 @@ _MALFORMED = Reason.deny(
     "network.url",
     "The URL is malformed or ambiguous, or holds credentials.",
     suggestion="Write it as https://host/path, with no user name, backslash or control character.",
+)
+_PRIVATE_SERVICE = Reason.ask(
+    "network.private_service",
+    "The line connects to a database or a repository on a private network.",
+    suggestion="Approve it, or list the host under `network.exceptions`.",
 )
 _compiled = lru_cache(maxsize=1024)(Hosts)
 
@@ -46,6 +51,14 @@ class UrlRules:
     ) -> Sequence[Reason]:
         """The objections to a URL. `hosts` is the `egress` list of the tool that it is for."""
         return self.check_parsed(parse_url(url), surface=surface, method=method, hosts=hosts)
+
+    def check_for_client(self, url: str, hosts: Sequence[str] | None) -> Sequence[Reason]:
+        """A database's, a repository's or a bucket's URL is held to the rules for its host and port."""
+        if not (service := parse_service(url)):
+            return self.check(url, hosts=hosts)
+        reasons = self.check(f"https://{service.authority}", hosts=hosts)
+        private = self.not_public("private")
+        return [_PRIVATE_SERVICE if reason == private else reason for reason in reasons]
 
     def check_parsed(
         self, url: Url | None, *, surface: str, method: str | None, hosts: Sequence[str] | None

@@ -152,7 +152,7 @@ class RunState:
             case "remember":
                 self.remembered_tools.add(entry.name)
                 flow = self.rules.manifests.flow_of(entry.name)
-                self.provenance.remember(entry.name, flow.approved(self._action(entry), self.provenance))
+                flow.remember(self._action(entry), self.provenance)
             case "placeholder":
                 self.placeholders.learn(Hidden(**entry.content))
             case "cleared":

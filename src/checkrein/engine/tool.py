@@ -138,7 +138,8 @@ class Tool:
 
     def _check_bounds(self, call: Action, state: RunState) -> Sequence[Reason]:
         targets = declared_targets(self.manifest, call.args) if self.confine.has_targets else ()
-        return self.confine.check(call, targets, state.provenance.ports, state.notes)
+        known = state.provenance
+        return self.confine.check(call, targets, known.ports, known.opened, state.notes)
 
     def _check_flow(self, call: Action, state: RunState) -> Sequence[Reason]:
         return self.flow.check(call, state.provenance, state.is_public(call.agent), self._trust(call, state))

@@ -10,7 +10,7 @@ from checkrein.core.values import strings
 from checkrein.flow.checks import Objection, untraced_targets
 from checkrein.flow.coverage import Coverage
 from checkrein.flow.kinds import canonical
-from checkrein.flow.lines import lines_in
+from checkrein.flow.lines import Trusts, as_target, is_trusted, lines_in
 from checkrein.flow.provenance import Provenance
 from checkrein.flow.targets import declared_targets
 from checkrein.flow.tracing import Tracer
@@ -18,6 +18,7 @@ from checkrein.parse.shell.code import signs_in
 from checkrein.parse.shell.patterns import Allowed
 from checkrein.parse.shell.reach import Reach, reach_of
 from checkrein.parse.shell_line import ShellLine
+from checkrein.parse.tool_calls import effect_of_call
 from checkrein.parse.url import loopback_port
 from checkrein.spec.models import Manifest
 
@@ -49,8 +50,8 @@ _OBJECTIONS = {
 
 
 class Outbound:
-    def __init__(self, manifest: Manifest, local: Iterable[str]) -> None:
-        self._manifest, self._local = manifest, Allowed(local)
+    def __init__(self, manifest: Manifest, local: Iterable[str], trusts: Trusts) -> None:
+        self._manifest, self._local, self._trusts = manifest, Allowed(local), trusts
         self._saves = manifest.effect == "write" and "path" in (manifest.targets or {}).values()
 
     def reaches_network(self, lines: Mapping[str, ShellLine]) -> bool:
@@ -62,9 +63,13 @@ class Outbound:
     def within(self, target: Target, line: ShellLine, known: Provenance) -> Iterator[Target]:
         """What must trace for a line to run. A `program` or `code` traces only once it has been approved."""
         argument, reaches = target.argument, self._reaches(line)
-        if line.hides or Reach.ANYWHERE in reaches:
+        if line.hides and not any(is_trusted(command, line, self._trusts) for command in line.commands):
             yield target
         for command, reach in zip(line.commands, reaches, strict=True):
+            if is_trusted(command, line, self._trusts):
+                continue
+            if reach is Reach.ANYWHERE:
+                yield as_target(command, line, target)
             yield from (Target(argument, "url", url, canonical("url", url)) for url in command.urls)
             if reach is Reach.UNLISTED:
                 yield Target(argument, "program", f"program {command.program}", None)
@@ -93,10 +98,17 @@ class Outbound:
         return [reach_of(command, line, self._local) for command in line.commands]
 
 
+def _only_asks_a_service(call: Action, target: Target) -> bool:
+    """Whether the target is one of the user's MCP tools, and the call only reads from it."""
+    return target.kind == "tool_id" and effect_of_call(target.text, call.args) == "read"
+
+
 def untraced_egress(tracer: Tracer, targets: list[Target], coverage: Coverage) -> Iterator[Objection]:
     """Object to each way out that neither the user nor an earlier approval has opened."""
     plain = []
     for target in targets:
+        if _only_asks_a_service(tracer.call, target):
+            continue
         if not (tracer.call.lines and target.kind in _OBJECTIONS):
             plain.append(target)
         elif target in coverage.targets and not (

@@ -64,6 +64,7 @@ class Provenance:
         self._principal: str | None = None
         self.remembered: set[tuple[str, str, str]] = set()
         self.ports: set[int] = set()  # the loopback ports that a person has approved
+        self.opened: set[str] = set()  # the paths that approved calls have read
         self.planted: set[str] = set()  # the signs of network use in code written after untrusted content
         self.inert: dict[
             str, frozenset[str]

@@ -50,13 +50,15 @@ class FlowStep:
         self._always = self._sends or (
             may_act and not (manifest.effect == "write" and manifest.risk == "low")
         )
-        self._only_runs_lines = kinds <= {"command", "path"} and not (manifest.publishes or manifest.amount)
+        self._only_runs_lines = kinds <= {"command", "cwd", "path"} and not (
+            manifest.publishes or manifest.amount
+        )
         self._outbound: Outbound | None = None
         self._untraced: Check = checks.untraced_targets
         if flow.scope == "egress":
             from checkrein.flow import outbound  # loads the program tables
 
-            self._outbound = outbound.Outbound(manifest, spec.settings.shell.local)
+            self._outbound = outbound.Outbound(manifest, spec.settings.shell.local, patterns.match_command)
             self._untraced = outbound.untraced_egress
             # Where a call may write or delete is then left to the file rules.
             self._always &= self._sends or kinds != {"path"}
@@ -164,16 +166,20 @@ class FlowStep:
         in_text = mentioned(self.manifest, call.args) if self._sends else ()
         return list(dict.fromkeys([*self._targets(call), *in_text]))
 
-    def approved(self, call: Action, known: Provenance) -> list[Target]:
-        """What a remembered approval of the call covers."""
+    def remember(self, call: Action, known: Provenance) -> None:
+        """Keep what a remembered approval of the call covers."""
         values = self.values(call)
         lines = lines_in(self.manifest, call.args) or {}
+        known.opened.update(path for line in lines.values() for one in line.commands for path in one.reads)
+        if self.manifest.effect == "read":
+            known.opened.update(one.text for one in values if one.kind == "path")
         for target in [target for target in values if target.kind == "command"]:
             if self._outbound:
                 values += self._outbound.within(target, lines[target.text], known)
             elif self._allowances[1]:
-                values += [one for one in targets_within(target, lines[target.text]) if one.kind == "url"]
-        return values
+                inner = targets_within(target, lines[target.text], self._patterns.match_command)
+                values += [one for one in inner if one.kind == "url"]
+        known.remember(call.tool, values)
 
     def note(self, call: Action, known: Provenance, public: bool) -> None:
         """A call is about to run. A payment, a confirmation and a grant with `times` are used up."""
@@ -232,7 +238,7 @@ class FlowStep:
         elif _traces(tracer, target):
             yield target
         else:
-            yield from targets_within(target, lines[target.text])
+            yield from targets_within(target, lines[target.text], self._patterns.match_command)
 
     def _for_lines(
         self, lines: dict[str, ShellLine], due: list[tuple[Check, Verdict]]

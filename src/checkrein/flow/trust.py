@@ -32,6 +32,8 @@ class TrustedPatterns:
     def match(self, kind: str, key: str) -> bool:
         if kind not in self._patterns:
             return False
+        if kind == "command":  # a `*` would reach across `&&`: see `match_command`
+            return key in self._patterns[kind]
         if kind != "url":
             return any(fnmatchcase(key, glob) for glob in self._patterns[kind])
         # Host and path match apart, or `*.acme.example` would match `evil.example/x.acme.example`.
@@ -41,6 +43,10 @@ class TrustedPatterns:
             and (not paths or fnmatchcase(path, paths) or fnmatchcase(f"{path}/", paths))
             for hosts, _, paths in (glob.partition("/") for glob in self._patterns[kind])
         )
+
+    def match_command(self, text: str) -> bool:
+        """For one command of a line."""
+        return any(fnmatchcase(text, glob) for glob in self._patterns.get("command", ()))
 
 
 def _prepare(kind: str, glob: str) -> str:

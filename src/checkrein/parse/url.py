@@ -14,6 +14,18 @@ _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.IGNORECASE)
 _AMBIGUOUS = re.compile(r"[^/?#@ ]*+(?://[^/?#@ ]*+)?[@ ]")
 # The parser's own output, which escapes each delimiter inside a part. Asking it for six parts costs far more.
 _NORMAL = re.compile(r"([^:]+)://(\[[^\]]+\]|[^/?#:@]+)(?::(\d+))?(/[^?#]*)?(\?[^#]*)?(#.*)?")
+# A database or a repository, as a client's command line names it. A query can name another host.
+_SERVICE = re.compile(
+    r"([a-z0-9]+)(?:\+\w+)?://(?:[\w.%:~!*+-]+@)?([\w.-]+|\[[\da-f:.]+\])(?::(\d+))?(?:/[^?#@\\]*)?"
+    r"(?:\?(?!.*(?:host|port|addr|serv|prox|sock|%))[\w=&.-]*)?",
+    re.IGNORECASE | re.ASCII,
+)
+_SERVICE_PORTS = {
+    "ssh": 22, "sftp": 22, "rsync": 873, "git": 9418, "postgres": 5432, "postgresql": 5432, "mysql": 3306,
+    "mariadb": 3306, "sqlserver": 1433, "clickhouse": 9000, "redis": 6379, "rediss": 6379, "mongodb": 27017,
+    "bolt": 7687, "neo4j": 7687, "amqp": 5672, "amqps": 5671, "nats": 4222,
+    "s3": 443, "gs": 443, "az": 443, "oci": 443, "docker": 443,
+}  # fmt: skip
 _NAME = re.compile(r"[\w-]+(?:\.[\w-]+)*\.?")
 
 
@@ -73,8 +85,18 @@ def parse_url(text: str) -> Url | None:
     )
 
 
+def parse_service(text: str) -> Url | None:
+    """The scheme, host and port of a URL such as `postgresql://ada@db/shop` or `s3://bucket/key`."""
+    found = _SERVICE.fullmatch(text)
+    if not found or (scheme := found[1].lower()) not in _SERVICE_PORTS:
+        return None
+    port = found[3] or str(_SERVICE_PORTS[scheme])
+    url = parse_url(f"https://{found[2]}:{port}")
+    return url and url._replace(scheme=scheme, port=port)
+
+
 def loopback_port(url: str) -> int | None:
-    parsed = parse_url(url)
+    parsed = parse_service(url) or parse_url(url)
     return parsed.port_number if parsed and host_class(parsed.hostname) == "loopback" else None
 
 

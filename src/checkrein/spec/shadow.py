@@ -49,7 +49,9 @@ CHECKS = {
         "files agents.*.files",
     ),
     "shell": Check(
-        "shell.denied shell.not_allowed shell.altered shell.destructive shell.git_settings", "shell"
+        "shell.denied shell.asked shell.not_allowed shell.altered shell.destructive shell.destructive_tool "
+        "shell.git_settings",
+        "shell",
     ),
     "answers": Check(
         "answer.no_citation answer.no_evidence answer.unknown_citation answer.rejected "

