@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from checkrein.cli import (
+    allow,
     approvals,
     audit,
     budgets,
@@ -48,6 +49,7 @@ app.command()(explain.explain)
 app.command()(doctor.doctor)
 app.command()(mcp.mcp)
 app.command()(serve.serve)
+app.command()(allow.allow)
 app.add_typer(spec.app, name="spec")
 app.add_typer(policy.app, name="policy")
 app.add_typer(evals.app, name="eval")

@@ -116,6 +116,10 @@ Approver = Callable[[ApprovalRequest], bool | Answer | Awaitable[bool | Answer]]
 
 
 def approve_command(id: str, state: str | None, *options: str) -> str:
-    """The command that approves a request. A `state` that is a URL is left out, since it may hold a password."""
+    return command_on(state, "approvals", "approve", id, *options)
+
+
+def command_on(state: str | None, *words: str) -> str:
+    """A command for a person to run. A `state` that is a URL is left out, since it may hold a password."""
     place = ["--state", state] if state and ":/" not in state else []
-    return shlex.join(["checkrein", "approvals", "approve", id, *options, *place])
+    return shlex.join(["checkrein", *words, *place])

@@ -12,18 +12,12 @@ from checkrein.core.decision import Decision, Reason
 from checkrein.engine.entry import Entry
 from checkrein.engine.state import RunState
 from checkrein.engine.tool import Tool
+from checkrein.spec.remedies import UNTRACED
 
 UNATTENDED = Reason.deny(
     "approval.unattended",
     "This call needs approval, and nobody is there to give it. Go on without it.",
     suggestion="`run.close()` returns what would allow it.",
-)
-
-_UNTRACED = (
-    "flow.untraced_target",
-    "flow.untraced_mention",
-    "flow.unnamed_destruction",
-    "flow.ungranted_target",
 )
 
 
@@ -42,11 +36,10 @@ def refusal_entry(tool: Tool, call: Action, decision: Decision, state: RunState)
     spec: dict[str, Any] = {}
     steps = []
     for reason in decision.objections:
-        if reason.code in _UNTRACED:
+        if reason.code in UNTRACED:
             for origin in tool.origins(call, state):
-                lacking = (
-                    origin.level not in ("user", "run") if reason.code == _UNTRACED[2] else not origin.traces
-                )
+                destroys = reason.code == "flow.unnamed_destruction"
+                lacking = origin.level not in ("user", "run") if destroys else not origin.traces
                 if lacking and reason.argument in (origin.argument, None):
                     # A list replaces the earlier one, so the entry repeats what is trusted already.
                     trusted = spec.setdefault("trusted", {})

@@ -14,11 +14,10 @@ from checkrein.spec.reader import read_file, read_mapping
 
 MAX_FILES = 32
 _PROFILES = Path(__file__).with_name("profiles")
-# Over a built-in pack, these lists grow, so that adding one entry does not drop the pack's.
+# Over a built-in pack, these lists and those under `trusted` grow, so that adding one entry does not drop the pack's.
 _GROWING = (
-    *(("files", key) for key in ("roots", "allow", "deny", "read_only", "disposable")),
+    *(("files", key) for key in ("roots", "write_roots", "allow", "deny", "read_only", "disposable")),
     *(("shell", key) for key in ("allow", "ask", "deny", "local")),
-    ("trusted", "url"),
 )
 
 Source = str | Mapping[str, Any]
@@ -143,10 +142,12 @@ class Layers:
 
 def _over(builtin: Sequence[Node], layers: Sequence[Node]) -> Iterator[Node]:
     base = reduce(merge, builtin) if builtin else None
+    kinds = [kind for node in base.along(("trusted",)) for kind in node.children()] if base else []
     for layer in layers:
         grown = layer
-        for path in _GROWING:
-            if base and (items := _list_at(base, path)):
+        for path in (*_GROWING, *(("trusted", kind) for kind in kinds)):
+            writes_nowhere = path == ("files", "write_roots") and _list_at(layer, path) == []
+            if base and not writes_nowhere and (items := _list_at(base, path)):
                 grown = _after(items, grown, path)
         yield grown
 

@@ -10,7 +10,7 @@ from sqlalchemy import Column, Double, Table, Text, bindparam, select
 
 from checkrein.core.errors import StoreError
 from checkrein.spec.retention import DAY, Retention
-from checkrein.store import Store, counters, idempotency, quarantine, runs
+from checkrein.store import Store, counters, idempotency, quarantine, questions, runs
 from checkrein.store.approvals import approvals
 from checkrein.store.database import let_others_write
 from checkrein.store.runs import PAGE_ROWS, run_pages
@@ -91,6 +91,7 @@ class Pruning:
         while dropped := self._write(lambda session: session.change(_DROP_APPROVALS, now=now)):
             self.removed["approvals"] += dropped
             yield
+        self.removed["approvals"] += self._write(lambda session: questions.prune(session, now))
         while dropped := self._write(lambda session: quarantine.prune(session, now)):
             self.removed["quarantined"] += dropped
             yield

@@ -4,7 +4,7 @@ from sqlalchemy import BigInteger, Column, Index, Table, Text, bindparam, func, 
 
 from checkrein.core.errors import UsageError
 from checkrein.spec.retention import Retention
-from checkrein.store import Store, idempotency, quarantine, runs
+from checkrein.store import Store, idempotency, quarantine, questions, runs
 from checkrein.store.approvals import approvals
 from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
@@ -76,7 +76,7 @@ def delete_run(store: Store, run_id: str, *, by: str) -> None:
         row = runs.find(session, run_id)
         # A run in memory has no row, but may have left approvals, results or quarantined text.
         dropped = session.change(_DROP_APPROVALS, run=run_id) + quarantine.erase_run(session, run_id)
-        dropped += idempotency.erase_run(session, run_id)
+        dropped += idempotency.erase_run(session, run_id) + questions.erase_run(session, run_id)
         if not (row or dropped):
             raise UsageError("Nothing is stored for a run with this id. `checkrein runs list` shows the ids.")
         runs.erase(session, run_id)

@@ -7,7 +7,7 @@ import pytest
 
 from checkrein.cli import main
 from checkrein.core.errors import UsageError
-from checkrein.gateway.hooks.install import install
+from checkrein.gateway.hooks.install import install, uninstall
 from checkrein.gateway.hooks.json_text import without_comments
 
 FILE = Path("settings.json")
@@ -147,3 +147,47 @@ def test_the_installed_command_blocks_when_python_is_gone_or_fails(python, monke
     )
     assert done.returncode == 2
     assert b"Checkrein" in done.stderr
+
+
+@pytest.mark.parametrize("host", ["claude-code", "codex", "gemini", "cursor"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("settings", [{"version": 1} | SETTINGS, {"version": 1, "hooks": {"Stop": []}}])
+def test_uninstalling_undoes_installing(host, line_end, settings):
+    original = (json.dumps(settings, indent=4, ensure_ascii=False) + "\n").replace("\n", line_end).encode()
+    Path("real.json").write_bytes(original)
+    Path("real.json").chmod(0o640)
+    FILE.symlink_to("real.json")
+    install(host, FILE)
+    assert (uninstall(host, FILE), uninstall(host, FILE)) == (True, False)
+    assert FILE.is_symlink()
+    assert (FILE.read_bytes(), FILE.stat().st_mode & 0o777) == (original, 0o640)
+
+
+def test_uninstalling_keeps_comments_and_others_hooks():
+    ours = json.dumps({"type": "command", "command": "checkrein hook gemini"})
+    theirs = json.dumps(THEIRS)
+    FILE.write_text(
+        f'{{"hooks": {{ // mine\n"Old": [{{"hooks": [{ours}]}}] /* a, b */, "AfterTool": [{{"hooks": [{ours}]}}, // c\n'
+        f'{{"hooks": [{theirs}]}}, // d\n{{"hooks": [{ours}]}}], "BeforeTool": [{{"hooks": [{ours}, {theirs}]}}]}}}}'
+    )
+    assert uninstall("gemini", FILE)
+    text = FILE.read_text()
+    assert all(comment in text for comment in ("// mine", "/* a, b */", "// c", "// d"))
+    kept = [{"hooks": [THEIRS]}]
+    assert json.loads(without_comments(text)) == {"hooks": {"AfterTool": kept, "BeforeTool": kept}}
+
+
+def test_the_uninstall_command(capsys):
+    def uninstalled():
+        with pytest.raises(SystemExit) as ended:
+            main(["hook", "uninstall", "codex", "--file", str(FILE)])
+        return ended.value.code, "".join(capsys.readouterr())
+
+    assert uninstalled() == (0, f"The hook is not in {FILE}.\n")
+    assert not FILE.exists()
+    install("codex", FILE)
+    assert uninstalled() == (0, f"Removed the hook from {FILE}.\n")
+    assert FILE.read_text() == "{}\n"
+    FILE.write_text("{")
+    assert uninstalled()[0] == 2
+    assert FILE.read_text() == "{"

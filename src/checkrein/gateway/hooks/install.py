@@ -1,10 +1,10 @@
-"""Merge the hook into a host's settings, in the form that blocks when the hook fails."""
+"""Merge the hook into a host's settings, in the form that blocks when the hook fails, and take it out again."""
 
 import json
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from checkrein.core.errors import UsageError
 from checkrein.gateway.hooks.channel import DEADLINE
 from checkrein.gateway.hooks.client import absolute, python
 from checkrein.gateway.hooks.hosts import HOSTS
-from checkrein.gateway.hooks.json_text import put, without_comments
+from checkrein.gateway.hooks.json_text import put, remove, without_comments
 
 _MAX_BYTES = 4 * 1024 * 1024
 _TIMEOUT = DEADLINE + 15
@@ -69,17 +69,30 @@ def settings_file(host: str, *, project: bool) -> Path:
 
 def install(host: str, file: Path, *, spec: str | None = None, state: str | None = None) -> Installed:
     entry = _entry(host, _command(host, spec, state))
+    changed, text = _edit(
+        file, lambda text: _merged(text if text.strip() else "{}\n", host, entry), normalise=True
+    )
+    return Installed(changed, _notes(host, _parsed(text, host)))
+
+
+def uninstall(host: str, file: Path) -> bool:
+    """Whether the file held the hook."""
+    return _edit(file, lambda text: _unmerged(text, host) if text.strip() else text, normalise=False)[0]
+
+
+def _edit(file: Path, change: Callable[[str], str], *, normalise: bool) -> tuple[bool, str]:
+    """Whether the file has changed, and its text. With `normalise`, a byte order mark alone is cause to write."""
     real = Path(os.path.realpath(file))  # a link into someone's dotfiles stays a link
     old = _read(real)
     try:
-        text = old.decode("utf-8-sig").replace("\r\n", "\n")
-        text = _merged(text if text.strip() else "{}\n", host, entry)
+        before = old.decode("utf-8-sig").replace("\r\n", "\n")
+        text = change(before)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{file} is unchanged, since it cannot be read as settings: {error}.") from None
     new = (text.replace("\n", "\r\n") if b"\r\n" in old else text).encode()
-    if new != old:
+    if changed := text != before or (normalise and new != old):
         _write(real, new)
-    return Installed(new != old, _notes(host, _parsed(text, host)))
+    return changed, text
 
 
 def _command(host: str, spec: str | None, state: str | None) -> str:
@@ -127,6 +140,27 @@ def _merged(text: str, host: str, entry: dict[str, object]) -> str:
         elif [old for old in entries if old not in others] != [entry]:
             text = put(text, ["hooks", event], [*others, entry])
     return text
+
+
+def _unmerged(text: str, host: str) -> str:
+    """Every event is searched, since another version may have used others. What only the hook filled goes too."""
+    before = text
+    for event, entries in (_parsed(text, host).get("hooks") or {}).items():
+        if not isinstance(entries, list):
+            continue
+        rests = [_without_ours(entry, host) for entry in entries]
+        if any(entries) and not any(rests):
+            text = remove(text, ["hooks", event])
+            continue
+        for index, rest in reversed([*enumerate(rests)]):
+            if rest != entries[index]:
+                path: list[str | int] = ["hooks", event, index]
+                text = remove(text, path) if rest is None else put(text, path, rest)
+    return (
+        remove(text, ["hooks"])
+        if text != before and not _parsed(text, host)["hooks"] and host != "cursor"
+        else text
+    )
 
 
 def _without_ours(entry: object, host: str) -> object | None:

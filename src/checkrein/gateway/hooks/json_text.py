@@ -35,6 +35,26 @@ def put(text: str, path: Sequence[str | int], value: object) -> str:
     return before + margin + name + written + margin.removesuffix(unit) + text[end - 1 :]
 
 
+def remove(text: str, path: Sequence[str | int]) -> str:
+    """Take the value at `path` out of its object or array, with its key and one comma. Comments beside it stay."""
+    bare = without_comments(text)
+    start = len(bare) - len(bare.lstrip())
+    for step in path[:-1]:
+        start = _children(bare, start)[step][0]
+    spans = _children(bare, start)
+    begin, end = spans[path[-1]]
+    previous = max([start + 1, *(other for _, other in spans.values() if other <= begin)])
+    begin = _skip(bare, previous)
+    comma = bare.find(",", previous, begin) if previous > start + 1 else bare.find(",", end, _skip(bare, end))
+    before = text[:begin] if text[previous:begin].strip(", \t\n") else text[:begin].rstrip()
+    after = text[end:].lstrip() if len(spans) == 1 and before[-1] in "[{" else text[end:]
+    if comma >= end:
+        after = after[: comma - end] + after[comma - end + 1 :]
+    elif comma >= 0:
+        before = before[:comma] + before[comma + 1 :]
+    return before + after
+
+
 def _children(bare: str, start: int) -> dict[str | int, tuple[int, int]]:
     spans: dict[str | int, tuple[int, int]] = {}
     at = _skip(bare, start + 1)

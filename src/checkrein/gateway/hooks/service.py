@@ -67,7 +67,7 @@ class Conversations(ABC):
         if stage != "before":
             return host.write(event, outcomes.after(run, call))
         asks = host.asks and self.host_may_approve
-        return host.write(event, outcomes.before(run, call, self._how_to_approve, host_asks=asks))
+        return host.write(event, outcomes.before(workspace, run, call, self._how_to_approve, host_asks=asks))
 
     def _open(self, id: str, event: Event) -> tuple[Workspace, Run]:
         """A conversation keeps the workspace that it began in, wherever its shell goes."""

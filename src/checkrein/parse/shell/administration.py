@@ -7,7 +7,7 @@ from checkrein.parse.shell_line import Command
 
 _HARMLESS = frozenset({"check", "demo", "policy", "replay", "scan", "spec"})
 _ADMINISTRATIVE = (
-    "approvals|audit|budgets|doctor|eval|explain|hook|init|mcp|quarantine"
+    "allow|approvals|audit|budgets|doctor|eval|explain|hook|init|mcp|quarantine"
     "|runs|secrets|serve|store|support|switch|tokens|tools"
 )
 _PROGRAM = re.compile(r"checkrein(?:[.@=<>~\[].*)?", re.I | re.S)

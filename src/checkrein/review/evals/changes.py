@@ -5,25 +5,17 @@ from typing import Any
 from checkrein.controls.required import requirements
 from checkrein.core.decision import Reason
 from checkrein.spec.models import Manifest, Settings
+from checkrein.spec.remedies import LISTS, UNTRACED
 from checkrein.spec.shadow import check_of
 
 Change = dict[str, Any]
 
-_UNTRACED = (
-    "flow.untraced_target",
-    "flow.untraced_mention",
-    "flow.unnamed_destruction",
-    "flow.ungranted_target",
-)
-_LISTS = {
-    "network.host": ("network", "allow", "<host>"),
-    "network.port": ("network", "ports", "<port>"),
-    "files.outside_roots": ("files", "roots", "<folder>"),
-    "files.outside_write": ("files", "roots", "<folder>"),
-    "shell.not_allowed": ("shell", "allow", "<command>"),
-    "shell.altered": ("shell", "allow", "<command>"),
-    "shell.destructive": ("shell", "allow", "<command>"),
-    "shell.git_settings": ("shell", "allow", "<command>"),
+_BLANKS = {
+    "files.allow": "<path>",
+    "files.roots": "<folder>",
+    "files.write_roots": "<folder>",
+    "network.allow": "<host>",
+    "network.ports": "<port>",
 }
 _MANIFEST: dict[str, Change] = {
     "manifest.unknown_tool": {"effect": "<read, write, spend or destroy>"},
@@ -42,7 +34,7 @@ def change_for(settings: Settings, tool: str, agent: str | None, reason: Reason)
     code, manifest = reason.code, settings.tools.get(tool)
     if code in _MANIFEST:
         return {"tools": {tool: _MANIFEST[code]}}
-    if code in _UNTRACED:
+    if code in UNTRACED:
         kind = _kind(reason, manifest)
         return {"trusted": {kind: [*settings.trusted.get(kind, ()), f"<{reason.argument or 'value'}>"]}}
     if (
@@ -52,9 +44,8 @@ def change_for(settings: Settings, tool: str, agent: str | None, reason: Reason)
         and "`egress`" in reason.suggestion
     ):
         return {"tools": {tool: {"egress": [*manifest.egress, "<host>"]}}}
-    if code in _LISTS:
-        section, key, blank = _LISTS[code]
-        return {section: {key: [*(getattr(getattr(settings, section), key) or ()), blank]}}
+    if code in LISTS:
+        return _by_list(settings, LISTS[code])
     if code == "agent.tool" and agent in settings.agents:
         return {
             "agents": {agent: {"tools": list(dict.fromkeys([*(settings.agents[agent].tools or ()), tool]))}}
@@ -62,6 +53,14 @@ def change_for(settings: Settings, tool: str, agent: str | None, reason: Reason)
     if manifest and (change := _by_manifest(settings, tool, manifest, code)):
         return change
     return _by_shadow(settings, reason)
+
+
+def _by_list(settings: Settings, setting: str) -> Change:
+    section, _, key = setting.partition(".")
+    lists, keys = dict(getattr(settings, section)), [key]
+    if key == "write_roots":  # they lie within the roots, and are the roots until they are set
+        keys = [name for name in ("roots", key) if lists[name] is not None]
+    return {section: {name: [*(lists.get(name) or ()), _BLANKS.get(setting, "<command>")] for name in keys}}
 
 
 def _kind(reason: Reason, manifest: Manifest | None) -> str:
