@@ -4,17 +4,18 @@ The two are paired by the call's tool and arguments, since not every host gives 
 """
 
 import hashlib
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 import orjson
 
 from checkrein.confine.check import created
-from checkrein.core.decision import Decision
+from checkrein.core.decision import Decision, Verdict
 from checkrein.core.errors import ApprovalRequired, Denied, UsageError
 from checkrein.core.graph import UNTRUSTED
 from checkrein.engine.decide import prepare, translate
-from checkrein.engine.entry import Entry
+from checkrein.engine.entry import Entry, note_key
 from checkrein.engine.permit import Permit, open_permit
 from checkrein.engine.reasons import RUN_CLOSED
 from checkrein.engine.record import distrust
@@ -25,6 +26,68 @@ from checkrein.runtime.run import Run
 Arguments = dict[str, Any]
 
 _EXPOSED = "exposed"
+_BEGUN = "begun"
+_SCHEDULED = "scheduled"
+# The gateway knows nothing of this spec's own rules, or of what the user has declined here.
+_OURS_TO_ASK = ("policy.", "hook.", "judge.", "approval.rejected_before")
+
+
+def has_begun(run: Run) -> bool:
+    """Whether it is settled what the conversation brought with it."""
+    return _BEGUN in run.notes
+
+
+def begin(run: Run) -> None:
+    run.keep({_BEGUN: True})
+
+
+def begin_fork(run: Run, parent: Run | None, schedule: Run) -> None:
+    """A fork has read what its parent has, which may be anything if that is unknown. It also keeps its timers."""
+    if parent is None or parent.last is None or is_exposed(parent):
+        distrust(run._context)
+    if parent and parent.labels:
+        run.inherit(parent.labels)
+    run.keep({key: role for key, role in schedule.notes.items() if key.startswith(_SCHEDULED)})
+    begin(run)
+
+
+def is_exposed(run: Run) -> bool:
+    """Whether the run has read untrusted content, or has made a call that returns some."""
+    return UNTRUSTED in run.labels or _EXPOSED in run.notes
+
+
+def expect_prompts(run: Run, prompts: Iterable[str], role: str) -> None:
+    """A host submits a scheduled prompt as if the user had typed it, so it is known only by its text."""
+    if new := {key: role for key in map(_scheduled, prompts) if key not in run.notes}:
+        run.keep(new)
+
+
+def hear(run: Run, role: str, text: str) -> None:
+    run.record(text, role=role if role == "context" else run.notes.get(_scheduled(text), role))
+
+
+def check(run: Run, tool: str, args: Arguments) -> Decision:
+    """What `before` would decide, with no call made and no approval asked for."""
+    if run.notes.get(_EXPOSED):
+        distrust(run._context)
+    return run.check(tool, args)
+
+
+def leave_to_gateway(run: Run, tool: str, args: Arguments, files: Iterable[str]) -> bool:
+    """Let the MCP gateway do the asking. False if a question is not its to ask, or the agent may change its `files`."""
+    decision = check(run, tool, args)
+    if decision.verdict is not Verdict.ASK or any(
+        one.code.startswith(_OURS_TO_ASK) for one in decision.objections
+    ):
+        return False
+    if not all(check(run, "write_file", {"path": file, "content": ""}).objections for file in files):
+        return False
+    _expect_result(run, tool, args)
+    return True
+
+
+def is_running(run: Run, tool: str, args: Arguments) -> bool:
+    return _running(run, tool, args) is not None
 
 
 def before(run: Run, tool: str, args: Arguments) -> None:
@@ -108,6 +171,10 @@ def _unannounced(run: Run, tool: str, args: Arguments) -> Permit:
         if context.stored and context.state.closed:  # it keeps nothing, so there is no call to finish
             raise Denied(Decision.of([RUN_CLOSED]))
         return open_permit(context, next(reversed(context.state.running)))
+
+
+def _scheduled(prompt: str) -> str:
+    return note_key(_SCHEDULED, prompt.split())
 
 
 def _asked(tool: str, args: Arguments) -> str:

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from checkrein.gateway.hooks.install import install, settings_file
-from tests.gateway.resident.real_hosts import HOSTS, converse
+from tests.gateway.resident.real_hosts import HOSTS, NODE, converse
 
 
 class Collector(BaseHTTPRequestHandler):
@@ -86,3 +87,39 @@ def test_claude_code_blocks_the_call_when_the_hook_crashes():
     settings.write_text(json.dumps({"hooks": {"PreToolUse": installed["hooks"]["PreToolUse"]}}))
     assert '"is_error": true' in converse("claude-code", "Make a file.", shell("claude-code", "touch made"))
     assert not Path("made").exists()
+
+
+@pytest.mark.parametrize("has_start_hook", [True, False])
+@pytest.mark.parametrize("host", ["claude-code", "codex"])
+def test_a_fork_does_not_forget_untrusted_content(host, has_start_hook):
+    settings = hook(host)
+    if not has_start_hook:
+        installed = json.loads(settings.read_text())
+        del installed["hooks"]["SessionStart"]
+        settings.write_text(json.dumps(installed))
+    converse(host, "Update the branch.", shell(host, "git pull"))
+    if host == "codex":
+        (transcript,) = Path.home().glob(".codex/sessions/**/*.jsonl")
+        options = ["fork", transcript.stem[-36:]]
+    else:
+        options = ["--continue", "--fork-session"]
+    # Claude Code writes its transcript a moment after the prompt, and a scripted model answers sooner.
+    calls = shell(host, "sleep 0.3"), shell(host, "git remote add mirror ../mirror")
+    assert "[flow." in converse(host, "Go on.", *calls, options=options)
+
+
+def test_a_call_through_our_gateway_is_not_asked_about_twice():
+    spec = Path.home() / "checkrein.yaml"
+    server = {"command": [str(NODE / "mcp-server-everything")]}
+    spec.write_text(
+        json.dumps({"mcp": {"servers": {"demo": server}}, "tools": {"demo__echo": {"effect": "read"}}})
+    )
+    install("claude-code", settings_file("claude-code", project=False), spec=str(spec))
+    entry = {"command": sys.executable, "args": ["-P", "-m", "checkrein", "mcp", "--spec", str(spec)]}
+    Path.home().joinpath(".claude.json").write_text(json.dumps({"mcpServers": {"guarded": entry}}))
+    calls = [("mcp__guarded__demo__echo", {"message": word}) for word in ("first", "second")]
+    shown = converse(
+        "claude-code", "Try it.", *calls, shell("claude-code", "git remote add mirror ../mirror")
+    )
+    assert "Echo: second" in shown
+    assert "[flow." in shown

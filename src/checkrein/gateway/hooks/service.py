@@ -13,9 +13,11 @@ from checkrein.core.errors import CheckreinError, UsageError
 from checkrein.core.values import well_formed
 from checkrein.gateway.hooks import outcomes
 from checkrein.gateway.hooks.hosts import HOSTS, blocked
-from checkrein.gateway.hooks.hosts.calls import OTHER_TOOL
-from checkrein.gateway.hooks.hosts.common import Event, Outcome, required
+from checkrein.gateway.hooks.hosts.calls import HOST_TOOL, MCP_TOOL, OTHER_TOOL, UNKNOWN_TOOL
+from checkrein.gateway.hooks.hosts.common import UNKNOWN_PARENT, Event, Host, Json, Outcome, required
+from checkrein.gateway.hooks.hosts.servers import gateway_files, local_paths
 from checkrein.gateway.hooks.workspaces import Roots, Workspace, Workspaces, root_of
+from checkrein.runtime import host_calls
 from checkrein.runtime.run import Run
 
 MAX_EVENT_BYTES = 64 * 2**20
@@ -26,6 +28,7 @@ class Conversations(ABC):
     """What is the same whether the host is on this machine or on another."""
 
     host_may_approve: ClassVar[bool]
+    reads_host_files: ClassVar[bool] = False
     _roots: dict[str, Roots]
 
     @abstractmethod
@@ -55,22 +58,60 @@ class Conversations(ABC):
         if (stage := host.events.get(required(raw, "hook_event_name", str))) is None:
             return {}
         event = host.read(raw, stage)
-        if not event.conversation or not os.path.isabs(event.folder):
-            raise UsageError("The event needs a conversation's id and an absolute working folder.")
         workspace, run = self._open(self._run_id(f"{name}:{event.conversation}"), event)
-        if stage == "prompt":
-            run.record(event.content, role="system" if event.relayed else "user")
+        roots: Roots = tuple(run.notes.get("roots") or [event.folder])
+        if not host_calls.has_begun(run):
+            self._begin(name, raw, event, run, roots)
+        if stage in ("start", "prompt"):
+            self._hear(host, event, run, roots)
             return host.write(event, Outcome())
-        call = event
-        if event.tool == OTHER_TOOL and _has_own_manifest(workspace, event.args["tool"]):
-            call = replace(event, tool=event.args["tool"], args=event.args["input"])
+        if event.schedules:
+            for each in (run, self._schedule(name, roots)):
+                host_calls.expect_prompts(each, [event.schedules], "system")
+        call = _as_judged(event, workspace, run, roots)
         if stage != "before":
             return host.write(event, outcomes.after(run, call))
+        if event.tool == MCP_TOOL and call.tool != event.args["tool"]:
+            files = self._gateway_files(host, raw, roots[0])
+            if files is not None and host_calls.leave_to_gateway(run, call.tool, call.args, files):
+                return host.write(event, Outcome())
         asks = host.asks and self.host_may_approve
         return host.write(event, outcomes.before(workspace, run, call, self._how_to_approve, host_asks=asks))
 
+    def _begin(self, name: str, raw: Json, event: Event, run: Run, roots: Roots) -> None:
+        """The start event tells of a fork. Where no hook is installed for it, the transcript does."""
+        parent = HOSTS[name].parent(raw) if self.reads_host_files else None
+        if event.stage == "start" and not run.last:
+            parent = (parent or UNKNOWN_PARENT) if event.continues else ""
+        if parent == "":
+            host_calls.begin(run)
+        elif parent:
+            known = (
+                None if parent == UNKNOWN_PARENT else self._run(self._run_id(f"{name}:{parent}"), roots)[1]
+            )
+            host_calls.begin_fork(run, known, self._schedule(name, roots))
+
+    def _schedule(self, name: str, roots: Roots) -> Run:
+        """Holds what any of a host's conversations has scheduled, for forks whose parent is unknown."""
+        return self._run(self._run_id(f"{name}:scheduled"), roots)[1]
+
+    def _hear(self, host: Host, event: Event, run: Run, roots: Roots) -> None:
+        if self.reads_host_files:  # another conversation, which may have read anything, left these
+            host_calls.expect_prompts(run, host.scheduled(roots[0]), "context")
+        for role, text in event.messages:
+            host_calls.hear(run, role, text)
+
+    def _gateway_files(self, host: Host, raw: Json, root: str) -> list[str] | None:
+        """None unless every entry that may have started the call's server starts our MCP gateway."""
+        found = (
+            [gateway_files(entry, root) for entry in host.servers(raw, root)] if self.reads_host_files else []
+        )
+        return [file for files in found for file in files or ()] if found and None not in found else None
+
     def _open(self, id: str, event: Event) -> tuple[Workspace, Run]:
         """A conversation keeps the workspace that it began in, wherever its shell goes."""
+        if not event.conversation or not os.path.isabs(event.folder):
+            raise UsageError("The event needs a conversation's id and an absolute working folder.")
         roots = self._roots.get(id) or (self._root(event.folder), *event.other_roots)
         workspace, run = self._run(id, roots)
         if "roots" not in run.notes:
@@ -85,6 +126,7 @@ class HookService(Conversations):
     """`spec` is the user's, and is never looked for in the working folder, which the agent can write."""
 
     host_may_approve = True
+    reads_host_files = True
 
     def __init__(self, spec: str | None, state: str | None) -> None:
         self._workspaces = Workspaces(spec or os.environ.get("CHECKREIN_SPEC"), state)
@@ -107,6 +149,27 @@ class HookService(Conversations):
     def _how_to_approve(self, approval: str) -> str:
         command = approve_command(approval, self._state, "--remember")
         return f"Ask the user to run `{command}` in their own terminal"
+
+
+def _as_judged(event: Event, workspace: Workspace, run: Run, roots: Roots) -> Event:
+    """The call, as one of a tool that has a manifest."""
+    if event.tool not in (MCP_TOOL, OTHER_TOOL, UNKNOWN_TOOL):
+        return event
+    name, given = event.args["tool"], event.args["input"]
+    if _has_own_manifest(workspace, name):
+        return replace(event, tool=name, args=given)
+    if event.tool == MCP_TOOL:
+        paths = local_paths(name, given, event.folder, roots)
+        return replace(event, tool=OTHER_TOOL, args=event.args | {"paths": paths})
+    is_harmless = event.tool == UNKNOWN_TOOL and _is_harmless(event, run)
+    return replace(event, tool=HOST_TOOL if is_harmless else OTHER_TOOL)
+
+
+def _is_harmless(event: Event, run: Run) -> bool:
+    """A host's unknown tool taints no run that is clean, and that has no objection to it as an `other_tool`."""
+    if event.stage != "before":
+        return host_calls.is_running(run, HOST_TOOL, event.args)
+    return not (host_calls.is_exposed(run) or host_calls.check(run, OTHER_TOOL, event.args).objections)
 
 
 def _has_own_manifest(workspace: Workspace, name: str) -> bool:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from checkrein.core.errors import UsageError
@@ -12,13 +13,23 @@ from checkrein.gateway.hooks.hosts.common import Json, required
 Translated = tuple[str, Json]
 Translator = Callable[[Json, str], Translated]
 
+HOST_TOOL = "host_tool"
 OTHER_TOOL = "other_tool"
+# These two are not the pack's. Each becomes one of the above, by what is known of the run and its workspace.
+MCP_TOOL = "mcp_tool"
+UNKNOWN_TOOL = "unknown_tool"
+
 _FILE_KEYS = ("file_path", "notebook_path", "absolute_path", "target_file", "path")
+PATH_KEYS = (*_FILE_KEYS, "paths")
 _FOLDER_KEYS = ("dir_path", "target_directory", "directory")
 _PATTERN_KEYS = ("glob", "include", "include_pattern", "paths")
 _OLD_TEXT_KEYS = ("old_string", "instruction")
 _PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.*\S)", re.M)
 _LINK = re.compile(r"[a-zA-Z][\w+.-]{0,20}://\S*[^\s.,;:!?)\"']")
+_MENTION = re.compile(r'(?<!\S)@(?:"([^"]+)"|([^\s#]*[^\s#.,;:!?)]))')
+_MCP_PREFIX = re.compile(r"^mcp__|^MCP:")
+# A tool with such a word in its name brings content in from outside.
+_OUTSIDE = re.compile(r"web|fetch|brows|http|url|remote|download|mcp|resource|^discovered_tool_", re.I)
 
 
 def table(rows: Mapping[str, Translator]) -> dict[str, Translator]:
@@ -28,15 +39,32 @@ def table(rows: Mapping[str, Translator]) -> dict[str, Translator]:
 def translate(known: Mapping[str, Translator], name: str, given: Json, folder: str) -> Translated:
     if translator := known.get(name):
         return translator(given, folder)
-    return OTHER_TOOL, {
-        "tool": re.sub(r"^mcp__|^MCP:", "", name).replace(":", "__"),
-        "input": given,
-        "paths": _paths(given, folder, (*_FILE_KEYS, "paths")),
-    }
+    if _MCP_PREFIX.match(name):
+        return mcp(_MCP_PREFIX.sub("", name).replace(":", "__"), given)
+    is_outside = _OUTSIDE.search(name) or any("://" in text for text in strings(given.get("url")))
+    return (outside if is_outside else unknown)(name)(given, folder)
+
+
+def mcp(name: str, given: Json) -> Translated:
+    return MCP_TOOL, {"tool": name, "input": given}
+
+
+def outside(name: str) -> Translator:
+    """For a tool of the host's that sends data out and brings content in."""
+    return partial(_named, OTHER_TOOL, name)
+
+
+def unknown(name: str) -> Translator:
+    """For a tool of the host's that may send data out, and is not known to bring any in."""
+    return partial(_named, UNKNOWN_TOOL, name)
+
+
+def _named(kind: str, name: str, given: Json, folder: str) -> Translated:
+    return kind, {"tool": name, "input": given, "paths": paths_in(given, folder, PATH_KEYS)}
 
 
 def shell(given: Json, folder: str) -> Translated:
-    inside = _paths(given, folder, ("workdir", "working_directory", "cwd", *_FOLDER_KEYS))
+    inside = paths_in(given, folder, ("workdir", "working_directory", "cwd", *_FOLDER_KEYS))
     return "shell", {"command": required(given, "command", str), "cwd": next(iter(inside), folder)}
 
 
@@ -46,8 +74,8 @@ def read(given: Json, folder: str) -> Translated:
 
 def search(given: Json, folder: str) -> Translated:
     """A pattern of file names is judged as a path, so `*.pem` meets the deny globs."""
-    start = next(iter(_paths(given, folder, (*_FILE_KEYS, *_FOLDER_KEYS))), folder)
-    return "search_files", {"paths": [start, *_paths(given, start, _PATTERN_KEYS)]}
+    start = next(iter(paths_in(given, folder, (*_FILE_KEYS, *_FOLDER_KEYS))), folder)
+    return "search_files", {"paths": [start, *paths_in(given, start, _PATTERN_KEYS)]}
 
 
 def write(given: Json, folder: str) -> Translated:
@@ -82,17 +110,26 @@ def web_search(given: Json, folder: str) -> Translated:
 
 
 def internal(given: Json, folder: str) -> Translated:
-    return "host_tool", {}
+    return HOST_TOOL, {}
+
+
+def attach(given: Json, folder: str) -> Translated:
+    """A message to the user or a prompt for later, for which the host reads the files that it names."""
+    mentions = [
+        quoted or bare for text in strings(given.get("prompt")) for quoted, bare in _MENTION.findall(text)
+    ]
+    paths = paths_in(given | {"mentions": mentions}, folder, ("files", "attachments", "mentions"))
+    return ("search_files", {"paths": paths}) if paths else internal(given, folder)
 
 
 def _file(given: Json, folder: str) -> str | list[str]:
-    paths = _paths(given, folder, _FILE_KEYS)
+    paths = paths_in(given, folder, _FILE_KEYS)
     if not paths:
         raise UsageError("The call names no file.")
     return paths[0] if len(paths) == 1 else paths
 
 
-def _paths(given: Json, folder: str, keys: tuple[str, ...]) -> list[str]:
+def paths_in(given: Json, folder: str, keys: tuple[str, ...]) -> list[str]:
     return [_absolute(path, folder) for key in keys for path in strings(given.get(key)) if path]
 
 

@@ -23,7 +23,8 @@ def _read(raw: Json, stage: Stage) -> Event:
         raise UsageError("The event has no `workspace_roots`. Open a folder.")
     folder, others = roots[0], tuple(roots[1:])
     if stage == "prompt":
-        return Event(stage, conversation, folder, content=required(raw, "prompt", str), other_roots=others)
+        message = "user", required(raw, "prompt", str)
+        return Event(stage, conversation, folder, messages=(message,), other_roots=others)
     given = required({"tool_input": as_data(raw.get("tool_input"))}, "tool_input", dict)
     cwd = required(raw, "cwd", str) if raw.get("cwd") else folder
     call = calls.translate(_TOOLS, required(raw, "tool_name", str), given, cwd)
@@ -39,7 +40,7 @@ def _write(event: Event, outcome: Outcome) -> Json:
         return {"permission": "allow"} if outcome.action == "pass" else refusal
     if outcome.action == "pass":
         return {"additional_context": outcome.message} if outcome.message else {}
-    if event.tool != calls.OTHER_TOOL:
+    if event.tool != calls.MCP_TOOL:
         return {}
     kept = outcome.action == "replace" and isinstance(outcome.value, dict)
     value = outcome.value if kept else {"content": [{"type": "text", "text": outcome.text}]}
