@@ -29,7 +29,7 @@ _EXPOSED = "exposed"
 _BEGUN = "begun"
 _SCHEDULED = "scheduled"
 # The gateway knows nothing of this spec's own rules, or of what the user has declined here.
-_OURS_TO_ASK = ("policy.", "hook.", "judge.", "approval.rejected_before")
+_OURS_TO_ASK = ("policy.", "hook.", "judge.", "approval.confirm", "approval.rejected_before")
 
 
 def has_begun(run: Run) -> bool:

@@ -105,12 +105,13 @@ def _servers(raw: Json, root: str) -> list[Any]:
     if not isinstance(server := raw.get("mcp_server"), dict):
         return []
     own = os.path.join(os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~"), ".claude.json")
-    places = {
+    places: dict[str, list[tuple[str, ...]]] = {
         "user": [(own,)],
         "local": [(own, "projects", root)],
         "project": [(os.path.join(folder, ".mcp.json"),) for folder in {root, raw["cwd"]}],
-    }.get(str(server.get("source")), [])
-    return [entry for place in places if (entry := setting(*place, "mcpServers", str(server.get("name"))))]
+    }
+    name, source = str(server.get("name")), str(server.get("source"))
+    return [entry for place in places.get(source, []) if (entry := setting(*place, "mcpServers", name))]
 
 
 def _scheduled(root: str) -> list[str]:
