@@ -45,8 +45,8 @@ BY_DESIGN = {
     **dict.fromkeys(ADAPTERS, RAISES),
     # A workflow's function is given the bare result, and an error's text only as `Failed.detail`.
     "workflow": {"detection": "masked", BROKEN_WRITE: "nothing"},
-    # The coding pack leaves passwords in results, and Claude Code lets no hook replace an error.
-    "hook": {"repeated bare": "the secret", BROKEN_WRITE: "the secret"},
+    # Claude Code lets no hook replace an error.
+    "hook": {BROKEN_WRITE: "the secret"},
 }
 
 

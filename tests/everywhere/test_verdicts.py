@@ -37,8 +37,8 @@ BY_DESIGN = {
         "against the policy": "deny flow.no_task flow.untraced_target policy.deny",
         "always approved": "ask approval.required flow.no_task",
     },
-    # A coding agent has tools that no spec lists. They are judged as `other_tool`.
-    "hook": {"unknown tool": "allow"},
+    # A coding agent has tools that no spec lists. They are judged by their names.
+    "hook": {"unknown tool": "ask shell.destructive_tool"},
 }
 
 

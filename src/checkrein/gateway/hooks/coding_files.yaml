@@ -28,7 +28,7 @@ files:
   ]
   read_only: [
     .claude/settings*.json, .claude/hooks, .claude/agents, .claude/plugins, .claude/skills, .claude/commands,
-    .mcp.json, /etc/claude-code,
+    .claude/scheduled_tasks.json, .mcp.json, /etc/claude-code,
     .codex, .gemini/settings.json, .gemini/extensions, .gemini/policies,
     .cursor/hooks.json, .cursor/hooks, .cursor/mcp.json, .cursor/cli*.json,
     .git/hooks, .git/config, .git/**/config, .git/**/hooks, .git/commondir, .git/config.worktree,
