@@ -25,4 +25,4 @@ LISTS = {
 }
 
 # These are answered by an entry under `network.exceptions`, which is a mapping.
-NOT_PUBLIC = ("network.address", "network.loopback")
+NOT_PUBLIC = ("network.address", "network.loopback", "network.private_service")

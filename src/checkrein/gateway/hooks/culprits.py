@@ -18,7 +18,7 @@ from checkrein.gateway.hooks.allowed import EXCEPTIONS, Rule
 from checkrein.parse.ip import host_class
 from checkrein.parse.shell import parse_line
 from checkrein.parse.shell_line import UNKNOWN, Command, Glob, ShellLine
-from checkrein.parse.url import loopback_port, parse_url
+from checkrein.parse.url import loopback_port, parse_service, parse_url
 from checkrein.runtime.trial import Trial
 from checkrein.spec.remedies import LISTS, NOT_PUBLIC, UNTRACED
 
@@ -51,6 +51,8 @@ def _in_arguments(trial: Trial) -> Iterator[Culprit]:
             yield from _of_path(trial, value, access)
             yield Culprit("approval.required", value)
             continue
+        if kind == "tool_id":
+            yield Culprit("shell.destructive_tool", value)
         if kind == "url":
             codes = _codes(trial.bounds.urls.check(value))
             if "network.address" in codes and loopback_port(value):
@@ -67,17 +69,21 @@ def _in_lines(trial: Trial) -> Iterator[Culprit]:
     for line in (trial.call.lines or {}).values():
         for command in line.commands[:_MOST_PARTS]:
             codes = _codes(trial.objections(command))
-            parts = [one for one in _in_command(trial, command) if one.code in codes] if codes else []
+            parts = [one for one in _in_command(trial, command, line) if one.code in codes] if codes else []
             yield from parts
             for code in codes:
                 if all(one.code != code for one in parts):
-                    yield Culprit(code, _spelt(command), _for_command(code, command, line))
+                    yield Culprit(code, _spelt(command), _for_command(LISTS.get(code), command, line))
 
 
-def _in_command(trial: Trial, command: Command) -> Iterator[Culprit]:
+def _in_command(trial: Trial, command: Command, line: ShellLine) -> Iterator[Culprit]:
     for url in command.urls[:_MOST_PARTS]:
         for code in _codes(trial.objections(replace(command, urls=(url,)))):
-            if code in UNTRACED or code.startswith("network."):
+            if code in UNTRACED:  # a database's URL, with its user's name, cannot be listed as a link
+                yield Culprit(
+                    code, url, _trusting("url", url) or _for_command("trusted.command", command, line)
+                )
+            elif code.startswith("network."):
                 yield _of_url(code, url)
     uses: list[tuple[Iterable[str], Access]] = [
         (command.reads, "read"),
@@ -121,9 +127,7 @@ def _of_path(trial: Trial, path: str, access: Access) -> Iterator[Culprit]:
 
 
 def _of_url(code: str, text: str) -> Culprit:
-    url = parse_url(text)
-    if code in UNTRACED:
-        return Culprit(code, text, _trusting("url", text))
+    url = parse_service(text) or parse_url(text)
     if code in NOT_PUBLIC and url and host_class(url.hostname) in ("loopback", "private"):
         place = f"{url.hostname}:{url.port_number}"
         return Culprit(code, place, (Rule(EXCEPTIONS, place),))
@@ -140,30 +144,28 @@ def _trusting(kind: str, value: str) -> tuple[Rule, ...]:
     return (Rule(f"trusted.{kind}", glob.escape(key)),)
 
 
-def _for_command(code: str, command: Command, line: ShellLine) -> tuple[Rule, ...]:
-    setting = LISTS.get(code)
-    if setting == "trusted.command":
-        # With a variable in it, the same text could do something else each time.
-        return () if line.hides or _has_unknown_words(line) else _trusting("command", line.text)
+def _for_command(setting: str | None, command: Command, line: ShellLine) -> tuple[Rule, ...]:
+    """A rule sees only a command's words, so there is none if something else says what it does."""
+    words = [*command.front, *command.words]
     if setting == "shell.local":
-        subcommand = [word for word in command.arguments[:1] if _SUBCOMMAND.fullmatch(word)]
-        words = [command.program, *subcommand]
+        words = [command.program, *filter(_SUBCOMMAND.fullmatch, command.arguments[:1])]
         return (Rule(setting, f"{shlex.join(words)} *"),) if _is_literal(words) else ()
-    # A rule sees only the words, so it would also cover every other text on the command's input.
-    if setting == "shell.allow" and command.input is None and not command.hides:
-        words = [*command.front, *command.words]
-        if _is_literal(words) and _destroys_by_itself(command, words):
-            return (Rule(setting, shlex.join(words)),)
+    if command.input is not None or command.hides or UNKNOWN in "".join(words):
+        return ()
+    if setting == "trusted.command" and not _may_be_fed(command, line):
+        return _trusting("command", shlex.join(words))
+    if setting == "shell.allow" and _is_literal(words) and _destroys_by_itself(command, words):
+        return (Rule(setting, shlex.join(words)),)
     return ()
 
 
+def _may_be_fed(command: Command, line: ShellLine) -> bool:
+    after_pipe = rf"(?<!\|)\|(?!\|)[^|;]*{re.escape(command.program)}"
+    return "<" in line.text or bool(re.search(after_pipe, line.text))
+
+
 def _destroys_by_itself(command: Command, words: list[str]) -> bool:
-    """Not so if it is what a pipe feeds the command that destroys."""
     return "destroy" not in command.effects or "destroy" in parse_line(shlex.join(words)).effects
-
-
-def _has_unknown_words(line: ShellLine) -> bool:
-    return any(UNKNOWN in word for command in line.commands for word in command.words)
 
 
 def _is_literal(words: list[str]) -> bool:
