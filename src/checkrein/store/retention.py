@@ -58,6 +58,7 @@ def over_quota(session: Session, settings: Retention, tenant: str | None, more: 
 def finish_run(session: Session, settings: Retention, run_id: str, now: float) -> None:
     """Mark a run as ended, and drop its approvals and the entries that are not to be kept."""
     session.change(_DROP_APPROVALS, run=run_id)
+    questions.erase_run(session, run_id)
     row = runs.find(session, run_id)
     if row is None:
         return
