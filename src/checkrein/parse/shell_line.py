@@ -1,9 +1,15 @@
 """The result of analysing a shell line: its commands, and their paths, URLs and effects."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 Effect = Literal["read", "write", "destroy", "network"]
+# What a command does, from the mildest to the worst. docs/programs.md describes each.
+Kind = Literal[
+    "reads", "edits", "builds", "queries", "fetches", "connects", "transfers",
+    "unknown", "changes", "sends", "prompts", "destroys",
+]  # fmt: skip
+KINDS: tuple[Kind, ...] = get_args(Kind)
 Words = tuple[str, ...]
 
 MAX_LENGTH = 100_000
@@ -42,12 +48,15 @@ class Command:
     mentions: Words = field(default=(), repr=False)  # arguments that may be paths, put to an unknown use
     names: Words = field(default=(), repr=False)  # paths whose content it neither shows nor changes
     arguments: Words = field(default=(), repr=False)  # what follows the subcommand, else the program
-    wrappers: tuple[Words, ...] = field(default=(), repr=False)  # each with all that follows it
+    wrappers: tuple[Words, ...] = field(
+        default=(), repr=False
+    )  # each with all that follows it, and what it starts
     front: Words = field(default=(), repr=False)  # wrappers and variables that change what runs
     powers: Words = field(default=(), repr=False)  # text that an allow rule must spell out
     hides: bool = False  # more is unknown than the values of its arguments and its `code`
     code: str | None = field(default=None, repr=False)  # an inline Python or Node program
     input: str | None = field(default=None, repr=False)  # its here-document
+    kind: Kind = field(default="unknown", repr=False)
 
 
 @dataclass(frozen=True, slots=True)

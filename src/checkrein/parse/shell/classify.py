@@ -2,25 +2,31 @@
 
 import re
 from collections.abc import Sequence
-from posixpath import basename, dirname, join
+from posixpath import dirname
 
 from checkrein.parse.shell import special
-from checkrein.parse.shell.git import git_destroys
+from checkrein.parse.shell.forms import Arguments
+from checkrein.parse.shell.git import overwritten
 from checkrein.parse.shell.options import Option, split
-from checkrein.parse.shell.programs import GLOBAL_OPTIONS, INTERPRETERS, OPAQUE, OTHER, PROGRAMS, KnownProgram
+from checkrein.parse.shell.programs import INTERPRETERS, OTHER, WORDS, KnownProgram, known_program, table_name
+from checkrein.parse.shell.statements import read_statements
 from checkrein.parse.shell.uses import Uses
-from checkrein.parse.shell_line import UNKNOWN, Command, Glob, Words
+from checkrein.parse.shell.verbs import asks_for_help, picks_a_place, verb_of
+from checkrein.parse.shell_line import UNKNOWN, Command, Effect, Glob, Kind, Words
 
 _SYSTEM_FOLDERS = frozenset({"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"})
-_VERSIONED = re.compile(r"(python|pip)[\d.]+")
-_ASKS_ABOUT_ITSELF = (("--version",), ("-V",), ("--help",))
 _PLAIN_READ = re.compile(r"read(?: -r)?(?: [a-z_]+)*")
 _INLINE_OPTIONS = {"python": {"-c", "-u", "-B", "-I", "-W"}, "node": {"-e", "-p", "--eval", "--print"}}
-
-
-def table_name(program: str) -> str:
-    versioned = _VERSIONED.fullmatch(program)
-    return versioned[1] if versioned else program
+_NO_HOST = re.compile(r"[\w=,-]*")
+_EFFECTS: dict[Kind, set[Effect]] = {
+    "reads": {"read"},
+    "destroys": {"destroy"},
+    "queries": {"network"},
+    "connects": {"network"},
+    "fetches": {"write", "network"},
+    "transfers": {"write", "network"},
+    "sends": {"write", "network"},
+}
 
 
 def note_program_path(word: str, uses: Uses) -> None:
@@ -36,23 +42,31 @@ def classify(words: Words, uses: Uses) -> Command:
     """`uses` holds what the command's redirects and wrappers have done."""
     program = words[0].rpartition("/")[2] if words else ""
     name, subcommand, arguments = table_name(program), None, words[1:]
+    kind: Kind = "reads"
     if words:
         note_program_path(words[0], uses)
-        if name in GLOBAL_OPTIONS:
-            subcommand, arguments = _subcommand(name, arguments, uses)
-        known = PROGRAMS.get(f"{name} {subcommand}") or PROGRAMS.get(name, OTHER)
+        known = known_program(name) or OTHER
+        helps = asks_for_help(arguments, has_verbs=bool(known.verbs), short="-h" not in known.options)
+        if known.globals is not None and not helps:
+            subcommand, arguments = _subcommand(known, arguments, uses)
+            known = known.commands.get(subcommand or "", known)
+        elif known.globals is not None and arguments[0][0] != "-":
+            subcommand, arguments = arguments[0], arguments[1:]
         hidden = uses.hides
-        _read_arguments(name, known, arguments, uses)
+        kind = "reads" if helps else _read_arguments(name, known, subcommand, arguments, uses)
         if name in _INLINE_OPTIONS and (code := _inline_program(name, known, arguments, uses)):
             uses.code, uses.hides, uses.unknown = code, hidden, True
-        uses.effects |= known.effects
-        if name == "git" and git_destroys(subcommand, arguments):
-            uses.effects.add("destroy")
+        # A program that is not known may do anything with `--help`.
+        uses.effects |= {"write"} if known is OTHER else _EFFECTS.get(kind, {"write"})
         chosen_by_glob = program != "[" and program != "[[" and Glob in (type(words[0]), type(subcommand))
-        uses.unknown |= name in OPAQUE or UNKNOWN in "".join(words)
-        uses.hides |= name in OPAQUE and not _PLAIN_READ.fullmatch(" ".join(words))
-        uses.hides |= chosen_by_glob or UNKNOWN in words[0] + (subcommand or "")
+        uses.unknown |= UNKNOWN in "".join(words)
+        uses.hides |= name in WORDS["opaque"] and not _PLAIN_READ.fullmatch(" ".join(words))
+        uses.hides |= kind == "prompts" or chosen_by_glob or UNKNOWN in words[0] + (subcommand or "")
     context = uses.context
+    settings = uses.of("settings")
+    shown = settings and (
+        not words or uses.unknown or uses.hides or not WORDS["shows_settings"].isdisjoint(words)
+    )
     return Command(
         program,
         subcommand,
@@ -64,7 +78,8 @@ def classify(words: Words, uses: Uses) -> Command:
         urls=uses.of("url"),
         unknown=uses.unknown or uses.hides,
         runs=uses.of("run"),
-        mentions=uses.of("mention"),
+        mentions=uses.of("mention") + (settings if shown else ()),
+        names=uses.of("name") + (() if shown else settings),
         arguments=arguments,
         wrappers=context.wrappers,
         front=context.front,
@@ -72,6 +87,7 @@ def classify(words: Words, uses: Uses) -> Command:
         hides=uses.hides,
         code=uses.code,
         input=uses.input,
+        kind=kind,
     )
 
 
@@ -88,30 +104,60 @@ def _inline_program(name: str, known: KnownProgram, arguments: Words, uses: Uses
     return texts[0] if len(texts) == 1 and UNKNOWN not in texts[0] else None
 
 
-def _subcommand(name: str, arguments: Words, uses: Uses) -> tuple[str | None, Words]:
-    options, rest = split(arguments, GLOBAL_OPTIONS[name], leading=True)
+def _subcommand(known: KnownProgram, arguments: Words, uses: Uses) -> tuple[str | None, Words]:
+    toolchain = arguments[:1] if arguments[:1] and arguments[0][:1] == "+" else ()
+    options, rest = split(arguments[len(toolchain) :], known.globals or {}, leading=True)
+    uses.options += (option._replace(position=-1) for option in options if option.role)
     for option in options:
         if option.role == "folder" and option.value:
             uses.add("read", option.value)
             uses.context = uses.context.inside(option.value)
         elif option.role not in ("flag", "text"):
             uses.add(option.role or "mention", option.value)
-            uses.context = uses.context._replace(powers=(*uses.context.powers, f" {option.name}"))
+            if option.role != "image":
+                uses.context = uses.context._replace(powers=(*uses.context.powers, f" {option.name}"))
     return (rest[0] if rest else None), tuple(rest[1:])
 
 
-def _read_arguments(name: str, known: KnownProgram, arguments: Words, uses: Uses) -> None:
+def _read_arguments(
+    name: str, known: KnownProgram, subcommand: str | None, arguments: Words, uses: Uses
+) -> Kind:
     if name == "find":
         special.read_find(arguments, uses)
-        return
+        return known.kind
+    if name == "sed":
+        arguments = special.without_empty_suffix(arguments)
     options, operands = split(arguments, known.options, leading=name in INTERPRETERS)
-    if name in INTERPRETERS and not operands and not _needs_no_program(name, arguments):
+    if (
+        name in INTERPRETERS
+        and not operands
+        and not (name == "node" and arguments[:1] in (("-v",), ("--test",)))
+    ):
         uses.hides = True  # it reads its program from its input
+    if name == "git" and (paths := overwritten(subcommand, arguments, options, operands)) is not None:
+        uses.add("destroys", None)
+        for path in paths:
+            uses.add("destroy", path)
+    _note_roles(name, known, options, operands, uses)
+    if not (known.forms or known.verbs or known.language or uses.elsewhere):
+        return _unless_dry(known.kind, options, uses)
+    given = Arguments.of(arguments, [*uses.options, *options], operands)
+    if subcommand is not None:
+        given = given.after(subcommand)
+    kind = _by_statements(known, given, uses) if known.language else _by_words(known, given, uses)
+    if kind in ("queries", "fetches") and (uses.elsewhere or _names_a_place(known, given)):
+        kind = "unknown" if known is OTHER else "sends"
+    return _unless_dry(kind, options, uses)
+
+
+def _note_roles(
+    name: str, known: KnownProgram, options: Sequence[Option], operands: list[str], uses: Uses
+) -> None:
     roles = _operand_roles(known, options, operands)
     if name in ("scp", "rsync"):
-        roles = _copy_roles(operands)
+        roles = special.copy_roles(operands)
     elif name in ("cp", "mv", "install", "ln") and operands:
-        operands = _note_target(options, operands, uses)
+        operands = special.note_target(name, options, operands, uses)
     given = [(option.role or "mention", option.value) for option in options]
     for role, value in (*given, *zip(roles, operands, strict=False)):
         if role == "script":
@@ -120,39 +166,59 @@ def _read_arguments(name: str, known: KnownProgram, arguments: Words, uses: Uses
             uses.add(role, value)
 
 
-def _needs_no_program(name: str, arguments: Words) -> bool:
-    return arguments in _ASKS_ABOUT_ITSELF or (name == "node" and arguments[:1] in (("-v",), ("--test",)))
-
-
 def _operand_roles(known: KnownProgram, options: Sequence[Option], operands: Sequence[str]) -> list[str]:
-    given = {option.role for option in options}
+    given, listed = {option.role for option in options}, known.operands
     if "code" in given or "inline" in given:
-        known = known._replace(operands=tuple(role for role in known.operands if role != "run"))
+        listed = tuple(role for role in listed if role != "run")
     if "script" in given or "scripts" in given:
-        known = known._replace(operands=known.operands[1:])
+        listed = listed[1:]
     if "into" in given:
-        known = known._replace(operands=known.operands[:1])
-    roles = known.operand_roles(len(operands))
+        listed = listed[:1]
+    roles: list[str] = []
+    for role in listed:
+        roles += [role[:-1]] * max(len(operands) - len(listed) + 1, 0) if role[-1] == "*" else [role]
     return ["write" if role == "read" else role for role in roles] if "edits" in given else roles
 
 
-def _copy_roles(operands: Sequence[str]) -> list[str]:
-    local = ["read"] * (len(operands) - 1) + ["write"]
-    return [
-        "remote" if ":" in word.partition("/")[0] else role
-        for word, role in zip(operands, local, strict=False)
-    ]
+def _by_words(known: KnownProgram, given: Arguments, uses: Uses) -> Kind:
+    """A form decides, or else the verb."""
+    kinds = known.forms.matching(given) if known.forms else []
+    verb = verb_of(given, *known.verbs) if known.verbs and not kinds else None
+    if verb == "destroy" or kinds[:1] == ["destroys"]:
+        uses.add("destroys", None)
+    return known.asked if verb == "read" else next((one for one in kinds if one != "destroys"), known.kind)
 
 
-def _note_target(options: Sequence[Option], operands: list[str], uses: Uses) -> list[str]:
-    """Note what a copy changes, and return its sources. In a folder, that is the file of the same name."""
-    into = next((option.value for option in options if option.role == "into"), None)
-    target, sources = (into, operands) if into else (operands[-1], operands[:-1])
-    replaced = isinstance(target, Glob) or any(option.role == "writes" for option in options)
-    is_folder = bool(sources) and not replaced and bool(into or basename(target) in ("", ".", "..", "~"))
-    if not is_folder:
-        uses.add("write", target)
-    for source in sources:
-        inside = type(source)(join(target, basename(source.rstrip("/"))))
-        uses.add("write" if is_folder else "mention", inside)
-    return sources
+def _by_statements(known: KnownProgram, given: Arguments, uses: Uses) -> Kind:
+    """A database's client with no statement takes them from whoever types."""
+    kind = _by_words(known, given, uses)
+    texts = [*uses.statements, *([uses.input] if uses.input else [])]
+    if not texts:
+        return kind
+    found = [read_statements(known.language or "", text) for text in texts]
+    effects = {one.effect for one in found}
+    uses.hides |= any(one.hides for one in found)
+    for table in (table for one in found for table in one.tables):
+        uses.add("mention", table)  # some clients read a file as a table
+    if "destroy" in effects:
+        uses.add("destroys", None)
+    if kind == "sends":
+        return kind
+    if effects == {"read"} and not uses.hides:
+        return known.asked
+    return "edits" if known.asked == "reads" else "sends"
+
+
+def _names_a_place(known: KnownProgram, given: Arguments) -> bool:
+    if known is OTHER and not all(map(_NO_HOST.fullmatch, given.words)):
+        return True
+    return any(option.role is None and picks_a_place(option.name) for option in given.options)
+
+
+def _unless_dry(kind: Kind, options: Sequence[Option], uses: Uses) -> Kind:
+    dry = [option.value for option in options if option.role == "dry"]
+    if not dry or not all(value in (None, "true", "client", "server") for value in dry):
+        return kind
+    uses.effects.discard("destroy")
+    uses.found.setdefault("mention", []).extend(uses.found.pop("destroy", ()))
+    return "reads" if kind == "destroys" else kind

@@ -3,9 +3,13 @@
 import re
 from collections.abc import Sequence
 
+from checkrein.parse.shell.options import Option
 from checkrein.parse.shell_line import UNKNOWN, Command
 
 _PLAIN_KEY = re.compile(r"user\.(?:name|email)|init\.defaultbranch|pull\.\w+|core\.(?:autocrlf|eol)", re.I)
+# A branch is seldom named like a file.
+_LIKE_A_PATH = re.compile(r"\A[.:]|\.(?!x\Z)[a-zA-Z]\w{0,9}\Z|/\Z|\*|\A(?:Makefile|Dockerfile)\Z")
+_PATTERN = re.compile(r"\A:|[*?\[]|\A[./]*\Z")
 _QUERIES = frozenset({"get", "list", "--get", "--get-all", "--get-regexp", "--list", "-l"})
 _PLACES = frozenset({"--global", "--local", "--system", "--worktree", "--show-origin", "--show-scope", "set"})
 
@@ -26,13 +30,24 @@ def only_unstages(command: Command) -> bool:
     return restores and not command.unknown and command.arguments[:1] == ("--staged",) and len(options) == 1
 
 
-def git_destroys(subcommand: str | None, arguments: Sequence[str]) -> bool:
-    """Whether the command loses work, though none of its options says so."""
-    match subcommand:
-        case "push":
-            return any(word[:1] in ("+", ":") for word in arguments)
-        case "checkout":
-            return "--" in arguments or "." in arguments
-        case "stash" | "reflog" | "worktree":
-            return not {"drop", "clear", "expire", "delete", "remove"}.isdisjoint(arguments[:1])
-    return False
+def overwritten(
+    subcommand: str | None, arguments: Sequence[str], options: Sequence[Option], operands: Sequence[str]
+) -> Sequence[str] | None:
+    """The files whose changes the command throws away: none if they cannot be listed, and None if it keeps all."""
+    given = {option.name for option in options}
+    if subcommand == "checkout" and "--" in arguments:
+        paths = arguments[arguments.index("--") + 1 :]
+    elif subcommand == "checkout" and given.isdisjoint(("-b", "-B", "--orphan")):
+        paths = operands if operands and _LIKE_A_PATH.search(operands[0]) else operands[1:]
+    elif subcommand == "restore":
+        unstages = given & {"-S", "--staged"} and given <= {"-S", "--staged", "-q", "-s", "--source"}
+        paths = () if unstages else operands
+    elif subcommand == "rm" and given & {"-f", "--force"} and "--cached" not in given:
+        paths = operands
+    else:
+        return None
+    if any(name.startswith("--pathspec") for name in given):
+        return ()
+    if not paths:
+        return None
+    return () if any(map(_PATTERN.search, paths)) else paths

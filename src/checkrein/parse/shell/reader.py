@@ -8,10 +8,11 @@ from tree_sitter import Node
 from checkrein.parse.shell.administration import administers
 from checkrein.parse.shell.classify import classify
 from checkrein.parse.shell.context import Context, Folders, either
+from checkrein.parse.shell.inner import with_guessed, with_inner
 from checkrein.parse.shell.special import commands_of_find
 from checkrein.parse.shell.syntax import PLAIN, ShellSource, TooLargeError, lines_in_backticks, value_of
 from checkrein.parse.shell.uses import Uses
-from checkrein.parse.shell.wrappers import unwrap
+from checkrein.parse.shell.wrappers import entered, perhaps_started, unwrap
 from checkrein.parse.shell_line import MAX_DEPTH, MAX_WORDS, UNKNOWN, Command, ShellLine, Words
 
 # Where the shell may be after a statement has succeeded, and after it has failed.
@@ -64,6 +65,7 @@ class _Reader:
         self.source = source
         self.commands: list[Command] = []
         self.unknown = self.hides = self.doubtful = False
+        self._guessing = False
         self._depth = 0
         self._words = 0
 
@@ -243,7 +245,7 @@ class _Reader:
         if program in _DECLARES:
             _declare(words, uses)
         context = uses.context
-        self._record(command := classify(words, uses))
+        self._record(command := self._with_started(classify(words, uses)))
         if command.program == "find":
             for started in commands_of_find(words):
                 self._depth += 1
@@ -254,6 +256,27 @@ class _Reader:
             moved = context.inside(operands[0] if len(operands) == 1 else UNKNOWN).folders
             return either(folders, moved) if context.wrappers else moved
         return folders
+
+    def _with_started(self, command: Command) -> Command:
+        if inner := entered(command):
+            return with_inner(command, *self._apart(inner, command.input))
+        for guess in () if self._guessing else perhaps_started(command):
+            command = with_guessed(command, self._apart(guess, command.input, guessing=True)[0])
+        return command
+
+    def _apart(
+        self, inner: Words | str, text: str | None, *, guessing: bool = False
+    ) -> tuple[list[Command], bool]:
+        """The commands in `inner`, which are not the line's own, and whether it hides others."""
+        reader, uses = _Reader(self.source), Uses(Context())
+        reader._depth, reader._words, reader._guessing = self._depth + 1, self._words, guessing
+        uses.input = text
+        if isinstance(inner, str):
+            reader.line(inner, uses.context)
+        else:
+            reader._start(inner, uses)
+        self._words = reader._words
+        return reader.commands, reader.hides or reader.doubtful
 
     def _record(self, command: Command) -> None:
         self.unknown |= command.unknown

@@ -4,6 +4,7 @@ import re
 from urllib.parse import unquote
 
 from checkrein.parse.shell.context import Context
+from checkrein.parse.shell.options import Option
 from checkrein.parse.shell_line import UNKNOWN, Effect
 
 _STREAMS = re.compile(r"-?|/dev/(null|stdin|stdout|stderr|tty|zero|u?random|fd/[012])")
@@ -11,6 +12,18 @@ _SOCKET = re.compile(r"/dev/(?:tcp|udp)/([^/]+)/([^/]+)")
 _URL = re.compile(r"[a-zA-Z][\w+.-]*://")
 _REMOTE = re.compile(r"(?:[^/@:]+@)?(\[[^/\]]+\]|[^/:]+):")
 _UPLOAD = re.compile(r"(?:[^=@]*@|[^=]*=[@<])\"?([^;\"]+)")
+_AUTHORITY = re.compile(r"[^/]*//(?:[^/?#]*@)?([^/?#]*)")
+_WEB = re.compile(r"(?:https?|wss?|ftps?|file)://", re.I)
+_LOGIN = re.compile(r"(?:ssh|git|sftp|scp|rsync)://", re.I)
+# These name a bucket or a file, and no host.
+_STORAGE = re.compile(r"(?:s3a?|gs|az|r2|op|sqlite3?|duckdb|fileb|unix|secretmanager)://", re.I)
+_THIS_MACHINE = re.compile(r"(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?")
+# Values that choose a host, as `registry.example/app`, `github:owner/repo` and `host=db` do.
+_CHOOSES_HOST = {
+    "image": re.compile(r"(?!\.{1,2}/|\w+://)[^/]*[.:][^/]*/"),
+    "package": re.compile(r"[^/]*:(?!//)"),
+    "database": re.compile(r"(?!\w[\w+]*://)[^=/.:@]*[=/.:@]|.*[?&](?:host|server|service|proxy)", re.I),
+}
 _EFFECTS: dict[str, Effect] = {
     "write": "write",
     "writes": "write",
@@ -23,13 +36,18 @@ _EFFECTS: dict[str, Effect] = {
 
 
 class Uses:
-    __slots__ = ("code", "context", "effects", "found", "hides", "input", "unknown")
+    __slots__ = (
+        "code", "context", "effects", "elsewhere", "found", "hides", "input", "options", "statements", "unknown",
+    )  # fmt: skip
 
     def __init__(self, context: Context) -> None:
         self.context = context
         self.effects: set[Effect] = set()
         self.found: dict[str, list[str]] = {}
         self.unknown, self.hides = context.unknown, context.hides
+        self.elsewhere = False  # an argument chooses where it connects
+        self.options: list[Option] = []  # those before the subcommand
+        self.statements: list[str] = []
         self.code: str | None = None
         self.input: str | None = None
 
@@ -37,12 +55,12 @@ class Uses:
         return tuple(dict.fromkeys(self.found[role])) if role in self.found else ()
 
     def add(self, role: str, value: str | None) -> None:
-        """Note one argument. The roles are those of `programs`."""
+        """Note one argument. The roles are listed in docs/programs.md."""
         if role in ("code", "hides", "inline"):
             self.hides = True
         elif value is None or role in ("writes", "edits", "destroys"):
             self._note(role, [])
-        elif role in ("read", "write", "destroy", "run", "move"):
+        elif role in ("read", "write", "destroy", "run", "move", "name", "settings"):
             self._path(role, value)
         elif role == "url":
             self._url(value)
@@ -54,6 +72,16 @@ class Uses:
             self._path("read", upload[1])
         elif role == "scripts":
             self._path("read", value)
+        else:
+            self._for_service(role, value)
+
+    def _for_service(self, role: str, value: str) -> None:
+        if role == "statement":
+            self.statements.append(value)
+        elif role == "elsewhere" or role in _CHOOSES_HOST:
+            chooses = role == "elsewhere" or _CHOOSES_HOST[role].match(value)
+            self.elsewhere |= bool(chooses) and not _THIS_MACHINE.fullmatch(value)
+            self._mention(value)
 
     def _note(self, role: str, values: list[str]) -> None:
         if role in _EFFECTS:
@@ -77,6 +105,9 @@ class Uses:
         if url[:5].lower() == "file:":
             self._path("read", unquote(re.sub(r"^//[^/]*", "", url[5:])))
             self.hides = True
+        elif _LOGIN.match(url):
+            self._note("url", [_host_of(url)])
+            self.hides |= UNKNOWN in url
         else:
             self._note("url", [url])
             # curl expands these itself, in the host too.
@@ -91,11 +122,27 @@ class Uses:
         else:
             self._mention(place)
 
+    def _any_url(self, word: str, url: str) -> None:
+        """The network rules know the web's schemes. Of any other they are given the host."""
+        if _WEB.match(url) or _LOGIN.match(url):
+            self._url(url)
+        elif _STORAGE.match(word):
+            self._path("mention", word.partition("://")[2])
+        elif (host := _host_of(url)) and not _THIS_MACHINE.fullmatch(host):
+            for one in host.split(","):
+                self._url(one)
+
     def _mention(self, word: str) -> None:
         if "://" in word and (url := _URL.match(word)):
-            self._url(word[url[0].rfind("+") + 1 :])
+            self._any_url(word, word[url[0].rfind("+") + 1 :])
             return
         self._path("mention", word)
         # As in `if=.env`, `@.env` and `HEAD:.env`.
         if (start := max(word.rfind("="), word.rfind("@"), word.rfind(":"))) >= 0:
             self._path("mention", word[start + 1 :])
+
+
+def _host_of(url: str) -> str:
+    """With no port, which is not one of the web's."""
+    found = _AUTHORITY.match(url)
+    return re.sub(r":\d+(?=,|\Z)", "", found[1]) if found else ""

@@ -4,52 +4,31 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from checkrein.parse.shell.classify import note_program_path, table_name
+from checkrein.parse.shell.classify import note_program_path
 from checkrein.parse.shell.options import Option, roles, split
-from checkrein.parse.shell.programs import GLOBAL_OPTIONS, PROGRAMS, SHELLS
+from checkrein.parse.shell.programs import INTERPRETERS, OTHER, SHELLS, known_program, read_data, table_name
 from checkrein.parse.shell.uses import Uses
-from checkrein.parse.shell_line import UNKNOWN, Words
+from checkrein.parse.shell_line import UNKNOWN, Command, Words
 
 
 class Wrapper(NamedTuple):
-    options: Mapping[str, str] = {}  # any other makes the command unknown
-    skips: int = 0  # operands before the command
-    kind: str = "plain"  # `elevates`, `launches` and `downloads` stay in front for allow rules
+    kind: str
+    options: Mapping[str, str]  # any other makes the command unknown
+    skips: int  # operands before the command
+    separated: bool  # the command follows `--`, if there is one
 
 
-_ELEVATES = Wrapper(
-    roles(text="-u --user -g --group -p", flag="-n -H -k -S", folder="-D --chdir"), 0, "elevates"
-)
-_LAUNCHER = roles(
-    text="--with --from --spec -p --python --package --extra --group --project -n --name",
-    flag="-m --module -q --quiet -y --yes --frozen --locked --no-sync --no-project --isolated --all-extras",
-    folder="--directory",
-    line="-c --call",
-)
 _WRAPPERS = {
-    name: wrapper
-    for names, wrapper in {
-        "sudo, doas, pkexec": _ELEVATES,
-        "env": Wrapper(roles(flag="-i --ignore-environment", text="-u --unset", folder="-C --chdir",
-                             line="-S --split-string")),
-        "nohup, builtin, setsid, busybox, unbuffer, caffeinate, noglob, coproc": Wrapper(),
-        "command": Wrapper(roles(flag="-p")),
-        "exec": Wrapper(roles(flag="-c -l", code="-a")),
-        "time": Wrapper(roles(flag="-p -v", text="-f --format", write="-o --output")),
-        "timeout": Wrapper(roles(text="-s --signal -k --kill-after", flag="--foreground --preserve-status"), 1),
-        "nice, ionice": Wrapper(roles(text="-n --adjustment -c")),
-        "stdbuf": Wrapper(roles(text="-i -o -e")),
-        "taskset, chrt, flock, chroot": Wrapper(roles(flag="-n", text="-w"), 1, "elevates"),
-        "strace, ltrace": Wrapper(roles(flag="-f -c", text="-e -s", write="-o"), 0, "elevates"),
-        "watch": Wrapper(roles(text="-n --interval", flag="-d -t")),
-        "xargs": Wrapper(roles(text="-n -P -L -s -d -E -I --max-args --max-procs", read="-a --arg-file",
-                               flag="-0 -r -t --null --no-run-if-empty")),
-        "uv run, poetry run, pdm run, hatch run, pipenv run, conda run, bundle exec, pnpm exec, yarn exec":
-            Wrapper(_LAUNCHER, 0, "launches"),
-        "uvx, uv tool run, pipx run, npx, bunx, npm exec, pnpm dlx, yarn dlx": Wrapper(_LAUNCHER, 0, "downloads"),
-    }.items()
-    for name in names.split(", ")
-}  # fmt: skip
+    name: Wrapper(
+        entry.get("kind", "plain"),
+        roles(**entry.get("options", {})),
+        entry.get("skips", 0),
+        entry.get("separated", False),
+    )
+    for entry in read_data("wrappers")["wrapper"]
+    for name in entry["names"]
+}
+_GROUPS = {name.rsplit(" ", cut)[0] for name in _WRAPPERS for cut in (1, 2) if " " in name}
 _STARTERS = {name.split()[0] for name in _WRAPPERS} | SHELLS | {"python", "eval", "su", "trap"}
 _SHELL_FLAGS = frozenset({"-c", "-e", "-u", "-x", "-l", "-o", "--noprofile", "--norc"})
 _PYTHON_MODULE = re.compile(r"-[BIOPSEbdqsuv]*m(.*)", re.S)
@@ -102,7 +81,7 @@ def _line(name: str, arguments: Words, uses: Uses) -> str | None:
             options, _ = split(arguments, roles(line="-c --command"))
             return next((option.value for option in options if option.role), None)
         return " ".join(arguments)
-    options, operands = split(arguments, PROGRAMS[name].options, leading=True)
+    options, operands = split(arguments, (known_program(name) or OTHER).options, leading=True)
     names = {option.name for option in options}
     if "-c" not in names or not operands:
         uses.hides |= "-s" in names
@@ -111,21 +90,35 @@ def _line(name: str, arguments: Words, uses: Uses) -> str | None:
     return operands[0]
 
 
-def _command(name: str, words: Words, uses: Uses) -> tuple[Words | str | None, Words]:
+def _find(name: str, arguments: Words) -> tuple[str, Wrapper | None, list[Option], list[str]]:
+    """The wrapper's whole name, as `uv tool run`, the options within that name, and what follows it."""
     options: list[Option] = []
-    rest = list(words[1:])
-    if name not in _WRAPPERS:
-        options, rest = split(rest, GLOBAL_OPTIONS.get(name, {}), leading=True)
-        length = 2 if rest[:1] == ["tool"] else 1
-        name, rest = " ".join([name, *rest[:length]]), rest[length:]
-    wrapper = _WRAPPERS.get(name)
-    if wrapper is None or (name == "command" and rest[:1] in (["-v"], ["-V"])):
+    rest, known = list(arguments), known_program(name) or OTHER
+    table = known.globals or known.options
+    while name in _GROUPS and rest:
+        given, after = split(rest, table, leading=True)
+        longer = " ".join([name, *after[:1]])
+        if not after or (longer not in _WRAPPERS and longer not in _GROUPS):
+            break
+        name, rest, table = longer, after[1:], known.commands.get(after[0], known).options
+        options += given
+    return name, _WRAPPERS.get(name), options, rest
+
+
+def _command(name: str, words: Words, uses: Uses) -> tuple[Words | str | None, Words]:
+    name, wrapper, options, rest = _find(name, words[1:])
+    if wrapper is None or wrapper.kind == "enters" or (name == "command" and rest[:1] in (["-v"], ["-V"])):
         return None, ()
-    own, rest = split(rest[rest[:1] == ["-"] :], wrapper.options, leading=True)
-    rest = rest[wrapper.skips :]
+    if wrapper.separated and "--" in rest:
+        own, rest = split(rest[: rest.index("--")], wrapper.options)[0], rest[rest.index("--") + 1 :]
+    else:
+        own, rest = split(rest[rest[:1] == ["-"] :], wrapper.options, leading=True)
+        rest = rest[wrapper.skips :]
+    if not rest and all(option.role != "line" for option in own) and name not in ("xargs", "env"):
+        return None, ()
     line = _apply([*options, *own], uses)
     front = () if wrapper.kind == "plain" else words[: len(words) - len(rest)]
-    while name in ("env", "sudo", "time") and rest and "=" in rest[0]:
+    while name in ("env", "sudo", "time", "cross-env") and rest and "=" in rest[0]:
         uses.context = uses.context.assigning(rest.pop(0))
     if wrapper.kind == "elevates":
         uses.context = uses.context._replace(powers=(*uses.context.powers, name))
@@ -145,7 +138,7 @@ def _command(name: str, words: Words, uses: Uses) -> tuple[Words | str | None, W
 def _apply(options: list[Option], uses: Uses) -> str:
     """Note a wrapper's options, and return the line that one of them holds, if any."""
     line = ""
-    for _, role, value in options:
+    for _, role, value, _ in options:
         if role == "line":
             line = value or ""
         elif role == "folder" and value:
@@ -154,3 +147,40 @@ def _apply(options: list[Option], uses: Uses) -> str:
         else:
             uses.add(role or "hides", value)
     return line
+
+
+def entered(command: Command) -> Words | str | None:
+    """What the command runs in a container or on another machine."""
+    if command.program not in _STARTERS:
+        return None
+    name, wrapper, _, rest = _find(command.program, command.words[1:])
+    if wrapper is None or wrapper.kind != "enters":
+        return None
+    options, rest = split(rest, wrapper.options, leading=True)
+    more, rest = split(rest[wrapper.skips :], wrapper.options, leading=True)
+    given = {option.role: option.value for option in (*options, *more) if option.value}
+    if "run" in given:
+        rest.insert(0, given["run"])
+    if "line" in given or name == "ssh" or (len(rest) == 1 and " " in rest[0]):
+        return given.get("line") or " ".join(rest)
+    return tuple(rest)
+
+
+def perhaps_started(command: Command) -> list[Words | str]:
+    """The general rule for wrappers that are not known: a command follows `--`, or starts with a known name."""
+    name, words = table_name(command.program), command.words[1:]
+    if name in INTERPRETERS:  # as in `python manage.py flush`
+        return [words] if words and not command.hides and _is_known(words[0]) else []
+    if not words or (command.kind in ("reads", "edits", "destroys", "queries") and not command.hides):
+        return []
+    known = known_program(name) or OTHER
+    starts = [words.index("--") + 1] if "--" in words[:-1] else []
+    if known is not OTHER and not known.starts:
+        return [words[start:] for start in starts if _is_known(words[start]) and name != "git"]
+    named = [index for index, word in enumerate(words) if _is_known(word.partition(" ")[0])]
+    return [words[start] if " " in words[start] else words[start:] for start in sorted({*starts, *named[:2]})]
+
+
+def _is_known(word: str) -> bool:
+    name = table_name(word.rpartition("/")[2])
+    return name in _STARTERS or (name != "." and known_program(name) is not None)

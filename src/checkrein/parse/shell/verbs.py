@@ -1,0 +1,59 @@
+"""The general rule, for what no form covers: a command does what its verb says."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from checkrein.parse.shell.forms import Arguments
+from checkrein.parse.shell.programs import WORDS
+
+_PLAIN = re.compile(r"[a-z][a-z\d:_-]*")
+_PARTS = re.compile(r"[:_-]")
+_ASKS_ABOUT_ITSELF = (("--version",), ("-V",), ("--help",))
+_READ, _REPORT, _WRITE, _DESTROY = (WORDS[name] for name in ("read", "report", "write", "destroy"))
+_VERBS = _READ | _WRITE | _DESTROY
+
+
+def verb_of(given: Arguments, first: int, last: int) -> Literal["read", "destroy"] | None:
+    """`first` and `last` count the operands that may be the verb, from one."""
+    said = _said(given.operands[first - 1 : last], given.certain - first + 1)
+    if said != "read" and given.others != given.operands:
+        said = said or _said(given.others[first - 1 : last], 0)
+    forced = any(one.name == "--force" for one in given.options)
+    return "destroy" if forced and not WORDS["overwrite"].isdisjoint(given.operands[:last]) else said
+
+
+def _said(words: Sequence[str], certain: int) -> Literal["read", "destroy"] | None:
+    reports = writes = False
+    for index, word in enumerate(words):
+        if not _PLAIN.fullmatch(word):
+            break
+        if writes:  # what follows is a name, unless the word before was that of a group
+            if word in _DESTROY:
+                return "destroy"
+            continue
+        parts = _PARTS.split(word)
+        verb = next((part for part in parts if part in _VERBS), None)
+        if verb in _DESTROY or (":" in word and parts[-1] in _DESTROY):
+            return "destroy"
+        if verb in _READ and verb in (parts[0], parts[-1]) and index < certain:
+            return "read"
+        writes = verb in _WRITE
+        reports |= word.rpartition(":")[2] in _REPORT and index < certain
+    return "read" if reports and not writes else None
+
+
+def asks_for_help(arguments: Sequence[str], *, has_verbs: bool, short: bool) -> bool:
+    """Only plain words may come first, since `--help` could be the value of an option."""
+    if arguments in _ASKS_ABOUT_ITSELF:
+        return True
+    if not has_verbs or not arguments:
+        return False
+    asks = arguments[-1] in ("--help", "-help") or (short and arguments[-1] == "-h")
+    asks |= arguments in (("-v",), ("-version",))
+    return asks and all(map(_PLAIN.fullmatch, arguments[:-1]))
+
+
+def picks_a_place(option: str) -> bool:
+    """Whether an option's name says that it chooses where to connect, as `--api-url` does."""
+    return re.split(r"[-_.:]", option)[-1].lower() in WORDS["place"]
