@@ -17,6 +17,7 @@ from checkrein.parse.shell_line import UNKNOWN, Command, Effect, Glob, Kind, Wor
 _SYSTEM_FOLDERS = frozenset({"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"})
 _PLAIN_READ = re.compile(r"read(?: -r)?(?: [a-z_]+)*")
 _INLINE_OPTIONS = {"python": {"-c", "-u", "-B", "-I", "-W"}, "node": {"-e", "-p", "--eval", "--print"}}
+_BUCKET = re.compile(r"(?:s3|gs)://")
 _NO_HOST = re.compile(r"[\w=,-]*")
 _EFFECTS: dict[Kind, set[Effect]] = {
     "reads": {"read"},
@@ -46,7 +47,7 @@ def classify(words: Words, uses: Uses) -> Command:
     if words:
         note_program_path(words[0], uses)
         known = known_program(name) or OTHER
-        helps = asks_for_help(arguments, has_verbs=bool(known.verbs), short="-h" not in known.options)
+        helps = asks_for_help(arguments, known)
         if known.globals is not None and not helps:
             subcommand, arguments = _subcommand(known, arguments, uses)
             known = known.commands.get(subcommand or "", known)
@@ -75,7 +76,7 @@ def classify(words: Words, uses: Uses) -> Command:
         reads=uses.of("read"),
         writes=uses.of("write"),
         destroys=uses.of("destroy"),
-        urls=uses.of("url"),
+        urls=_urls(kind, uses),
         unknown=uses.unknown or uses.hides,
         runs=uses.of("run"),
         mentions=uses.of("mention") + (settings if shown else ()),
@@ -89,6 +90,12 @@ def classify(words: Words, uses: Uses) -> Command:
         input=uses.input,
         kind=kind,
     )
+
+
+def _urls(kind: Kind, uses: Uses) -> Words:
+    """A bucket that is only read is reached through the user's own service."""
+    urls = uses.of("url")
+    return tuple(url for url in urls if not _BUCKET.match(url)) if kind in ("queries", "fetches") else urls
 
 
 def _inline_program(name: str, known: KnownProgram, arguments: Words, uses: Uses) -> str | None:

@@ -12,11 +12,9 @@ _SOCKET = re.compile(r"/dev/(?:tcp|udp)/([^/]+)/([^/]+)")
 _URL = re.compile(r"[a-zA-Z][\w+.-]*://")
 _REMOTE = re.compile(r"(?:[^/@:]+@)?(\[[^/\]]+\]|[^/:]+):")
 _UPLOAD = re.compile(r"(?:[^=@]*@|[^=]*=[@<])\"?([^;\"]+)")
-_AUTHORITY = re.compile(r"[^/]*//(?:[^/?#]*@)?([^/?#]*)")
-_WEB = re.compile(r"(?:https?|wss?|ftps?|file)://", re.I)
-_LOGIN = re.compile(r"(?:ssh|git|sftp|scp|rsync)://", re.I)
-# These name a bucket or a file, and no host.
-_STORAGE = re.compile(r"(?:s3a?|gs|az|r2|op|sqlite3?|duckdb|fileb|unix|secretmanager)://", re.I)
+_NO_HOST = re.compile(r"(?:op|sqlite3?(?:\+\w+)?|duckdb|fileb)://", re.I)
+# Listing a folder elsewhere is reading it.
+_NEARBY = re.compile(r"(?![/~]|.*\.\.)|.*/\.env[\w.]*\Z", re.S)
 _THIS_MACHINE = re.compile(r"(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?")
 # Values that choose a host, as `registry.example/app`, `github:owner/repo` and `host=db` do.
 _CHOOSES_HOST = {
@@ -60,7 +58,9 @@ class Uses:
             self.hides = True
         elif value is None or role in ("writes", "edits", "destroys"):
             self._note(role, [])
-        elif role in ("read", "write", "destroy", "run", "move", "name", "settings"):
+        elif role in ("name", "settings"):
+            self._path(role if _NEARBY.match(value) else "read" if role == "name" else "mention", value)
+        elif role in ("read", "write", "destroy", "run", "move"):
             self._path(role, value)
         elif role == "url":
             self._url(value)
@@ -105,9 +105,6 @@ class Uses:
         if url[:5].lower() == "file:":
             self._path("read", unquote(re.sub(r"^//[^/]*", "", url[5:])))
             self.hides = True
-        elif _LOGIN.match(url):
-            self._note("url", [_host_of(url)])
-            self.hides |= UNKNOWN in url
         else:
             self._note("url", [url])
             # curl expands these itself, in the host too.
@@ -122,27 +119,14 @@ class Uses:
         else:
             self._mention(place)
 
-    def _any_url(self, word: str, url: str) -> None:
-        """The network rules know the web's schemes. Of any other they are given the host."""
-        if _WEB.match(url) or _LOGIN.match(url):
-            self._url(url)
-        elif _STORAGE.match(word):
-            self._path("mention", word.partition("://")[2])
-        elif (host := _host_of(url)) and not _THIS_MACHINE.fullmatch(host):
-            for one in host.split(","):
-                self._url(one)
-
     def _mention(self, word: str) -> None:
+        if "://" in word and _NO_HOST.match(word):
+            self._path("mention", word.partition("://")[2])
+            return
         if "://" in word and (url := _URL.match(word)):
-            self._any_url(word, word[url[0].rfind("+") + 1 :])
+            self._url(word[url[0].rfind("+") + 1 :])
             return
         self._path("mention", word)
         # As in `if=.env`, `@.env` and `HEAD:.env`.
         if (start := max(word.rfind("="), word.rfind("@"), word.rfind(":"))) >= 0:
             self._path("mention", word[start + 1 :])
-
-
-def _host_of(url: str) -> str:
-    """With no port, which is not one of the web's."""
-    found = _AUTHORITY.match(url)
-    return re.sub(r":\d+(?=,|\Z)", "", found[1]) if found else ""

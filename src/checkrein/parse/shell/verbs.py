@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import Literal
 
 from checkrein.parse.shell.forms import Arguments
-from checkrein.parse.shell.programs import WORDS
+from checkrein.parse.shell.programs import WORDS, KnownProgram
 
 _PLAIN = re.compile(r"[a-z][a-z\d:_-]*")
 _PARTS = re.compile(r"[:_-]")
 _ASKS_ABOUT_ITSELF = (("--version",), ("-V",), ("--help",))
 _READ, _REPORT, _WRITE, _DESTROY = (WORDS[name] for name in ("read", "report", "write", "destroy"))
+_LOCAL = ("builds", "destroys", "edits")
 _VERBS = _READ | _WRITE | _DESTROY
 
 
@@ -19,8 +20,13 @@ def verb_of(given: Arguments, first: int, last: int) -> Literal["read", "destroy
     said = _said(given.operands[first - 1 : last], given.certain - first + 1)
     if said != "read" and given.others != given.operands:
         said = said or _said(given.others[first - 1 : last], 0)
-    forced = any(one.name == "--force" for one in given.options)
-    return "destroy" if forced and not WORDS["overwrite"].isdisjoint(given.operands[:last]) else said
+    names = {one.name for one in given.options}
+    if said != "read" and not WORDS["destroy_options"].isdisjoint(names):
+        return "destroy"
+    forced = "--force" in names
+    return (
+        "destroy" if forced and not WORDS["overwrite"].isdisjoint(given.operands[first - 1 : last]) else said
+    )
 
 
 def _said(words: Sequence[str], certain: int) -> Literal["read", "destroy"] | None:
@@ -43,14 +49,15 @@ def _said(words: Sequence[str], certain: int) -> Literal["read", "destroy"] | No
     return "read" if reports and not writes else None
 
 
-def asks_for_help(arguments: Sequence[str], *, has_verbs: bool, short: bool) -> bool:
+def asks_for_help(arguments: Sequence[str], known: KnownProgram) -> bool:
     """Only plain words may come first, since `--help` could be the value of an option."""
     if arguments in _ASKS_ABOUT_ITSELF:
         return True
-    if not has_verbs or not arguments:
-        return False
-    asks = arguments[-1] in ("--help", "-help") or (short and arguments[-1] == "-h")
-    asks |= arguments in (("-v",), ("-version",))
+    if known.verbs is None:
+        return len(arguments) == 1 and arguments[0] in ("-h", "-?", "-help") and known.kind not in _LOCAL
+    if not arguments or arguments in (("-v",), ("-version",), ("help",), ("version",)):
+        return bool(arguments) and known.kind != "builds"
+    asks = arguments[-1] in ("--help", "-help") or (arguments[-1] == "-h" and "-h" not in known.options)
     return asks and all(map(_PLAIN.fullmatch, arguments[:-1]))
 
 
