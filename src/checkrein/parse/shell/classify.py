@@ -18,7 +18,7 @@ _SYSTEM_FOLDERS = frozenset({"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/loc
 _PLAIN_READ = re.compile(r"read(?: -r)?(?: [a-z_]+)*")
 _INLINE_OPTIONS = {"python": {"-c", "-u", "-B", "-I", "-W"}, "node": {"-e", "-p", "--eval", "--print"}}
 _BUCKET = re.compile(r"(?:s3|gs)://")
-_NO_HOST = re.compile(r"[\w=,-]*")
+_NO_HOST = re.compile(r"(?!\d{8})[\w=,/-]*|[a-z]+(?::[a-z]+){1,2}|(?:s3|gs)://[^@]*")
 _EFFECTS: dict[Kind, set[Effect]] = {
     "reads": {"read"},
     "destroys": {"destroy"},
@@ -114,7 +114,7 @@ def _inline_program(name: str, known: KnownProgram, arguments: Words, uses: Uses
 def _subcommand(known: KnownProgram, arguments: Words, uses: Uses) -> tuple[str | None, Words]:
     toolchain = arguments[:1] if arguments[:1] and arguments[0][:1] == "+" else ()
     options, rest = split(arguments[len(toolchain) :], known.globals or {}, leading=True)
-    uses.options += (option._replace(position=-1) for option in options if option.role)
+    uses.options += options
     for option in options:
         if option.role == "folder" and option.value:
             uses.add("read", option.value)
@@ -148,13 +148,19 @@ def _read_arguments(
     _note_roles(name, known, options, operands, uses)
     if not (known.forms or known.verbs or known.language or uses.elsewhere):
         return _unless_dry(known.kind, options, uses)
-    given = Arguments.of(arguments, [*uses.options, *options], operands)
+    given = Arguments.of(arguments, options, operands)
     if subcommand is not None:
-        given = given.after(subcommand)
+        given = given.after(subcommand, uses.options)
+    else:
+        given = given._replace(options=uses.options or options)
     kind = _by_statements(known, given, uses) if known.language else _by_words(known, given, uses)
-    if kind in ("queries", "fetches") and (uses.elsewhere or _names_a_place(known, given)):
+    # A here-document may be a Dockerfile or a manifest.
+    instructed = not known.language and bool(uses.input) and name not in ("gh", "glab", "git")
+    if kind in ("queries", "fetches") and (instructed or _names_a_place(known, given)):
         kind = "unknown" if known is OTHER else "sends"
-    return _unless_dry(kind, options, uses)
+    elif kind in ("reads", "queries", "fetches") and uses.elsewhere:
+        kind = "sends"
+    return _unless_dry(kind, given.options, uses)
 
 
 def _note_roles(
@@ -193,7 +199,16 @@ def _by_words(known: KnownProgram, given: Arguments, uses: Uses) -> Kind:
     verb = verb_of(given, *known.verbs) if known.verbs and not kinds else None
     if verb == "destroy" or kinds[:1] == ["destroys"]:
         uses.add("destroys", None)
-    return known.asked if verb == "read" else next((one for one in kinds if one != "destroys"), known.kind)
+    if verb == "read" and (known.asked != "queries" or _has_no_other_host(known, given, uses)):
+        return known.asked
+    return next((one for one in kinds if one != "destroys"), known.kind)
+
+
+def _has_no_other_host(known: KnownProgram, given: Arguments, uses: Uses) -> bool:
+    """Unless a program's options are known, any word with a dot or a colon may be a host."""
+    if known is OTHER and "network" in uses.effects:  # it is downloaded first
+        return False
+    return known.described or all(map(_NO_HOST.fullmatch, given.words))
 
 
 def _by_statements(known: KnownProgram, given: Arguments, uses: Uses) -> Kind:
@@ -217,9 +232,9 @@ def _by_statements(known: KnownProgram, given: Arguments, uses: Uses) -> Kind:
 
 
 def _names_a_place(known: KnownProgram, given: Arguments) -> bool:
-    if known is OTHER and not all(map(_NO_HOST.fullmatch, given.words)):
-        return True
-    return any(option.role is None and picks_a_place(option.name) for option in given.options)
+    """By the name of an option that the data does not list."""
+    options = (word for word in given.words if word[:1] == "-")
+    return any(word.partition("=")[0] not in known.options and picks_a_place(word) for word in options)
 
 
 def _unless_dry(kind: Kind, options: Sequence[Option], uses: Uses) -> Kind:

@@ -38,11 +38,12 @@ class Arguments(NamedTuple):
             [word for index, word in kept if index not in doubtful],
         )
 
-    def after(self, subcommand: str) -> "Arguments":
-        name = subcommand.lower()
-        return Arguments(
-            self.words, self.options, [name, *self.operands], self.certain + 1, [name, *self.others]
-        )
+    def after(self, subcommand: str, before: Sequence[Option]) -> "Arguments":
+        """With the subcommand in front, and the options that come `before` it."""
+        options, operands = [*before, *self.options], [subcommand.lower(), *self.operands]
+        if any(one.role is None and one.value is None for one in before):
+            return Arguments(self.words, options, operands, 0, self.others)
+        return Arguments(self.words, options, operands, self.certain + 1, [operands[0], *self.others])
 
 
 def _choices(text: str) -> str:

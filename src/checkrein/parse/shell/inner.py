@@ -4,21 +4,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from checkrein.parse.shell.code import may_destroy
+from checkrein.parse.shell.patterns import spellings
 from checkrein.parse.shell.reach import takes_commands
-from checkrein.parse.shell_line import Command
+from checkrein.parse.shell_line import Command, Words
 
 _STAYS = frozenset({"reads", "edits", "destroys", "builds", "queries", "fetches"})
 
 
 def with_guessed(outer: Command, inner: Sequence[Command]) -> Command:
     """Deny rules match the inner commands too, and what those destroy, the outer one does."""
-    spellings = [
-        words for one in inner for words in (*one.wrappers, (one.program, *one.words[1:])) if words[0]
-    ]
+    started = [words for one in inner for words in (*one.wrappers, *_spellings(one))]
     if any("destroy" in one.effects or may_destroy(one.code or "") for one in inner):
         outer = replace(outer, effects=outer.effects - {"read"} | {"destroy"}, destroys=())
-    # Another user in a container is not another user here.
-    return replace(outer, wrappers=(*outer.wrappers, *(words for words in spellings if words[0] != "sudo")))
+    return replace(outer, wrappers=(*outer.wrappers, *started))
+
+
+def _spellings(command: Command) -> list[Words]:
+    return list(spellings(command.program.lower(), command)) if command.words else []
 
 
 def with_inner(outer: Command, inner: Sequence[Command], hides: bool) -> Command:

@@ -30,7 +30,7 @@ def _operands(words: Words) -> Words:
     return tuple(word for word in words if word[:1] != "-")
 
 
-def _spellings(program: str, command: Command) -> Iterator[Words]:
+def spellings(program: str, command: Command) -> Iterator[Words]:
     yield (program, *command.words[1:])
     if command.subcommand is not None and command.subcommand != command.words[1]:
         yield (program, command.subcommand, *command.arguments)
@@ -41,7 +41,7 @@ class Allowed:
         self._rules = [(rule, _pattern(tuple(shlex.split(rule)))) for rule in rules]
 
     def cover(self, command: Command) -> bool:
-        for words in _spellings(command.words[0], command) if command.words else [()]:
+        for words in spellings(command.words[0], command) if command.words else [()]:
             text = _joined((*command.front, *words))
             for rule, pattern in self._rules:
                 if pattern.match(text) and all(power in rule for power in command.powers):
@@ -58,7 +58,7 @@ class DenyRule:
         self._options = _options(words)
 
     def matches(self, command: Command) -> bool:
-        for words in (*_spellings(command.program.lower(), command), *command.wrappers):
+        for words in (*spellings(command.program.lower(), command), *command.wrappers):
             if self._program and not self._program.match(words[0] + _END):
                 continue
             if self._whole.match(_joined(words)):

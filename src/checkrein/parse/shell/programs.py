@@ -14,7 +14,7 @@ from checkrein.parse.shell_line import Kind
 
 # The commonest programs come first, since a file is read only when those before it lack a name.
 FILES = ("unix", "git", "packages", "development", "containers", "services", "databases", "system")
-_VERSIONED = re.compile(r"(python|pip)[\d.]+")
+_VERSIONED = re.compile(r"(python|pip)[\d.]+|([\w-]+)@[\w.^~-]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +28,7 @@ class KnownProgram:
     verbs: tuple[int, int] | None = None  # the first and the last operand that may be its verb
     asked: Kind = "reads"  # its kind when the verb only reads
     language: str | None = None
+    described: bool = False  # the options that choose a host are listed
     starts: bool = False  # its arguments may hold another command
 
 
@@ -44,7 +45,7 @@ _VERB_OPTIONS = roles(**_GENERAL["options"])
 
 def table_name(program: str) -> str:
     versioned = _VERSIONED.fullmatch(program)
-    return versioned[1] if versioned else program
+    return versioned[1] or versioned[2] if versioned else program
 
 
 def known_program(name: str) -> KnownProgram | None:
@@ -79,6 +80,7 @@ def _built(entry: Mapping[str, Any]) -> KnownProgram:
         "verbs": tuple(entry["verbs"]) if "verbs" in entry else None,
         "asked": entry.get("asked", "queries" if kind == "sends" else "builds"),
         "language": entry.get("language"),
+        "described": "globals" in entry,
         "starts": entry.get("starts", False),
     }
     operands = entry.get("operands", "mention*")

@@ -269,13 +269,15 @@ class _Reader:
     ) -> tuple[list[Command], bool]:
         """The commands in `inner`, which are not the line's own, and whether it hides others."""
         reader, uses = _Reader(self.source), Uses(Context())
-        reader._depth, reader._words, reader._guessing = self._depth + 1, self._words, guessing
+        reader._depth, reader._guessing = self._depth + 1, guessing or self._guessing
+        reader._words = 0 if guessing else self._words
         uses.input = text
         if isinstance(inner, str):
             reader.line(inner, uses.context)
         else:
             reader._start(inner, uses)
-        self._words = reader._words
+        if not guessing:  # a command has at most three guesses, and a guess has none
+            self._words = reader._words
         return reader.commands, reader.hides or reader.doubtful
 
     def _record(self, command: Command) -> None:

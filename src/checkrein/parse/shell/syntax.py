@@ -33,6 +33,7 @@ _PIECE = re.compile(
       | (?P<bare>(?:[^'"\\$`\s()<>;&|]|\$\Z)+)""",
     re.S | re.X,
 )
+_OPEN_QUOTE = re.compile(r'"((?:[^"\\$`]|\\.)*+)', re.S)
 _ESCAPE = re.compile(r'\\(?:\n|([$`"\\]))')
 _ANSI_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|[0-7]{1,3}|.)", re.S)
 _ANSI_LETTERS = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
@@ -135,7 +136,8 @@ def value_of(written: str) -> str:
     while position < len(written):
         piece = _PIECE.match(written, position)
         if piece is None:
-            return value + UNKNOWN
+            opening = _OPEN_QUOTE.match(written, position)
+            return value + (_ESCAPE.sub(r"\1", opening[1]) if opening else "") + UNKNOWN
         value += _unquote(piece)
         unquoted += piece["bare"] or ("" if piece[0] == "\\\n" else "_")
         position = piece.end()

@@ -19,7 +19,7 @@ _THIS_MACHINE = re.compile(r"(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?")
 # Values that choose a host, as `registry.example/app`, `github:owner/repo` and `host=db` do.
 _CHOOSES_HOST = {
     "image": re.compile(r"(?!\.{1,2}/|\w+://)[^/]*[.:][^/]*/"),
-    "package": re.compile(r"[^/]*:(?!//)"),
+    "package": re.compile(r"[^/]*:(?!//)|[^/]*@ ?[\w+]+://"),
     "database": re.compile(r"(?!\w[\w+]*://)[^=/.:@]*[=/.:@]|.*[?&](?:host|server|service|proxy)", re.I),
 }
 _EFFECTS: dict[str, Effect] = {

@@ -34,17 +34,18 @@ def _said(words: Sequence[str], certain: int) -> Literal["read", "destroy"] | No
     for index, word in enumerate(words):
         if not _PLAIN.fullmatch(word):
             break
+        parts = _PARTS.split(word)
         if writes:  # what follows is a name, unless the word before was that of a group
-            if word in _DESTROY:
+            task = ":" in word or words[index - 1] == "run"
+            if not _DESTROY.isdisjoint(parts if task else [word]):
                 return "destroy"
             continue
-        parts = _PARTS.split(word)
         verb = next((part for part in parts if part in _VERBS), None)
         if verb in _DESTROY or (":" in word and parts[-1] in _DESTROY):
             return "destroy"
         if verb in _READ and verb in (parts[0], parts[-1]) and index < certain:
             return "read"
-        writes = verb in _WRITE
+        writes = verb in _WRITE and (verb == parts[0] or ":" in word)
         reports |= word.rpartition(":")[2] in _REPORT and index < certain
     return "read" if reports and not writes else None
 
@@ -63,4 +64,5 @@ def asks_for_help(arguments: Sequence[str], known: KnownProgram) -> bool:
 
 def picks_a_place(option: str) -> bool:
     """Whether an option's name says that it chooses where to connect, as `--api-url` does."""
-    return re.split(r"[-_.:]", option)[-1].lower() in WORDS["place"]
+    parts = re.split(r"[-_.:]", option.partition("=")[0].lstrip("-").lower())
+    return parts[-1] in WORDS["place"] or parts[0] in ("config", "proxy")

@@ -114,7 +114,11 @@ def _command(name: str, words: Words, uses: Uses) -> tuple[Words | str | None, W
     else:
         own, rest = split(rest[rest[:1] == ["-"] :], wrapper.options, leading=True)
         rest = rest[wrapper.skips :]
-    if not rest and all(option.role != "line" for option in own) and name not in ("xargs", "env"):
+    if (
+        not rest
+        and wrapper.kind in ("launches", "downloads")
+        and all(option.role != "line" for option in own)
+    ):
         return None, ()
     line = _apply([*options, *own], uses)
     front = () if wrapper.kind == "plain" else words[: len(words) - len(rest)]
