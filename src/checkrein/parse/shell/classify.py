@@ -170,7 +170,7 @@ def _note_roles(
     if name in ("scp", "rsync"):
         roles = special.copy_roles(operands)
     elif name in ("cp", "mv", "install", "ln") and operands:
-        operands = special.note_target(name, options, operands, uses)
+        operands = special.note_target(options, operands, uses)
     given = [(option.role or "mention", option.value) for option in options]
     for role, value in (*given, *zip(roles, operands, strict=False)):
         if role == "script":

@@ -17,9 +17,6 @@ _PLAIN_SED = re.compile(
     rf"(?:[pdqnNPDGgHhx={{]|[sy](?P<mark>[/|#,@:]){_PART}{_PART}[gpiI\d]*+))*+[\s;}}]*"
 )
 _ACTIVE_AWK = re.compile(r"system|getline|ARGV|@|(?<!\|)\|(?!\|)|\A(?>.*?print).*>", re.S)
-_ENV_TEMPLATE = re.compile(
-    r"((?:[\w-]+/)*)\.env(?:\.\w+)?\.(?:example|sample|template|dist) \1\.env(?:\.\w+)?"
-)
 _FIND_RUNS = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
 _FIND_WRITES = frozenset({"-fprint", "-fprint0", "-fprintf", "-fls"})
 
@@ -70,14 +67,10 @@ def copy_roles(operands: Sequence[str]) -> list[str]:
     ]
 
 
-def note_target(program: str, options: Sequence[Option], operands: list[str], uses: Uses) -> list[str]:
+def note_target(options: Sequence[Option], operands: list[str], uses: Uses) -> list[str]:
     """Note what a copy changes, and return its sources. In a folder, that is the file of the same name."""
     into = next((option.value for option in options if option.role == "into"), None)
     target, sources = (into, operands) if into else (operands[-1], operands[:-1])
-    plain = program == "cp" and all(option.name in ("-n", "-v", "-i") for option in options)
-    if plain and _ENV_TEMPLATE.fullmatch(" ".join(operands)):
-        uses.add("name", target)  # it will hold only what its template shows
-        return sources
     replaced = isinstance(target, Glob) or any(option.role == "writes" for option in options)
     is_folder = bool(sources) and not replaced and bool(into or basename(target) in ("", ".", "..", "~"))
     if not is_folder:
