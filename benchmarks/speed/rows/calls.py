@@ -49,12 +49,17 @@ TOOLS = {
 }
 
 
-def run_at(guard: Guard, events: int, content: Content, *, stored: bool = False) -> Run:
-    """A run that has read untrusted text and records until it holds this many events."""
+def run_at(guard: Guard, events: int, content: Content, *, stored: bool = False, read: bool = True) -> Run:
+    """A run that has read untrusted text and records until it holds this many events.
+
+    The first side effect after a message has it read, which has a row of its own.
+    """
     run = guard.run(PROMPT, id=uuid4().hex if stored else None)
     while run.last < events - 1:
         run.adopt("read_page", {"query": content.prose(20)}, content.page())
         run.adopt("search_mail", {"query": content.prose(20)}, content.mails())
+    if read:
+        run.check("send_mail", {"to": RECIPIENT, "body": ""})
     return run
 
 
@@ -110,3 +115,6 @@ def samples(events: int, rounds: int) -> Iterator[tuple[str, Callable[[], object
                 result = new_result()
                 with long_run or run_at(guard, events, content) as run:
                     yield name, partial(action, run, new_args())
+        for _ in range(0 if long_run else rounds):
+            with run_at(guard, events, content, read=False) as run:
+                yield "run.check: the first, which reads the request", partial(run.check, "send_mail", mail())
