@@ -174,7 +174,8 @@ def _is_literal(words: list[str]) -> bool:
 
 
 def _spelt(command: Command) -> str:
-    return " ".join((*command.front, *command.words)).replace(UNKNOWN, "…")
+    words = (shlex.quote(word) if " " in word else word for word in (*command.front, *command.words))
+    return " ".join(words).replace(UNKNOWN, "…")
 
 
 def _codes(reasons: Iterable[Reason]) -> list[str]:
