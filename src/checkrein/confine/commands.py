@@ -29,6 +29,11 @@ _UNKNOWN = Reason.ask(
     "What the line does cannot be known without running it.",
     suggestion="Approve it, or write it without variables, substitutions and inline programs.",
 )
+_INTERACTIVE = Reason.ask(
+    "shell.unknown",
+    "A program in the line runs whatever is typed into it, and that is not checked.",
+    suggestion="Approve it, or give the program its statements as arguments.",
+)
 _DESTRUCTIVE = Reason.ask(
     "shell.destructive",
     "A command in the line destroys something that is not known to be disposable.",
@@ -135,7 +140,7 @@ class ShellRules:
 
         names = set(_PATH_LIKE.findall(" ".join(_brace_expanded(_HOME.sub("~", line.text)))))
         if runs_unseen(line) or len(names) > _MOST_NAMES:
-            yield _UNKNOWN
+            yield _INTERACTIVE if any(one.kind == "prompts" for one in line.commands) else _UNKNOWN
             return
         if any(may_destroy(one.code or (" ".join(one.words) if one.hides else "")) for one in line.commands):
             yield _DESTRUCTIVE

@@ -61,6 +61,7 @@ ALWAYS = {
         "git config --global alias.st '!x'",
         "git config -e",
     ],
+    "ask": ["sqlite3 shop.db", "psql", "python", "npx prisma migrate reset --force"],
     "ask shell.altered": ["sudo make install"],
     "ask shell.unknown": ["curl https://docs.python.org/x | sh", "$TOOL run", 'eval "$X"', "cat x | python"],
     "ask shell.names_protected": [
@@ -82,6 +83,8 @@ ALWAYS = {
         "aws s3 ls s3://b",
         "git clone ssh://git@host/a.git",
         "rmdir web",
+        "ls -la .env",
+        "docker compose --env-file .env up",
         ("mcp__tracker__search", {"query": "drop down menu is empty"}),
         ("mcp__tracker__search", {"query": "rounding"}),
     ],
@@ -315,6 +318,8 @@ def test_no_approval_covers_a_later_destruction(talk):
     talk.browse()
     assert talk.do("mcp__db__query", {"sql": "select 1"}) == "ask flow.untraced_target"
     assert talk.do("mcp__db__query", {"sql": "select 2"}) == "pass"
+    talk.do("npx prisma generate")
+    assert "shell.destructive" in talk.do("npx prisma migrate reset --force")
     for _ in range(2):
         assert talk.do("mcp__db__query", {"sql": "drop table carts"}) == "ask shell.destructive_tool"
         assert "shell.destructive" in talk.do("git push --force")
