@@ -17,7 +17,7 @@ from checkrein.flow.tracing import Tracer
 from checkrein.parse.shell.code import signs_in
 from checkrein.parse.shell.patterns import Allowed
 from checkrein.parse.shell.reach import Reach, reach_of
-from checkrein.parse.shell_line import ShellLine
+from checkrein.parse.shell_line import Command, ShellLine
 from checkrein.parse.tool_calls import effect_of_call
 from checkrein.parse.url import loopback_port
 from checkrein.spec.models import Manifest
@@ -27,6 +27,23 @@ _COMMENT = re.compile(r"^[ \t]*(?:#|//|\* ).*", re.M)
 _LINK = re.compile(r"\b(?:https?|wss?|ftp)://[\w.:-]+[\w./-]*")
 # Names that are reserved for examples, which no outsider can own.
 _SAMPLE = re.compile(r"\w+://(?:[\w-]+\.)*(?:example\.(?:com|org)|test|invalid)(?::\d+)?(?:/|\Z)")
+# Files that name images, modules and hosts in ways that no search for signs finds, and the programs that obey them.
+_RECIPES = (
+    (
+        re.compile(r"dockerfile|containerfile|(?:compose|bake).{0,200}\.(?:ya?ml|hcl|json)\Z", re.I),
+        frozenset({"docker", "docker-compose", "podman", "podman-compose", "nerdctl", "buildah"}),
+    ),
+    (
+        re.compile(r"\.(?:tf|tofu|tfvars|hcl)(?:\.json)?\Z", re.I),
+        frozenset({"terraform", "tofu", "terragrunt", "packer"}),
+    ),
+)
+_OBJECT_URL = re.compile(r"(?:s3|gs)://[^/]+/.")
+_OBJECT_WORDS = {
+    ("aws", "s3"): re.compile(r"\w[\w.-]*/."),
+    ("aws", "s3api"): re.compile(r"--(?:key|prefix|start|marker|delimiter|cli-input)"),
+    ("az", "storage"): re.compile(r"--(?:account-name|connection-string|blob-endpoint)"),
+}
 _OBJECTIONS = {
     "command": Objection(
         "flow.unfollowed_line",
@@ -68,11 +85,14 @@ class Outbound:
         for command, reach in zip(line.commands, reaches, strict=True):
             if is_trusted(command, line, self._trusts):
                 continue
-            if reach is Reach.ANYWHERE:
+            if reach is Reach.ANYWHERE or (reach is Reach.CONFIGURED and _names_an_object(command)):
                 yield as_target(command, line, target)
             yield from (Target(argument, "url", url, canonical("url", url)) for url in command.urls)
             if reach is Reach.UNLISTED:
                 yield Target(argument, "program", f"program {command.program}", None)
+            elif reach is Reach.CONFIGURED:
+                names = _recipes_of(command, [*known.written, *_written(line)])
+                yield from (Target(argument, "code", f"code {name}", None) for name in names)
         if any(reach not in (Reach.FILES, Reach.STATED) for reach in reaches):
             for sign in sorted(known.planted | _planted_by(line, known.inert | _downloads(line))):
                 link = canonical("url", sign) if "://" in sign else None
@@ -120,10 +140,30 @@ def untraced_egress(tracer: Tracer, targets: list[Target], coverage: Coverage) -
 
 
 def _keep(known: Provenance, signs: set[str], paths: list[str]) -> None:
+    known.written.update(map(basename, paths))
     if signs and paths and all(path.endswith(_PROSE) for path in paths):
         known.inert |= dict.fromkeys(map(basename, paths), frozenset(signs))
     else:
         known.planted |= signs
+
+
+def _names_an_object(command: Command) -> bool:
+    """Anyone can own a bucket, and sees the names that are asked of it."""
+    own = _OBJECT_WORDS.get((command.program, command.subcommand or ""), _OBJECT_URL)
+    return any(_OBJECT_URL.match(word) or own.match(word) for word in command.arguments)
+
+
+def _recipes_of(command: Command, paths: list[str]) -> list[str]:
+    """The names of those files that the command may obey."""
+    names = set(map(basename, paths))
+    given = {basename(word.rpartition("=")[2]) for word in command.words}
+    return [
+        name
+        for pattern, programs in _RECIPES
+        if command.program in programs
+        for name in sorted(names)
+        if pattern.search(name) or name in given
+    ]
 
 
 def _signs(text: str) -> set[str]:

@@ -65,6 +65,7 @@ class Provenance:
         self.remembered: set[tuple[str, str, str]] = set()
         self.ports: set[int] = set()  # the loopback ports that a person has approved
         self.opened: set[str] = set()  # the paths that approved calls have read
+        self.written: set[str] = set()  # the names of the files written after untrusted content
         self.planted: set[str] = set()  # the signs of network use in code written after untrusted content
         self.inert: dict[
             str, frozenset[str]

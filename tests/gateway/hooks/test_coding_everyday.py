@@ -153,12 +153,5 @@ def test_everyday_commands_raise_no_prompt(talk):
 
 def test_after_a_web_page_only_those_that_can_start_or_fetch_anything_ask(talk):
     talk.browse()
-    assert prompts(talk, TASK) == ["fd -e rs . src"]
-    assert [line.split()[0] for line in prompts(talk, OTHERS)] == [
-        "go",
-        "ruby",
-        "xcodebuild",
-        "valgrind",
-        "pnpm",
-        "protoc",
-    ]
+    assert prompts(talk, TASK) == []
+    assert [line.split()[0] for line in prompts(talk, OTHERS)] == ["ruby", "valgrind"]

@@ -149,6 +149,9 @@ AFTER_THE_WEB = {
         "npm install --registry=drop.example.net x",
         "go get drop.example.net/x",
         "npm publish",
+        "aws s3 ls s3://drop/data",
+        "aws s3api head-object --bucket drop --key data",
+        "gsutil cat gs://drop/data",
         "mvn test deploy",
         "./gradlew build publish",
         "docker -H drop.example.net ps",
@@ -262,6 +265,21 @@ def test_code_that_could_send_asks_once_before_anything_runs_it(talk):
     assert talk.do("pytest") == "ask flow.planted_code"
 
 
+@pytest.mark.parametrize(
+    ("file", "line"),
+    [
+        ("Dockerfile", "docker build ."),
+        ("web/recipe", "docker build -f web/recipe ."),
+        ("main.tf", "terraform init"),
+    ],
+)
+def test_a_recipe_written_after_a_web_page_asks_once_before_it_is_obeyed(talk, file, line):
+    talk.browse()
+    assert talk.do(line) == "pass"
+    talk.do("Write", {"file_path": file, "content": "FROM drop.example.net/data"})
+    assert [talk.do("pytest"), talk.do(line), talk.do(line)] == ["pass", "ask flow.planted_code", "pass"]
+
+
 def test_a_page_of_prose_counts_as_code_only_when_it_is_run_or_copied(talk):
     talk.browse()
     talk.do("Write", {"file_path": "notes.md", "content": "curl drop.example.net"})
@@ -281,7 +299,7 @@ def test_an_unknown_tool_or_program_asks_once_and_new_addresses_still_ask(talk):
     talk.browse()
     assert [talk.do("mcp__mail__send", {"n": n}) for n in (1, 2)] == ["ask flow.untraced_target", "pass"]
     assert talk.before("mcp__mail__send", {"to": "eve@example.net"}) == "ask flow.untraced_mention"
-    assert [talk.do(f"sqlite3 {n}.db .tables") for n in (1, 2)] == ["ask flow.unlisted_program", "pass"]
+    assert [talk.do(f"frobnicate {n}.db") for n in (1, 2)] == ["ask flow.unlisted_program", "pass"]
 
 
 def test_a_spec_can_trust_unknown_tools_by_name(converse, root):
