@@ -1,5 +1,7 @@
 """What the data says of programs. No command here is run."""
 
+import time
+
 import pytest
 
 from checkrein.parse.shell import parse_line
@@ -34,6 +36,7 @@ DESTROYS = lines(r"""
     npx prisma migrate reset --force ;; npx prisma@6 db push --force-reset ;; alembic downgrade base
     bundle exec rake db:drop ;; bin/rails db:reset ;; python manage.py flush ;; php artisan migrate:fresh
     npm run db:reset ;; npm run reset-db ;; make destroy ;; flyway clean ;; dotnet ef database drop ;; mix ecto.drop
+    mise run db:reset ;; gcloud beta run jobs delete a ;; docker --odd a rm b ;; ssh host "rm -rf $DIR"
     npm unpublish a ;; kill -9 -1 ;; crontab -r ;; mkfs.ext4 /dev/sdb1 ;; zfs destroy a ;; fd -e a -x rm
     curl -X DELETE https://api.example.org/a ;; acme projects delete a ;; acme sync --force ;; acme stop --purge
 """)
@@ -63,12 +66,14 @@ REACHES = {
         git stash list ;; git remote -v ;; docker compose up --help ;; systemctl status a ;; journalctl -u a""",
     Reach.PROJECT: """
         pytest -q ;; npm run build ;; cargo +nightly fmt ;; make -j4 test ;; git add -A ;; gradle test
+        mise run fmt
         mvn -q test ;; doppler run -- npm test ;; go run ./cmd ;; python manage.py test ;; java -jar target/a.jar""",
     Reach.CONFIGURED: r"""
         gh api repos/a/b ;; gh api -X GET search/issues -f q=a ;; gh pr view 1 -R a/b ;; gh pr create --fill
         gh api graphql -f query='query { viewer { login } }' ;; kubectl get pods -n a ;; kubectl -n a logs b
         aws s3 ls s3://b ;; aws --profile a sts get-caller-identity ;; aws s3 cp s3://b/a . ;; docker ps
         docker compose -f a.yml logs app ;; docker compose exec app pytest ;; gcloud run services list ;; az vm list
+        gcloud beta run services list ;; az pipelines build list --project a
         helm list -A ;; terraform plan ;; heroku apps:info ;; fly status ;; gsutil ls gs://b ;; uv sync --extra dev
         psql postgresql://localhost/dev -c 'select 1' ;; psql -h localhost -c '\dt' ;; mysql -e 'show tables'
         redis-cli get a ;; mongosh shop --eval 'db.a.find({b: 1})' ;; npm i -g a ;; acme projects list ;; git push""",
@@ -179,3 +184,18 @@ def test_the_data_names_each_program_once_and_only_known_kinds():
     for _, entry in entries:
         assert keys.issuperset(entry)
         assert {entry["kind"], entry.get("asked", "reads"), *entry.get("forms", ())} <= set(KINDS)
+
+
+@pytest.mark.parametrize(
+    ("start", "piece"),
+    [
+        ("bq query ", "drop"),
+        ("gh api graphql -f ", "mutation"),
+        ("mongosh --eval ", "a"),
+        ("docker pull ", "."),
+    ],
+)
+def test_a_long_word_takes_linear_time(start, piece):
+    began = time.thread_time()
+    parse_line(start + piece * (90_000 // len(piece)))
+    assert time.thread_time() - began < 1

@@ -53,6 +53,8 @@ def classify(words: Words, uses: Uses) -> Command:
             known = known.commands.get(subcommand or "", known)
         elif known.globals is not None and arguments[0][0] != "-":
             subcommand, arguments = arguments[0], arguments[1:]
+        elif arguments:
+            known = known.commands.get(arguments[0], known)
         hidden = uses.hides
         kind = "reads" if helps else _read_arguments(name, known, subcommand, arguments, uses)
         if name in _INLINE_OPTIONS and (code := _inline_program(name, known, arguments, uses)):

@@ -47,7 +47,14 @@ class Arguments(NamedTuple):
 
 
 def _choices(text: str) -> str:
-    return "(?:" + "|".join(re.escape(one).replace(r"\*", f"[^{_END}]*") for one in text.split("|")) + ")"
+    return "(?:" + "|".join(map(_glob, text.split("|"))) + ")"
+
+
+def _glob(text: str) -> str:
+    """Each part between stars is taken where it first stands, so that matching takes linear time."""
+    first, *parts = map(re.escape, text.split("*"))
+    between = "".join(f"(?>[^{_END}]*?{part})" for part in parts[:-1])
+    return f"{first}{between}[^{_END}]*{parts[-1]}" if parts else first
 
 
 def _joined(words: Iterable[str]) -> str:

@@ -89,7 +89,7 @@ def _built(entry: Mapping[str, Any]) -> KnownProgram:
             own.get("kind", kind),
             tuple(own.get("operands", operands).split()),
             options | roles(**own.get("options", {})),
-            **shared,
+            **shared | ({"verbs": tuple(own["verbs"])} if "verbs" in own else {}),
         )
         for name, own in _by_name(entry.get("commands", {}))
     }

@@ -15,7 +15,7 @@ _SHOWS = re.compile(
 )
 _VERTICAL = re.compile(r"\\G(?=[\s;]|\Z)")
 _CLIENT_COMMAND = re.compile(r"\\|://|^[ \t]*(?:[.!:]|system\b|source\b)", re.M | re.I)
-_CALL = re.compile(r"(\w+|[\])])\s*+[(`]")
+_CALL = re.compile(r"(\b\w++|[\])])\s*+[(`]")
 _MONGO_READS = re.compile(
     r"find(?:One)?|count\w*|estimatedDocumentCount|distinct|aggregate|get(?:Collection|Indexes|Sibling|Name|Users)\w*"
     r"|stats|serverStatus|status|version|explain|limit|skip|sort|pretty|toArray|print(?:json)?|stringify"

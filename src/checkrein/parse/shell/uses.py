@@ -18,7 +18,7 @@ _NEARBY = re.compile(r"(?![/~]|.*\.\.)|.*/\.env[\w.]*\Z", re.S)
 _THIS_MACHINE = re.compile(r"(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?")
 # Values that choose a host, as `registry.example/app`, `github:owner/repo` and `host=db` do.
 _CHOOSES_HOST = {
-    "image": re.compile(r"(?!\.{1,2}/|\w+://)[^/]*[.:][^/]*/"),
+    "image": re.compile(r"(?!\.{1,2}/|\w+://)[^/.:]*+[.:][^/]*+/"),
     "package": re.compile(r"[^/]*:(?!//)|[^/]*@ ?[\w+]+://"),
     "database": re.compile(r"(?!\w[\w+]*://)[^=/.:@]*[=/.:@]|.*[?&](?:host|server|service|proxy)", re.I),
 }
