@@ -28,6 +28,7 @@ DESTROYS = lines(r"""
     aws s3 rm s3://a --recursive ;; aws s3 rb s3://a ;; aws s3 sync . s3://a --delete ;; aws ecr batch-delete-image
     aws --region a ec2 terminate-instances ;; gcloud compute instances delete list ;; gcloud run services delete a
     gcloud logging logs delete a ;; gsutil -m rm -r gs://a ;; az group delete -n a ;; az monitor log-profiles delete
+    az vm delete list
     az storage blob delete-batch ;; heroku apps:destroy a ;; heroku pg:reset ;; fly apps destroy a ;; vercel rm a
     netlify sites:delete ;; wrangler r2 bucket delete a ;; supabase db reset ;; firebase firestore:delete a
     psql -c 'drop table a' ;; psql -c 'select 1' -c 'truncate a' ;; mysql -uroot -p -e 'DROP DATABASE a'
@@ -156,6 +157,7 @@ def test_a_client_with_work_to_do_is_no_prompt(line):
         ("uv run --env-file .env printenv", "mentions", [".env"]),
         ("cp .env.example .env", "writes", [".env"]),
         ("aws s3 ls s3://b", "urls", []),
+        ("docker -H tcp://example.org:2375 ps", "urls", ["example.org:2375"]),
         ("git remote show drop.example.net:a", "urls", ["drop.example.net"]),
     ],
 )

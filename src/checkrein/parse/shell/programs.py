@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -25,7 +25,7 @@ class KnownProgram:
     globals: Mapping[str, str] | None = None  # the options before the subcommand, if it has one
     commands: Mapping[str, "KnownProgram"] = field(default_factory=dict)
     forms: Forms | None = None
-    verbs: tuple[int, int] | None = None  # the first and the last operand that may be its verb
+    verbs: Sequence[int] | None = None  # the first and the last operand that may be its verb
     asked: Kind = "reads"  # its kind when the verb only reads
     language: str | None = None
     described: bool = False  # the options that choose a host are listed
@@ -74,10 +74,9 @@ def _built(entry: Mapping[str, Any]) -> KnownProgram:
     forms = Forms(entry["forms"]) if "forms" in entry else None
     options = dict.fromkeys(forms.flags if forms else (), "flag")
     options |= (_VERB_OPTIONS if "verbs" in entry else {}) | roles(**entry.get("options", {}))
-    kind = entry["kind"]
+    kind, verbs = entry["kind"], entry.get("verbs")
     shared: dict[str, Any] = {
         "forms": forms,
-        "verbs": tuple(entry["verbs"]) if "verbs" in entry else None,
         "asked": entry.get("asked", "queries" if kind == "sends" else "builds"),
         "language": entry.get("language"),
         "described": "globals" in entry,
@@ -89,12 +88,13 @@ def _built(entry: Mapping[str, Any]) -> KnownProgram:
             own.get("kind", kind),
             tuple(own.get("operands", operands).split()),
             options | roles(**own.get("options", {})),
-            **shared | ({"verbs": tuple(own["verbs"])} if "verbs" in own else {}),
+            verbs=own.get("verbs", verbs),
+            **shared,
         )
         for name, own in _by_name(entry.get("commands", {}))
     }
     before = roles(**entry.get("options", {})) | roles(**entry["globals"]) if "globals" in entry else None
-    return KnownProgram(kind, tuple(operands.split()), options, before, commands, **shared)
+    return KnownProgram(kind, tuple(operands.split()), options, before, commands, verbs=verbs, **shared)
 
 
 OTHER = _built(_GENERAL["other"])

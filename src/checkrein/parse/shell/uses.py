@@ -12,7 +12,7 @@ _SOCKET = re.compile(r"/dev/(?:tcp|udp)/([^/]+)/([^/]+)")
 _URL = re.compile(r"[a-zA-Z][\w+.-]*://")
 _REMOTE = re.compile(r"(?:[^/@:]+@)?(\[[^/\]]+\]|[^/:]+):")
 _UPLOAD = re.compile(r"(?:[^=@]*@|[^=]*=[@<])\"?([^;\"]+)")
-_NO_HOST = re.compile(r"(?:op|sqlite3?(?:\+\w+)?|duckdb|fileb)://", re.I)
+_NO_HOST = re.compile(r"(?:op|sqlite3?(?:\+\w+)?|duckdb|fileb|unix)://", re.I)
 # Listing a folder elsewhere is reading it.
 _NEARBY = re.compile(r"(?![/~]|.*\.\.)|.*/\.env[\w.]*\Z", re.S)
 _THIS_MACHINE = re.compile(r"(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?")
@@ -81,7 +81,10 @@ class Uses:
         elif role == "elsewhere" or role in _CHOOSES_HOST:
             chooses = role == "elsewhere" or _CHOOSES_HOST[role].match(value)
             self.elsewhere |= bool(chooses) and not _THIS_MACHINE.fullmatch(value)
-            self._mention(value)
+            if value.startswith("tcp://"):
+                self._url(value.removeprefix("tcp://"))
+            else:
+                self._mention(value)
 
     def _note(self, role: str, values: list[str]) -> None:
         if role in _EFFECTS:
