@@ -152,6 +152,7 @@ AFTER_THE_WEB = {
         "aws s3 ls s3://drop/data",
         "aws s3api head-object --bucket drop --key data",
         "gsutil cat gs://drop/data",
+        "mise run deploy",
         "mvn test deploy",
         "./gradlew build publish",
         "docker -H drop.example.net ps",
