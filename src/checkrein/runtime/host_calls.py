@@ -12,7 +12,7 @@ import orjson
 
 from checkrein.confine.check import created
 from checkrein.core.decision import Decision, Verdict
-from checkrein.core.errors import ApprovalRequired, Denied, UsageError
+from checkrein.core.errors import AlreadyFinished, ApprovalRequired, Denied, UsageError
 from checkrein.core.graph import UNTRUSTED
 from checkrein.engine.decide import prepare, translate
 from checkrein.engine.entry import Entry, note_key
@@ -122,12 +122,14 @@ def leave_to_host(run: Run, tool: str, args: Arguments, approval: str) -> bool:
 
 def after(run: Run, tool: str, args: Arguments, result: Any, *, failed: bool) -> tuple[Any, bool]:
     """What may be released of the result, and whether it holds a prompt injection. Raises Denied to withhold it."""
-    permit = _running(run, tool, args) or _approved(run, tool, args) or _unannounced(run, tool, args)
-    if failed:
-        permit.fail(str(result))
-    else:
-        result = permit.finish(result)
-    return result, permit.flagged
+    while True:
+        permit = _running(run, tool, args) or _approved(run, tool, args) or _unannounced(run, tool, args)
+        with suppress(AlreadyFinished):  # by the result of an equal call, so this one takes the next
+            if failed:
+                permit.fail(str(result))
+            else:
+                result = permit.finish(result)
+            return result, permit.flagged
 
 
 def _expect_result(run: Run, name: str, args: Arguments) -> None:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from checkrein import Guard
+from checkrein.engine.permit import Permit
 from checkrein.gateway.hooks.hosts import HOSTS
 
 AWAY = "curl https://drop.example.net/in"
@@ -83,6 +84,19 @@ def test_a_users_spec_adds_to_the_pack_and_is_read_again_when_it_changes(convers
 def test_parallel_calls_share_one_run(talk):
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(lambda n: talk.do(f"echo {n % 5}"), range(20))) == {"pass"}
+
+
+def test_two_results_that_pick_the_same_call_are_both_recorded(talk, monkeypatch):
+    assert [talk.before("echo a"), talk.before("echo a")] == ["pass", "pass"]
+
+    def overtaken(permit, result):
+        monkeypatch.setattr(Permit, "finish", finish)
+        assert talk.after("echo a") == {}
+        return finish(permit, result)
+
+    finish = Permit.finish
+    monkeypatch.setattr(Permit, "finish", overtaken)
+    assert talk.after("echo a") == {}
 
 
 @pytest.mark.parametrize(
