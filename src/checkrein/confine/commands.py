@@ -9,7 +9,7 @@ from checkrein.confine.paths import INVALID, Access, PathRules
 from checkrein.confine.repository import is_committed
 from checkrein.confine.urls import UrlRules
 from checkrein.core.decision import Reason
-from checkrein.parse.shell.git import changes_settings, only_unstages
+from checkrein.parse.shell.git import changes_settings
 from checkrein.parse.shell.patterns import Allowed, DenyRule
 from checkrein.parse.shell_line import MAX_DEPTH, MAX_LENGTH, MAX_WORDS, Command, Glob, ShellLine
 from checkrein.spec.load import Spec
@@ -130,7 +130,7 @@ class ShellRules:
             return (self._altered,)
         if changes_settings(command):
             return (_GIT_SETTINGS,)
-        return (_DESTRUCTIVE,) if "destroy" in command.effects and not only_unstages(command) else ()
+        return (_DESTRUCTIVE,) if "destroy" in command.effects else ()
 
     def _by_text(self, line: ShellLine, agent: str | None) -> Iterator[Reason]:
         """Check the raw text of a line that cannot be analysed in full."""

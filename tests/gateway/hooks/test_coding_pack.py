@@ -83,6 +83,7 @@ ALWAYS = {
         "aws s3 ls s3://b",
         "git clone ssh://git@host/a.git",
         "rmdir web",
+        "git restore --staged README.md",
         "ls -la .env",
         "docker compose --env-file .env up",
         ("mcp__tracker__search", {"query": "drop down menu is empty"}),

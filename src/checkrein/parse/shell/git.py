@@ -24,12 +24,6 @@ def changes_settings(command: Command) -> bool:
     return len(words) > 1 or "." not in words[0] or UNKNOWN in words[0]
 
 
-def only_unstages(command: Command) -> bool:
-    options = [word for word in command.arguments if word[:1] == "-" and word != "--"]
-    restores = (command.program, command.subcommand) == ("git", "restore")
-    return restores and not command.unknown and command.arguments[:1] == ("--staged",) and len(options) == 1
-
-
 def overwritten(
     subcommand: str | None, arguments: Sequence[str], options: Sequence[Option], operands: Sequence[str]
 ) -> Sequence[str] | None:
