@@ -137,3 +137,33 @@ def test_a_glob_over_too_many_entries_asks(check, monkeypatch, budget, expected)
     for name in "abcd":
         Path("notes", name).touch()
     assert codes(check("cat notes/*")) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "unlisted", "dangerous"),
+    [
+        ("ls src", "", ""),
+        ("ls -la .env", "files.denied", ""),
+        ("ls .env*", "files.denied", ""),
+        ("ls secrets/", "files.denied", "files.denied"),
+        ("stat secrets/*", "files.denied", "files.denied"),
+        ("ls alias", "files.denied", "files.denied"),
+        ("ls out", "files.outside_roots", ""),
+        ("ls checkrein.yaml", "files.protected", "files.protected"),
+    ],
+)
+def test_a_path_that_is_only_named(line, unlisted, dangerous):
+    Path("secrets").mkdir()
+    for file in (".env", "secrets/a"):
+        Path(file).touch()
+    Path("alias").symlink_to("secrets")
+    Path("out").symlink_to("/usr")
+    for asks, expected in (("unlisted", unlisted), ("dangerous", dangerous)):
+        Path("checkrein.yaml").write_text(
+            "tools: {shell: {effect: write, targets: {line: command}}}\n"
+            "files: {roots: [.], deny: [.env, secrets]}\n"
+            f"shell: {{asks: {asks}, allow: ['ls *', 'stat *']}}"
+        )
+        guard = Guard.load()
+        assert codes(guard.run("Look").check("shell", {"line": line})) == set(expected.split())
+        guard.close()

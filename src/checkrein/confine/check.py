@@ -93,7 +93,7 @@ class ConfineCheck:
                 reasons.append(_DESTRUCTIVE_TOOL)
             elif kind == "command" and lines:
                 urls += [url for command in lines[text].commands for url in command.urls]
-                reads += [path for command in lines[text].commands for path in command.reads]
+                reads += [path for command in lines[text].commands for path in command.reads + command.names]
                 reasons += bounds.shell.check(
                     lines[text],
                     agent=call.agent,

@@ -175,6 +175,8 @@ class ShellRules:
     def _by_paths(self, command: Command, agent: str | None, expansion: Expansion) -> Iterator[Reason]:
         for path in command.reads:
             yield from self._path(path, "read", agent, expansion)
+        for path in command.names:
+            yield from self._name(path, agent, expansion)
         for path in command.writes + command.destroys:
             yield from self._path(path, "write", agent, expansion)
         for path in command.runs:
@@ -183,6 +185,19 @@ class ShellRules:
         for path in command.mentions:
             reasons = self._path(path, "read" if only_reads else "mention", agent, expansion)
             yield from (reason for reason in reasons if reason.code in _ALWAYS or reason is _UNKNOWN)
+
+    def _name(self, path: str, agent: str | None, expansion: Expansion) -> Iterator[Reason]:
+        """Under `asks: dangerous`, a denied file may be named, but a denied folder may not be looked into."""
+        if not self._only_dangerous:
+            yield from self._path(path, "read", agent, expansion)
+            return
+        for match in [path, *(expansion.matches(path) or ())] if isinstance(path, Glob) else [path]:
+            reasons = self._paths.check(match, "read", agent=agent)
+            if any(reason.code == "files.denied" for reason in reasons):
+                real = self._paths.real(match, agent)
+                if not os.path.isdir(real):
+                    reasons = self._paths.check(os.path.dirname(real), "read", agent=agent)
+            yield from (reason for reason in reasons if reason.code in _ALWAYS)
 
     def _path(self, path: str, access: Access, agent: str | None, expansion: Expansion) -> Sequence[Reason]:
         reasons = self._paths.check(path, access, agent=agent)

@@ -170,7 +170,9 @@ class FlowStep:
         """Keep what a remembered approval of the call covers."""
         values = self.values(call)
         lines = lines_in(self.manifest, call.args) or {}
-        known.opened.update(path for line in lines.values() for one in line.commands for path in one.reads)
+        known.opened.update(
+            path for line in lines.values() for one in line.commands for path in one.reads + one.names
+        )
         if self.manifest.effect == "read":
             known.opened.update(one.text for one in values if one.kind == "path")
         for target in [target for target in values if target.kind == "command"]:

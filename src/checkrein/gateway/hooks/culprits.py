@@ -90,6 +90,7 @@ def _in_command(trial: Trial, command: Command, line: ShellLine) -> Iterator[Cul
         (command.writes + command.destroys, "write"),
         (command.runs, "run"),
         (command.mentions, "mention"),
+        (command.names, "read"),
     ]
     for paths, access in uses:
         for path in islice(_expanded(trial, paths), _MOST_PARTS):
