@@ -167,3 +167,17 @@ def test_a_path_that_is_only_named(line, unlisted, dangerous):
         guard = Guard.load()
         assert codes(guard.run("Look").check("shell", {"line": line})) == set(expected.split())
         guard.close()
+
+
+@pytest.mark.parametrize("keys", [["roots"], ["write_roots"], ["roots", "write_roots"]])
+def test_the_advice_for_an_outside_write_names_each_list_that_is_set(keys):
+    def objections(folders):
+        tools = {"shell": {"effect": "write", "targets": {"line": "command"}}}
+        guard = Guard.load({"tools": tools, "files": dict.fromkeys(keys, folders)})
+        found = guard.run("Go").check("shell", {"line": "touch a /srv/out/a"}).objections
+        guard.close()
+        return [one for one in found if one.code.startswith("files.")]
+
+    (reason,) = objections(["."])
+    assert reason.suggestion.endswith(f"under {' and '.join(f'`files.{key}`' for key in keys)}.")
+    assert objections([".", "/srv/out"]) == []

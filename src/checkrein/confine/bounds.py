@@ -70,10 +70,11 @@ def bounds_by_agent(spec: Spec) -> dict[str | None, FileBounds]:
     )
     if files.outside_reads == "ask":
         read = replace(read, verdict=Verdict.ASK)
+    lists = [f"`files.{key}`" for key in ("roots", "write_roots") if getattr(files, key) is not None]
     write = Reason.ask(
         "files.outside_write",
         "The path is outside the folders that may be written.",
-        suggestion="Use a path inside them, or add its folder under `files.roots` or `files.write_roots`.",
+        suggestion=f"Use a path inside them, or add its folder under {' and '.join(lists) or '`files.roots`'}.",
     )
     anywhere = FileBounds(spec.folder, Roots(None, read), Roots(None, write), (), files.max_read_bytes)
     shared = replace(
