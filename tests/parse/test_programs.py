@@ -125,8 +125,9 @@ def test_reach(reach, text):
     lines(
         "sqlite3 ;; sqlite3 a.db ;; psql dev ;; mysql -p shop ;; redis-cli ;; bash ;; node ;; irb ;; ssh host"
     )
+    + lines("rails console ;; docker exec -it a sh ;; docker compose exec db psql ;; poetry shell ;; sudo -i")
     + lines(
-        "rails console ;; docker exec -it a sh ;; docker compose exec db psql ;; poetry shell ;; sudo -i"
+        "vim a ;; nano a ;; less a ;; git log | more ;; gdb ./a ;; python -m pdb a.py ;; python -i a.py ;; sftp a"
     ),
 )
 def test_a_prompt_can_run_anything(line):
@@ -135,7 +136,8 @@ def test_a_prompt_can_run_anything(line):
 
 @pytest.mark.parametrize(
     "line",
-    lines("psql -l ;; psql -f a.sql ;; mysql shop < a.sql ;; sqlite3 --version ;; ssh -T git@example.org"),
+    lines("psql -l ;; psql -f a.sql ;; mysql shop < a.sql ;; sqlite3 --version ;; ssh -T git@example.org")
+    + lines("vim --version ;; vim -c wq a ;; nvim --headless +q ;; gdb -batch -ex bt a ;; python a.py -i b"),
 )
 def test_a_client_with_work_to_do_is_no_prompt(line):
     assert not runs_unseen(parse_line(line))

@@ -148,6 +148,8 @@ def _read_arguments(
         for path in paths:
             uses.add("destroy", path)
     _note_roles(name, known, options, operands, uses)
+    if name == "python" and any(option.name == "-i" for option in options):
+        return "prompts"
     if not (known.forms or known.verbs or known.language or uses.elsewhere):
         return _unless_dry(known.kind, options, uses)
     given = Arguments.of(arguments, options, operands)
