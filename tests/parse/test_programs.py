@@ -38,6 +38,7 @@ DESTROYS = lines(r"""
     bundle exec rake db:drop ;; bin/rails db:reset ;; python manage.py flush ;; php artisan migrate:fresh
     npm run db:reset ;; npm run reset-db ;; make destroy ;; flyway clean ;; dotnet ef database drop ;; mix ecto.drop
     mise run db:reset ;; gcloud beta run jobs delete a ;; docker --odd a rm b ;; ssh host "rm -rf $DIR"
+    git clean -nf --no-dry-run ;; git push -f --dry-run --no-dry
     npm unpublish a ;; kill -9 -1 ;; crontab -r ;; mkfs.ext4 /dev/sdb1 ;; zfs destroy a ;; fd -e a -x rm
     curl -X DELETE https://api.example.org/a ;; acme projects delete a ;; acme sync --force ;; acme stop --purge
 """)

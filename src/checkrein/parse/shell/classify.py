@@ -17,6 +17,7 @@ from checkrein.parse.shell_line import UNKNOWN, Command, Effect, Glob, Kind, Wor
 _SYSTEM_FOLDERS = frozenset({"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"})
 _PLAIN_READ = re.compile(r"read(?: -r)?(?: [a-z_]+)*")
 _INLINE_OPTIONS = {"python": {"-c", "-u", "-B", "-I", "-W"}, "node": {"-e", "-p", "--eval", "--print"}}
+_NOT_DRY = {"--no-dry-run"[:end] for end in range(6, 13)}  # git takes it shortened too
 _BUCKET = re.compile(r"(?:s3|gs)://")
 _NO_HOST = re.compile(r"(?!\d{8})[\w=,/-]*|[a-z]+(?::[a-z]+){1,2}|(?:s3|gs)://[^@]*")
 _EFFECTS: dict[Kind, set[Effect]] = {
@@ -243,7 +244,8 @@ def _names_a_place(known: KnownProgram, given: Arguments) -> bool:
 
 def _unless_dry(kind: Kind, options: Sequence[Option], uses: Uses) -> Kind:
     dry = [option.value for option in options if option.role == "dry"]
-    if not dry or not all(value in (None, "true", "client", "server") for value in dry):
+    undone = any(option.name in _NOT_DRY for option in options)
+    if undone or not dry or not all(value in (None, "true", "client", "server") for value in dry):
         return kind
     uses.effects.discard("destroy")
     uses.found.setdefault("mention", []).extend(uses.found.pop("destroy", ()))
