@@ -39,6 +39,8 @@ DESTROYS = lines(r"""
     npm run db:reset ;; npm run reset-db ;; make destroy ;; flyway clean ;; dotnet ef database drop ;; mix ecto.drop
     mise run db:reset ;; gcloud beta run jobs delete a ;; docker --odd a rm b ;; ssh host "rm -rf $DIR"
     git clean -nf --no-dry-run ;; git push -f --dry-run --no-dry
+    pnpm --filter api prisma migrate reset ;; yarn prisma migrate reset ;; bun run prisma migrate reset
+    nix-shell --run 'dropdb shop'
     npm unpublish a ;; kill -9 -1 ;; crontab -r ;; mkfs.ext4 /dev/sdb1 ;; zfs destroy a ;; fd -e a -x rm
     curl -X DELETE https://api.example.org/a ;; acme projects delete a ;; acme sync --force ;; acme stop --purge
 """)
@@ -52,6 +54,7 @@ KEEPS = lines(r"""
     aws ec2 describe-instances ;; gh issue create -t delete ;; gh pr list --search delete ;; npm uninstall a
     npm install rimraf --force ;; pip uninstall a ;; cargo remove a ;; make clean ;; pytest -k delete ;; man rm
     psql -c "select 'drop table a'" ;; sqlite3 a.db 'insert into a values (1)' ;; alembic revision -m drop
+    pnpm rm a ;; yarn unlink a ;; pnpm prisma generate ;; pnpm run
     curl -X DELETE http://localhost:3000/a ;; acme build --force ;; acme list deleted ;; echo rm a ;; which dropdb
 """)
 WRAPPERS = lines("""

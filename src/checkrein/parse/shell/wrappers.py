@@ -6,7 +6,15 @@ from typing import NamedTuple
 
 from checkrein.parse.shell.classify import note_program_path
 from checkrein.parse.shell.options import Option, roles, split
-from checkrein.parse.shell.programs import INTERPRETERS, OTHER, SHELLS, known_program, read_data, table_name
+from checkrein.parse.shell.programs import (
+    INTERPRETERS,
+    OTHER,
+    SHELLS,
+    WORDS,
+    known_program,
+    read_data,
+    table_name,
+)
 from checkrein.parse.shell.uses import Uses
 from checkrein.parse.shell_line import UNKNOWN, Command, Words
 
@@ -177,6 +185,14 @@ def perhaps_started(command: Command) -> list[Words | str]:
         return [words] if words and not command.hides and _is_known(words[0]) else []
     if not words or (command.kind in ("reads", "edits", "destroys", "queries") and not command.hides):
         return []
+    if name in WORDS["runs_tools"]:  # as in `yarn prisma migrate reset`
+        inner = (
+            command.arguments
+            if command.subcommand == "run"
+            else (command.subcommand or "", *command.arguments)
+        )
+        if inner and (tool := known_program(inner[0])) and tool.verbs:
+            return [inner]
     known = known_program(name) or OTHER
     starts = [words.index("--") + 1] if "--" in words[:-1] else []
     if known is not OTHER and not known.starts:
