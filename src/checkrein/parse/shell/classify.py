@@ -58,6 +58,8 @@ def classify(words: Words, uses: Uses) -> Command:
             known = known.commands.get(arguments[0], known)
         hidden = uses.hides
         kind = "reads" if helps else _read_arguments(name, known, subcommand, arguments, uses)
+        if uses.downloaded and known.kind != "builds" and kind in ("reads", "edits", "queries", "fetches"):
+            kind = "unknown"  # anyone may own the package of that name
         if name in _INLINE_OPTIONS and (code := _inline_program(name, known, arguments, uses)):
             uses.code, uses.hides, uses.unknown = code, hidden, True
         # A program that is not known may do anything with `--help`.
@@ -204,15 +206,13 @@ def _by_words(known: KnownProgram, given: Arguments, uses: Uses) -> Kind:
     verb = verb_of(given, *known.verbs) if known.verbs and not kinds else None
     if verb == "destroy" or kinds[:1] == ["destroys"]:
         uses.add("destroys", None)
-    if verb == "read" and (known.asked != "queries" or _has_no_other_host(known, given, uses)):
+    if verb == "read" and (known.asked != "queries" or _has_no_other_host(known, given)):
         return known.asked
     return next((one for one in kinds if one != "destroys"), known.kind)
 
 
-def _has_no_other_host(known: KnownProgram, given: Arguments, uses: Uses) -> bool:
+def _has_no_other_host(known: KnownProgram, given: Arguments) -> bool:
     """Unless a program's options are known, any word with a dot or a colon may be a host."""
-    if known is OTHER and "network" in uses.effects:  # it is downloaded first
-        return False
     return known.described or all(map(_NO_HOST.fullmatch, given.words))
 
 

@@ -35,7 +35,8 @@ _EFFECTS: dict[str, Effect] = {
 
 class Uses:
     __slots__ = (
-        "code", "context", "effects", "elsewhere", "found", "hides", "input", "options", "statements", "unknown",
+        "code", "context", "downloaded", "effects", "elsewhere", "found", "hides", "input", "options", "statements",
+        "unknown",
     )  # fmt: skip
 
     def __init__(self, context: Context) -> None:
@@ -44,6 +45,7 @@ class Uses:
         self.found: dict[str, list[str]] = {}
         self.unknown, self.hides = context.unknown, context.hides
         self.elsewhere = False  # an argument chooses where it connects
+        self.downloaded = False  # a wrapper fetches the program by its name
         self.options: list[Option] = []  # those before the subcommand
         self.statements: list[str] = []
         self.code: str | None = None

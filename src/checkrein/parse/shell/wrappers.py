@@ -118,7 +118,8 @@ def _command(name: str, words: Words, uses: Uses) -> tuple[Words | str | None, W
     if wrapper is None or wrapper.kind == "enters" or (name == "command" and rest[:1] in (["-v"], ["-V"])):
         return None, ()
     if wrapper.separated and "--" in rest:
-        own, rest = split(rest[: rest.index("--")], wrapper.options)[0], rest[rest.index("--") + 1 :]
+        (own, tools), rest = split(rest[: rest.index("--")], wrapper.options), rest[rest.index("--") + 1 :]
+        uses.hides |= any(":" in tool for tool in tools)  # as `mise exec npm:a --` installs any package
     else:
         own, rest = split(rest[rest[:1] == ["-"] :], wrapper.options, leading=True)
         rest = rest[wrapper.skips :]
@@ -136,6 +137,7 @@ def _command(name: str, words: Words, uses: Uses) -> tuple[Words | str | None, W
         uses.context = uses.context._replace(powers=(*uses.context.powers, name))
     if wrapper.kind == "downloads":
         uses.effects.add("network")
+        uses.downloaded = True
     if line or name == "watch" or rest[:1] == ["-c"]:
         uses.hides = True
         return " ".join([line, *rest[rest[:1] == ["-c"] :]]).strip(), front
