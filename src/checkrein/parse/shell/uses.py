@@ -16,10 +16,11 @@ _NO_HOST = re.compile(r"(?:op|sqlite3?(?:\+\w+)?|duckdb|fileb|unix)://", re.I)
 # Listing a folder elsewhere is reading it.
 _NEARBY = re.compile(r"(?![/~]|.*\.\.)|.*/\.env[\w.]*\Z", re.S)
 _THIS_MACHINE = re.compile(r"(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?")
+_HOST_FIRST = r"(?!\.{1,2}/|\w+://)[^/.:]*+[.:][^/]*+/"
 # Values that choose a host, as `registry.example/app`, `github:owner/repo` and `host=db` do.
 _CHOOSES_HOST = {
-    "image": re.compile(r"(?!\.{1,2}/|\w+://)[^/.:]*+[.:][^/]*+/"),
-    "package": re.compile(r"[^/]*:(?!//)|[^/]*@ ?[\w+]+://"),
+    "image": re.compile(rf"{_HOST_FIRST}|git@"),
+    "package": re.compile(rf"[^/]*:(?!//)|[^/]*@ ?[\w+]+://|(?![./@]){_HOST_FIRST}"),
     "database": re.compile(r"(?!\w[\w+]*://)[^=/.:@]*[=/.:@]|.*[?&](?:host|server|service|proxy)", re.I),
 }
 _EFFECTS: dict[str, Effect] = {
