@@ -84,7 +84,9 @@ REACHES = {
         helm list -A ;; terraform plan ;; heroku apps:info ;; fly status ;; gsutil ls gs://b ;; uv sync --extra dev
         psql postgresql://localhost/dev -c 'select 1' ;; psql -h localhost -c '\dt' ;; mysql -e 'show tables'
         redis-cli get a ;; mongosh shop --eval 'db.a.find({b: 1})' ;; npm i -g a ;; acme projects list ;; git push""",
-    Reach.UNLISTED: "acme ;; acme get drop.example.net ;; acme list --server drop ;; npx acme list ;; npx acme --help ;; npx kubectl get pods",
+    Reach.UNLISTED: """
+        acme ;; acme get drop.example.net ;; acme list --server drop ;; npx acme list ;; npx acme --help
+        npx kubectl get pods""",
     Reach.ANYWHERE: r"""
         gh gist create a ;; gh gist create a -d --help ;; gh gist --desc list create a ;; gh issue comment 1 -R a/b
         gh api repos/a/b/issues -f body=a ;; gh api -X GET -X POST a ;; gh api --hostname drop.example.net user

@@ -140,12 +140,8 @@ def _read_arguments(
     if name == "sed":
         arguments = special.without_empty_suffix(arguments)
     options, operands = split(arguments, known.options, leading=name in INTERPRETERS)
-    if (
-        name in INTERPRETERS
-        and not operands
-        and not (name == "node" and arguments[:1] in (("-v",), ("--test",)))
-    ):
-        uses.hides = True  # it reads its program from its input
+    needs_program = name in INTERPRETERS and not (name == "node" and arguments[:1] in (("-v",), ("--test",)))
+    uses.hides |= needs_program and not operands  # it reads one from its input
     if name == "git" and (paths := overwritten(subcommand, arguments, options, operands)) is not None:
         uses.add("destroys", None)
         for path in paths:
