@@ -115,6 +115,13 @@ def samples(events: int, rounds: int) -> Iterator[tuple[str, Callable[[], object
                 result = new_result()
                 with long_run or run_at(guard, events, content) as run:
                     yield name, partial(action, run, new_args())
-        for _ in range(0 if long_run else rounds):
-            with run_at(guard, events, content, read=False) as run:
-                yield "run.check: the first, which reads the request", partial(run.check, "send_mail", mail())
+        yield from first_checks(guard, events, content, 0 if long_run else rounds)
+
+
+def first_checks(
+    guard: Guard, events: int, content: Content, rounds: int
+) -> Iterator[tuple[str, Callable[[], object]]]:
+    for _ in range(rounds):
+        with run_at(guard, events, content, read=False) as run:
+            mail = {"to": RECIPIENT, "body": content.prose(200)}
+            yield "run.check: the first, which reads the request", partial(run.check, "send_mail", mail)
