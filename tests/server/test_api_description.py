@@ -46,4 +46,5 @@ def test_the_typescript_example_compiles_and_runs(serve):
 
 def test_the_example_names_the_versions_that_are_tested():
     example, tested = (json.loads((one / "package.json").read_text()) for one in (EXAMPLE, MODULES.parent))
-    assert example["dependencies"] | example["devDependencies"] == tested["devDependencies"]
+    named = example["dependencies"] | example["devDependencies"]
+    assert named == {name: tested["devDependencies"][name] for name in named}

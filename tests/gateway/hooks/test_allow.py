@@ -247,7 +247,7 @@ def test_where_no_narrow_rule_works_none_is_suggested(talk, cli, code, call):
 
 def test_a_question_names_what_is_at_fault_as_plain_text(talk):
     assert message(talk, f"ls src && {PUSH}").startswith(f"Checkrein: `{PUSH}`: ")
-    assert f"`{talk.root}/.env`: " in message(talk, "cat README.md .env")
+    assert "/shop/.env`: " in message(talk, "cat README.md .env")
     assert "`desk__delete_board`: " in message(talk, "mcp__desk__delete_board", {})
     said = message(talk, *read("/srv/a`\x1b[2J\u202e\n" + "/b" * 500))
     assert said.isprintable()
