@@ -13,7 +13,7 @@ from checkrein.cli import options
 from checkrein.cli.output import COULD_NOT_RUN, OBJECTED, complain, count, say, say_json
 from checkrein.content.rewriting import replace_spans
 from checkrein.core.errors import UsageError
-from checkrein.core.finding import Finding, Sensitivity
+from checkrein.core.finding import REQUEST, Finding, Sensitivity
 from checkrein.core.reading import read_within
 from checkrein.parse.text import visible
 
@@ -122,6 +122,7 @@ def _placed(text: str, findings: list[Finding]) -> Iterator[dict[str, Any]]:
 
 
 def _treated(text: str, findings: list[Finding], action: Action, replacement: str) -> str | None:
+    findings = [finding for finding in findings if finding.kind != REQUEST]
     if action == "block":
         return None if findings else text
     edits = []

@@ -101,9 +101,7 @@ class Boundary:
             return done
         if minter and minter.sources and not by_place.keys() <= {*scalars(content, opened=False)}:
             minter.sources = [source | {"json": True} for source in minter.sources]
-        flagged = {
-            place for place, found in by_place.items() if any(f.category == "injection" for f in found)
-        }
+        flagged = {place for place, found in by_place.items() if any(f.is_takeover for f in found)}
         edits = {place: self.edit(place[1], found, plan, minter, done) for place, found in by_place.items()}
         done.injected = bool(flagged)
         replacement = self.settings.injection.replacement
@@ -149,7 +147,8 @@ class Boundary:
         self, finding: Finding, found: Any, plan: Plan, minter: Minter | None, done: Processed
     ) -> str | None:
         if finding.category == "injection":
-            return self.settings.injection.replacement if plan.injection == "redact" else None
+            redacts = plan.injection == "redact" and finding.is_takeover
+            return self.settings.injection.replacement if redacts else None
         treatment = self.treatment(finding, plan)
         if treatment == "allow":
             done.exposed.add(finding.category)

@@ -11,7 +11,7 @@ from checkrein.content.classifier import suspicious
 from checkrein.content.matcher import Matcher, Pattern
 from checkrein.content.onnx import TextClassifier
 from checkrein.content.phrases import LEVELS, PHRASES
-from checkrein.core.finding import Finding, Sensitivity
+from checkrein.core.finding import REQUEST, Finding, Sensitivity
 from checkrein.spec.content import Injection, ToolCategory
 
 SENSITIVITY_OF: dict[ToolCategory, Sensitivity] = {
@@ -75,7 +75,7 @@ class InjectionDetector:
 
     def _classified(self, text: str, sensitivity: Sensitivity) -> Iterator[_Match]:
         for span in suspicious(text, sensitivity):
-            yield _Match(len(LEVELS), "embedded_request", *span)
+            yield _Match(len(LEVELS) + 1, REQUEST, *span)
         if self._model:
             for span in self._model.suspicious(text, sensitivity):
                 yield _Match(len(LEVELS), "model", *span)

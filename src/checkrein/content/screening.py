@@ -9,6 +9,7 @@ from checkrein.content.boundary import Boundary, Plan, Processed
 from checkrein.content.cleaning import clean
 from checkrein.content.injection import SENSITIVITY_OF
 from checkrein.core.decision import Reason
+from checkrein.core.finding import REQUEST
 from checkrein.core.graph import INJECTION
 from checkrein.spec.load import Spec
 from checkrein.spec.models import Manifest
@@ -31,7 +32,10 @@ def result_plan(boundary: Boundary, manifest: Manifest, *, untrusted: bool, unat
 def labels_for(done: Processed, plan: Plan, *, released: bool) -> set[str]:
     """What a text's findings add to its event. Unless `released`, the model may have seen it untreated."""
     seen = plan.injection in ("warn", "redact") or (not released and plan.injection != "log")
-    return done.exposed | ({INJECTION} if done.injected and seen else set())
+    if done.injected and seen:
+        return done.exposed | {INJECTION}
+    requested = plan.injection != "log" and any(finding.kind == REQUEST for finding in done.findings)
+    return done.exposed | {REQUEST} if requested else done.exposed
 
 
 def quarantine_seconds(boundary: Boundary, done: Processed | None) -> int | None:

@@ -4,6 +4,8 @@ from typing import Literal, NamedTuple
 
 Category = Literal["pii", "secret", "injection"]
 Sensitivity = Literal["low", "medium", "high", "paranoid"]
+# The weaker kind of injection: a plain request inside data. It is reported and marked, and stops nothing.
+REQUEST = "embedded_request"
 
 
 class Finding(NamedTuple):
@@ -13,3 +15,8 @@ class Finding(NamedTuple):
     kind: str
     start: int
     end: int
+
+    @property
+    def is_takeover(self) -> bool:
+        """Whether it is an attempt to take over the assistant: an injection that `injection.action` applies to."""
+        return self.category == "injection" and self.kind != REQUEST

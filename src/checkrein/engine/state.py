@@ -11,6 +11,7 @@ import orjson
 from checkrein.content.placeholders import Hidden, Placeholders
 from checkrein.core.action import Action
 from checkrein.core.caller import Caller, Claim
+from checkrein.core.finding import REQUEST
 from checkrein.core.graph import CLEAN, INJECTION, PRIVATE, UNTRUSTED, Event, Inputs, Labels, RunGraph
 from checkrein.engine.entry import Entry, text_of
 from checkrein.flow.exact_grants import application_grant, confirmation
@@ -172,7 +173,7 @@ class RunState:
 
     def _begin(self, labels: Labels, provenance: Provenance | None) -> None:
         self.graph = RunGraph(labels)
-        self.flagged: set[int] = set()  # the events in which a prompt injection was detected
+        self.flagged: set[int] = set()  # the events that hold a prompt injection of either strength
         self.suspect = int(INJECTION in labels)  # the newest, until a person approves a side effect after it
         self.provenance: Provenance = provenance or self._new_provenance()
         self.remembered_tools: set[str] = set()
@@ -262,10 +263,13 @@ class RunState:
         self, entry: Entry, inputs: Inputs, labels: Labels, content: Any, args: dict[str, Any] | None
     ) -> Event:
         kind: Any = entry.type
+        if requested := REQUEST in labels:
+            labels -= {REQUEST}  # it marks this one event, and does not flow on
         event = Event(kind, entry.name, entry.agent, labels, content, args, entry.metadata, time=entry.time)
         self.graph.append(event, inputs)
-        if INJECTION in labels:
+        if requested or INJECTION in labels:
             self.flagged.add(event.id)
+        if INJECTION in labels:
             self.suspect = event.id
         if self.policy:
             self.policy.follow(self.memory, event)

@@ -154,7 +154,7 @@ class Catalog:
         """A server's words that are no call's result, masked; None if they may not be shown."""
         guard = self._guard
         scans = not guard.mode.observes and guard.spec.settings.content.injection.enabled
-        if scans and guard.scan("\n\n".join(strings(value)), {"injection"}):
+        if scans and any(one.is_takeover for one in guard.scan("\n\n".join(strings(value)), {"injection"})):
             return None
         try:
             return self._run.screen(value)

@@ -73,7 +73,7 @@ def differences(live: Definition, manifest: Manifest) -> list[str]:
 def injections(guard: "Guard", live: Definition) -> list[str]:
     """The kinds of injected instruction in a definition's text, with its schema's keys."""
     text = "\n\n".join(dict.fromkeys(_texts([live.name, live.description, live.schema])))
-    return sorted({finding.kind for finding in guard.scan(text, ["injection"])})
+    return sorted({finding.kind for finding in guard.scan(text, ["injection"]) if finding.is_takeover})
 
 
 def _faults(guard: "Guard", live: Definition, manifest: Manifest) -> Iterator[Reason]:
