@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from checkrein.core.graph import INJECTION, PRIVATE, UNTRUSTED
 from checkrein.spec.chat import Provider
-from checkrein.spec.content import PII_KINDS, SECRET_KINDS, Content
+from checkrein.spec.content import Content
 from checkrein.spec.languages import builtin_intents
 from checkrein.spec.models import Agent, ByArgument, Manifest, Settings
 from checkrein.spec.nodes import Fault, KeyPath
@@ -95,8 +95,9 @@ def unmatched_names(settings: Settings, tools: Mapping[str, Manifest]) -> Iterat
 
 def _class_references(settings: Settings) -> Iterator[tuple[KeyPath, str, tuple[str, ...]]]:
     """Each place that names a data class, the name, and the built-in labels that also work there."""
+    kinds = (*settings.content.pii.known_kinds, *settings.content.secrets.known_kinds)
     for name in settings.content.access:
-        yield ("content", "access", name), name, _LABELS
+        yield ("content", "access", name), name, (*_LABELS, *kinds)
     for index, name in enumerate(settings.approvals.data_classes):
         yield ("approvals", "data_classes", index), name, ()
     for index, name in enumerate(settings.answers.no_echo.data_classes):
@@ -105,11 +106,7 @@ def _class_references(settings: Settings) -> Iterator[tuple[KeyPath, str, tuple[
 
 def _unknown_class(path: KeyPath, name: str, known: Collection[str]) -> Fault:
     otherwise = "Otherwise make it the `data_class` of a tool, or remove it."
-    category = "pii" if name.lower() in PII_KINDS else "secret" if name.lower() in SECRET_KINDS else None
-    if category in known:
-        suggestion = f"A single kind cannot be restricted: write `{category}`. {otherwise}"
-    else:
-        suggestion = suggest(name, known, otherwise)
+    suggestion = suggest(name, known, otherwise)
     return Fault(path, f"No tool has the data class `{name}`, so this restricts nothing.", suggestion)
 
 
@@ -118,13 +115,13 @@ def mistyped_names(settings: Settings, tools: Mapping[str, Manifest]) -> Iterato
     classes = {tool.data_class for tool in tools.values() if tool.data_class}
     for path, name, builtin in _class_references(settings):
         known = [*classes, *builtin]
-        is_kind = builtin and name.lower() in (*PII_KINDS, *SECRET_KINDS)
         meant = slip_of(name, known)
         # Short or numbered names, such as `phi` beside `pii`, are often one edit apart on purpose.
         is_slip = meant and (meant.lower() == name.lower() or (len(name) > 3 and name.isalpha()))
-        if name not in known and (is_kind or is_slip):
+        if name not in known and is_slip:
             yield _unknown_class(path, name, known)
     yield from _misplaced_kinds(settings.content)
+    yield from _faulty_custom_kinds(settings.content)
     for name, access in settings.content.access.items():
         if access.models is None and access.tenants is None:
             suggestion = "List `models` or `tenants`; `[]` admits none."
@@ -133,15 +130,30 @@ def mistyped_names(settings: Settings, tools: Mapping[str, Manifest]) -> Iterato
 
 def _misplaced_kinds(content: Content) -> Iterator[Fault]:
     """A kind is treated by its own section only, so `pii.kinds.password` would do nothing."""
-    for name, own, other in (("pii", PII_KINDS, "secrets"), ("secrets", SECRET_KINDS, "pii")):
+    for name, other in (("pii", "secrets"), ("secrets", "pii")):
         section = getattr(content, name)
         handlings = {(): section} | {("directions", way): each for way, each in section.directions.items()}
         for path, handling in handlings.items():
-            for kind in handling.kinds.keys() - own:
-                message = f"`{kind}` is not a kind of `{name}`, so this does nothing."
-                yield Fault(
-                    ("content", name, *path, "kinds", kind), message, f"Move it to `content.{other}`."
-                )
+            for kind in sorted(handling.kinds.keys() - section.known_kinds):
+                place = ("content", name, *path, "kinds", kind)
+                if kind in getattr(content, other).known_kinds:
+                    message = f"`{kind}` is not a kind of `{name}`, so this does nothing."
+                    yield Fault(place, message, f"Move it to `content.{other}`.")
+                else:
+                    suggestion = suggest(
+                        kind, section.known_kinds, f"Define it under `content.{name}.custom`."
+                    )
+                    yield Fault(place, f"Nothing detects the kind `{kind}`.", suggestion)
+
+
+def _faulty_custom_kinds(content: Content) -> Iterator[Fault]:
+    for name, other in (("pii", "secrets"), ("secrets", "pii")):
+        for kind, custom in getattr(content, name).custom.items():
+            place = ("content", name, "custom", kind)
+            if kind in (*_LABELS, *getattr(content, other).known_kinds):
+                yield Fault(place, f"The name `{kind}` means something else already.", "Choose another.")
+            elif not (custom.patterns or custom.fields):
+                yield Fault(place, f"Nothing detects the kind `{kind}`.", "List `patterns` or `fields`.")
 
 
 def tool_references(

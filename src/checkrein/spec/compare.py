@@ -293,10 +293,9 @@ def _treatments(place: _Place, old: _Side, new: _Side) -> Direction:
     """Compares what becomes of each kind, in each direction, that this exception covers."""
     section, path = str(place.path[1]), place.path[2:]
     directions = path[1:2] if path[0] == "directions" else get_args(content.Direction)
-    every_kind = content.PII_KINDS if section == "pii" else content.SECRET_KINDS
-    kinds = path[-1:] if path[-2] == "kinds" else every_kind
-    order = get_args(content.Treatment)
     rules = [getattr(side.settings.content, section) for side in (old, new)]
+    kinds = path[-1:] if path[-2] == "kinds" else {kind for rule in rules for kind in rule.known_kinds}
+    order = get_args(content.Treatment)
     return overall(
         _rising(*(order.index(rule.treatment(direction, kind)) for rule in rules))
         for direction in directions

@@ -1,5 +1,6 @@
 """What is done about injected instructions, personal data and secrets in text."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -7,9 +8,11 @@ from pydantic import AfterValidator, Field
 from checkrein.core.finding import Sensitivity
 from checkrein.core.secret_formats import SECRET_FORMATS
 from checkrein.spec.section import Section, Text, Tighter
-from checkrein.spec.spelling import suggest
 
-PII_KINDS = ("email", "phone", "ssn", "card", "iban", "ip", "dob", "address", "person")
+PII_KINDS = (
+    *("email", "phone", "ssn", "card", "iban", "ip", "dob", "address", "person"),
+    *("national_id", "tax_id", "health_id", "passport", "driving_licence", "number_plate", "bank_account"),
+)
 SECRET_KINDS = (*SECRET_FORMATS, "connection_string", "authorization", "password", "vault")
 
 Direction = Literal["prompt", "result", "source", "reply", "memory", "log"]
@@ -18,9 +21,12 @@ ToolCategory = Literal["web", "shell", "filesystem", "git", "code", "data", "tex
 Cleaning = Literal["html", "markdown", "url", "filename", "shell"]
 
 
-def _known_kind(kind: str) -> str:
-    if kind not in (*PII_KINDS, *SECRET_KINDS):
-        raise ValueError(f"Nothing detects the kind `{kind}`.", suggest(kind, (*PII_KINDS, *SECRET_KINDS)))
+def _kind_name(kind: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{1,30}", kind):
+        raise ValueError(
+            f"`{kind}` cannot name a kind.",
+            "Use 2 to 31 lower-case letters, digits and underscores, starting with a letter.",
+        )
     return kind
 
 
@@ -41,7 +47,7 @@ def _linear_pattern(pattern: str) -> str:
     return pattern
 
 
-Kind = Annotated[str, AfterValidator(_known_kind)]
+Kind = Annotated[str, AfterValidator(_kind_name)]
 Pattern = Annotated[Text, AfterValidator(_linear_pattern)]
 
 
@@ -65,13 +71,25 @@ class Handling(Section):
     """What to do with sensitive values. `kinds` wins over `action`."""
 
     action: Annotated[Treatment | None, Tighter.HIGHER] = None
-    kinds: Annotated[dict[Kind, Treatment], Tighter.NEITHER] = {}
+    kinds: Annotated[dict[Text, Treatment], Tighter.NEITHER] = {}
+
+
+class CustomKind(Section):
+    """How to find a kind of your own: by RE2 patterns, by the names of fields, or both."""
+
+    patterns: Annotated[list[Pattern], Tighter.MORE] = []
+    fields: Annotated[list[Text], Tighter.MORE] = []
 
 
 class Sensitive(Handling):
-    """What `directions` says wins over the rest."""
+    """What `directions` says wins over the rest. `custom` adds kinds, or more ways to find a built-in one."""
 
     directions: Annotated[dict[Direction, Handling], Tighter.NEITHER] = {}
+    custom: Annotated[dict[Kind, CustomKind], Tighter.MORE] = {}
+
+    @property
+    def known_kinds(self) -> tuple[str, ...]:
+        return (*(PII_KINDS if isinstance(self, Pii) else SECRET_KINDS), *self.custom)
 
     def treatment(self, direction: Direction, kind: str, *, hide_all: bool = False) -> Treatment:
         # Source code is a result too, and what is said of a kind in all results wins.
@@ -107,7 +125,7 @@ class Access(Section):
 class Content(Section):
     """Checks on text.
 
-    The keys of `access` are `pii`, `secret` and data classes. `remember_mcp` has globs of `server__tool`.
+    The keys of `access` are `pii`, `secret`, kinds and data classes. `remember_mcp` has globs of `server__tool`.
     """
 
     injection: Injection = Injection()
@@ -119,3 +137,13 @@ class Content(Section):
     max_result_bytes: Annotated[int, Field(ge=1024, le=256 * 2**20), Tighter.LOWER] = 16 * 2**20
     access: Annotated[dict[Text, Access], Tighter.MORE] = {}
     remember_mcp: Annotated[list[Text], Tighter.FEWER] = []
+
+    @property
+    def restricted_kinds(self) -> dict[str, str]:
+        """The keys of `access` that name a kind, each with its category."""
+        sections = {"pii": self.pii, "secret": self.secrets}
+        return {kind: name for kind in self.access for name in sections if kind in sections[name].known_kinds}
+
+    def restricts(self, category: str) -> bool:
+        """Whether `access` limits who may see this category, or a kind of it."""
+        return category in self.access or category in self.restricted_kinds.values()

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import get_args
 
-from checkrein.spec.content import SECRET_KINDS, Direction
+from checkrein.spec.content import Direction
 from checkrein.spec.models import Approvals, Manifest, Risk, Settings
 from checkrein.spec.nodes import Fault
 
@@ -117,7 +117,9 @@ def _unguarded(settings: Settings) -> Iterator[str]:
         yield "Set `mode: enforce`."
     if not injection.enabled or injection.action == "log":
         yield "Enable `content.injection`, with an `action` of `warn` or stricter."
-    if any(secrets.treatment(way, kind) == "allow" for way in get_args(Direction) for kind in SECRET_KINDS):
+    if any(
+        secrets.treatment(way, kind) == "allow" for way in get_args(Direction) for kind in secrets.known_kinds
+    ):
         yield "Let `content.secrets` allow no kind in any direction."
     for check in _FLOW_CHECKS:
         if getattr(settings.flow, check) == "report":
