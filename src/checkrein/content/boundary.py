@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from checkrein.content.access import exposure_labels
 from checkrein.content.document import Place, findings_in
 from checkrein.content.normalise import released
 from checkrein.content.placeholders import PLACEHOLDER, Minter, facts_about
@@ -35,7 +36,7 @@ class Plan:
 
 @dataclass(slots=True)
 class Processed:
-    """A redacted value. `exposed` has the categories left in the clear, and `blocked` the finding that blocks it."""
+    """A redacted value. `exposed` labels what is left in the clear, and `blocked` is the finding that blocks it."""
 
     value: Any = field(repr=False)
     findings: list[Finding] = field(default_factory=list)
@@ -66,7 +67,7 @@ class Boundary:
         parts = [pii, pii.directions.get(direction), direction == "result" and pii.directions.get("source")]
         chosen = [one for part in parts if part for one in (part.action, *part.kinds.values())]
         wants_pii = (
-            hide_all or direction == "log" or "pii" in settings.access or not {*chosen} <= {"allow", None}
+            hide_all or direction == "log" or settings.restricts("pii") or not {*chosen} <= {"allow", None}
         )
         wanted = (True, wants_pii, bool(injection))
         categories = tuple(
@@ -151,7 +152,7 @@ class Boundary:
             return self.settings.injection.replacement if redacts else None
         treatment = self.treatment(finding, plan)
         if treatment == "allow":
-            done.exposed.add(finding.category)
+            done.exposed |= exposure_labels(self.settings, finding)
             return None
         if treatment == "block":
             done.blocked = done.blocked or finding

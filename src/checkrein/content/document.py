@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
+from checkrein.content.custom import with_whole
 from checkrein.content.fields import holds_real_value, kind_of_field
 from checkrein.content.scanner import Scanner
 from checkrein.content.shapes import scalars
@@ -56,7 +57,12 @@ def findings_in(
                 for finding in by_place[place]
                 if finding[2:] == (0, len(text)) and finding not in others
             ]
-            by_place[place] = (exact or [Finding(named[0], named[1], 0, len(text))]) + others
+            whole = Finding(named[0], named[1], 0, len(text))
+            inner = [finding for finding in by_place[place] if finding.category == named[0] == "pii"]
+            by_place[place] = (exact or with_whole(inner, whole)) + others
+    for place, text in zip(places, texts, strict=True) if scanner.custom.categories else ():
+        for whole in scanner.custom.in_field(place[0], text, only):
+            by_place[place] = with_whole(by_place[place], whole)
     return by_place
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, get_args
 
+from checkrein.content.custom import CustomKinds, beside
 from checkrein.content.injection import InjectionDetector
 from checkrein.content.normalise import views
 from checkrein.content.sensitive import before_any_secret, find_sensitive
@@ -27,11 +28,12 @@ class Scanner:
     def __init__(self, settings: Content, vault_values: Callable[[], Sequence[str]]) -> None:
         self._settings = settings
         self._vault_values = vault_values
+        self.custom = CustomKinds(settings)
 
     def scan(
         self, text: str, only: Collection[str] | None = None, *, sensitivity: Sensitivity | None = None
     ) -> list[Finding]:
-        """Findings in order of position. Those of personal data and secrets never overlap each other."""
+        """Findings in order of position. Of personal data and secrets, only a custom kind overlaps another."""
         if not isinstance(text, str):
             raise UsageError(f"Only text can be scanned, not {type(text).__name__}.")
         wanted = _categories(only)
@@ -48,13 +50,16 @@ class Scanner:
                 reach = 0 if category == "injection" else _LABEL_REACH
                 if start <= view.odd[1] + reach and end >= view.odd[0] - reach:
                     found.append(Finding(category, kind, start, end))
-        return merged(found) if found else found
+        found = merged(found) if found else found
+        return beside(found, self.custom.in_text(text, wanted)) if self.custom.categories & wanted else found
 
     def settled(self, text: str, only: Collection[str]) -> int:
         """How much of the start of `text` has its findings already, whatever follows. Known only for secrets.
 
         Personal data can begin with any word, and so can a vault value that has several.
         """
+        if "secret" in self.custom.categories:
+            return 0
         if {*only} != {"secret"} or any(len(value.split()) > 1 for value in self._vault_values()):
             return 0
         return before_any_secret(text)

@@ -1,17 +1,13 @@
-"""How a tool's results are screened, what the findings mean for a run, and who may see which data."""
+"""How a tool's results are screened, and what the findings mean for a run."""
 
-from collections.abc import Collection, Iterator
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import partial
 
 from checkrein.content.boundary import Boundary, Plan, Processed
 from checkrein.content.cleaning import clean
 from checkrein.content.injection import SENSITIVITY_OF
-from checkrein.core.decision import Reason
 from checkrein.core.finding import REQUEST
 from checkrein.core.graph import INJECTION
-from checkrein.spec.load import Spec
 from checkrein.spec.models import Manifest
 
 
@@ -40,16 +36,3 @@ def labels_for(done: Processed, plan: Plan, *, released: bool) -> set[str]:
 
 def quarantine_seconds(boundary: Boundary, done: Processed | None) -> int | None:
     return boundary.settings.injection.quarantine_seconds if done and done.injected else None
-
-
-def barred(spec: Spec, labels: Collection[str], audience: str, name: str | None) -> Iterator[Reason]:
-    """Object where `content.access` keeps one of these labels from this model or tenant."""
-    for label, access in spec.settings.content.access.items():
-        globs = getattr(access, f"{audience}s") if label in labels else None
-        if globs is not None and not (name and any(fnmatchcase(name, glob) for glob in globs)):
-            yield Reason.deny(
-                "content.access",
-                f"This {audience} may not see `{label}`.",
-                suggestion=f"Hide that data, or list the {audience} under `content.access.{label}.{audience}s`.",
-                location=spec.locate("content", "access", label),
-            )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from checkrein.content.screening import barred
+from checkrein.content.access import barred
 from checkrein.core.action import Action, Kind
 from checkrein.core.decision import ALLOWED, Decision, Reason, Verdict
 from checkrein.core.errors import StoreError

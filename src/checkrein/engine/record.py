@@ -52,7 +52,7 @@ def screened(run: RunContext, entry: Entry) -> Entry:
         if foreign and foreign != [""] and plan.injection:
             only = replace(plan, categories=("injection",), rewrite=())
             labels |= labels_for(boundary.process(foreign, only, None), only, released=False)
-        if not {"pii", "secret"}.isdisjoint(boundary.settings.access):
+        if boundary.settings.restricts("pii") or boundary.settings.restricts("secret"):
             labels |= boundary.process(entry.content, boundary.plan("prompt"), None).exposed
     except Unreadable as fault:
         raise UsageError(f"The message {fault}.") from None

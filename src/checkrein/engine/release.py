@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from checkrein.content.access import barred
 from checkrein.content.boundary import Processed
 from checkrein.content.known_values import redact_known_values
 from checkrein.content.placeholders import Minter
-from checkrein.content.screening import barred, labels_for, quarantine_seconds
+from checkrein.content.screening import labels_for, quarantine_seconds
 from checkrein.core.decision import Decision
 from checkrein.core.errors import AlreadyFinished, Denied, StoreError
 from checkrein.core.graph import UNTRUSTED, Labels

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import orjson
 
+from checkrein.content.access import unknown_kinds
 from checkrein.content.placeholders import Hidden, Placeholders
 from checkrein.core.action import Action
 from checkrein.core.caller import Caller, Claim
@@ -118,12 +119,18 @@ class RunState:
         """Start again, knowing only that anything may have been read."""
         self.lost = True
         self.refusals, self.placeholders = [], Placeholders()
-        self._begin(labels | self.graph.labels | {UNTRUSTED, PRIVATE}, None)
+        labels |= self.graph.labels | {UNTRUSTED, PRIVATE}
+        # Some of what was lost may date from before its kinds were recorded.
+        self._begin(
+            labels | unknown_kinds(self.rules.spec.settings.content, labels & {"pii", "secret"}), None
+        )
         self.provenance.audiences.add(None)
         self.provenance.has_unknown_secrets = self.rules.manifests.have_secret_fields()
 
     def apply(self, entry: Entry, action: Action | None = None) -> None:  # noqa: C901 - one case for each type
         """`action` saves rebuilding it from an entry of a call."""
+        if entry.labels and (unknown := unknown_kinds(self.rules.spec.settings.content, entry.labels)):
+            entry.labels = {*entry.labels, *unknown}
         if PRIVATE in entry.labels and entry.type in ("message", "inherit"):
             self.provenance.audiences.add(None)
         match entry.type:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import orjson
 
+from checkrein.content.access import ANY_KIND
 from checkrein.core.errors import StoreError, UsageError
 from checkrein.engine.entry import Entry
 from checkrein.engine.state import RunState
@@ -80,7 +81,7 @@ class StoredRun:
                 self._lose(row.labels, row.length)
                 return
         # Another process knew of more than these entries hold, so some were rolled back or cut off.
-        if not self.state.graph.labels.issuperset(orjson.loads(row.labels)):
+        if not (self.state.graph.labels | ANY_KIND).issuperset(orjson.loads(row.labels)):
             self._lose(row.labels, row.length)
 
     def _lose(self, labels: str, length: int) -> None:

@@ -7,9 +7,10 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from checkrein.confine.check import Bounds, ConfineCheck
+from checkrein.content.access import barred, unknown_kinds
 from checkrein.content.boundary import Boundary, Plan
 from checkrein.content.prepare import Prepare
-from checkrein.content.screening import barred, result_plan
+from checkrein.content.screening import result_plan
 from checkrein.content.secret_arguments import marks_secrets
 from checkrein.content.source_code import shows_only_source
 from checkrein.controls.plan import plan_for
@@ -89,7 +90,11 @@ class Tool:
         reaches_network = bool(call.lines and self.flow.reaches_network(call.lines))
         trusted = _flag(manifest.trusted, args, safe=False) and not reaches_network
         labels = _LABELS[trusted, _flag(manifest.private, args, safe=True)]
-        return labels | {manifest.data_class} if manifest.data_class else labels
+        if not manifest.data_class:
+            return labels
+        return (
+            labels | {manifest.data_class} | unknown_kinds(self._spec.settings.content, [manifest.data_class])
+        )
 
     def plan(self, call: Action, result: Any, untrusted: bool, unattended: bool) -> Plan:
         """How to screen this result."""
@@ -113,7 +118,7 @@ class Tool:
             yield lambda call, state: scope.tenant(state.caller)
         if spec.settings.agents:
             yield lambda call, state: scope.agent(call.agent, state.caller)
-        if manifest.data_class in spec.settings.content.access:
+        if manifest.data_class and spec.settings.content.restricts(manifest.data_class):
             labels = [manifest.data_class]
             yield lambda call, state: list(barred(spec, labels, "tenant", state.caller.tenant))
 

@@ -4,11 +4,12 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from functools import partial
 from typing import Any, get_args
 
+from checkrein.content.access import barred
 from checkrein.content.boundary import Plan, Processed
 from checkrein.content.known_values import redact_known_values
 from checkrein.content.links import LinkRemover, without_untraced_links
 from checkrein.content.placeholders import PLACEHOLDER, Minter
-from checkrein.content.screening import barred, quarantine_seconds
+from checkrein.content.screening import quarantine_seconds
 from checkrein.content.shapes import map_scalars
 from checkrein.content.stream import Chain, Filter, Masker, Restorer, UnlessJson, afiltered, filtered
 from checkrein.content.wrapping import wrap

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
+from checkrein.content.access import sensitive_labels
 from checkrein.core.action import Action
 from checkrein.core.errors import UsageError
 from checkrein.core.hooks import CALL_POINTS, HookEvent, HookResults, Objection, Point
@@ -18,8 +19,6 @@ from checkrein.spec.spelling import suggest
 
 if TYPE_CHECKING:
     from checkrein.controls.hold import Cost, Hold
-
-_MASKED = {"pii", "secret"}
 
 
 class Hooks:
@@ -92,4 +91,6 @@ def _reserve(run: RunContext, event: HookEvent, model: str, *, live: bool, **cos
     shown = {*run.state.graph.labels, *filter(None, [tool.manifest.data_class])}
     if event.point == "post_tool":  # the result is not in the graph yet
         shown |= tool.result_labels(Action.named(tool.name, event.agent)._replace(args=event.args or {}))
-    return admit_model(run, model, event.agent, live=live, name="judge", shown=shown - _MASKED, **cost)
+    return admit_model(
+        run, model, event.agent, live=live, name="judge", shown=shown - sensitive_labels(shown), **cost
+    )

@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 
 from checkrein.confine.egress import Egress
+from checkrein.content.access import sensitive_labels
 from checkrein.controls.hold import Hold
 from checkrein.core.errors import UsageError
 from checkrein.core.grant import ReaderRequest
@@ -93,7 +94,7 @@ def consult(reader: Reader | ModelReader, run: RunContext, request: ReaderReques
     )
     ask: Callable[[], Any] = partial(reader, shown)
     if isinstance(reader, ModelReader):
-        labels, agent = run.state.graph.labels & {"pii", "secret"}, run.state.caller.agent
+        labels, agent = sensitive_labels(run.state.graph.labels), run.state.caller.agent
         ask = partial(
             reader,
             shown,

@@ -1,11 +1,10 @@
 """Detectors add findings to a scan. They never remove, rename or swallow one that is already there."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 
+from checkrein.content.custom import beside
 from checkrein.content.normalise import views
 from checkrein.content.rewriting import Span
 from checkrein.content.scanner import Scanner, merged
@@ -48,9 +47,8 @@ class ExtendedScanner(Scanner):
         found = super().scan(text, only, sensitivity=sensitivity)
         for detector in self._detectors:
             if text and (only is None or detector.category in only):
-                edges = sorted({edge for finding in found for edge in (finding.start, finding.end)})
-                found += [piece for new in detector.find(text) for piece in _pieces(new, edges)]
-        return sorted(found, key=lambda finding: finding.start)
+                found = beside(found, detector.find(text))
+        return found
 
     def settled(self, text: str, only: Collection[str]) -> int:
         """Nothing is known of where a plugin's findings may begin."""
@@ -67,10 +65,3 @@ def _within(length: int, answer: object) -> list[Span]:
         if not 0 <= span[0] < span[1] <= length:
             raise Unfit("returned a span that is empty or lies outside the text")
     return [(start, end) for start, end in answer]
-
-
-def _pieces(finding: Finding, edges: list[int]) -> Iterator[Finding]:
-    """Whole, a finding that is tokenized could later restore a masked secret that lies inside it."""
-    inside = edges[bisect_right(edges, finding.start) : bisect_left(edges, finding.end)]
-    for start, end in pairwise((finding.start, *inside, finding.end)):
-        yield finding._replace(start=start, end=end)
