@@ -59,7 +59,8 @@ def findings_in(
             ]
             whole = Finding(named[0], named[1], 0, len(text))
             inner = [finding for finding in by_place[place] if finding.category == named[0] == "pii"]
-            by_place[place] = (exact or with_whole(inner, whole)) + others
+            if not exact:
+                by_place[place] = with_whole(inner, whole) + others
     for place, text in zip(places, texts, strict=True) if scanner.custom.categories else ():
         for whole in scanner.custom.in_field(place[0], text, only):
             by_place[place] = with_whole(by_place[place], whole)
