@@ -1,11 +1,9 @@
-import re
 from pathlib import Path
 
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
 from checkrein.core.errors import SpecError
-from checkrein.core.secret_formats import SECRET_FORMATS
 from checkrein.spec.load import load_spec
 from checkrein.spec.secrets import SecretName, key_kind
 
@@ -49,11 +47,9 @@ KEYS = {
 KEY = KEYS["anthropic_key"]
 
 
-@pytest.mark.parametrize("kind", SECRET_FORMATS)
-def test_each_format_is_found_and_is_portable(kind):
+@pytest.mark.parametrize("kind", KEYS)
+def test_a_key_is_known_by_its_format(kind):
     assert key_kind(f"鍵は{KEYS[kind]} です") == kind
-    assert re.compile(SECRET_FORMATS[kind]).groups == 0
-    assert not re.search(r"\(\?[^:]", SECRET_FORMATS[kind])
 
 
 @pytest.mark.parametrize(

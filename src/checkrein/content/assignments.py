@@ -3,17 +3,22 @@
 import re
 from functools import partial
 
-from checkrein.content.detector import Detector, before, starting_at, walk_back
-from checkrein.content.fields import holds_real_value, kind_of_field, names_a_password
+from checkrein.content.detector import Detector, before, walk_back
+from checkrein.content.fields import QUALIFIERS, holds_real_value, kind_of_field, names_a_password
 from checkrein.content.matcher import Pattern
 from checkrein.content.rewriting import Span
+from checkrein.content.secret_values import is_placeholder, is_scrambled, looks_random, reads_as_words
 from checkrein.core.finding import Category
 
+_SECRET_ENDINGS = (
+    "(?:pass(?:word|wd|wort|code)?|phrase|pwd?|secret|token|key(?:_base)?|auth|credentials?|creds|_pat|psk)"
+    f"(?:[_-]?(?:{QUALIFIERS}|[0-9][0-9]?))?"
+)
 # The last letters of the names in fields.py, which has the last word.
 _ENDINGS: dict[Category, dict[str, str]] = {
     "secret": {
         "authorization": "authorization",
-        "password": "pass(?:word|wd|wort|code)?|phrase|pwd|secret|token|key(?:_base)?",
+        "password": _SECRET_ENDINGS,
     },
     "pii": {
         "phone": "phone|mobile|tel|fax|msisdn|number|no",
@@ -33,11 +38,13 @@ _REVERSED_LABEL = re.compile(r"[A-Za-z0-9_-]+(?: [A-Za-z]+){0,2}")
 _BARE = r"""(?:[^\s"'`&;\\)]|&(?!\w{1,32}=)|;(?!\w[\w ]{0,32}=)|\\(?![rn])|\)(?!\]))"""
 _REST_OF_VALUE = re.compile(f"{_BARE}*+")
 _VALUE = re.compile(
-    r"""(?x) (?:(?<=[:=])[=>](?=[ ])|\*\*(?=[ ]))? [ \t]{0,8} (?:(?:str|string)[ ]=[ ])?
+    r"""(?x) (?:(?<=[:=])(?::{0,2}=|>)(?=[ "'`])|\*\*(?=[ ]))? [ \t]{0,8}
+    (?: &?(?i:str|string|secretstr|final)\??[ ]=[ ] | (?<=[ ])[|>]-?\r?\n[ ]{1,32} )?
     (?: \\"(?P<escaped>[^\s"\\]*+|[^\n"\\]{1,100})\\"
       | b?"(?P<double>(?:[^\s"\\]|\\.)*+|(?:[^\n"\\]|\\.){1,100})"
       | b?'(?P<single>[^\s']*+|[^\n']{1,100})'
-      | (?<=>)(?P<element>[^\n<]{1,100})</
+      | `(?P<backticks>[^\s`]{8,}+)`
+      | (?<=>)(?:\r?\n\s{0,32}+)?(?P<element>[^\s<]++|[^\n<]{1,100})(?:\r?\n\s{0,32}+)?</
       | (?<!>)(?P<bare>(?:(?i:bearer|basic|token|bot)[ ])?"""
     + f"{_BARE}{{1,64}}+))"
 )
@@ -47,12 +54,28 @@ _NAME = re.compile(r"[^\W\da-z_][^\W\d_]{0,30}(?:[ '-][^\W\da-z_][^\W\d_]{0,30})
 _CODE = re.compile(
     r"[-=*&!(\[{\\:~]*(?:[A-Za-z_][\w.]*+[(\[<]|[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]\w*)+$)|[(\[{=:]"
 )
+_DOTTED_KEY = re.compile(r"[\w.=-]*[A-Za-z0-9]{16}[\w.=-]*")
 _VARIABLE = re.compile(r"[A-Za-z_-]+")
 _TYPE = re.compile(
     r"(?i).*(?:str|string|bytes|type|field|pass|password|pwd|callable|boolean|object|integer|value)"
 )
 _NAMED_LIKE_A_SECRET = re.compile(r"[A-Za-z]\w*(?:Key|Token|Secret|Types?|_key|_token|_secret|_password)")
 _END_OF_SETTING = re.compile(r"[ \t]{0,8}(?:[\r\n&;\"']|\\n|\Z)")
+_WORD = re.compile(r"""[ \t]{0,8}+(\S{8,256}+)(?!\S)""")
+_QUOTED_WORD = re.compile(r"""(["'])(?:(?!\1).)*(?:\1[,;)]?)?""")
+_NEXT_SETTING = re.compile(r"(?:[;&]|\\n)[A-Za-z_]{3,}[ =]")
+_EXPRESSION = re.compile(
+    r"""["'`]?(?:\$?[A-Za-z_][\w.]+[(\[]["'\w.,=/()\[\]{}+-]*|\$?[\w.]+[,)]|\w+(?:\.\w+)+|[A-Za-z_-]+"""
+    r"""|(?:\$\{\{?|\$\(|\{\{?|<|%\(?|\$|\[)[A-Za-z_]{2}[\w.:?=/|-]*(?:[})>%\]]+s?[\w${}/.:@-]*)?)["'`]?[,;]?"""
+)
+# Between a name and its value: the second half of a pair, and the rarer ways to assign.
+_PAIRED = (
+    r"""\\?["']?,?\s{1,32}(?:value\n\n)?\\?["']?(?:parameter)?value\\?["']? ?[:=]"""
+    r"""|["'],"value":|["']>|</(?:key|name)>\s{0,32}<(?:string|value)>"""
+)
+_ASSIGNED = r""" ?(?:\?\??|\.|\+|\|\|)=| string =|["'], ?["'][^\s"']{12}|[ \t]["']?[a-z0-9_+/.=-]{16}"""
+_NAME_AT_END = re.compile(rf"(?is)([A-Za-z0-9_-]{{1,48}}+)(?:{_PAIRED}|{_ASSIGNED})\Z")
+_LOOSE_VALUE = re.compile(r"""(?:["'],| ?[?.+|]{1,2}=| string =)?[ \t]?["'`]?([\w+/.=~-]{12,}+)(?![(\[])""")
 
 
 def field_detectors(category: Category) -> list[Detector]:
@@ -60,13 +83,63 @@ def field_detectors(category: Category) -> list[Detector]:
         Detector(kind, Pattern(f"(?:{endings}){_CLOSING}[:=>]", caseless=True), partial(_read, kind))
         for kind, endings in _ENDINGS[category].items()
     ]
-    return [*detectors, _STATED_PASSWORD] if category == "secret" else detectors
+    if category == "secret":
+        for link, read in (_PAIRED, _read_pair), (_ASSIGNED, _read_loose):
+            anchor = Pattern(f"{_SECRET_ENDINGS}(?:{link})", caseless=True)
+            detectors.append(Detector("password", anchor, read))
+    return detectors
 
 
 def _read(kind: str, text: str, start: int, end: int) -> Span | None:
-    name = _name_before(kind, text, walk_back(_REVERSED_SIGN, text, end, 16))
-    match = _VALUE.match(text, end) if name else None
-    if not (name and match and match.lastgroup):
+    name_end = walk_back(_REVERSED_SIGN, text, end, 16)
+    if not (name := _name_before(kind, text, name_end)):
+        return None
+    if kind == "password" and not before(text, name_end - len(name), 1).strip():
+        return _whole_word(name, text, end) or _value(kind, name, text, end)
+    return _value(kind, name, text, end)
+
+
+def _read_pair(text: str, start: int, end: int) -> Span | None:
+    """A record that gives a name and then a value, such as a container's environment variable."""
+    named = _NAME_AT_END.search(text, max(end - 128, 0), end)
+    if not named or kind_of_field(named[1]) != ("secret", "password"):
+        return None
+    return _whole_word(named[1], text, end) or _value("password", named[1], text, end)
+
+
+def _read_loose(text: str, start: int, end: int) -> Span | None:
+    """A value after a space, a comma or a rare operator. Since these say little, it must look random."""
+    named = _NAME_AT_END.search(text, max(end - 80, 0), end)
+    if not named or kind_of_field(named[1]) != ("secret", "password"):
+        return None
+    found = _LOOSE_VALUE.match(text, named.end(1))
+    if not (found and looks_random(value := found[1].rstrip("."))):
+        return None
+    return found.start(1), found.start(1) + len(value)
+
+
+def _whole_word(name: str, text: str, at: int) -> Span | None:
+    """An unquoted password, whose quotes, brackets and other signs are part of it."""
+    if not (found := _WORD.match(text, at)) or text[at - 1] == ">":
+        return None
+    word, is_variable = found[1], name.isupper() and text[at - 1] == "=" and found.start(1) == at
+    if is_variable and names_a_password(name):
+        is_quoted = _QUOTED_WORD.fullmatch(word) and _VALUE.match(text, at)
+        is_written = (_EXPRESSION.fullmatch(word) or is_placeholder(word)) and reads_as_words(word)
+        is_cut = "\\n" in word and _NEXT_SETTING.search(word)
+        if is_quoted or is_written or is_cut or not (is_scrambled(word) or holds_real_value(name, word)):
+            return None
+        return None if is_placeholder(word) else found.span(1)
+    word = _NEXT_SETTING.split(word)[0].rstrip(".,;")
+    if re.match(r"""\w{0,2}\\?["'`]""", word) or _EXPRESSION.fullmatch(word) or not names_a_password(name):
+        return None
+    is_password = is_scrambled(word) and holds_real_value(name, word)
+    return (found.start(1), found.start(1) + len(word)) if is_password else None
+
+
+def _value(kind: str, name: str, text: str, at: int) -> Span | None:
+    match = _VALUE.match(text, at)
+    if not (match and match.lastgroup):
         return None
     span: Span | None = match.span(match.lastgroup)
     if match.lastgroup == "bare":
@@ -93,7 +166,8 @@ def _bare_value(kind: str, name: str, match: re.Match[str]) -> Span | None:
     """The span of an unquoted value, unless it reads as source code or as a sentence."""
     text, start = match.string, match.start("bare")
     value = match["bare"].rstrip(",;:.)]}")
-    if not value or _CODE.match(match["bare"]) or _CODE.match(value):
+    is_key = kind in _SECRET_KINDS and _DOTTED_KEY.fullmatch(value) and looks_random(value)
+    if not value or (not is_key and (_CODE.match(match["bare"]) or _CODE.match(value))):
         return None
     if kind not in _SECRET_KINDS:
         found = {"person": _NAME, "address": _REST_OF_FIELD}.get(kind, _NUMBER).match(text, start)
@@ -104,11 +178,3 @@ def _bare_value(kind: str, name: str, match: re.Match[str]) -> Span | None:
         is_setting = before(text, start, 2) != "= " and _END_OF_SETTING.match(text, end)
         return (start, end) if is_word and is_setting else None
     return None if _NAMED_LIKE_A_SECRET.fullmatch(value) else (start, end)
-
-
-_STATED_PASSWORD = starting_at(
-    "password",
-    r"(?:[Pp]ass(?:word|phrase|code) is:?|--password) \S",
-    r"""\S+ (?:is:? )?["'`]?(?P<value>[^\s"'`]{5,128}[^\s"'`.,;)])""",
-    lambda match: re.search(r"[\d!@#]", match["value"]) and holds_real_value("password", match["value"]),
-)

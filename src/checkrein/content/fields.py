@@ -1,17 +1,43 @@
-"""Recognises fields that hold secrets or PII by their names, and tells real values from placeholders."""
+"""Recognises fields that hold secrets or PII by their names, and whether a value fits its field."""
 
 import re
 from functools import lru_cache
 
+from checkrein.content.secret_values import (
+    could_be_password,
+    is_basic_login,
+    is_placeholder,
+    looks_generated,
+    looks_random,
+)
 from checkrein.core.finding import Category
 
-_PASSWORDS = "password|passwd|pwd|passphrase|pass_phrase|passcode|passwort|(?:db|smtp|mail|admin|user)_pass"
+# Words that may follow a credential's name, as in `API_KEY_OLD`.
+QUALIFIERS = "old|new|prod|production|dev|staging|test|live|backup|value|b64|base64|confirm|confirmation"
+
+_PASSWORDS = (
+    "[a-z]*pass(?:word|wd)|pwd|passphrase|pass_phrase|passcode|passwort|requirepass"
+    "|(?:db|database|smtp|mail|email|admin|user|root|mysql|pg|postgres|redis|mongo|ftp|ssh|proxy|store|key)_?(?:pass|pw)"
+)
 _GRANTS = (
     "access|refresh|auth|oauth|api|bearer|session|security|id|bot|secret|private|personal|admin|app|service"
     "|deploy|github|gh|gitlab|slack|npm|pypi|hf|vault|discord|telegram|jwt"
 )
 _KEY_USES = "api|secret|private|secret_access|signing|encryption|master|account|subscription|auth|license"
 _KEYS = f"secret|^token|(?:{_GRANTS})_?token|(?:{_KEY_USES})_?key|secret_key_base"
+# These names say less, so their values must look random.
+_LIKELY_SECRET = re.compile(
+    r"(?:token|secret|(?:^|_)(?:auth|credentials?|creds|pat|pass|psk)"
+    r"|(?:access|app|application|client|consumer|admin|service|session|shared|hmac|aes|crypto?|cipher|jwt|sign|write"
+    r"|deploy|webhook|sdk|server|integration|ingest|ingestion|developer|licence|role|functions|token)_?key)$"
+)
+# Tokens and keys that name a place in a list, a request or a record, and open nothing.
+_NOT_A_CREDENTIAL = re.compile(
+    r"(?:^|_)(?:page|paging|pagination|next|prev|previous|continuation|continue|sync|cursor|marker|delta|skip|start"
+    r"|starting|resume|resumption|scroll|forward|backward|change|lock|lease|idempotency|idempotence|request|task"
+    r"|csrf|xsrf|csrfmiddleware|authenticity|file|folder|doc|node|object|public|pub|publishable|site|cache|primary"
+    r"|foreign|partition|sort|row|hash|dedupe?|routing|project|issue|s3|gpg|host)_?(?:token|key)$"
+)
 
 # How the name ends, as lower-case words joined by `_`.
 _FIELD_NAMES: dict[tuple[Category, str], str] = {
@@ -31,26 +57,15 @@ _FIELD_NAMES: dict[tuple[Category, str], str] = {
     ("pii", "person"): "(?:first|last|middle|given|family|maiden)_?name|surname",
 }
 _NAMED = [(re.compile(f"(?:^|_)(?:{names})$"), kind) for kind, names in _FIELD_NAMES.items()]
-_PASSWORD_NAME = re.compile(f"(?:{_PASSWORDS})$")
+_PASSWORD_NAME = re.compile(f"(?:^|_)(?:{_PASSWORDS})$")
+_SECRET_NAME = re.compile(f"(?:^|_)(?:{_PASSWORDS}|{_KEYS})$")
 _FLAG = re.compile(
     r"(?:^|_)(?:is|has|use|uses|needs?|requires?|show|hide|allow|ask|prompt|no|include|forgot)_"
 )
-_NOT_A_LOGIN = re.compile(r"(?:page|next|continuation|sync|cursor)_token")
+_QUALIFIED = re.compile(rf"(?:_(?:{QUALIFIERS})|_?\d{{1,2}})$")
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
 _LONGEST_NAME = 128
 
-_PLACEHOLDER = re.compile(
-    r"""(?ix) [<\[{(] .* [>\]})] $ | \$\{ | \$\( | \$(?-i:[A-Z_]+\d?|[a-z_]+)$ | %[s(] | %\w+%$ | \{\w*[}.\[]
-    | (.)\1*$ | .*(?:\.\.\.|…|\*\*\*|xxxx) | (?:your|insert|enter|replace)[-_ ] | (?:env|vault|secret):
-    | (?:none|null|nil|true|false|undefined|string|required|optional|redacted|hidden|masked|n/a|unknown)$
-    | (?:(?:my|the|some|a)[-_]?)?(?:pass(?:word|wd|phrase)?|pwd?)$"""
-)
-# A constant, a label or a description, such as "DB_PASSWORD" or "Wrong password".
-_ABOUT_A_SECRET = re.compile(
-    r"(?=.* )\D*\b(?i:pass(?:word|phrase))s?\b\D*|[A-Z_]+_(?:PASSWORD|PASS|SECRET)|[a-z_]+_password"
-)
-_LOCATION = re.compile(r"(?:~|\.{1,2})?/[\w.-]+/[a-z]|\w+://|arn:|\S+\.(?:pem|key|json|txt)$")
-_NAME_LIKE = re.compile(r"(?:(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+(?![a-z]))\d{0,3}+[-_.:/]*+|v?\d[-_.])++")
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token|digest|negotiate|ntlm|api-?key|bot) +")
 
 
@@ -64,9 +79,20 @@ def _kind_of(name: str) -> tuple[Category, str] | None:
     words = _words(name)
     if name == "PWD" or _FLAG.search(words):  # the shell's working folder, or a switch
         return None
-    if name.isupper() and words.endswith(("password", "_token")) and not _NOT_A_LOGIN.search(words):
-        return "secret", "password"  # an environment variable
-    return next((kind for pattern, kind in _NAMED if pattern.search(words)), None)
+    if kind := next((kind for pattern, kind in _NAMED if pattern.search(words)), None):
+        return kind
+    stem = _stem(name)
+    is_variable = name.isupper() and stem.endswith("_key")
+    if _SECRET_NAME.search(stem) or (
+        (is_variable or _LIKELY_SECRET.search(stem)) and not _NOT_A_CREDENTIAL.search(stem)
+    ):
+        return "secret", "password"
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _stem(name: str) -> str:
+    return _QUALIFIED.sub("", _words(name))
 
 
 def _words(name: str) -> str:
@@ -75,7 +101,7 @@ def _words(name: str) -> str:
 
 def names_a_password(name: str) -> bool:
     """Whether the field holds a password, which unlike a key can be a plain word."""
-    return _PASSWORD_NAME.search(_words(name)) is not None
+    return _PASSWORD_NAME.search(_stem(name)) is not None
 
 
 def holds_real_value(name: str, value: str) -> bool:
@@ -85,9 +111,11 @@ def holds_real_value(name: str, value: str) -> bool:
         return False
     match field[1]:
         case "password" if names_a_password(name):
-            return len(value) > 3 and not (_ABOUT_A_SECRET.fullmatch(value) or _LOCATION.match(value))
-        case "password":
+            return could_be_password(value)
+        case "password" if _SECRET_NAME.search(_stem(name)) or (name.isupper() and name.endswith("_TOKEN")):
             return looks_generated(value)
+        case "password":
+            return looks_random(value) or is_basic_login(value)
         case "authorization":
             scheme = _SCHEME.match(value)
             return looks_generated(value[scheme.end() :] if scheme else value)
@@ -99,17 +127,3 @@ def holds_real_value(name: str, value: str) -> bool:
             return " " in value or not value.islower()
         case _:
             return sum(map(str.isdigit, value)) >= 3
-
-
-def is_placeholder(value: str) -> bool:
-    return _PLACEHOLDER.match(value) is not None
-
-
-def looks_generated(value: str) -> bool:
-    """Whether this could be a key that a machine issued, as opposed to a name, a path or a sentence."""
-    if len(value) < 8 or " " in value or is_placeholder(value) or _LOCATION.match(value):
-        return False
-    has_digit = any(map(str.isdigit, value))
-    if _NAME_LIKE.fullmatch(value):
-        return re.search(r"\d{3}", value) is not None
-    return has_digit or (len(value) >= 20 and value.isalpha() and not value.islower())

@@ -8,6 +8,7 @@ from checkrein.content.encodings import runs
 from checkrein.content.normalise import views
 from checkrein.content.placeholders import LONGEST_PLACEHOLDER
 from checkrein.content.rewriting import Span
+from checkrein.content.terminal import colour_codes
 from checkrein.core.errors import UsageError
 from checkrein.core.finding import Finding
 
@@ -54,10 +55,10 @@ class Masker:
             return ""
         findings = self._scan()
         uncut = sorted([*(found[2:] for found in findings), *_encoded(self._text)])
-        out_of_reach = self._break_before(len(self._text)) - self._reach
+        out_of_reach = self._reach_before(self._break_before(len(self._text)))
         cut = self._safe_cut(max(out_of_reach, self._settled(self._text)), uncut)
         released = self._release(cut, findings) if cut > self._sent else ""
-        start = self._safe_cut(self._sent - self._reach, uncut)
+        start = self._safe_cut(self._reach_before(self._sent), uncut)
         self._text, self._sent = self._text[start:], self._sent - start
         # Waiting in proportion to what is held keeps the total work linear.
         self._due = len(self._text) // 8
@@ -71,6 +72,14 @@ class Masker:
         self._text += "".join(self._new)
         self._new.clear()
         return self._find(self._text)
+
+    def _reach_before(self, position: int) -> int:
+        """Where the context of `position` starts. Colour codes take up none of it."""
+        start = position - self._reach
+        for code in reversed(colour_codes(self._text[:position])):
+            if code.end() > start:
+                start -= len(code[0])
+        return start
 
     def _break_before(self, position: int) -> int:
         found = _LAST_BREAK.match(self._text, 0, max(position, 0))

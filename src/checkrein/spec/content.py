@@ -6,14 +6,22 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from checkrein.core.finding import Sensitivity
-from checkrein.core.secret_formats import SECRET_FORMATS
+from checkrein.spec.secret_formats import FORMAT_KINDS
 from checkrein.spec.section import Section, Text, Tighter
 
 PII_KINDS = (
     *("email", "phone", "ssn", "card", "iban", "ip", "dob", "address", "person"),
     *("national_id", "tax_id", "health_id", "passport", "driving_licence", "number_plate", "bank_account"),
 )
-SECRET_KINDS = (*SECRET_FORMATS, "connection_string", "authorization", "password", "vault")
+SECRET_KINDS = (
+    *FORMAT_KINDS,
+    "connection_string",
+    "authorization",
+    "cookie",
+    "signed_link",
+    "password",
+    "vault",
+)
 
 Direction = Literal["prompt", "result", "source", "reply", "memory", "log"]
 Treatment = Literal["allow", "tokenize", "facts", "mask", "drop", "block"]

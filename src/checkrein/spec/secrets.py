@@ -9,23 +9,33 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from checkrein.core.errors import Problem
-from checkrein.core.secret_formats import SECRET_FORMATS
 from checkrein.spec.nodes import Fault, KeyPath, Node, problem_at
+from checkrein.spec.secret_formats import KEY_FORMATS, STANDARD_FORMATS
 
 NAME_RULE = "Use up to 64 letters, digits, `_`, `.` and `-`, and start with a letter."
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
-_KEY = "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in SECRET_FORMATS.items())
-# Without the leading word boundaries and the groups, the search is many times quicker.
-_MAYBE_KEY = re.compile(
-    "|".join(pattern.removeprefix(r"\b") for pattern in SECRET_FORMATS.values()), re.ASCII
-)
+_MAYBE_KEY = re.compile(r"\S{16}|://|-----BEGIN")
 _USE_THE_VAULT = "Remove it and revoke it. Store its replacement with `checkrein secrets set NAME`."
 
 
 def key_kind(text: str) -> str | None:
     """The kind of the first credential in `text`."""
-    found = _MAYBE_KEY.search(text) and re.search(_KEY, text, re.ASCII)
-    return found.lastgroup if found else None
+    first = min(_keys(text), key=lambda key: key[1].start(), default=None)
+    return first[0] if first else None
+
+
+def _keys(text: str) -> Iterator[tuple[str, re.Match[str]]]:
+    """Each credential after its kind. A format is compiled only if its marker is there, which is rare."""
+    if _MAYBE_KEY.search(text):
+        shapes = [(key.kind, f"(?<![A-Za-z0-9]){key.regex()}") for key in KEY_FORMATS if key.marker in text]
+        for kind, shape in (*shapes, *STANDARD_FORMATS.items()):
+            yield from ((kind, found) for found in re.finditer(shape, text, re.ASCII))
+
+
+def _hidden(text: str) -> str:
+    for key in sorted((found[0] for _, found in _keys(text)), key=len, reverse=True):
+        text = text.replace(key, "(hidden)")
+    return text
 
 
 def is_secret_name(text: str) -> bool:
@@ -46,7 +56,7 @@ def without_keys(problem: Problem) -> Problem:
     texts = {"key": problem.key, "message": problem.message, "suggestion": problem.suggestion}
     if not any(map(key_kind, texts.values())):
         return problem
-    key, message, suggestion = (re.sub(_KEY, "(hidden)", text, flags=re.ASCII) for text in texts.values())
+    key, message, suggestion = map(_hidden, texts.values())
     return replace(problem, key=key, message=message, suggestion=suggestion)
 
 
