@@ -1,7 +1,7 @@
 """How many of gitleaks' kinds of secret are found, and how many of its generic rule's negatives are flagged.
 
 CLONE is a clone of github.com/gitleaks/gitleaks. Each sample is drawn at run time from a rule's own pattern. A
-rule that needs a name gets one as gitleaks' samples do, `PROVIDER_api_token = "VALUE"`; any other key stands
+rule that needs a name gets one that ends in `token`, as gitleaks' samples do; any other key stands
 bare in a sentence. A sample counts if a finding covers nine tenths of its value, and a kind if 9 in 10 do.
 """
 
@@ -32,14 +32,20 @@ SAMPLES = 20
 VISIBLE = string.ascii_letters + string.digits + string.punctuation
 CATEGORIES = {"DIGIT": string.digits, "WORD": string.ascii_letters + string.digits + "_", "SPACE": " "}
 NAME_THEN_VALUE = r"(?:=|>|:{1,3}=|\|\||:|=>|\?=|,)"
+FORMS = (
+    '{name}Token = "{value}"',
+    "{upper}_TOKEN={value}",
+    "{name}_token: {value}",
+    '{{"{name}_token": "{value}"}}',
+)
 GO_STRING = r'`[^`]*`|"(?:[^"\\\n]|\\.)*"'
 GO_TOKEN = re.compile(
     rf"//[^\n]*|(?P<drawn>newPlausibleSecret\()?(?P<text>{GO_STRING})|(?P<end>,)|(?P<last>^\t[)}}])", re.M
 )
 
 
-def draw(pattern: str, chance: random.Random) -> tuple[str, str]:
-    """A text that matches one of Go's patterns, and the part of it that the first group holds."""
+def draw(pattern: str, chance: random.Random, group: int = 1) -> tuple[str, str]:
+    """A text that matches one of Go's patterns, and the part of it that `group` holds."""
     plain = pattern.replace("(?i)", "").replace("[[:alnum:]]", "[A-Za-z0-9]").replace(r"\z", "$")
     groups: dict[int, str] = {}
 
@@ -67,7 +73,7 @@ def draw(pattern: str, chance: random.Random) -> tuple[str, str]:
 
     with warnings.catch_warnings(action="ignore"):
         text = several(_parser.parse(plain))
-    return text, groups.get(1) or text
+    return text, groups.get(group) or text
 
 
 def alphabet(members: Any) -> str:
@@ -83,10 +89,10 @@ def alphabet(members: Any) -> str:
 
 
 def sample(rule: dict[str, Any], chance: random.Random) -> tuple[str, str]:
-    text, value = draw(rule["regex"], chance)
+    text, value = draw(rule["regex"], chance, rule.get("secretGroup", 1))
     if NAME_THEN_VALUE in rule["regex"]:
-        value = value.strip('"')
-        return f'{rule["id"].split("-")[0]}_api_token = "{value}"', value
+        name, value = rule["id"].split("-")[0], value.strip('"')
+        return chance.choice(FORMS).format(name=name, upper=name.upper(), value=value), value
     return f"It printed {text} and stopped.", value
 
 
@@ -96,17 +102,18 @@ def is_found(scan: Scan, text: str, value: str) -> bool:
     return covered >= 0.9 * len(value)
 
 
-def go_list(source: str, opening: str, chance: random.Random) -> Iterator[str]:
-    """The strings of a list in Go's source."""
-    text = ""
+def go_list(source: str, opening: str, chance: random.Random) -> Iterator[tuple[str, str]]:
+    """The strings of a list in Go's source, each after its half."""
+    text = written = ""
     for token in GO_TOKEN.finditer(source, source.index(opening) + len(opening)):
         if token["last"]:
             return
         if token["end"]:
-            yield text
-            text = ""
+            yield half(written), text
+            text = written = ""
         elif literal := token["text"]:
             piece = literal[1:-1] if literal[0] == "`" else literal[1:-1].encode().decode("unicode_escape")
+            written += piece
             text += draw(piece, chance)[0] if token["drawn"] else piece
 
 
@@ -115,7 +122,7 @@ def half(text: str) -> str:
 
 
 def measure(scan: Scan, read: Callable[[str], str], halves: list[str], show: bool) -> None:
-    chance = random.Random(0)
+    chance = random.Random(0)  # noqa: S311
     rules = [rule for rule in tomllib.loads(read("config/gitleaks.toml"))["rules"] if "regex" in rule]
     hits = {rule["id"]: sum(is_found(scan, *sample(rule, chance)) for _ in range(SAMPLES)) for rule in rules}
     missed = {kind: count for kind, count in hits.items() if count < 0.9 * SAMPLES}
@@ -137,7 +144,7 @@ def measure(scan: Scan, read: Callable[[str], str], halves: list[str], show: boo
     ):
         texts = list(go_list(generic, opening, chance))
         for name in halves:
-            chosen = [text for text in texts if half(text) == name]
+            chosen = [text for side, text in texts if side == name]
             table.append((label, name, f"{sum(bool(scan(text)) for text in chosen)} of {len(chosen)}"))
             if show and name == "develop":
                 print(label, "wrongly:", [text for text in chosen if bool(scan(text)) != wanted])
@@ -161,7 +168,8 @@ def main() -> None:
     chosen = parser.parse_args()
 
     def read(path: str) -> str:
-        return subprocess.check_output(["git", "-C", str(chosen.clone), "show", f"HEAD:{path}"], text=True)
+        command = ["git", "-C", str(chosen.clone), "show", f"HEAD:{path}"]
+        return subprocess.check_output(command, text=True)  # noqa: S603
 
     with temporary_guard({"version": 1}) as guard:
         halves = ["develop", "report"] if chosen.report else ["develop"]

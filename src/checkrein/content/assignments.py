@@ -7,7 +7,7 @@ from checkrein.content.detector import Detector, before, walk_back
 from checkrein.content.fields import QUALIFIERS, holds_real_value, kind_of_field, names_a_password
 from checkrein.content.matcher import Pattern
 from checkrein.content.rewriting import Span
-from checkrein.content.secret_values import is_placeholder, is_scrambled, looks_random, reads_as_words
+from checkrein.content.secret_values import is_scrambled, looks_random, reads_as_words
 from checkrein.core.finding import Category
 
 _SECRET_ENDINGS = (
@@ -54,7 +54,7 @@ _NAME = re.compile(r"[^\W\da-z_][^\W\d_]{0,30}(?:[ '-][^\W\da-z_][^\W\d_]{0,30})
 _CODE = re.compile(
     r"[-=*&!(\[{\\:~]*(?:[A-Za-z_][\w.]*+[(\[<]|[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]\w*)+$)|[(\[{=:]"
 )
-_DOTTED_KEY = re.compile(r"[\w.=-]*[A-Za-z0-9]{16}[\w.=-]*")
+_DOTTED = re.compile(r"[\w.=-]+")
 _VARIABLE = re.compile(r"[A-Za-z_-]+")
 _TYPE = re.compile(
     r"(?i).*(?:str|string|bytes|type|field|pass|password|pwd|callable|boolean|object|integer|value)"
@@ -62,10 +62,13 @@ _TYPE = re.compile(
 _NAMED_LIKE_A_SECRET = re.compile(r"[A-Za-z]\w*(?:Key|Token|Secret|Types?|_key|_token|_secret|_password)")
 _END_OF_SETTING = re.compile(r"[ \t]{0,8}(?:[\r\n&;\"']|\\n|\Z)")
 _WORD = re.compile(r"""[ \t]{0,8}+(\S{8,256}+)(?!\S)""")
-_QUOTED_WORD = re.compile(r"""(["'])(?:(?!\1).)*(?:\1[,;)]?)?""")
-_NEXT_SETTING = re.compile(r"(?:[;&]|\\n)[A-Za-z_]{3,}[ =]")
+_STRING = re.compile(r"""(["'])(?:(?!\1)[^\n]){0,256}+\1""")
+_STRING_IN_CODE = re.compile(r"""[bfru]?(\\?["'`]).*\1[,;)}\]]""")
+_ESCAPED_LINES = re.compile(r"\\n(?:[A-Z_]{3,}|[a-z_]{3,})[=:]")
+_END_OF_LINE = re.compile(r"\r?\n|\Z")
+_NEXT_SETTING = re.compile(r"[;&](?:[A-Za-z_]{3,}=|(?:User|Initial|Data|Integrated|Persist)\Z)")
 _EXPRESSION = re.compile(
-    r"""["'`]?(?:\$?[A-Za-z_][\w.]+[(\[]["'\w.,=/()\[\]{}+-]*|\$?[\w.]+[,)]|\w+(?:\.\w+)+|[A-Za-z_-]+"""
+    r"""["'`]?(?:\$?[A-Za-z_][\w.]+[(\[](?:["'\w.,=/()\[\]{}+-]*["',()\]])?|\$?[\w.]+[,)]|\w+(?:\.\w+)+|[a-z_-]+|[A-Z_]+"""
     r"""|(?:\$\{\{?|\$\(|\{\{?|<|%\(?|\$|\[)[A-Za-z_]{2}[\w.:?=/|-]*(?:[})>%\]]+s?[\w${}/.:@-]*)?)["'`]?[,;]?"""
 )
 # Between a name and its value: the second half of a pair, and the rarer ways to assign.
@@ -122,19 +125,29 @@ def _whole_word(name: str, text: str, at: int) -> Span | None:
     """An unquoted password, whose quotes, brackets and other signs are part of it."""
     if not (found := _WORD.match(text, at)) or text[at - 1] == ">":
         return None
-    word, is_variable = found[1], name.isupper() and text[at - 1] == "=" and found.start(1) == at
-    if is_variable and names_a_password(name):
-        is_quoted = _QUOTED_WORD.fullmatch(word) and _VALUE.match(text, at)
-        is_written = (_EXPRESSION.fullmatch(word) or is_placeholder(word)) and reads_as_words(word)
-        is_cut = "\\n" in word and _NEXT_SETTING.search(word)
-        if is_quoted or is_written or is_cut or not (is_scrambled(word) or holds_real_value(name, word)):
-            return None
-        return None if is_placeholder(word) else found.span(1)
-    word = _NEXT_SETTING.split(word)[0].rstrip(".,;")
-    if re.match(r"""\w{0,2}\\?["'`]""", word) or _EXPRESSION.fullmatch(word) or not names_a_password(name):
+    if not names_a_password(name):
         return None
-    is_password = is_scrambled(word) and holds_real_value(name, word)
-    return (found.start(1), found.start(1) + len(word)) if is_password else None
+    word = found[1]
+    if _ESCAPED_LINES.search(word) or _is_quoted(word, found):
+        return None
+    if not (name.isupper() and text[at - 1] == "=" and found.start(1) == at):  # not a shell's variable
+        word = _NEXT_SETTING.split(word)[0]
+        word = word if _END_OF_LINE.match(text, found.end()) else word.rstrip(".,;")
+        if _STRING_IN_CODE.match(word) or not is_scrambled(word):
+            return None
+    if _is_expression(word) or not holds_real_value(name, word):
+        return None
+    return found.start(1), found.start(1) + len(word)
+
+
+def _is_quoted(word: str, found: re.Match[str]) -> bool:
+    """Whether the word is a quoted string, or the start of one."""
+    string = _STRING.match(found.string, found.start(1))
+    return string is not None and string.end() >= found.start(1) + len(word.rstrip(",;)"))
+
+
+def _is_expression(word: str) -> bool:
+    return _EXPRESSION.fullmatch(word) is not None and reads_as_words(word)
 
 
 def _value(kind: str, name: str, text: str, at: int) -> Span | None:
@@ -162,11 +175,19 @@ def _name_before(kind: str, text: str, end: int) -> str | None:
     return None
 
 
+def _is_dotted_key(value: str) -> bool:
+    """Whether what reads as `module.attribute` has a part that no one would name so."""
+    parts = value.split(".") if _DOTTED.fullmatch(value) else ()
+    return any(
+        len(part) >= 20 and looks_random(part) and not _NAMED_LIKE_A_SECRET.fullmatch(part) for part in parts
+    )
+
+
 def _bare_value(kind: str, name: str, match: re.Match[str]) -> Span | None:
     """The span of an unquoted value, unless it reads as source code or as a sentence."""
     text, start = match.string, match.start("bare")
     value = match["bare"].rstrip(",;:.)]}")
-    is_key = kind in _SECRET_KINDS and _DOTTED_KEY.fullmatch(value) and looks_random(value)
+    is_key = kind in _SECRET_KINDS and _is_dotted_key(value)
     if not value or (not is_key and (_CODE.match(match["bare"]) or _CODE.match(value))):
         return None
     if kind not in _SECRET_KINDS:

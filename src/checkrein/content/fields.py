@@ -13,7 +13,9 @@ from checkrein.content.secret_values import (
 from checkrein.core.finding import Category
 
 # Words that may follow a credential's name, as in `API_KEY_OLD`.
-QUALIFIERS = "old|new|prod|production|dev|staging|test|live|backup|value|b64|base64|confirm|confirmation"
+QUALIFIERS = (
+    "old|new|prod|production|dev|staging|test|live|backup|value|string|b64|base64|confirm|confirmation"
+)
 
 _PASSWORDS = (
     "[a-z]*pass(?:word|wd)|pwd|passphrase|pass_phrase|passcode|passwort|requirepass"
@@ -36,7 +38,7 @@ _NOT_A_CREDENTIAL = re.compile(
     r"(?:^|_)(?:page|paging|pagination|next|prev|previous|continuation|continue|sync|cursor|marker|delta|skip|start"
     r"|starting|resume|resumption|scroll|forward|backward|change|lock|lease|idempotency|idempotence|request|task"
     r"|csrf|xsrf|csrfmiddleware|authenticity|file|folder|doc|node|object|public|pub|publishable|site|cache|primary"
-    r"|foreign|partition|sort|row|hash|dedupe?|routing|project|issue|s3|gpg|host)_?(?:token|key)$"
+    r"|foreign|partition|sort|row|hash|dedupe?|routing|project|issue|s3|gpg|host|public_?key)_?(?:token|key)$"
 )
 
 # How the name ends, as lower-case words joined by `_`.

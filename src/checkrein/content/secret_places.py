@@ -59,7 +59,7 @@ PLACES = [
     starting_at("password", r"sshpass -p", rf"sshpass -p ?{_PASSWORD}", _is_password),
     starting_at(
         "password",
-        r"(?:IDENTIFIED BY|identified by|PASSWORD|with password) '",
+        r"(?:IDENTIFIED BY|PASSWORD|with password) '",
         r"[\w ]+'(?P<value>[^\s']{4,128})'(?!\w)",
         _is_password,
     ),

@@ -15,6 +15,8 @@ _PLACEHOLDER = re.compile(
 _LOCATION = re.compile(r"(?:~|\.{1,2})?/[\w.-]+/[a-z]|\w+://|arn:|\S+\.(?:pem|key|json|txt)$")
 _NAME_LIKE = re.compile(r"(?:(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+(?![a-z]))\d{0,3}+[-_.:/]*+|v?\d[-_.])++")
 _ELIDED = re.compile(r"(?i)\.\.\.|…|\*\*\*|xxxx")
+_PLAIN = re.compile(r"[\w\s.*…/:=+-]*")
+_KEY_CHARACTERS = re.compile(r"[\w+/=.:~%|$!@#*-]+")
 # A constant, a label or a description, such as "DB_PASSWORD" or "Wrong password".
 _ABOUT_A_SECRET = re.compile(
     r"(?=.* )\D*\b(?i:pass(?:word|phrase))s?\b\D*|[A-Z_]+_(?:PASSWORD|PASS|SECRET)|[a-z_]+_password"
@@ -32,21 +34,26 @@ _WORDS = re.compile(
     r"(?:(?=[A-Z]?[a-z]{0,4}[aeiouy]|[AEIOU])[A-Z]?[a-z]{3,}+|[A-Z][a-z]{2}(?=[A-Z][a-z]{2}|\b)"
     r"|(?<![A-Za-z0-9])(?:[a-z]{2,}+|[A-Z]{2,}+)(?=\d{0,3}(?![A-Za-z0-9])|[A-Z][a-z]{2}))(?:\d{1,3}(?![a-z\d]))?"
 )
-_LONGEST_WORD = 20
+_RARE_SIGN = re.compile(r"[~^#!`;\\@]")
+_UNSPEAKABLE = re.compile(r"(?i)[b-df-hj-np-tv-xz]{6}|[a-z]{21}")
+_VERSION = re.compile(r"[-:@]v?\d{1,4}\.\d{1,4}\.\d{1,4}$")
+_MIXED = re.compile(r"\d[A-Za-z]++\d++[A-Za-z]")
 _JUDGED = 128  # a long value is judged by its start
 
 
 def is_placeholder(value: str) -> bool:
-    if _ELIDED.search(value) or PLACEHOLDER.match(value):
+    if PLACEHOLDER.match(value) or (_ELIDED.search(value) and _PLAIN.fullmatch(value)):
         return True
-    return _PLACEHOLDER.match(value) is not None and not is_scrambled(value)
+    return bool(_PLACEHOLDER.match(value) or _ELIDED.search(value)) and not is_scrambled(value)
 
 
 def reads_as_words(value: str) -> bool:
     """Whether most letters and digits of `value` make words, as in a name or an expression."""
     value = value[:_JUDGED]
-    in_words = sum(len(word) for word in _WORDS.findall(value) if len(word) <= _LONGEST_WORD)
-    return in_words >= 0.7 * sum(map(str.isalnum, value))
+    if len(_RARE_SIGN.findall(value)) > 1:
+        return False
+    in_words = sum(len(word) for word in _WORDS.findall(value) if not _UNSPEAKABLE.search(word))
+    return in_words >= 0.75 * sum(map(str.isalnum, value))
 
 
 def is_scrambled(value: str) -> bool:
@@ -69,7 +76,8 @@ def looks_generated(value: str) -> bool:
     if _WALLET_ADDRESS.fullmatch(value):
         return False
     if _NAME_LIKE.fullmatch(value):
-        return re.search(r"\d{3}", value) is not None or (len(value) >= 24 and is_scrambled(value))
+        has_digits = re.search(r"\d{3}", value) or (len(value) >= 14 and _MIXED.search(value))
+        return bool(has_digits) or (len(value) >= 24 and is_scrambled(value))
     if any(map(str.isdigit, value)):
         return True
     return len(value) >= 20 and (not value.islower() if value.isalpha() else is_scrambled(value))
@@ -77,7 +85,14 @@ def looks_generated(value: str) -> bool:
 
 def looks_random(value: str) -> bool:
     """A stricter test than `looks_generated`, for a place that often holds other things."""
-    return len(value) >= 12 and len(set(value)) > 5 and looks_generated(value) and is_scrambled(value)
+    if (
+        len(value) < 12
+        or len(set(value)) < 6
+        or not _KEY_CHARACTERS.fullmatch(value)
+        or _VERSION.search(value)
+    ):
+        return False
+    return looks_generated(value) and (is_scrambled(value) or _MIXED.search(value) is not None)
 
 
 def is_basic_login(value: str) -> bool:

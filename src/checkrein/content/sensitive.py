@@ -6,9 +6,9 @@ from functools import cache
 
 from checkrein.content import characters, encodings
 from checkrein.content.detector import Detector
-from checkrein.content.matcher import Matcher
+from checkrein.content.matcher import Matcher, Pattern
 from checkrein.content.rewriting import rewrite
-from checkrein.content.terminal import colour_codes
+from checkrein.content.terminal import COLOUR_CODE, colour_codes
 from checkrein.core.finding import Category, Finding
 
 _OPENING = re.compile(f"-----BEGIN|<!--|{encodings.ESCAPE.pattern}")
@@ -19,10 +19,9 @@ _REVERSED_HEX_WORDS = re.compile(rf"(?:[ \n][0-9a-fA-F]{{2}}(?![{encodings.BASE6
 
 def find_sensitive(text: str, categories: Collection[str]) -> list[Finding]:
     """Sorted findings that do not overlap. Of two that would, a secret wins, then the one that starts first."""
-    read = _detect_past_colours if colour_codes(text) else _detect
     data = text.encode("ascii", "replace")  # one byte for each character, so that positions carry over
-    secrets = _merged(read("secret", text, data)) if "secret" in categories else []
-    people = _merged(read("pii", text, data)) if "pii" in categories else []
+    secrets = _merged(_detect("secret", text, data)) if "secret" in categories else []
+    people = _merged(_detect("pii", text, data)) if "pii" in categories else []
     if not (secrets and people):
         return secrets or people
     return sorted([*secrets, *_outside(secrets, people)], key=lambda finding: finding.start)
@@ -53,31 +52,34 @@ def _detectors(category: Category) -> tuple[list[Detector], Matcher]:
         from checkrein.content.pii import BIRTH_DATES, IDENTIFIERS, PHONES
 
         detectors = [*IDENTIFIERS, *BIRTH_DATES, *ADDRESSES, *PHONES, *field_detectors(category)]
-    return detectors, Matcher([detector.anchor for detector in detectors])
+    return detectors, Matcher([*(detector.anchor for detector in detectors), Pattern(COLOUR_CODE.pattern)])
 
 
 def _detect(category: Category, text: str, data: bytes) -> list[Finding]:
+    """A colour code may lie inside a value, or be all that parts it from a word, so such text is read both ways."""
     detectors, matcher = _detectors(category)
+    hits = matcher.scan(data)
+    if all(index < len(detectors) for index, _, _ in hits):
+        return _read(category, text, hits)
+    # What looks like an escaped code can also be part of a password.
+    found = [] if "\x1b" in text else _read(category, text, hits)
+    for change in (lambda _: "", lambda _: " "):
+        if plain := rewrite(text, colour_codes(text), change):
+            for finding in _read(category, plain.text, matcher.scan(plain.text.encode("ascii", "replace"))):
+                found.append(Finding(category, finding.kind, *plain.source(finding.start, finding.end)))
+    return sorted(found, key=lambda finding: finding.start)
+
+
+def _read(category: Category, text: str, hits: list[tuple[int, int, int]]) -> list[Finding]:
+    detectors, _ = _detectors(category)
     found = []
-    covered: dict[int, int] = {}  # nothing is read twice, which keeps long values linear
-    for index, start, end in matcher.scan(data):
+    # Nothing is read twice, which keeps long values linear. The last anchor, a colour code, is not read at all.
+    covered = {len(detectors): len(text)}
+    for index, start, end in hits:
         if end > covered.get(index, 0) and (span := detectors[index].read(text, start, end)):
             covered[index] = span[1]
             found.append((span[0], index, span[1]))
     return [Finding(category, detectors[index].kind, start, end) for start, index, end in sorted(found)]
-
-
-def _detect_past_colours(category: Category, text: str, data: bytes) -> list[Finding]:
-    """A colour code may lie inside a value, or be all that parts it from a word, so the text is read both ways.
-
-    It is also read as it is where the codes are only escaped, since a password can hold such characters.
-    """
-    found = [] if "\x1b" in text else _detect(category, text, data)
-    for change in (lambda _: "", lambda _: " "):
-        if plain := rewrite(text, colour_codes(text), change):
-            for finding in _detect(category, plain.text, plain.text.encode("ascii", "replace")):
-                found.append(Finding(category, finding.kind, *plain.source(finding.start, finding.end)))
-    return sorted(found, key=lambda finding: finding.start)
 
 
 def _merged(findings: list[Finding]) -> list[Finding]:
@@ -109,7 +111,6 @@ def before_any_secret(text: str) -> int:
     text = _APOSTROPHE.sub("'", text)
     firsts = (
         _OPENING.search(text),
-        *colour_codes(text)[:1],
         next(characters.foldable(text), None),
         next(iter(encodings.runs(text)), None),
     )

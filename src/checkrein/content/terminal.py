@@ -3,8 +3,8 @@
 import re
 
 _SEQUENCE = r"(?:\[[0-9;:?]{0,40}[A-HJKSTfhlmsu]|\(B)"
-_CODES = re.compile(rf"\x1b{_SEQUENCE}|\\(?:u001[bB]|x1[bB]|033|e){_SEQUENCE}")
+COLOUR_CODE = re.compile(rf"\x1b{_SEQUENCE}|\\(?:u001[bB]|x1[bB]|033|e){_SEQUENCE}")
 
 
 def colour_codes(text: str) -> list[re.Match[str]]:
-    return list(_CODES.finditer(text)) if "\x1b" in text or "\\" in text else []
+    return list(COLOUR_CODE.finditer(text)) if "\x1b" in text or "\\" in text else []
