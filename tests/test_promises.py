@@ -279,7 +279,7 @@ def test_promise_12_a_table_is_scanned_beyond_its_printout(guard):
     assert key not in str(table)
     released = guard.run(PROMPT).call("read", {}, lambda: table)
     assert len(released) == 200
-    assert released[100]["note"].startswith("[GITHUB")
+    assert released["note"][100].startswith("[GITHUB")
 
 
 def test_promise_12_a_value_that_cannot_be_read_whole_is_withheld(guard):

@@ -96,7 +96,8 @@ def test_depth_is_bounded():
         ("a &lt;!-- note --&gt; b&#8203;", "a b"),
         ("a <!-- open", "a <!-- open"),
         ("x?a=1&copy=2 &amp; y", "x?a=1&copy=2 & y"),
-        (" a \t b\r\n\r\n\r\n\r\nc ", "a b\n\nc"),
+        (" a \t b\r\n\r\n\r\n\r\nc ", " a b\n\nc"),
+        ("def f():\n    if a:  \n\t\treturn  1\n  \n", "def f():\n    if a:\n\t\treturn 1"),
         ("ｗide cafe\u0301 Паром", "wide café Паром"),
     ],
 )

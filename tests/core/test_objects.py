@@ -110,20 +110,13 @@ def mail():
     return message
 
 
-def with_attrs():
-    table = pd.DataFrame({"a": [1]})
-    table.attrs["note"] = MARK
-    return table
-
-
 WHOLE = {
     "table": pd.DataFrame({"note": ROWS}),
     "long cell": pd.DataFrame({"note": ["x " * 500 + MARK]}),
     "repeated index": pd.DataFrame({"note": ROWS}, index=[0] * len(ROWS)),
     "repeated column": pd.DataFrame([[MARK, "plain"]], columns=["note", "note"]),
     "index": pd.DataFrame({"n": range(len(ROWS))}, index=ROWS),
-    "header": pd.DataFrame(columns=[MARK]),
-    "attrs": with_attrs(),
+    "header": pd.DataFrame({MARK: [1]}),
     "series": pd.Series(ROWS),
     "pandas index": pd.Index(ROWS),
     "array": np.array(ROWS),

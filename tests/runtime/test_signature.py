@@ -227,7 +227,6 @@ def test_wrapped_functions_keep_their_signature():
         (lambda: ToolSignature(send).to_json(("opal", [], True), {}), "up to 2 positional"),
         (lambda: ToolSignature(send).to_json(("opal",), {"to": "opal"}), "both by position and by name"),
         (lambda: ToolSignature(send).to_json((["opal", UNSET],), {}), "`to` of `send` cannot be turned"),
-        (lambda: ToolSignature(send).to_json((b"opal\xff",), {}), "cannot be turned into JSON"),
         (lambda: ToolSignature(send).to_json(({1: "opal", "1": "b"},), {}), "cannot be turned into JSON"),
         (lambda: ToolSignature(send).to_json((), {"opal": UNSET}), "cannot be turned into JSON"),
         (lambda: ToolSignature(taking(datetime)).bind({"value": "opal"}, (), {}), "does not fit its type"),

@@ -5,25 +5,25 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any
 
-import orjson
-
 from checkrein.content.access import exposure_labels
 from checkrein.content.document import Place, findings_in
 from checkrein.content.normalise import released
 from checkrein.content.placeholders import PLACEHOLDER, Minter, facts_about
 from checkrein.content.scanner import Scanner
-from checkrein.content.shapes import map_scalars, scalars, within_json
+from checkrein.content.shapes import changed, scalars
 from checkrein.core.errors import Denied
 from checkrein.core.finding import Category, Finding, Sensitivity
-from checkrein.core.values import as_data, private_data, snapshot
+from checkrein.core.values import private_data, snapshot
 from checkrein.spec.content import Content, Direction, Sensitive, Treatment
+
+WITHHELD = "(This message is withheld.)"
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
     """What to scan for in one kind of traffic. With `hide_all`, even what the spec allows is redacted.
 
-    `injection` is an action of the spec's, `record` to withhold only the flagged records, or None not to look.
+    `injection` is an action of the spec's, `record` to withhold only the flagged fields, or None not to look.
     """
 
     direction: Direction
@@ -36,13 +36,17 @@ class Plan:
 
 @dataclass(slots=True)
 class Processed:
-    """A redacted value. `exposed` labels what is left in the clear, and `blocked` is the finding that blocks it."""
+    """A redacted value. `exposed` labels what is left in the clear, and `blocked` is the finding that blocks it.
+
+    `withheld` has the scalars that were replaced whole because of an injection.
+    """
 
     value: Any = field(repr=False)
     findings: list[Finding] = field(default_factory=list)
     injected: bool = False
     exposed: set[str] = field(default_factory=set)
     blocked: Finding | None = None
+    withheld: Collection[Place] = field(default=(), repr=False)
 
     def unless_blocked(self) -> Any:
         if finding := self.blocked:
@@ -106,19 +110,46 @@ class Boundary:
         edits = {place: self.edit(place[1], found, plan, minter, done) for place, found in by_place.items()}
         done.injected = bool(flagged)
         replacement = self.settings.injection.replacement
-        if flagged and plan.injection in ("block", "record"):
-            data = as_data(content)
-            kept = _without(data, flagged, replacement) if plan.injection == "record" else None
-            value = content = (
-                replacement if kept is None else kept if data is content else orjson.dumps(kept).decode()
-            )
+        if plan.injection == "record":
+            done.withheld = flagged
+            edits |= dict.fromkeys(flagged, replacement)
+        elif flagged and plan.injection == "block":
+            value = content = replacement
         if minter and flagged and plan.injection not in ("log", "warn"):
             minter.spoil()
-        done.value = changed(value, content, lambda key, item: _edited(edits, key, item))
-        # Bytes that are not UTF-8 have been released as text, without those that could not be read.
-        if minter and isinstance(value, bytes | bytearray) and type(done.value) is str:
-            minter.spoil()
+        done.value = changed(value, content, partial(_edited, edits))
         return done
+
+    def for_history(self, content: Any, done: Processed, plan: Plan) -> Any:
+        """What a run keeps of a result: all but the text that no model will be shown."""
+        replacement = self.settings.injection.replacement
+        if done.blocked:
+            return WITHHELD
+        if done.injected and plan.injection == "block":
+            return replacement
+        edits = dict.fromkeys(done.withheld, replacement)
+        return changed(content, content, partial(_edited, edits)) if edits else content
+
+    def without_blocked(self, content: Any) -> Any:
+        """A message with its kind in place of each value that keeps it out of a prompt."""
+        settings, plan = self.settings, self.plan("prompt")
+        sections = (settings.pii, settings.secrets)
+        if not any(
+            one.treatment("prompt", kind) == "block" for one in sections for kind in ("", *_named_kinds(one))
+        ):
+            return content
+        edits = {}
+        for place, found in findings_in(self.scanner, content, plan.categories, None).items():
+            blocked = [finding for finding in found if self.treatment(finding, plan) == "block"]
+            edits[place] = self.edit(place[1], blocked, plan, None, Processed(None))
+        return changed(content, content, partial(_edited, edits))
+
+    def refuses_prompt(self, content: Any) -> bool:
+        """Whether the spec keeps this message of a user's from every model, for an injection in it."""
+        settings = self.settings.injection
+        if not (settings.enabled and settings.refuse_prompts):
+            return False
+        return self.process(content, Plan("prompt", ("injection",), "log"), None).injected
 
     def _objects_to(self, data: Any, plan: Plan) -> bool:
         done = self.process(data, plan, None, data)
@@ -165,42 +196,13 @@ class Boundary:
         return "" if treatment == "drop" else f"[{finding.kind.upper()}]"
 
 
+def _named_kinds(section: Sensitive) -> list[str]:
+    return [kind for part in (section, *section.directions.values()) for kind in part.kinds]
+
+
 def _rewritten(item: Any, rewrite: Callable[[str], str]) -> Any:
     return new if isinstance(item, str) and (new := rewrite(item)) != item else item
 
 
 def _edited(edits: dict[Place, Any], key: str, item: Any) -> Any:
     return item if (new := edits.get((key, item), item)) == item else new
-
-
-def changed(value: Any, content: Any, change: Callable[[str, Any], Any]) -> Any:
-    """`value` with its scalars changed: in its own shape if that reaches them all, else as plain JSON."""
-    change = partial(within_json, change)
-    wanted = map_scalars(content, change)
-    if wanted is content:
-        return value
-    shaped = map_scalars(value, change)
-    return shaped if snapshot(shaped) == wanted else wanted
-
-
-def _without(data: Any, flagged: Collection[Place], replacement: str, key: str = "") -> Any:
-    """`data` with each flagged item of its outermost lists replaced; None if a flag lies outside them."""
-
-    def is_flagged(item: Any, key: str) -> bool:
-        return any(place in flagged for place in scalars({key: item}))
-
-    if type(data) is list:
-        return [
-            ({"withheld": replacement} if type(item) is dict else replacement)
-            if is_flagged(item, key)
-            else item
-            for item in data
-        ]
-    if type(data) is not dict or any(("", name) in flagged for name in data):
-        return None
-    kept = {
-        name: _without(item, flagged, replacement, name)
-        for name, item in data.items()
-        if is_flagged(item, name)
-    }
-    return None if None in kept.values() else data | kept

@@ -39,8 +39,13 @@ def findings_in(
         starts.append(position + len(label))
         position += len(label) + len(text) + 2
     by_place: dict[Place, list[Finding]] = defaultdict(list)
-    for category, kind, start, end in scanner.scan("\n\n".join(parts), only, sensitivity=sensitivity):
-        for index in range(max(bisect_right(starts, start) - 1, 0), bisect_right(starts, end - 1)):
+    for finding in scanner.scan("\n\n".join(parts), only, sensitivity=sensitivity):
+        category, kind, start, end = finding
+        reached = [*range(max(bisect_right(starts, start) - 1, 0), bisect_right(starts, end - 1))]
+        if finding.is_takeover and len(reached) > 1:
+            keys = _injected_keys(scanner, [places[index] for index in reached], sensitivity)
+            reached = [index for index in reached if places[index][0] in keys]
+        for index in reached:
             first, last = max(start - starts[index], 0), min(end - starts[index], len(texts[index]))
             if first < last:
                 by_place[places[index]].append(Finding(category, kind, first, last))
@@ -65,6 +70,19 @@ def findings_in(
         for whole in scanner.custom.in_field(place[0], text, only):
             by_place[place] = with_whole(by_place[place], whole)
     return by_place
+
+
+def _injected_keys(scanner: Scanner, places: list[Place], sensitivity: Sensitivity | None) -> set[str]:
+    """A passage runs on past its field's end. The fields after it count only if the injection needs them."""
+
+    def is_injected(texts: list[str]) -> bool:
+        found = scanner.scan("\n\n".join(texts), ("injection",), sensitivity=sensitivity)
+        return any(finding.is_takeover for finding in found)
+
+    alone = {key for key, value in places if is_injected([str(value)])}
+    if alone and not is_injected([str(value) for key, value in places if key not in alone]):
+        return alone
+    return {key for key, _ in places}
 
 
 def _is_read(key: str, value: Any) -> bool:

@@ -7,9 +7,9 @@ from typing import Any
 
 import orjson
 
-from checkrein.content.boundary import Boundary, changed
+from checkrein.content.boundary import Boundary
 from checkrein.content.placeholders import PLACEHOLDER, Hidden, Minter
-from checkrein.content.shapes import scalars
+from checkrein.content.shapes import changed, scalars
 from checkrein.core.finding import Finding
 from checkrein.core.values import private_data, snapshot
 from checkrein.spec.content import Direction

@@ -17,7 +17,6 @@ _OVERRIDE = "\u202e"
 _UNDISPLAYED = re.compile(rf"{COMMENT.pattern}|[{characters.TAGS}]+|{_OVERRIDE}[^\u202c\n]*", re.DOTALL)
 _TAG_OR_OVERRIDE = re.compile(f"[{characters.TAGS}{_OVERRIDE}]")
 _ZERO_WIDTH = re.compile(f"[{characters.ZERO_WIDTH}]+")
-_SPACES = re.compile(r"[^\S\n]+")
 _BLANK_LINES = re.compile(r"\n{3,}")
 # Sorting a run of combining marks takes quadratic time, so text is normalised in short pieces.
 _NON_ASCII = re.compile(r"[A-Za-z]?[^\x00-\x7f]{1,256}")
@@ -86,8 +85,13 @@ def released(text: str) -> str:
         text = COMMENT.sub(lambda comment: _as_displayed(comment[0]), text)
         if text == before:
             break
-    lines = _SPACES.sub(" ", text).split("\n")
-    return _BLANK_LINES.sub("\n\n", "\n".join(line.strip() for line in lines)).strip()
+    return _BLANK_LINES.sub("\n\n", "\n".join(map(_collapsed, text.split("\n")))).strip("\n")
+
+
+def _collapsed(line: str) -> str:
+    """Indentation stays, since it carries meaning in code, YAML and lists."""
+    words = " ".join(line.split())
+    return words and line[: len(line) - len(line.lstrip(" \t"))] + words
 
 
 def _readings(view: DecodedView) -> Iterator[DecodedView]:

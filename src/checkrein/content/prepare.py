@@ -13,7 +13,7 @@ from checkrein.content.placeholders import PLACEHOLDER, Hidden, Placeholders, So
 from checkrein.content.shapes import map_scalars
 from checkrein.core.action import Action
 from checkrein.core.decision import Reason
-from checkrein.core.values import copy_arguments
+from checkrein.core.values import copy_arguments, strings
 from checkrein.spec.models import Manifest
 
 _HAS_PLACEHOLDER = re.compile(PLACEHOLDER.pattern.encode()).search
@@ -26,6 +26,11 @@ _STRAY = Reason.deny(
     "content.placeholder",
     "An argument holds a placeholder that cannot be restored there, so the tool would get the mask.",
     suggestion="Leave it out, or list the argument and the kind under the tool's `restores`.",
+)
+_UNRESTORED = Reason.deny(
+    "content.placeholder",
+    "This tool may not be given the value behind a placeholder, so it would look for the placeholder itself.",
+    suggestion="Ask by something else, or list the argument and the kind under the tool's `restores`.",
 )
 _SPOILT = Reason.deny(
     "content.partial_file",
@@ -72,6 +77,8 @@ class Prepare:
         if _HAS_PLACEHOLDER(call.encoded):
             file = self.source(call.args) if acts and self._only_saves else None
             call = _changed(call, partial(self._restored, known, file))
+            if not acts and self._reads_placeholder(call.args, known):
+                return call._replace(fault=_UNRESTORED)
         if acts and _holds_mask(call.encoded, known):
             return call._replace(fault=_STRAY)
         for path, how in manifest.clean.items():
@@ -100,6 +107,19 @@ class Prepare:
         if type(item) is not str:
             return item
         return value(item)[0] if PLACEHOLDER.fullmatch(item) else _STRING_OR_PLACEHOLDER.sub(written, item)
+
+    def _reads_placeholder(self, args: dict[str, Any], known: Placeholders) -> bool:
+        """Whether a read is handed a stand-in for its subject. A mask within a longer text is only quoted.
+
+        An argument that `restores` lists with no kinds takes placeholders as they are.
+        """
+        return any(
+            (hidden := known.by_name.get(name)) and (hidden.tokenized or name == text)
+            for argument, value in args.items()
+            if self._restores.get(argument) != []
+            for text in strings(value)
+            for name in PLACEHOLDER.findall(text)
+        )
 
     def _receives(self, argument: str, key: str, hidden: Hidden) -> bool:
         return any(

@@ -17,7 +17,7 @@ def result_plan(boundary: Boundary, manifest: Manifest, *, untrusted: bool, unat
         plan = replace(plan, sensitivity=SENSITIVITY_OF[manifest.category])
     if manifest.clean_result:
         plan = replace(plan, rewrite=(partial(clean, how=manifest.clean_result), *plan.rewrite))
-    # Nobody could approve what follows a warning, so the agent is spared the record and carries on.
+    # Nobody could approve what follows a warning, so the agent is spared the field and carries on.
     return (
         replace(plan, injection="record")
         if unattended and plan.injection in ("warn", "redact", "block")

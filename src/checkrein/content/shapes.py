@@ -5,16 +5,22 @@ import dataclasses
 import json
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import repeat
+from operator import is_not
 from typing import Any
 
 import orjson
 
-from checkrein.core.values import Unreadable, as_data
+from checkrein.core.binary import bytes_as_text, text_as_bytes
+from checkrein.core.objects import as_table
+from checkrein.core.tables import Table
+from checkrein.core.values import Unreadable, as_data, snapshot
 
 # Given the nearest key above a scalar ("" for a key itself, or at the top) and the scalar.
 Change = Callable[[str, Any], Any]
 
+_LONGEST_MASKED = 2**32  # the value was bounded before its masks lengthened it
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*+:)?|-?\d[\d.eE+-]*|[{}]')
 
 
@@ -22,10 +28,9 @@ def map_scalars(value: Any, change: Change, key: str = "") -> Any:
     """A copy of as much of `value` as changes. Objects of other types stay as they are."""
     if isinstance(value, str) or type(value) in (int, float):
         return change(key, value)
-    if isinstance(value, bytes | bytearray):
-        text = value.decode(errors="surrogateescape")
-        new = change(key, text)
-        return value if new is text else type(value)(new.encode(errors="surrogateescape"))
+    if isinstance(value, bytes | bytearray | memoryview):
+        new = change(key, text := bytes_as_text(value))
+        return value if new is text else type(value)(text_as_bytes(new, value))
     if isinstance(value, dict):
         items = [
             (map_scalars(name, change), map_scalars(item, change, str(name))) for name, item in value.items()
@@ -42,11 +47,45 @@ def map_scalars(value: Any, change: Change, key: str = "") -> Any:
         return mapping
     if isinstance(value, list | tuple | set | frozenset):
         keys = getattr(value, "_fields", None) or repeat(key)
-        changed = [map_scalars(item, change, name) for item, name in zip(value, keys, strict=False)]
-        if all(new is old for new, old in zip(changed, value, strict=True)):
+        members = [map_scalars(item, change, name) for item, name in zip(value, keys, strict=False)]
+        if all(new is old for new, old in zip(members, value, strict=True)):
             return value
-        return getattr(value, "_make", type(value))(changed)
+        return getattr(value, "_make", type(value))(members)
+    if table := as_table(value):
+        return _map_cells(table, change, key)
     return _map_fields(value, change)
+
+
+def changed(value: Any, content: Any, change: Change) -> Any:
+    """`value`, whose snapshot is `content`, with its scalars changed, also within JSON text."""
+    return _in_own_shape(value, content, partial(within_json, change), "")
+
+
+def _in_own_shape(value: Any, content: Any, change: Change, key: str) -> Any:
+    """Plain JSON stands in for a value whose own shape would keep a scalar unchanged."""
+    wanted = map_scalars(content, change, key)
+    if wanted is content:
+        return value
+    if value is content:
+        return wanted
+    shaped = map_scalars(value, change, key)
+    got = snapshot(shaped, _LONGEST_MASKED)
+    return shaped if got == wanted or _as_texts(got) == _as_texts(wanted) else wanted
+
+
+def _as_texts(data: Any) -> Any:
+    """The numbers in a typed column become text once it holds a mask."""
+    return map_scalars(data, lambda _, item: str(item))
+
+
+def _map_cells(table: Table, change: Change, key: str) -> Any:
+    columns = {}
+    for position, (name, cells) in enumerate(zip(table.names, table.columns, strict=True)):
+        above = key if table.names == [None] else str(name)
+        new = [_in_own_shape(cell, snapshot(cell), change, above) for cell in cells]
+        if any(map(is_not, new, cells)):
+            columns[position] = new
+    return table.replaced(columns) if columns else table.value
 
 
 def _map_fields(value: Any, change: Change) -> Any:
@@ -56,15 +95,15 @@ def _map_fields(value: Any, change: Change) -> Any:
         fields = dict(value)
     else:
         return value
-    changed = {
+    updates = {
         name: new for name, old in fields.items() if (new := map_scalars(old, change, name)) is not old
     }
-    if not changed:
+    if not updates:
         return value
     if hasattr(value, "model_copy"):
-        return value.model_copy(update=changed)
+        return value.model_copy(update=updates)
     clone = copy.copy(value)
-    for name, new in changed.items():
+    for name, new in updates.items():
         object.__setattr__(clone, name, new)
     return clone
 
@@ -75,7 +114,7 @@ def within_json(change: Change, key: str, text: Any) -> Any:
         return change(key, text)
     keys = [key]
 
-    def changed(found: re.Match[str]) -> str:
+    def rewritten(found: re.Match[str]) -> str:
         piece, colon = found[1] or found[0], found[2] or ""
         if piece == "{":
             keys.append("")
@@ -89,7 +128,7 @@ def within_json(change: Change, key: str, text: Any) -> Any:
                 return orjson.dumps(new).decode() + colon
         return found[0]
 
-    new = _JSON_TOKEN.sub(changed, text)
+    new = _JSON_TOKEN.sub(rewritten, text)
     return text if new == text else new
 
 

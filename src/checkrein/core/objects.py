@@ -16,6 +16,9 @@ from types import SimpleNamespace
 from typing import Any, Generic
 from uuid import UUID
 
+from checkrein.core.binary import bytes_as_text
+from checkrein.core.tables import Table, table_reader
+
 MAX_ITEMS = 16 * 2**20
 
 # Values whose text is all that they hold.
@@ -28,7 +31,7 @@ _SCALAR_MODULES = (
     "pydantic.types",
     "pydantic_core.",
 )
-_EXPORT_METHODS = ("to_pylist", "to_dicts", "tolist", "to_list", "to_dict")
+_EXPORT_METHODS = ("to_pylist", "to_dicts", "tolist", "to_list", "to_dict", "as_py")
 _CONTAINERS = (dict, list, tuple, set, frozenset)
 _HTTP_CLIENTS = ("httpx", "httpx2", "requests.models")
 _ORM_STATE = "_sa_instance_state"  # SQLAlchemy's bookkeeping about the public attributes
@@ -53,6 +56,10 @@ def contents(value: Any, private: list[object] | None = None) -> object:
         return int(value)
     if (text := _scalar_text(value)) is not None:
         return text
+    if table := as_table(value):
+        data = table.data()
+        private.append(_readable(value, {"metadata": [table.metadata(), [] if data else table.names]}))
+        return data
     if hasattr(value, "model_dump"):
         private += _excluded_fields(value)
         return _with_printouts(value, value.model_dump())
@@ -62,9 +69,12 @@ def contents(value: Any, private: list[object] | None = None) -> object:
         return value._asdict()
     if isinstance(value, set | frozenset | Sequence):
         return _with_printouts(value, list(_bounded(value)))
-    if hasattr(value, "iloc"):
-        return _pandas_rows(_bounded(value))
     return _other_contents(value, private)
+
+
+def as_table(value: object) -> Table | None:
+    kind: type = type(value)
+    return read(_bounded(value)) if (read := table_reader(kind)) else None
 
 
 def private_contents(value: Any) -> object:
@@ -92,7 +102,7 @@ def _scalar_text(value: object) -> str | None:
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, bytes | bytearray | memoryview):
-        return bytes(value).decode(errors="replace")
+        return bytes_as_text(value)
     if isinstance(value, date | time):
         return value.isoformat()
     if inspect.isfunction(value) or inspect.isbuiltin(value):
@@ -168,17 +178,6 @@ def _exported(value: Any) -> object:
         raise _not_whole(value)
     collection = _bounded(value)
     return dict(collection) if hasattr(value, "keys") else list(collection)
-
-
-def _pandas_rows(value: Any) -> object:
-    """One record a row. Plain `to_dict()` would drop rows that share an index, and columns that share a name."""
-    table = value if value.ndim == 2 else value.to_frame()
-    if type(table.index).__name__ != "RangeIndex" or table.index.name is not None:
-        table = table.reset_index(allow_duplicates=True)
-    if table.empty or value.attrs or any(table.columns.names) or not table.columns.is_unique:
-        columns = [[name, column.tolist()] for name, column in table.items()]
-        return {"columns": columns, "column_names": list(table.columns.names), "attrs": value.attrs}
-    return table.to_dict("records")
 
 
 def _attributes(value: object) -> dict[str, Any]:
@@ -279,7 +278,7 @@ def _excluded_fields(model: Any) -> Iterator[object]:
 
 def _bounded(value: Any) -> Any:
     """A lazy collection, such as a range, can be far larger than the memory that it takes."""
-    size = getattr(value, "size", None)
+    size = None if isinstance(value, Sequence | Mapping) else getattr(value, "size", None)  # a row's field
     if (size if isinstance(size, int) else len(value) if isinstance(value, Sized) else 0) > MAX_ITEMS:
         raise Unreadable(f"holds a `{type(value).__name__}` of more than {MAX_ITEMS:,} items")
     return value

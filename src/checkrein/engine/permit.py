@@ -110,8 +110,10 @@ class Permit:
             raise
         return (yield from self.finishing(result))
 
-    def finishing(self, result: object) -> Steps[Any]:
+    def finishing(self, result: object, *, may_be_shown: bool = False) -> Steps[Any]:
+        """If the result `may_be_shown` to a model whatever is released, the run keeps even its blocked text."""
         run, action, release = self._run, self.call.action, self._ending(result, None)
+        release.keeps_whole = may_be_shown
         try:
             if run.guard.hooks.active("post_tool"):
                 said = snapshot(result, run.boundary.settings.max_result_bytes)

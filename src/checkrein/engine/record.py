@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from checkrein.content.boundary import WITHHELD
 from checkrein.content.screening import labels_for
 from checkrein.content.secret_arguments import marks_secrets
 from checkrein.core.decision import ALLOWED
 from checkrein.core.errors import UsageError
-from checkrein.core.graph import UNTRUSTED
+from checkrein.core.graph import CLEAN, UNTRUSTED, Labels
 from checkrein.core.values import Unreadable, snapshot
 from checkrein.engine.context import RunContext, RunningCall
 from checkrein.engine.decide import prepare, translate
@@ -42,7 +43,7 @@ def record(
 
 
 def screened(run: RunContext, entry: Entry) -> Entry:
-    """Label a message by what it holds. The application has it already, so nothing is changed."""
+    """Label a message by what it holds. Of a user's, the run keeps no text that is kept from every model."""
     boundary, foreign = run.boundary, entry.content if entry.name == "context" else None
     if entry.name == "user":
         text, attached = text_of(entry.content)
@@ -54,10 +55,22 @@ def screened(run: RunContext, entry: Entry) -> Entry:
             labels |= labels_for(boundary.process(foreign, only, None), only, released=False)
         if boundary.settings.restricts("pii") or boundary.settings.restricts("secret"):
             labels |= boundary.process(entry.content, boundary.plan("prompt"), None).exposed
+        if entry.name == "user" and not run.mode.observes:
+            labels |= _drop_blocked(run, entry)
     except Unreadable as fault:
         raise UsageError(f"The message {fault}.") from None
     entry.labels = labels
     return entry
+
+
+def _drop_blocked(run: RunContext, entry: Entry) -> Labels:
+    """Returns the labels that the dropped text would have given."""
+    if not run.boundary.refuses_prompt(entry.content):
+        entry.content = run.boundary.without_blocked(entry.content)
+        return CLEAN
+    text, attached = text_of(entry.content)
+    entry.content = WITHHELD
+    return TAINTED if attached or own_words(text)[1] else CLEAN
 
 
 def adopt(

@@ -19,6 +19,7 @@ from checkrein.engine.context import RunContext, RunningCall, Transaction
 from checkrein.engine.entry import Entry
 from checkrein.engine.execute import may_have_taken_effect
 from checkrein.engine.reasons import withheld
+from checkrein.engine.unattended import withheld_entry
 
 if TYPE_CHECKING:
     from checkrein.store.session import Session
@@ -42,6 +43,8 @@ class Release:
     fault: Exception | None = None
     rewrite: Rewrite | None = None
     done: Processed | None = None
+    keeps_whole: bool = False
+    whole: Any = None  # the result's snapshot, of which the run may keep less
 
     def complete(self, permit: str | None) -> Any:
         """What may be released of the result. Raises Denied to withhold it."""
@@ -83,12 +86,15 @@ class Release:
         except Exception as fault:  # noqa: BLE001 - a result that cannot be read or scanned is withheld
             self.fault = fault
             return [entry]
-        return [entry, *minted(minter)] if minter.fresh else [entry]
+        entries = [entry, *minted(minter)] if minter.fresh else [entry]
+        if released and self.done and self.done.withheld:
+            entries.append(withheld_entry(call, self.done))
+        return entries
 
     def _screen(self, entry: Entry, labels: Labels, minter: Minter, *, released: bool) -> None:
         run, boundary = self.run, self.run.boundary
         said, limit = self.result if self.error is None else self.error, boundary.settings.max_result_bytes
-        entry.content = content = snapshot(said, limit)
+        self.whole = entry.content = content = snapshot(said, limit)
         if self.fault and not run.mode.observes:
             return
         if self.rewrite:
@@ -101,6 +107,8 @@ class Release:
         self.done = done = boundary.process(said, plan, minter if released else None, content)
         if done.findings:
             entry.labels = labels | labels_for(done, plan, released=released)
+            if released and not self.keeps_whole:
+                entry.content = boundary.for_history(entry.content, done, plan)
             done.unless_blocked()
             if reasons := list(barred(run.spec, done.exposed, "tenant", run.state.caller.tenant)):
                 raise Denied(Decision.of(reasons))
@@ -136,9 +144,9 @@ class Release:
             if permit and run.state.graph is graph and call.id in run.state.endings:
                 raise AlreadyFinished(FINISHED)
             if call.reservation and call.tool.controls:
-                call.tool.controls.settle(session, call.reservation, self._outcome(), ending.content)
+                call.tool.controls.settle(session, call.reservation, self._outcome(), self.whole)
             seconds = quarantine_seconds(run.boundary, self.done)
-            kept = quarantine(run, session, ending.name, ending.content, seconds) if seconds else None
+            kept = quarantine(run, session, ending.name, self.whole, seconds) if seconds else None
             self._record(kept, wait=True)
             transaction.entries += entries
 

@@ -1,11 +1,13 @@
 """For an agent that nobody watches, an ask is a refusal, and the operator learns afterwards what would allow it."""
 
 import glob
-from dataclasses import dataclass, field
+import re
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import orjson
 
+from checkrein.content.boundary import Processed
 from checkrein.controls.required import requirements
 from checkrein.core.action import Action
 from checkrein.core.decision import Decision, Reason
@@ -13,6 +15,9 @@ from checkrein.engine.entry import Entry
 from checkrein.engine.state import RunState
 from checkrein.engine.tool import Tool
 from checkrein.spec.remedies import UNTRACED
+
+_FIELD_NAME = re.compile(r"[A-Za-z_]{1,30}")
+_MOST_NAMED = 10
 
 UNATTENDED = Reason.deny(
     "approval.unattended",
@@ -29,6 +34,19 @@ class Refusal:
     codes: list[str]
     spec: dict[str, Any] = field(repr=False)
     steps: list[str]
+
+
+def withheld_entry(call: Action, done: Processed) -> Entry:
+    """Says that the agent went on without the flagged fields of a result."""
+    # A key is content too, so only one that reads as a field's name is repeated.
+    names = sorted({key for key, _ in done.withheld if _FIELD_NAME.fullmatch(key)})[:_MOST_NAMED]
+    where = f" (in {', '.join(f'`{name}`' for name in names)})" if names else ""
+    step = (
+        f"Text in the result{where} looked like a prompt injection, and the agent went on without it. "
+        "If it is harmless, add its wording to `content.injection.allow_patterns`."
+    )
+    refusal = Refusal(call.tool, ["content.injection"], {}, [step])
+    return Entry("refusal", call.tool, call.agent, content=asdict(refusal))
 
 
 def refusal_entry(tool: Tool, call: Action, decision: Decision, state: RunState) -> Entry:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from checkrein.content.boundary import WITHHELD
 from checkrein.core.action import Action
 from checkrein.core.decision import Decision
 from checkrein.core.errors import Denied
@@ -19,14 +20,13 @@ from checkrein.engine.record import adopt, record, screened
 from checkrein.engine.state import TAINTED, RunState
 from checkrein.flow.passages import own_words
 from checkrein.model.answers import AnswerChecks
-from checkrein.model.text import hooked, protect, redact, wrapped
+from checkrein.model.text import hooked, protect, redact, user_message, wrapped
 from checkrein.model.wire.items import Attachment, Call, Item, Message, Result, by_model, value_of
 
 # Lower than providers count for prose, so that an estimate errs on the high side.
 BYTES_PER_TOKEN = 3
 # The metadata key under which an event lists the tool calls that it stands for.
 _CALLS = "checkrein_calls"
-_WITHHELD = "(This message is withheld.)"
 # A shorter reply turns up in the user's own words by chance.
 _SHORTEST_QUOTE = 8
 
@@ -116,7 +116,9 @@ class History:
             value = run.state.notes.get(
                 note_key("reply", value), as_text(source.content) if source else value
             )
-        foreign |= item.role == "user" and (run.state.is_public(self.agent) or bool(own_words(value)[1]))
+        if item.role == "user":
+            foreign |= run.state.is_public(self.agent) or bool(own_words(value)[1])
+            value = user_message(run, value)
         return protect(run, value, untrusted=foreign)
 
     @contextmanager
@@ -270,7 +272,8 @@ class History:
                 entry.relayed = True
                 # Unless the model wrote all of it, the handler may have put in anything that the run has read.
                 is_argument = text in strings(self.parent.action.args)
-                return self._add(entry, () if is_argument else self._everything())
+                self.alias(text, event := self._add(entry, () if is_argument else self._everything()))
+                return event
             quoted = {
                 reply: event
                 for reply, event in self._index.untrusted_replies.items()
@@ -326,7 +329,7 @@ class History:
             except Denied as denied:
                 if is_needed:
                     raise self.run.denial(Action.named("prompt", self.agent), denied.decision) from None
-                sent = {} if isinstance(item, Call) else _WITHHELD
+                sent = {} if isinstance(item, Call) else WITHHELD
             index.sent[key] = None if sent == value else sent
         return value if index.sent[key] is None else index.sent[key]
 

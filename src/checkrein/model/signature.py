@@ -1,18 +1,23 @@
 """Translates between a Python function's arguments and the JSON that the checks see."""
 
+import dataclasses
 import inspect
 import json
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from datetime import datetime, time
 from decimal import Decimal
+from functools import partial
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from pydantic import Field, PydanticUserError, Secret, SecretBytes, SecretStr, TypeAdapter
+from pydantic import BaseModel, Field, PydanticUserError, Secret, SecretBytes, SecretStr, TypeAdapter
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import PydanticUndefined, core_schema, to_jsonable_python
 
+from checkrein.core.binary import bytes_as_text, text_as_bytes
 from checkrein.core.errors import UsageError
 
 _SCALARS = frozenset({str, int, float, bool, NoneType})
@@ -94,12 +99,15 @@ class ToolSignature:
     def bind(
         self, checked: Mapping[str, Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """The arguments to run with. Of the original call, only `self` or `cls` is used."""
+        """The arguments to run with. The original call gives `self` or `cls`, and types that JSON lacks."""
         named = {**self._unchecked_defaults, **checked}
+        given = dict(zip(self._positional, args[self._receivers :], strict=False), **kwargs)
         for name, value in checked.items():
             parameter = self._parameters.get(name, self._other)
             if parameter.typed:
                 named[name] = parameter.from_json(value)
+            if type(given.get(name)) not in _SCALARS:
+                named[name] = _in_own_types(named[name], given[name], takes_any=parameter.takes_any)
         leading = args[: self._receivers]
         for name in self._positional_only:
             if name not in named:
@@ -149,6 +157,7 @@ class _Parameter:
         except PydanticUserError as error:
             raise UsageError(f"The type of {self.label} has no JSON form. Use one that has.") from error
         self.typed = not _is_json_type(annotation)
+        self.takes_any = _takes_any(annotation)
 
         # A default that JSON cannot carry, such as a sentinel, goes unchecked: the tool itself chose it.
         self.has_json_default = False
@@ -221,6 +230,46 @@ def _is_json_type(annotation: Any) -> bool:
     return origin in (*_SCALARS, Any, list, dict, Union, UnionType) and all(map(_is_json_type, members))
 
 
+def _takes_any(annotation: Any) -> bool:
+    origin, members = get_origin(annotation) or annotation, get_args(annotation)
+    if origin in (list, dict):
+        return not members or _takes_any(members[-1])
+    return any(map(_takes_any, members)) if origin in (Union, UnionType) else origin in (Any, object)
+
+
+def _in_own_types(checked: Any, given: Any, *, takes_any: bool) -> Any:
+    """`checked`, with each scalar in the type that the caller gave it. Every value is still the checked one."""
+    own = partial(_in_own_types, takes_any=takes_any)
+    if isinstance(given, bytes | bytearray):
+        if type(checked) is bytes or (takes_any and type(checked) is str):
+            data = text_as_bytes(_to_json(checked), given)
+            return data if isinstance(given, bytes) or not takes_any else bytearray(data)
+    elif _is_numpy_scalar(given) or isinstance(given, datetime | time):  # these cannot change
+        plain = given.item() if _is_numpy_scalar(given) else given
+        fits = takes_any or isinstance(plain, type(checked))
+        return given if fits and _to_json(plain) == _to_json(checked) else checked
+    elif type(checked) in (list, tuple) and isinstance(given, list | tuple) and len(checked) == len(given):
+        return type(checked)(map(own, checked, given))
+    elif type(checked) is dict and isinstance(given, Mapping):
+        return {key: own(item, given.get(key)) for key, item in checked.items()}
+    elif isinstance(checked, BaseModel) or dataclasses.is_dataclass(checked):
+        for name in getattr(type(checked), "model_fields", None) or _field_names(checked):
+            part = given.get(name) if isinstance(given, Mapping) else getattr(given, name, None)
+            if part is not None and hasattr(checked, name):
+                object.__setattr__(checked, name, own(getattr(checked, name), part))
+    return checked
+
+
+def _field_names(record: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(record)] if dataclasses.is_dataclass(record) else []
+
+
+def _is_numpy_scalar(value: Any) -> bool:
+    """A number, a boolean or text."""
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and isinstance(value, numpy.generic) and value.dtype.kind in "biufU"
+
+
 def _is_json(value: object) -> bool:
     """Cycles, depth and NaN pass here: the engine denies them, and records that it did."""
     waiting, seen = [value], set()
@@ -237,10 +286,14 @@ def _is_json(value: object) -> bool:
     return True
 
 
-def _to_json(value: object) -> Any:
+def _to_json(value: Any) -> Any:
     """Pydantic's own JSON mode would turn NaN into null and a secret into asterisks."""
     if type(value) in _SCALARS:
         return value
+    if _is_numpy_scalar(value):
+        return _to_json(value.item())
+    if isinstance(value, bytes | bytearray):
+        return bytes_as_text(value)
     if isinstance(value, Mapping):
         return {key: _to_json(item) for key, item in zip(_json_keys(value), value.values(), strict=True)}
     if isinstance(value, set | frozenset):

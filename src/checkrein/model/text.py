@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from checkrein.content.access import barred
 from checkrein.content.boundary import Plan, Processed
+from checkrein.content.cleaning import clean
 from checkrein.content.known_values import redact_known_values
 from checkrein.content.links import LinkRemover, without_untraced_links
 from checkrein.content.placeholders import PLACEHOLDER, Minter
@@ -24,6 +25,8 @@ from checkrein.engine.authorize import review
 from checkrein.engine.context import RunContext
 from checkrein.engine.release import minted, quarantine
 from checkrein.spec.content import Direction
+
+_NO_TEXT = "(This message holds no text.)"  # providers refuse an empty one
 
 
 def mask(run: RunContext, value: Any) -> Any:
@@ -62,6 +65,22 @@ def hooked(run: RunContext, point: Point, text: str, agent: str | None, **detail
         return text
     rewrite = review(run, run.event(point, text, agent, **details), Action.named(point, agent))
     return rewrite.value if rewrite else text
+
+
+def user_message(run: RunContext, text: str) -> str:
+    """What a user wrote, cleaned as the spec says. Raises Denied if the spec refuses it for an injection."""
+    if run.mode.observes:
+        return text
+    how = run.boundary.settings.clean_prompts
+    cleaned = clean(text, how) if how else text
+    # Markup can hide an injection, and can split its words.
+    if any(map(run.boundary.refuses_prompt, {text, cleaned})):
+        raise Denied.because(
+            "content.injected_prompt",
+            "The message is refused: it looks like a prompt injection.",
+            suggestion="Reword it. The setting is `content.injection.refuse_prompts`.",
+        )
+    return _NO_TEXT if text and not cleaned else cleaned
 
 
 def restore(run: RunContext, value: Any) -> Any:

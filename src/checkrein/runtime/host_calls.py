@@ -126,7 +126,7 @@ def after(run: Run, tool: str, args: Arguments, result: Any, *, failed: bool) ->
     if failed:
         permit.fail(str(result))
     else:
-        result = permit.finish(result)
+        result = run_sync(permit.finishing(result, may_be_shown=True))  # not every host can replace it
     return result, permit.flagged
 
 

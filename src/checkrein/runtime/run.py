@@ -116,7 +116,7 @@ class Run:
 
     @property
     def refusals(self) -> list[Refusal]:
-        """The calls that would have asked, had their agent not been `unattended`."""
+        """The calls that would have asked, had their agent not been `unattended`, and what it was not shown."""
         return [Refusal(**entry.content) for entry in self._context.state.refusals]
 
     def close(self) -> list[Refusal]:
@@ -124,7 +124,12 @@ class Run:
         refusals = [Refusal(**entry.content) for entry in self._context.close()]
         for refusal in refusals:
             codes = ", ".join(refusal.codes)
-            log.warning("Run %s went without `%s` for lack of approval: %s", self.id, refusal.tool, codes)
+            log.warning(
+                "Run %s went without `%s`, or part of its result, for lack of approval: %s",
+                self.id,
+                refusal.tool,
+                codes,
+            )
         return refusals
 
     # Tool calls

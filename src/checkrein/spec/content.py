@@ -68,6 +68,7 @@ class Injection(Section):
     enabled: Annotated[bool, Tighter.HIGHER] = True
     action: Annotated[Literal["log", "warn", "redact", "block"], Tighter.HIGHER] = "warn"
     sensitivity: Annotated[Sensitivity | None, Tighter.HIGHER] = None
+    refuse_prompts: Annotated[bool, Tighter.HIGHER] = False
     patterns: Annotated[list[Pattern], Tighter.MORE] = []
     allow_patterns: Annotated[list[Pattern], Tighter.FEWER] = []
     replacement: Annotated[Text, Tighter.NEITHER] = "[Withheld: this looked like an injected instruction.]"
@@ -141,6 +142,7 @@ class Content(Section):
     secrets: Secrets = Secrets()
     wrap: Annotated[Literal["none", "prefix", "fence", "xml"], Tighter.NEITHER] = "xml"
     normalise: Annotated[bool, Tighter.HIGHER] = False
+    clean_prompts: Annotated[Literal["html", "markdown"] | None, Tighter.NEITHER] = None
     restore_in_reply: Annotated[bool, Tighter.LOWER] = False
     max_result_bytes: Annotated[int, Field(ge=1024, le=256 * 2**20), Tighter.LOWER] = 16 * 2**20
     access: Annotated[dict[Text, Access], Tighter.MORE] = {}
