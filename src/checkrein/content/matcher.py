@@ -14,19 +14,22 @@ from platformdirs import user_cache_path
 
 
 class Pattern(NamedTuple):
-    """Matched against bytes. Tracking where a match starts can cost several times the scan."""
+    """Matched against bytes. Tracking where a match starts can cost several times the scan.
+
+    Those that are `apart` get a pass of their own. One that starts with a rare byte then costs next to nothing,
+    where among the others it can treble their time.
+    """
 
     regex: str
     caseless: bool = False
     track_start: bool = False
+    apart: bool = False
 
 
 class Matcher:
-    """Compiles on first use. The result is cached on disk, since compiling takes a thousand times a load."""
-
     def __init__(self, patterns: Sequence[Pattern]) -> None:
-        self._patterns = patterns
-        self._local = threading.local()
+        groups = ([at for at, one in enumerate(patterns) if one.apart == apart] for apart in (False, True))
+        self._passes = [_Pass([patterns[at] for at in ids], ids) for ids in groups if ids]
 
     def scan(self, data: bytes) -> list[tuple[int, int, int]]:
         """Every match as the pattern's index, its start (0 unless tracked) and its end, in bytes.
@@ -34,6 +37,19 @@ class Matcher:
         A pattern that can end in several places matches once for each.
         """
         found: list[tuple[int, int, int]] = []
+        for each in self._passes:
+            each.scan(data, found)
+        return found
+
+
+class _Pass:
+    """Compiles on first use. The result is cached on disk, since compiling takes a thousand times a load."""
+
+    def __init__(self, patterns: Sequence[Pattern], ids: list[int]) -> None:
+        self._patterns, self._ids = patterns, ids
+        self._local = threading.local()
+
+    def scan(self, data: bytes, found: list[tuple[int, int, int]]) -> None:
         try:
             scratch = self._local.scratch
         except AttributeError:
@@ -41,21 +57,20 @@ class Matcher:
 
             scratch = self._local.scratch = hyperscan.Scratch(self._database)
         self._database.scan(data, _collect, 0, found, scratch)
-        return found
 
     @cached_property
     def _database(self) -> Any:
         import hyperscan
 
         release = hyperscan.__version__  # type: ignore[attr-defined]
-        name = hashlib.sha256(repr((release, *self._patterns)).encode()).hexdigest()
+        name = hashlib.sha256(repr((release, self._ids, *self._patterns)).encode()).hexdigest()
         file = user_cache_path("checkrein") / f"{name[:32]}.patterns"
         with suppress(OSError, hyperscan.error):
             return hyperscan.loadb(file.read_bytes(), hyperscan.HS_MODE_BLOCK)
         database = hyperscan.Database(mode=hyperscan.HS_MODE_BLOCK)
         database.compile(
             expressions=[pattern.regex.encode() for pattern in self._patterns],
-            ids=list(range(len(self._patterns))),
+            ids=self._ids,
             flags=[
                 hyperscan.HS_FLAG_CASELESS * pattern.caseless
                 | hyperscan.HS_FLAG_SOM_LEFTMOST * pattern.track_start

@@ -3,10 +3,8 @@
 import ipaddress
 import re
 
-from stdnum import iban, luhn
-from stdnum.us import ssn
-
 from checkrein.content.detector import Detector, introduced_by, starting_at, walk_back
+from checkrein.content.identifiers import is_valid
 from checkrein.content.matcher import Pattern
 from checkrein.content.rewriting import Span
 from checkrein.parse.text import LETTER
@@ -15,9 +13,13 @@ from checkrein.parse.text import LETTER
 ALONE = r"(?<![A-Za-z0-9_])(?<![A-Za-z0-9][-./])"
 ENDS = r"(?![A-Za-z0-9_]|[-.]\d|-[a-f]+\d)"
 
-_REVERSED_MAILBOX = re.compile(rf"(?:(?:[.+%'-]{{0,2}}){LETTER})+")
+# A mailbox in Latin letters starts where another script ends.
+_REVERSED_MAILBOX = re.compile(
+    rf"(?:[.+%'-]{{0,2}}[0-9A-Z_a-zÀ-ɏḀ-ỿ])++(?![.+%'-]\w)|(?:[.+%'-]{{0,2}}{LETTER})+"
+)
 _DOMAIN = re.compile(
-    rf"(?:(?:{LETTER}|-){{1,63}}+\.){{1,8}}(?P<top>(?:(?![\d_]){LETTER}){{2,24}}+)(?![(0-9])"
+    rf"(?:(?:{LETTER}|-){{1,63}}+\.){{1,8}}"
+    rf"(?P<top>[A-Za-z]{{2,24}}+|(?:(?![\d_]){LETTER}){{2,24}}+)(?![(0-9])"
 )
 _FILE_TYPES = frozenset(("png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "json", "service"))
 
@@ -57,13 +59,13 @@ def _is_card(match: re.Match[str]) -> bool:
         plausible = not introduced_by(_OTHER_NUMBER, match, 24)
     else:
         plausible = introduced_by(_CARD_CUE, match, 80) and not introduced_by(_OTHER_NUMBER, match, 24)
-    return plausible and len(set(digits)) > 1 and luhn.is_valid(digits)
+    return plausible and len(set(digits)) > 1 and is_valid("luhn", digits)
 
 
 def _is_ssn(match: re.Match[str]) -> bool:
     if introduced_by(_SSN_CUE, match):
         return True
-    return match[1] == "-" and ssn.is_valid(match[0]) and not introduced_by(_OTHER_NUMBER, match, 24)
+    return match[1] == "-" and is_valid("us.ssn", match[0]) and not introduced_by(_OTHER_NUMBER, match, 24)
 
 
 _IBAN = re.compile(r"(?ai)[a-z]{2}\d\d(?:[a-z0-9]{11,30}|(?:[ -][a-z0-9]{4}){2,7}(?:[ -][a-z0-9]{1,3})?)\b")
@@ -74,7 +76,7 @@ def _iban(text: str, start: int, end: int) -> Span | None:
     match = _IBAN.match(text, start)
     number = match[0].replace("-", " ") if match else ""
     while len(number) >= 15:
-        if iban.is_valid(number, check_country=False):
+        if is_valid("iban", number, check_country=False):
             return start, start + len(number)
         number = number.rpartition(" ")[0]
     return None
@@ -126,6 +128,7 @@ _CUE = re.compile(
     r"(?:phone|t[eé]l[eé]?fon|\b(?:t[eé]l|mobile?|cell|fax|call(?:ed|ing)?|dial|ring|sms|whatsapp|hotline|landline"
     r"|(?:text|reach|contact|message) (?:me|us|him|her|them)|(?:my|his|her|contact) number)\b)[^\d(=]*$"
     rf"|\b(?:{_LINES}): ?$"
+    r"|(?:电话|電話|手机|手機|携帯|致电|传真|전화|휴대폰|연락처|телефон|тел\.|τηλ|هاتف|جوال|טלפון|फ़ोन|मोबाइल|โทร)\D{0,12}$"
 )
 _CUE_AFTER = re.compile(rf"(?i)[ (-]{{1,2}}(?:{_LINES})\b")
 
@@ -164,7 +167,7 @@ PHONES = [
     starting_at(
         "phone",
         r"\+\(?\d[\d ().-]{6}",
-        rf"(?<![\w+])(?P<number>\+{_GROUPS}){_EXTENSION}{ENDS}",
+        rf"(?<![A-Za-z0-9_+])(?P<number>\+{_GROUPS}){_EXTENSION}{ENDS}",
         _is_international,
     ),
     starting_at(
@@ -180,7 +183,8 @@ _MONTH_STARTS = "j[aäu]n|ene|f[eé][bv]|m[aä]r|a[pbv]r|ma[yi]|ju[il]|a[uo][gû
 _MONTH = rf"(?:{_MONTH_STARTS})[^\W\d]{{0,7}}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th|er|\.)?"
 _DATE = (
-    r"(?<![\w/-])(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
+    r"(?<![A-Za-z\d_/-])(?:\d{4} ?[年년] ?\d\d? ?[月월] ?\d\d? ?[日일号]"
+    r"|\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
     rf"|{_DAY}[ -](?:of |de )?{_MONTH}(?:,?[ -](?:de )?\d{{4}})?|{_MONTH} {_DAY}(?:,? \d{{4}})?)(?!\d)"
 )
 # Another field ends the cue's reach. A sentence does not: the next one often gives the answer.
@@ -197,4 +201,22 @@ def _date_near(text: str, start: int, end: int) -> Span | None:
     return match.span(1) if match else None
 
 
-BIRTH_DATES = [Detector("dob", Pattern(_CUES, caseless=True), _date_near)]
+_OTHER_SCRIPTS_CUE = re.compile(
+    "出生|生日|生年月日|誕生日|생년월일|생일|рождени|родил[ас]|γέννησης|الميلاد|לידה|जन्म|วันเกิด"
+)
+
+
+def _date_after_other_script(text: str, start: int, end: int) -> Span | None:
+    cue = _OTHER_SCRIPTS_CUE.search(text, max(0, end - 24), end)
+    match = cue and _DATE_AFTER.match(text, cue.end())
+    return match.span(1) if match else None
+
+
+BIRTH_DATES = [
+    Detector("dob", Pattern(_CUES, caseless=True), _date_near),
+    Detector(
+        "dob",
+        Pattern(r"\?[: ]{0,3}(?:(?:19|20)\d\d ?[?./-] ?\d|\d\d?[./-]\d\d?[./-]\d)", apart=True),
+        _date_after_other_script,
+    ),
+]

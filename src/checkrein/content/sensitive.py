@@ -49,9 +49,17 @@ def _detectors(category: Category) -> tuple[list[Detector], Matcher]:
         detectors = [*CREDENTIALS, *field_detectors(category), *PLACES]
     else:
         from checkrein.content.addresses import ADDRESSES
+        from checkrein.content.identifiers import NATIONAL_IDENTIFIERS
         from checkrein.content.pii import BIRTH_DATES, IDENTIFIERS, PHONES
 
-        detectors = [*IDENTIFIERS, *BIRTH_DATES, *ADDRESSES, *PHONES, *field_detectors(category)]
+        detectors = [
+            *IDENTIFIERS,
+            *NATIONAL_IDENTIFIERS,
+            *BIRTH_DATES,
+            *ADDRESSES,
+            *PHONES,
+            *field_detectors(category),
+        ]
     return detectors, Matcher([*(detector.anchor for detector in detectors), Pattern(COLOUR_CODE.pattern)])
 
 
