@@ -41,8 +41,10 @@ _REST = (
     rf"(?:\.?{_NEXT}{_UNIT})?"
     rf"(?:\.?{_NEXT}(?:{_TOWN}(?:{_NEXT}{_TOWN})?{_NEXT}{_POSTCODE}|{_POSTCODE} {_TOWN})|, {_TOWN})?"
 )
-_STATES = "A[KLRZ]|C[AOT]|D[CE]|FL|GA|HI|I[ALN]|K[SY]|LA|M[ADEINOST]|N[CDEHJMVY]"
+_STATES = (
+    "A[KLRZ]|C[AOT]|D[CE]|FL|GA|HI|I[ALN]|K[SY]|LA|M[ADEINOST]|N[CDEHJMVY]"
     "|O[HKR]|P[AR]|RI|S[CD]|T[NX]|UT|V[AT]|W[AIVY]"
+)
 _DATED = r"(?:\S+ ){0,3}(?:Jan|Feb|Mar|Apr|May|Ju[nl]|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6} \d"
 _START = r"(?<![A-Za-z\d_$€£#])(?<!\d[.,:])"
 _AFTER_ENDING = re.compile(rf"\.? (?:No[:.] ?)?{_HOUSE}{_REST}")
