@@ -87,9 +87,11 @@ ARRAYS = {
     "numpy bytes": lambda cells: np.array(cells, dtype="S"),
     "numpy strings": lambda cells: np.array(cells, dtype="T"),
     "numpy grid": lambda cells: np.array(cells).reshape(2, -1),
-    "numpy masked": lambda cells: np.ma.array(cells, mask=[cell != "plain" for cell in cells]),
+    "numpy masked": lambda cells: np.ma.array(cells, mask=[n == 3 for n in range(len(cells))]),
     "pandas series": pd.Series,
     "pandas index": pd.Index,
+    "pandas categorical": pd.Categorical,
+    "pandas strings": lambda cells: pd.array(cells, dtype="string"),
     "polars": pl.Series,
     "polars enum": lambda cells: pl.Series(cells, dtype=pl.Enum([*{*cells}])),
     "polars lists": lambda cells: pl.Series([[cell] for cell in cells]),
@@ -194,8 +196,10 @@ BESIDE_THE_CELLS = {
     "empty pandas": pd.DataFrame(columns=[KEY]),
     "empty polars": pl.DataFrame(schema=[KEY]),
     "unused category": pd.Series(["plain", KEY], dtype="category")[:1],
+    "unused in a categorical": pd.Categorical(["plain", KEY])[:1],
     "unused enum": pl.Series(["plain"], dtype=pl.Enum(["plain", KEY])),
     "unused dictionary": pa.array(["plain", KEY]).dictionary_encode()[:1],
+    "masked cell": np.ma.array(["plain", KEY], mask=[False, True]),
     "schema": pa.table({"note": ["plain"]}, metadata={"source": KEY}),
 }
 
@@ -228,9 +232,11 @@ def test_what_is_yet_to_be_computed_or_fetched_is_withheld(run, value):
         (np.array(["2031-01-02"], dtype="datetime64[ns]"), ["2031-01-02T00:00:00.000000000"]),
         (np.eye(2), [[1, 0], [0, 1]]),
         (np.array(3), 3),
+        (np.ma.array([1, 2], mask=[False, True]), [1, None]),
         (np.empty((2, 0)), [[], []]),
         (pa.scalar("a"), "a"),
         (pd.DataFrame(), []),
+        (pd.DataFrame({"n": [1]}).dtypes, {"n": "int64"}),
     ],
 )
 def test_shapes_and_times_keep_their_meaning(value, expected):

@@ -32,23 +32,7 @@ def findings_in(
         return {("", data): found} if found else {}
     places = [place for place in dict.fromkeys(scalars(data)) if _is_read(*place)]
     texts = [str(value) for _, value in places]
-    parts, starts, position = [], [], 0
-    for (key, _), text in zip(places, texts, strict=True):
-        label = f"{key[:_LONGEST_LABELLED]}: " if key and len(text) <= _LONGEST_LABELLED else ""
-        parts.append(label + text)
-        starts.append(position + len(label))
-        position += len(label) + len(text) + 2
-    by_place: dict[Place, list[Finding]] = defaultdict(list)
-    for finding in scanner.scan("\n\n".join(parts), only, sensitivity=sensitivity):
-        category, kind, start, end = finding
-        reached = [*range(max(bisect_right(starts, start) - 1, 0), bisect_right(starts, end - 1))]
-        if finding.is_takeover and len(reached) > 1:
-            keys = _injected_keys(scanner, [places[index] for index in reached], sensitivity)
-            reached = [index for index in reached if places[index][0] in keys]
-        for index in reached:
-            first, last = max(start - starts[index], 0), min(end - starts[index], len(texts[index]))
-            if first < last:
-                by_place[places[index]].append(Finding(category, kind, first, last))
+    by_place = _scanned(scanner, places, texts, only, sensitivity)
     for place, text in zip(places, texts, strict=True):
         if (
             place[0]
@@ -69,6 +53,34 @@ def findings_in(
     for place, text in zip(places, texts, strict=True) if scanner.custom.categories else ():
         for whole in scanner.custom.in_field(place[0], text, only):
             by_place[place] = with_whole(by_place[place], whole)
+    return by_place
+
+
+def _scanned(
+    scanner: Scanner,
+    places: list[Place],
+    texts: list[str],
+    only: Collection[Category],
+    sensitivity: Sensitivity | None,
+) -> dict[Place, list[Finding]]:
+    """What one scan of all the texts finds in each."""
+    parts, starts, position = [], [], 0
+    for (key, _), text in zip(places, texts, strict=True):
+        label = f"{key[:_LONGEST_LABELLED]}: " if key and len(text) <= _LONGEST_LABELLED else ""
+        parts.append(label + text)
+        starts.append(position + len(label))
+        position += len(label) + len(text) + 2
+    by_place: dict[Place, list[Finding]] = defaultdict(list)
+    for finding in scanner.scan("\n\n".join(parts), only, sensitivity=sensitivity):
+        category, kind, start, end = finding
+        reached = [*range(max(bisect_right(starts, start) - 1, 0), bisect_right(starts, end - 1))]
+        if finding.is_takeover and len(reached) > 1:
+            keys = _injected_keys(scanner, [places[index] for index in reached], sensitivity)
+            reached = [index for index in reached if places[index][0] in keys]
+        for index in reached:
+            first, last = max(start - starts[index], 0), min(end - starts[index], len(texts[index]))
+            if first < last:
+                by_place[places[index]].append(Finding(category, kind, first, last))
     return by_place
 
 

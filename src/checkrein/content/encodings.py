@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
+from checkrein.content.matcher import Matcher, Pattern
+
 ENTITY = re.compile(r"&(?:#[0-9]{1,32};?|#[xX][0-9a-fA-F]{1,32};?|[A-Za-z][A-Za-z0-9]{1,31};)")
 _HEX = "[0-9a-fA-F]"
 _HIGH = f"[89a-fA-F]{_HEX}"
@@ -27,6 +29,7 @@ _RUN = re.compile(
 _BASE64_OUTLINE = re.sub(f"[{BASE64}]".encode(), b"x", bytes(range(256)))
 _HEX_OUTLINE = re.sub(_HEX.encode(), b"x", bytes(range(256)).replace(b"x", b".").replace(b":", b" "))
 _SHAPES = ((_BASE64_OUTLINE, b"x" * _SHORTEST_RUN), (_HEX_OUTLINE, b"xx " * 7 + b"xx"))
+_HEX_OR_SPACES = Matcher([Pattern("[0-9a-fA-F :]{23}")])  # far cheaper than the outline of hex
 _WORD = re.compile(b"x*")
 
 _HEX_RUN = re.compile(rf"(?:0x)?((?:{_HEX}{{2}}[ :\r\n]*)++)")
@@ -55,7 +58,7 @@ def runs(text: str) -> Iterable[re.Match[str]]:
 def run_starts(text: str) -> list[Iterator[int]]:
     """Where base64 or hex may start, found by a plain search, which is many times as fast as the pattern."""
     data, found = text.encode("ascii", "replace"), []
-    for table, shape in _SHAPES:
+    for table, shape in _SHAPES if _HEX_OR_SPACES.matches(data) else _SHAPES[:1]:
         if (first := (outline := data.translate(table)).find(shape)) >= 0:
             found.append(_starts(outline, shape, first))
     return found

@@ -4,7 +4,7 @@ import hashlib
 import os
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -38,8 +38,19 @@ class Matcher:
         """
         found: list[tuple[int, int, int]] = []
         for each in self._passes:
-            each.scan(data, found)
+            each.scan(data, _collect, found)
         return found
+
+    def matches(self, data: bytes) -> bool:
+        """Whether any pattern matches. Nothing after the first match is read."""
+        import hyperscan
+
+        try:
+            for each in self._passes:
+                each.scan(data, lambda *_: True)  # which ends the scan
+        except hyperscan.ScanTerminated:
+            return True
+        return False
 
 
 class _Pass:
@@ -49,14 +60,14 @@ class _Pass:
         self._patterns, self._ids = patterns, ids
         self._local = threading.local()
 
-    def scan(self, data: bytes, found: list[tuple[int, int, int]]) -> None:
+    def scan(self, data: bytes, on_match: Callable[..., bool | None], context: object = None) -> None:
         try:
             scratch = self._local.scratch
         except AttributeError:
             import hyperscan
 
             scratch = self._local.scratch = hyperscan.Scratch(self._database)
-        self._database.scan(data, _collect, 0, found, scratch)
+        self._database.scan(data, on_match, 0, context, scratch)
 
     @cached_property
     def _database(self) -> Any:

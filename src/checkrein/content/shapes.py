@@ -20,6 +20,7 @@ from checkrein.core.values import Unreadable, as_data, snapshot
 # Given the nearest key above a scalar ("" for a key itself, or at the top) and the scalar.
 Change = Callable[[str, Any], Any]
 
+_PLAIN = (str, int, float, bool, type(None))
 _LONGEST_MASKED = 2**32  # the value was bounded before its masks lengthened it
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*+:)?|-?\d[\d.eE+-]*|[{}]')
 
@@ -52,7 +53,8 @@ def map_scalars(value: Any, change: Change, key: str = "") -> Any:
             return value
         return getattr(value, "_make", type(value))(members)
     if table := as_table(value):
-        return _map_cells(table, change, key)
+        columns = _changed_columns(table, change, key)
+        return table.replaced(columns) if columns else value
     return _map_fields(value, change)
 
 
@@ -78,14 +80,17 @@ def _as_texts(data: Any) -> Any:
     return map_scalars(data, lambda _, item: str(item))
 
 
-def _map_cells(table: Table, change: Change, key: str) -> Any:
+def _changed_columns(table: Table, change: Change, key: str) -> dict[int, list[Any]]:
     columns = {}
     for position, (name, cells) in enumerate(zip(table.names, table.columns, strict=True)):
         above = key if table.names == [None] else str(name)
-        new = [_in_own_shape(cell, snapshot(cell), change, above) for cell in cells]
+        new = [
+            _in_own_shape(cell, cell if type(cell) in _PLAIN else snapshot(cell), change, above)
+            for cell in cells
+        ]
         if any(map(is_not, new, cells)):
             columns[position] = new
-    return table.replaced(columns) if columns else table.value
+    return columns
 
 
 def _map_fields(value: Any, change: Change) -> Any:

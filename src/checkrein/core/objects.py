@@ -26,6 +26,7 @@ _SCALARS = (date, time, timedelta, tzinfo, Number, UUID, PurePath, BaseException
 _SCALAR_MODULES = (
     "ipaddress",
     "bson.objectid",
+    "numpy.dtypes",
     "pandas._libs.",
     "pydantic.networks",
     "pydantic.types",

@@ -143,6 +143,16 @@ class _PandasIndex(Table):
         return index if index.nlevels > 1 else index.get_level_values(0)
 
 
+class _PandasArray(_PandasFrame):
+    """A categorical, or another of pandas' own arrays."""
+
+    def __init__(self, value: Any) -> None:
+        super().__init__(sys.modules["pandas"].Series(value))
+
+    def replaced(self, columns: Mapping[int, Cells]) -> Any:
+        return super().replaced(columns).array
+
+
 def _pandas_series(value: Any) -> Table:
     is_row = value.index.inferred_type == "string" and value.index.name is None
     return _PandasRow(value) if is_row and not isinstance(value.name, str) else _PandasFrame(value)
@@ -224,11 +234,17 @@ class _Numpy(Table):
     def __init__(self, value: Any) -> None:
         super().__init__(value)
         self._numpy = numpy = sys.modules["numpy"]
-        flat = numpy.asarray(value).reshape(-1)  # which also has the cells that a masked array hides
+        self._is_masked = hasattr(type(value), "mask")
+        flat = (value if self._is_masked else numpy.asarray(value)).ravel()
         self.names = [*(flat.dtype.names or [None])]
         self._arrays = [flat if name is None else flat[name] for name in self.names]
         # Nanoseconds would be exported as long numbers, which can pass for a card's.
         self.columns = [(one.astype(str) if one.dtype.kind in "mM" else one).tolist() for one in self._arrays]
+
+    def metadata(self) -> list[Any]:
+        """The cells that a masked array hides."""
+        arrays = self._arrays if self._is_masked else []
+        return [array.data[self._numpy.ma.getmaskarray(array)].tolist() for array in arrays]
 
     def data(self) -> object:
         cells: Any = super().data()
@@ -247,7 +263,7 @@ class _Numpy(Table):
             for name, array in fields.items():
                 whole[name] = array
         whole = whole.reshape(value.shape)
-        if hasattr(type(value), "mask"):
+        if self._is_masked:
             return type(value)(whole, mask=value.mask)
         return whole.view(type(value)) if isinstance(value, numpy.ndarray) else whole[()]
 
@@ -270,6 +286,7 @@ _READERS: dict[tuple[str, str], Reader] = {
     ("pandas", "DataFrame"): _PandasFrame,
     ("pandas", "Series"): _pandas_series,
     ("pandas", "Index"): _PandasIndex,
+    ("pandas", "ExtensionArray"): _PandasArray,
     ("polars", "DataFrame"): _Polars,
     ("polars", "Series"): _Polars,
     ("pyarrow", "Table"): _Arrow,

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from pathlib import Path
 
 from checkrein.parse.address import ADDRESS
 from checkrein.parse.text import LETTER
@@ -19,7 +19,10 @@ _MENTION = re.compile(
     rf"|(?<!{LETTER})(?:(?P<email>{ADDRESS})"
     rf"|(?<!{LETTER}[.-])(?P<host>(?:{LETTER}++|[.-])++)(?P<rest>(?::\d{{1,5}})?(?:[/?#]{_TAIL}*)?))"
 )
-_CANDIDATE = re.compile(r"[.:]\S+")
+# Each begins with one fixed character, for which the search is fastest.
+_SIGNS = (re.compile("@"), re.compile("://"))
+_LABEL = re.compile(rf"\.(?:(?<=[wW]{{3}}\.)|(?=\d|[xX][nN]--)|({LETTER}++))")
+_REST_OF_WORD = re.compile(r"\S*")
 _IPV4 = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
 _RESERVED = frozenset(("example", "test", "invalid", "localhost", "internal", "onion"))
 # Top-level domains that mean a file far more often, unless `www.`, a scheme or a path says otherwise.
@@ -33,20 +36,38 @@ _PATH = re.compile(rf"(?:[A-Za-z]:(?=[/\\]))?(?:{LETTER}|[-.~/\\@+])+")
 
 
 def links_and_addresses(text: str) -> Iterator[Mention]:
-    # Only the words with a dot or a colon inside are worth the full pattern.
+    if "." not in text and ":" not in text:
+        return
     done = 0
-    for candidate in _CANDIDATE.finditer(text):
-        start, done = max(text.rfind(" ", done, candidate.start()), done), candidate.end()
-        for found in _MENTION.finditer(text, start, done):
-            if found["email"]:
-                yield "email", found["email"]
-            elif found["url"]:
-                yield from _link(found["url"])
-            elif host := _host(found["host"].strip("._-"), found["rest"].rstrip("?#")):
-                yield from _link(host + found["rest"])
-            elif "." in found["rest"]:
-                # A word before a slash is no host, but what follows it may hold one.
-                yield from links_and_addresses(re.sub(r"[/?#]", " ", found["rest"]))
+    for sign in _signs(text):
+        if sign >= done and (rest := _REST_OF_WORD.match(text, sign)):
+            start, done = max(text.rfind(" ", done, sign), done), rest.end()
+            yield from _mentions(text, start, done)
+
+
+def _signs(text: str) -> list[int]:
+    """Where a word is worth the full pattern. Most dotted ones, such as `os.path.join`, are not."""
+    signs = [found.start() for pattern in _SIGNS for found in pattern.finditer(text)]
+    top_levels = _top_levels()
+    signs += [
+        found.start()
+        for found in _LABEL.finditer(text)
+        if not found[1] or found[1].lower().rstrip("_") in top_levels
+    ]
+    return sorted(signs)
+
+
+def _mentions(text: str, start: int, end: int) -> Iterator[Mention]:
+    for found in _MENTION.finditer(text, start, end):
+        if found["email"]:
+            yield "email", found["email"]
+        elif found["url"]:
+            yield from _link(found["url"])
+        elif host := _host(found["host"].strip("._-"), found["rest"].rstrip("?#")):
+            yield from _link(host + found["rest"])
+        elif "." in found["rest"]:
+            # A word before a slash is no host, but what follows it may hold one.
+            yield from links_and_addresses(re.sub(r"[/?#]", " ", found["rest"]))
 
 
 def _link(text: str) -> Iterator[Mention]:
@@ -67,22 +88,23 @@ def _host(name: str, rest: str) -> str | None:
     if _is_top_level(suffix.lower()):
         certain = rest or name.lower().startswith("www.")
         return name if certain or suffix.lower() not in _EXTENSIONS else None
-    if suffix.istitle() and "." in stem and _is_top_level(stem.rpartition(".")[2]):
+    if suffix.istitle() and "." in stem and _is_top_level(stem.rpartition(".")[2].lower()):
         return stem  # a sentence began right after the link
     return name if name.lower().startswith("www.") else None
 
 
 def _is_top_level(label: str) -> bool:
-    if label in _RESERVED or label.startswith("xn--"):
-        return True
-    return not label.isdigit() and _suffixes().publicsuffix(f"a.{label}") is not None
+    return label in _top_levels() or label.startswith("xn--")
 
 
 @cache
-def _suffixes() -> Any:
-    from publicsuffixlist import PublicSuffixList
+def _top_levels() -> frozenset[str]:
+    """The last label of each rule in the Public Suffix List, and the reserved names."""
+    from publicsuffixlist import PSLFILE
 
-    return PublicSuffixList(only_icann=True, accept_unknown=False, accept_encoded_idn=False)
+    lines = Path(PSLFILE).read_text("utf-8").splitlines()
+    rules = [line.split()[0] for line in lines if line.strip() and not line.startswith("//")]
+    return _RESERVED.union(rule.rpartition(".")[2] for rule in rules)
 
 
 def could_mention(text: str) -> bool:
