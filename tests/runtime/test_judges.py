@@ -129,9 +129,10 @@ def test_a_model_is_not_asked_against_the_rules(load, call, handler, codes, spec
     assert server.requests == []
 
 
-def test_a_permitted_model_is_recorded_and_a_scripted_one_needs_no_price(load, call, handler):
+@pytest.mark.parametrize("label", ["pii", "email"])
+def test_a_permitted_model_is_recorded_and_a_scripted_one_needs_no_price(load, call, handler, label):
     guard = load(
-        policy={"rules": 'deny "No." :- prompt("other").'}, content={"access": {"pii": {"models": ["local"]}}}
+        policy={"rules": 'deny "No." :- prompt("other").'}, content={"access": {label: {"models": ["local"]}}}
     )
     guard.judge(ModelJudge(ScriptedModel("PASS"), "small", "No salary data."))
     assert call(guard.run("I am ana@example.org"), "read", {}, handler) == "done"
