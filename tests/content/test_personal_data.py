@@ -84,6 +84,7 @@ PASSED = [
     "On March 12, 2024 Acme shipped it.",
     "We ran 3 times the test suite 2 days ago.",
     "unzip 48201 files",
+    "Volume 12, 2019 Edition",
     "memory address: 4096 bytes in",
 ]
 
@@ -108,6 +109,22 @@ def test_the_value_and_nothing_else_is_found(kind, marked):
 @pytest.mark.parametrize("text", PASSED)
 def test_ordinary_text_passes(text):
     assert found(text) == []
+
+
+def test_an_address_field_does_not_swallow_another_kind():
+    assert found("street: Alder Knoll, SSN 482-01-9376, rear") == [
+        ("address", "Alder Knoll, SSN "),
+        ("ssn", "482-01-9376"),
+        ("address", ", rear"),
+    ]
+
+
+@pytest.mark.parametrize("kind", TABLE)
+@pytest.mark.parametrize("ending", ["482019376501", "a48201937650", "48201937e6fc"])
+def test_a_placeholder_is_not_masked_again(kind, ending):
+    guard = Guard.load({"content": {"pii": {"custom": {"badge": {"patterns": [r"\d{6}"]}}}}})
+    text = f"{kind}: [{kind.upper()}_{ending}]"
+    assert guard.run().mask(text) == text
 
 
 def test_every_label_finds_a_number():

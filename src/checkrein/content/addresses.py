@@ -147,7 +147,9 @@ ADDRESSES = [
     Detector(
         "address",
         Pattern(r"\d[a-z]?,\s(?:\d{4,5}|\d\d-\d{3}|\d{3} \d\d|\d{4} ?[A-Z]{2}) [A-Z?]"),
-        _around(rf"(?<![^\W\d])(?![a-z]|{_DATED}){_NAME} \d{{1,3}}[a-z]?,\s{_POSTCODE} {_TOWN}"),
+        _around(
+            rf"(?<![^\W\d])(?![a-z]|{_DATED}){_NAME} \d{{1,3}}[a-z]?,\s(?!(?:19|20)\d\d ){_POSTCODE} {_TOWN}"
+        ),
     ),
     Detector(
         "address",

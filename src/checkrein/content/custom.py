@@ -8,6 +8,7 @@ from typing import Any
 
 from checkrein.content.fields import is_placeholder
 from checkrein.content.normalise import views
+from checkrein.content.placeholders import in_placeholder
 from checkrein.core.finding import Category, Finding
 from checkrein.spec.content import Content
 
@@ -63,7 +64,7 @@ class CustomKinds:
         for category, kind, pattern in self._patterns:
             for match in pattern.finditer(text) if category in only else ():
                 start, end = match.span(pattern.groupindex.get("value", 0))
-                if start < end:
+                if start < end and not in_placeholder(text, start, end):
                     yield Finding(category, kind, start, end)
         for category, kind, pattern in self._assignments:
             if category in only:

@@ -10,6 +10,7 @@ from importlib import import_module, resources
 
 from checkrein.content.detector import Detector
 from checkrein.content.matcher import Pattern
+from checkrein.content.placeholders import in_placeholder
 from checkrein.content.rewriting import Span
 
 # A label no longer than this turns up inside other words.
@@ -59,6 +60,10 @@ class Identifier:
 
         Right behind a clear label, it need not be valid: a mistyped number is personal data too.
         """
+        span = self._after(text, end, ambiguous=ambiguous)
+        return None if span and in_placeholder(text, *span) else span
+
+    def _after(self, text: str, end: int, *, ambiguous: bool) -> Span | None:
         gap = _DIRECTLY.match(text, end)
         at = gap.end() if gap else end
         if span := self._checked(text, at) or self._shaped(text, at):

@@ -22,6 +22,12 @@ _CARD_BRANDS = {
 }
 
 
+def in_placeholder(text: str, start: int, end: int) -> bool:
+    """Whether a span is part of a placeholder, whose name reads as a label and whose random part as a number."""
+    found = PLACEHOLDER.match(text, max(text.rfind("[", max(start - LONGEST_PLACEHOLDER, 0), start + 1), 0))
+    return found is not None and end <= found.end()
+
+
 @dataclass(slots=True)
 class Hidden:
     """A masked value and its placeholder.

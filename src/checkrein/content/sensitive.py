@@ -1,6 +1,7 @@
 """Finds PII and secrets in text, in one pass for each category."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from functools import cache
 
@@ -21,7 +22,7 @@ def find_sensitive(text: str, categories: Collection[str]) -> list[Finding]:
     """Sorted findings that do not overlap. Of two that would, a secret wins, then the one that starts first."""
     data = text.encode("ascii", "replace")  # one byte for each character, so that positions carry over
     secrets = _merged(_detect("secret", text, data)) if "secret" in categories else []
-    people = _merged(_detect("pii", text, data)) if "pii" in categories else []
+    people = _personal(_detect("pii", text, data)) if "pii" in categories else []
     if not (secrets and people):
         return secrets or people
     return sorted([*secrets, *_outside(secrets, people)], key=lambda finding: finding.start)
@@ -99,6 +100,26 @@ def _merged(findings: list[Finding]) -> list[Finding]:
         elif finding.end > merged[-1].end:
             merged[-1] = merged[-1]._replace(end=finding.end)
     return merged
+
+
+def _personal(findings: list[Finding]) -> list[Finding]:
+    """An address field can hold anything, so it gives way to what has a kind, and so rules, of its own.
+
+    A phone number has none here: a postcode beside a house's number looks like one.
+    """
+    merged = _merged(findings)
+    if len(merged) == len(findings) or all(finding.kind != "address" for finding in merged):
+        return merged
+    own, parts = _merged([each for each in findings if each.kind not in ("address", "phone")]), []
+    for outer in merged:
+        at = outer.start
+        if outer.kind == "address":
+            first, last = (bisect_left(own, edge, key=lambda each: each.start) for edge in outer[2:])
+            for inner in own[first:last]:
+                parts += [outer._replace(start=at, end=inner.start), inner]
+                at = inner.end
+        parts.append(outer._replace(start=at))
+    return [part for part in parts if part.start < part.end]
 
 
 def _outside(secrets: list[Finding], people: list[Finding]) -> Iterator[Finding]:
