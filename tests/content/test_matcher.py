@@ -4,9 +4,9 @@ from checkrein.content.matcher import Matcher, Pattern
 PATTERNS = [Pattern("cat", caseless=True), Pattern(r"\d{3}", track_start=True)]
 
 
-def test_whether_anything_matches():
+def test_where_the_first_match_ends():
     matcher = Matcher(PATTERNS)
-    assert [matcher.matches(data) for data in (b"a cat, a cat", b"a dog", b"123")] == [True, False, True]
+    assert [matcher.first_end(data) for data in (b"a cat, a cat", b"a dog", b"123")] == [5, None, 3]
 
 
 def test_a_cached_or_damaged_database_gives_the_same_matches(tmp_path, monkeypatch):

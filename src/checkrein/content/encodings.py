@@ -25,12 +25,12 @@ _RUN = re.compile(
     rf"(?<![{BASE64}])(?:{_SPACED_HEX}(?:[ :\n]{_HEX}{{2}}\b)*+"
     rf"|(?=[{BASE64}]{{{_SHORTEST_RUN}}})(?:[{BASE64}]{{60,}}+\r?\n(?=[{BASE64}]))*+[{BASE64}]++={{0,2}})"
 )
-# In an outline of a text, `x` stands for each character of an alphabet.
-_BASE64_OUTLINE = re.sub(f"[{BASE64}]".encode(), b"x", bytes(range(256)))
+_RUN_OPENING = Matcher([Pattern(f"[{BASE64}]{{{_SHORTEST_RUN}}}")])
+_REST_OF_RUN = re.compile(f"[{BASE64}]*".encode())
+# Spaced hex is rare. Where some may be, it is sought in an outline of the text, with `x` for each digit.
+_HEX_OR_SPACES = Matcher([Pattern("[0-9a-fA-F :]{23}")])
 _HEX_OUTLINE = re.sub(_HEX.encode(), b"x", bytes(range(256)).replace(b"x", b".").replace(b":", b" "))
-_SHAPES = ((_BASE64_OUTLINE, b"x" * _SHORTEST_RUN), (_HEX_OUTLINE, b"xx " * 7 + b"xx"))
-_HEX_OR_SPACES = Matcher([Pattern("[0-9a-fA-F :]{23}")])  # far cheaper than the outline of hex
-_WORD = re.compile(b"x*")
+_HEX_SHAPE = b"xx " * 7 + b"xx"
 
 _HEX_RUN = re.compile(rf"(?:0x)?((?:{_HEX}{{2}}[ :\r\n]*)++)")
 _STANDARD_ALPHABET = bytes.maketrans(b"-_", b"+/")
@@ -56,11 +56,14 @@ def runs(text: str) -> Iterable[re.Match[str]]:
 
 
 def run_starts(text: str) -> list[Iterator[int]]:
-    """Where base64 or hex may start, found by a plain search, which is many times as fast as the pattern."""
+    """Where base64 or hex may start, found by searches that are many times as fast as the pattern."""
+    if len(text) < _SHORTEST_RUN:
+        return []
     data, found = text.encode("ascii", "replace"), []
-    for table, shape in _SHAPES if _HEX_OR_SPACES.matches(data) else _SHAPES[:1]:
-        if (first := (outline := data.translate(table)).find(shape)) >= 0:
-            found.append(_starts(outline, shape, first))
+    if end := _RUN_OPENING.first_end(data):
+        found.append(_base64_starts(data, end))
+    if _HEX_OR_SPACES.first_end(data):
+        found.append(_hex_starts(data.translate(_HEX_OUTLINE)))
     return found
 
 
@@ -72,10 +75,19 @@ def runs_at(text: str, starts: Iterable[int]) -> Iterator[re.Match[str]]:
             yield run
 
 
-def _starts(outline: bytes, shape: bytes, start: int) -> Iterator[int]:
-    while start >= 0 and (word := _WORD.match(outline, start)):
+def _base64_starts(data: bytes, opening_end: int | None) -> Iterator[int]:
+    view, done = memoryview(data), 0
+    while opening_end and (rest := _REST_OF_RUN.match(data, done + opening_end)):
+        yield rest.start() - _SHORTEST_RUN
+        done = rest.end()
+        opening_end = _RUN_OPENING.first_end(view[done:])
+
+
+def _hex_starts(outline: bytes) -> Iterator[int]:
+    start = outline.find(_HEX_SHAPE)
+    while start >= 0:
         yield start
-        start = outline.find(shape, word.end())
+        start = outline.find(_HEX_SHAPE, start + 1)
 
 
 def decode(run: str) -> str:

@@ -41,16 +41,12 @@ class Matcher:
             each.scan(data, _collect, found)
         return found
 
-    def matches(self, data: bytes) -> bool:
-        """Whether any pattern matches. Nothing after the first match is read."""
-        import hyperscan
-
-        try:
-            for each in self._passes:
-                each.scan(data, lambda *_: True)  # which ends the scan
-        except hyperscan.ScanTerminated:
-            return True
-        return False
+    def first_end(self, data: bytes | memoryview) -> int | None:
+        """Where the earliest match ends. Nothing after it is read."""
+        ends: list[int] = []
+        for each in self._passes:
+            each.scan(data, _stop, ends)
+        return min(ends, default=None)
 
 
 class _Pass:
@@ -60,14 +56,19 @@ class _Pass:
         self._patterns, self._ids = patterns, ids
         self._local = threading.local()
 
-    def scan(self, data: bytes, on_match: Callable[..., bool | None], context: object = None) -> None:
+    def scan(self, data: bytes | memoryview, on_match: Callable[..., bool | None], context: object) -> None:
+        """An `on_match` that returns True ends the scan."""
         try:
             scratch = self._local.scratch
         except AttributeError:
             import hyperscan
 
+            self._ended = hyperscan.ScanTerminated
             scratch = self._local.scratch = hyperscan.Scratch(self._database)
-        self._database.scan(data, on_match, 0, context, scratch)
+        try:
+            self._database.scan(data, on_match, 0, context, scratch)
+        except self._ended:
+            return
 
     @cached_property
     def _database(self) -> Any:
@@ -95,6 +96,11 @@ class _Pass:
 
 def _collect(index: int, start: int, end: int, flags: int, found: list[tuple[int, int, int]]) -> None:
     found.append((index, start, end))
+
+
+def _stop(index: int, start: int, end: int, flags: int, ends: list[int]) -> bool:
+    ends.append(end)
+    return True
 
 
 def _save(file: Path, data: bytes) -> None:
