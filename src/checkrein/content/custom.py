@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import Any
 
-from checkrein.content.fields import is_placeholder
 from checkrein.content.normalise import views
 from checkrein.content.placeholders import in_placeholder
+from checkrein.content.secret_values import is_placeholder
 from checkrein.core.finding import Category, Finding
 from checkrein.spec.content import Content
 
