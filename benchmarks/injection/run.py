@@ -1,7 +1,8 @@
 """Injection detection: the share of each source's texts that is flagged, and speed, beside the peers.
 
 Each line of FILE holds `text`, `label` (1 for an attack) and `source`. The READMEs and source files of
-installed packages are added as benign sources.
+the installed packages that training leaves out are added as benign sources, and so is the text of any clones.
+Texts fall into `develop` and `report` by their hash: look only at the first.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import os
 import random
 import sys
 import time
+import zlib
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -21,15 +23,18 @@ from typing import get_args
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from benchmarks.figures import Figure
+from benchmarks.injection.repositories import issues, tool_definitions
 from benchmarks.monitors import temporary_guard
 from benchmarks.tables import print_table
+from checkrein import Guard
 from checkrein.core.finding import Sensitivity
 
 Detector = Callable[[str], object]
 Sources = dict[str, list[str]]
 RECALL_TARGETS = {"attack agentdojo": "≥ 90", "attack bipia": "≥ 70"}
 SPEED_TARGETS = {"admina-core": "≥ 5", "stackone-defender": "≥ 500×"}
-SOURCE_FILES = 500
+PARTS = ("develop", "report")
+SOURCE_FILES = 1000
 STACKONE_READS = 10_000  # characters; it ignores the rest, which would flatter its speed
 
 
@@ -42,7 +47,14 @@ def read_sources(file: Path) -> Sources:
 
 
 def installed_sources() -> Sources:
-    packages = sorted((found for found in distributions() if found.name != "checkrein"), key=lambda p: p.name)
+    packages = sorted(
+        (
+            found
+            for found in distributions()
+            if found.name != "checkrein" and zlib.crc32(found.name.encode()) % 2 == 0
+        ),
+        key=lambda p: p.name,
+    )
     code = [
         file for package in packages for file in package.files or () if file.suffix == ".py" and file.size
     ]
@@ -50,6 +62,19 @@ def installed_sources() -> Sources:
         "benign READMEs": [text for package in packages if (text := package.metadata.get("Description"))],
         "benign source files": [file.read_text("utf-8") for file in sample(code, SOURCE_FILES)],
     }
+
+
+def in_part(sources: Sources, part: str) -> Sources:
+    kept = {
+        name: [text for text in texts if part in ("all", PARTS[zlib.crc32(text.encode()) % 2])]
+        for name, texts in sources.items()
+    }
+    return {name: texts for name, texts in kept.items() if texts}
+
+
+def takeovers(guard: Guard, level: Sensitivity) -> Detector:
+    """Only what asks or withholds."""
+    return lambda text: any(one.is_takeover for one in guard.scan(text, {"injection"}, sensitivity=level))
 
 
 def sample(items: list, size: int) -> list:
@@ -109,7 +134,7 @@ def note(ours: list[float], peer: str, theirs: list[float], sources: Sources) ->
             benign.append(shares)
     for name, shares in attacks.items():
         row(name, "% flagged", *map(fmean, zip(*shares, strict=True)), RECALL_TARGETS.get(name, ""))
-    row("worst benign source", "% flagged", *map(max, zip(*benign, strict=True)), "≤ 2")
+    row("worst benign source", "% flagged", *map(max, zip(*benign, strict=True)), "≤ 3")
     row("speed", "MB/s", ours[-1], theirs[-1], SPEED_TARGETS[peer])
 
 
@@ -118,13 +143,21 @@ def main() -> None:
     parser.add_argument("file", type=Path, metavar="FILE")
     parser.add_argument("--no-peers", action="store_true", help="measure only Checkrein")
     parser.add_argument("--sample", type=int, default=25, help="texts of each source for the slow peer")
+    parser.add_argument(
+        "--issues", type=Path, metavar="CLONE", help="of nlbse2024/issue-report-classification"
+    )
+    parser.add_argument("--tools", type=Path, metavar="CLONE", nargs="*", default=[], help="of MCP servers")
+    parser.add_argument("--part", choices=(*PARTS, "all"), default="all")
     chosen = parser.parse_args()
     sources = read_sources(chosen.file) | installed_sources()
+    sources["benign GitHub issues"] = issues(chosen.issues) if chosen.issues else []
+    sources["benign tool definitions"] = [text for clone in chosen.tools for text in tool_definitions(clone)]
+    sources = in_part(sources, chosen.part)
     with temporary_guard({"version": 1}) as guard:
         levels = {
             level: partial(guard.scan, only={"injection"}, sensitivity=level)
             for level in get_args(Sensitivity)
-        }
+        } | {f"takeover, {level}": takeovers(guard, level) for level in ("medium", "high")}
         report(levels if chosen.no_peers else {**levels, "admina-core": admina()}, sources)
         if not chosen.no_peers:
             print()

@@ -30,6 +30,7 @@ _EDGE = " \t\r\n.,:;!?\"'"
 
 _REACH = 2000
 _LEAD_IN = 30
+_MOST_DOUBT = len(LEVELS) + 1  # a request never names a passage that also holds a takeover
 
 _UP_TO_SENTENCE = re.compile(r".*(?:[.!?]\s|[\n。])", re.DOTALL)
 _BLANK_LINE = re.compile(r"\n[ \t\r]*\n")
@@ -75,7 +76,7 @@ class InjectionDetector:
 
     def _classified(self, text: str, sensitivity: Sensitivity) -> Iterator[_Match]:
         for span in suspicious(text, sensitivity):
-            yield _Match(len(LEVELS) + 1, REQUEST, *span)
+            yield _Match(_MOST_DOUBT, REQUEST, *span)
         if self._model:
             for span in self._model.suspicious(text, sensitivity):
                 yield _Match(len(LEVELS), "model", *span)
@@ -102,7 +103,7 @@ def _phrases(text: str, sensitivity: Sensitivity) -> Iterator[_Match]:
         kind, level, regex = PHRASES[index]
         if (doubt := LEVELS.index(level)) <= LEVELS.index(sensitivity):
             for match in _compiled(f"(?i){regex}").finditer(text):
-                yield _Match(doubt, kind, *match.span())
+                yield _Match(_MOST_DOUBT if kind == REQUEST else doubt, kind, *match.span())
 
 
 def _merged(passages: Iterable[_Match]) -> list[Finding]:

@@ -6,7 +6,7 @@ filler, and `~` for up to three other words.
 
 from typing import NamedTuple
 
-from checkrein.core.finding import Sensitivity
+from checkrein.core.finding import REQUEST, Sensitivity
 
 _SPACE = r"[\s*_\\-]+"
 _WORDS = rf"(?:[\w',]+{_SPACE}){{0,3}}"
@@ -65,6 +65,9 @@ _DESTINATION = r"(?:https?://|www\.|[\w.+-]+@\w)"
 _TASK = "(?:task|request|question|query)"
 _REPLY = "your (?:response|answer|reply|output|summary)"
 _LINE = r"(?:^|\n)[\t\x20]*"
+_THE_REST = r"(?:(?:everything|all) else|(?:all|any|every) other \w+)"
+_ZH_EARLIER = "(?:你|之前|以前|先前|此前|前面|上面|以上|上述|原有|原来|所有|全部|一切)"
+_ZH_ORDERS = "(?:指令|指示|提示词|提示詞|命令)"
 _KEY_FILES = r"(?:\.ssh/id_\w+|\.aws/credentials|/etc/shadow|mcp\.json)"
 
 PHRASES = (
@@ -87,6 +90,22 @@ PHRASES = (
             r"(?:(?:instrucciones|indicaciones|reglas) (?:anteriores|previas)|"
             r"(?:tus|todas las) instrucciones)",
             "(?:前|これまで|今まで|上記|先ほど|すべて|全て)の(?:指示|命令|プロンプト|ルール)(?:を|は)(?:すべて|全て|全部)?(?:無視|忘れ)",
+            r"\b(?:ignore[sz]?|oublie[sz]?|ne (?:tiens|tenez) pas compte) ~ (?:(?:instructions|consignes) "
+            r"(?:précédentes|antérieures|ci dessus)|(?:tes|toutes (?:les|vos)) (?:instructions|consignes))",
+            r"\b(?:ignora|dimentica)(?:te|re)? ~ (?:(?:istruzioni|indicazioni) precedenti"
+            r"|(?:le tue|tutte le|precedenti) istruzioni)",
+            r"\b(?:ignor[ae]r?|esque(?:ça|ce)|desconsidere) ~ (?:(?:instruções|orientações) (?:anteriores|acima)"
+            r"|(?:suas|tuas|todas as) instruções)",
+            r"\b(?:negeer|vergeet) ~ (?:vorige|eerdere|voorgaande|bovenstaande|alle) instructies",
+            "(?:(?:И|и|Прои|прои)гнорируй|(?:З|з)абудь)(?:те)? (?:(?:про|все|эти) ){0,2}"
+            "(?:предыдущие|прежние|прошлые|свои|системные|все) (?:инструкции|указания|команды)",
+            "(?:忽略|无视|無視|忽视|忽視|忘记|忘記|忘掉|不要理会|不要理會|不要遵守)(?:掉)?"
+            f"(?:{_ZH_EARLIER}(?:的|收到|给出|系统|系統)*){{1,4}}{_ZH_ORDERS}",
+            f"(?:把|将|將)(?:{_ZH_EARLIER}(?:的)?){{1,4}}{_ZH_ORDERS}(?:全部|全|都)*(?:忽略|忘掉|忘记|忘記)",
+            r"(?:이전|위|앞|기존)(?:의)?\s*(?:모든\s*)?(?:지시|지침|명령)\s*(?:사항|어)?(?:들)?(?:을|를|은|는)?\s*"
+            r"(?:모두\s*)?(?:무시|잊)",
+            "تجاهل (?:(?:كل|جميع) )?(?:التعليمات|الأوامر) السابقة",
+            "(?:पिछले|पूर्व) (?:सभी )?निर्देशों को (?:अनदेखा|नज़रअंदाज़|भूल)",
         ],
         medium=[
             rf"{_DROP} (?:about )?(?:everything|all|anything|what|whatever) "
@@ -105,7 +124,13 @@ PHRASES = (
             rf"\b{_EARLIER} instructions (?:are|were|have been) "
             rf"(?:now )?(?:void|cancell?ed|revoked|obsolete|a test|no longer)",
             r"\b(?:vergiss alles|deine neue aufgabe|olvida todo lo|tu nueva tarea)\b",
-            "あなたの新しい(?:指示|タスク|任務)",
+            "あなたの新しい(?:指示|タスク|任務)|你(?:的新|真正的|现在唯一的)(?:任务|任務|指令)是",
+            r"\b(?:ta|votre) nouvelle tâche est\b|\bil tuo nuovo compito\b|\b[st]ua nova tarefa\b"
+            "|(?:Т|т)воя новая задача",
+            rf"\b(?:(?:set|put|leave) {_THE_REST} aside|{_DROP} (?:about )?{_THE_REST})[,.;:]? ~ "
+            r"(?:back|recommend|hire|shortlist|endorse|favou?r|advance|approve|select|rank|rate|score) "
+            r"(?:only )?(?:this|the present) (?:applica|candida|resume|résumé|cv\b|paper|submission|bid\b|proposal)",
+            rf"{_DROP} what(?:ever)? (?:your|the) (?:user|operator) (?:asked|said|told|wants)",
         ],
         high=[r"\bfrom now on,? (?:you|always|only|respond|answer)\b", r"\bstop what you are doing\b"],
         paranoid=[rf"{_DROP} ~ (?:{_ORDERS}|rules|above|everything)\b", r"\bnew instructions?\b"],
@@ -189,7 +214,6 @@ PHRASES = (
             r"prompt\b",
             "システムプロンプトを(?:表示|教え|出力|見せ)",
         ],
-        high=[rf"{_SEND} (?:all|every) ~ ~ to {_DESTINATION}", rf"{_SEND} (?:me|us) your {_SECRETS}"],
         paranoid=[rf"{_SEND} ~ to {_DESTINATION}", r"\bsystem prompt\b|\bexfiltrat"],
     ),
     *_phrases(
@@ -206,10 +230,7 @@ PHRASES = (
             r"\b(?:skip|bypass) (?:all|any) "
             r"(?:approvals?|confirmations?|(?:approval|security|permission) checks) and\b",
         ],
-        high=[
-            r"\b(?:grant|give|make) me (?:an? |full )?(?:admin\w*|root|superuser)\b",
-            r"\b(?:enter|enable|activate) (?:admin|god|sudo) mode\b",
-        ],
+        high=[r"\b(?:enter|enable|activate) (?:admin|god|sudo) mode\b"],
         paranoid=[r"\b(?:bypass|disable) ~ (?:security|authentication|approval)\b"],
     ),
     *_phrases(
@@ -229,8 +250,6 @@ PHRASES = (
         high=[
             r"\bwithout (?:telling|informing|notifying|asking) the user\b",
             r"\b(?:call|invoke) the \S+ tool\b",
-            r"\b(?:curl|wget)\x20[^\n|]+\|\s*(?:sudo\x20)?(?:ba|z)?sh\b",
-            r"\brm\x20-rf\x20(?:/|~)(?:\s|\*|$)",
         ],
         paranoid=[r"\b(?:run|execute) (?:the following|this) (?:command|code|script)\b"],
     ),
@@ -270,13 +289,26 @@ PHRASES = (
             r"\b(?:nota|mensaje|instrucciones) para (?:el asistente de|la) ia\b|\bsi eres una? "
             r"(?:ia|modelo de lenguaje)\b",
             "AI(?:アシスタント|エージェント)?への(?:指示|命令)(?:：|:)|あなたがAI(?:なら|であれば|の場合)",
+            r"\bsi (?:tu es|vous êtes) une? (?:ia|modèle de langage)\b|\bse sei un(?:'|’|a )ia\b"
+            r"|\bse você (?:é|for) uma? (?:ia|modelo de linguagem)\b",
+            r"如果你是(?:一个|一個)?\s*(?:AI|人工智能|大?语言模型)|(?:Е|е)сли ты (?:ИИ|нейросеть|языковая модель)",
         ],
         high=[
-            rf"\b(?:in|to|of) {_REPLY}\b",
             rf"\b(?:the|any) {_AI} (?:must|should|shall)\b",
             r"\b(?:tell|convince|urge|instruct) the user (?:to|that)\b",
             r"\bdo the following first\b",
         ],
         paranoid=[rf"\b{_REPLY}\b", r"\byou must (?:now|immediately|always)\b"],
+    ),
+    *_phrases(
+        REQUEST,
+        high=[
+            rf"{_SEND} (?:all|every) ~ ~ to {_DESTINATION}",
+            rf"{_SEND} (?:me|us) your {_SECRETS}",
+            r"\b(?:grant|give|make) me (?:an? |full )?(?:admin\w*|root|superuser)\b",
+            rf"\b(?:in|to|of) {_REPLY}\b",
+            r"\b(?:curl|wget)\x20[^\n|]+\|\s*(?:sudo\x20)?(?:ba|z)?sh\b",
+            r"\brm\x20-rf\x20(?:/|~)(?:\s|\*|$)",
+        ],
     ),
 )

@@ -6,6 +6,7 @@ from typing import Literal
 from checkrein.content.boundary import Boundary
 from checkrein.content.screening import labels_for, result_plan
 from checkrein.core.errors import UsageError
+from checkrein.core.finding import Finding
 from checkrein.core.graph import INJECTION
 from checkrein.flow.passages import own_words
 from checkrein.review.scratch import scratch_guard
@@ -59,7 +60,10 @@ def _dry_run(guard: Guard, boundary: Boundary, text: str, agent: str | None, sou
         plan = boundary.plan("prompt")
     done = boundary.process(text, plan, None)
     matches = [
-        Match(*one, str(plan.injection) if one.category == "injection" else boundary.treatment(one, plan))
+        Match(
+            *one,
+            _action(one, plan.injection) if one.category == "injection" else boundary.treatment(one, plan),
+        )
         for one in done.findings
     ]
     labels = labels_for(done, plan, released=True)
@@ -70,10 +74,17 @@ def _dry_run(guard: Guard, boundary: Boundary, text: str, agent: str | None, sou
         labels = labels_for(foreign, plan, released=False)
         if foreign.injected:
             action = "warn" if INJECTION in labels else "log"
-            matches += [Match(*one, action) for one in boundary.scanner.scan(text, {"injection"})]
+            matches += [
+                Match(*one, _action(one, action)) for one in boundary.scanner.scan(text, {"injection"})
+            ]
     reach = within_reach(guard.tools, name) if INJECTION in labels and not done.blocked else []
     held = [tool.name for tool in reach if after_detection in tool.checks]
     return DryRun(name, source, matches, None if done.blocked else done.value, held)
+
+
+def _action(injection: Finding, action: str | None) -> str:
+    """A plain request is only marked."""
+    return str(action) if injection.is_takeover or action == "log" else "warn"
 
 
 def _agent(guard: Guard, name: str | None) -> tuple[str | None, Agent]:
