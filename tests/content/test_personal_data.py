@@ -36,6 +36,7 @@ CAUGHT = [
     ("national_id", "Pagador «482.019.376-{cpf}», em dia"),
     ("national_id", "客户«11010519840512001{ric}»已登记"),
     ("tax_id", "Steuer-ID: «48 201 937 650»"),
+    ("tax_id", "Intestato a «HLTMRI84E52H501{cf}»."),
     ("tax_id", "PAN: «ABCPH4820K»"),
     ("tax_id", "EIN «48-2019376»"),
     ("health_id", "NHS number: «482 019 3765»"),
@@ -97,7 +98,8 @@ def completed(text):
     """With the check digits that a valid number needs."""
     cpf = next(end for end in range(100) if import_module("stdnum.br.cpf").is_valid(f"482019376{end:02}"))
     ric = import_module("stdnum.cn.ric").calc_check_digit("11010519840512001_")
-    return text.replace("{cpf}", f"{cpf:02}").replace("{ric}", ric)
+    cf = import_module("stdnum.it.codicefiscale").calc_check_digit("HLTMRI84E52H501")
+    return text.replace("{cpf}", f"{cpf:02}").replace("{ric}", ric).replace("{cf}", cf)
 
 
 @pytest.mark.parametrize(("kind", "marked"), CAUGHT, ids=range(len(CAUGHT)))

@@ -153,7 +153,7 @@ ADDRESSES = [
     ),
     Detector(
         "address",
-        Pattern(rf"[a-z?], (?:{_STATES}) \d{{5}}\b"),
+        Pattern(r", [A-Z]{2} \d{5}\b"),
         _around(rf"(?:{_START}{_HOUSE} {_NAME}\.?,?\s)?(?<!\w){_TOWN}, (?:{_STATES}) \d{{5}}(?:-\d{{4}})?"),
     ),
     starting_at(

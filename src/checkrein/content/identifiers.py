@@ -163,7 +163,8 @@ def _detectors() -> Iterator[Detector]:
             if one.ambiguous:
                 yield Detector(kind, _anchor(one.ambiguous), partial(one.after_label, ambiguous=True))
             if one.alone:
-                yield Detector(kind, Pattern(rf"{one.alone}\b"), one.without_label)
+                tail = re.sub(r"^\[A-Z\]\{\d\}", "", one.alone)  # an anchor that starts with letters is slow
+                yield Detector(kind, Pattern(rf"{tail}\b"), one.without_label)
         if others := {label: one for one in identifiers for label in one.labels if not _is_latin(label)}:
             yield _in_other_script(kind, others)
 
