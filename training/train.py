@@ -18,8 +18,8 @@ from training import embeddings
 from training.documents import WRITERS, Document, composed, fields, in_record, installed, lines_of, placed
 
 WEIGHTS = Path(__file__).parents[1] / "src/checkrein/content/weights.json"
-# `medium` is the lowest at which no `develop` half of the benchmark's benign sources has over 2.5% flagged.
-THRESHOLDS = {"low": 50, "medium": 18, "high": 10, "paranoid": -10}
+# `medium` was chosen so that under 3% of each benign source's `develop` half in the benchmark is flagged.
+THRESHOLDS = {"low": 50, "medium": 20, "high": 10, "paranoid": -10}
 MOST_PER_DOCUMENT = 12
 DROPOUT = 0.3
 DIMENSIONS = 192
@@ -127,7 +127,8 @@ def best_scores(model: Model, documents: Iterable[Document]) -> np.ndarray:
 def save(model: Model) -> None:
     stored = model._asdict()
     for table in ("words", "verbs", "features"):
-        names, pairs = zip(*sorted(stored[table].items()), strict=True)
+        names = sorted(stored[table])
+        pairs = [stored[table][name] for name in names]
         stored[table] = [names, [int(pair.real) for pair in pairs], [int(pair.imag) for pair in pairs]]
     WEIGHTS.write_bytes(orjson.dumps(stored, option=orjson.OPT_APPEND_NEWLINE))
 

@@ -17,8 +17,9 @@ from checkrein.core.finding import Sensitivity
 
 
 class Model(NamedTuple):
-    """Each weight is a pair of whole numbers, for an action and for a task, so that sums are exact in any order.
+    """A weight's real part counts towards an action and its imaginary part towards a task, so one sum does both.
 
+    The parts are whole numbers, or the order of a set, which differs between processes, could decide a close score.
     A sentence that scores under `floor` is dropped before its setting, which costs more, is read.
     """
 
