@@ -62,6 +62,9 @@ CAUGHT = [
         )
     ),
     *(("DB_PASSWORD=§\n", word) for word in ('k(9"Lq&x=;T2\\n]z', "${x7]Qp'2;Lz&0#e", "Summer(2024)&more")),
+    ('docker run -e "DB_PASSWORD=§" shop', "k(9Lq&x=;T2]z"),
+    ('echo "export DB_PASSWORD=§" > env', "hunter22"),
+    ("PGPASSWORD=§; psql", "hunter22"),
     ("password: §\n", '[x"7Qp`2;Lz&0#e,'),
 ]
 
@@ -80,6 +83,8 @@ PASSED = [
     "DB_PASSWORD=[PASSWORD_3f9c21b07a4e]",
     "private_key: ed25519.Ed25519PrivateKey",
     "io.example.webtoken:webtoken-core-0.11.2",
+    "password = b64d(x[0:16])\npassword: Joi.string().regex(/^[a-z]{3,30}$/),",
+    "--- PASS: TestX509v3Sha256",
     "disk-proj-quarterly-planning-documents",
     f"{RED}password{RESET} is required",
 ]

@@ -65,6 +65,9 @@ _WORD = re.compile(r"""[ \t]{0,8}+(\S{8,256}+)(?!\S)""")
 _STRING = re.compile(r"""(["'])(?:(?!\1)[^\n]){0,256}+\1""")
 _STRING_IN_CODE = re.compile(r"""[bfru]?(\\?["'`]).*\1[,;)}\]]""")
 _ESCAPED_LINES = re.compile(r"\\n(?:[A-Z_]{3,}|[a-z_]{3,})[=:]")
+_ENDS_A_COLOUR = re.compile(r"\[(?:0|00|39)m,?\Z")  # what is left of it once control characters are dropped
+_CALL = re.compile(r"[A-Za-z_$][a-z0-9_]{2,}(?:\.?[A-Za-z_][a-z0-9_]+)*+[(\[].*[)\]][,;]?")
+_PLAIN_THEN_SIGN = re.compile(r"""\w+(?:["'`;,)]+|&[a-z_]{3,}=.*)""")
 _END_OF_LINE = re.compile(r"\r?\n|\Z")
 _NEXT_SETTING = re.compile(r"[;&](?:[A-Za-z_]{3,}=|(?:User|Initial|Data|Integrated|Persist)\Z)")
 _EXPRESSION = re.compile(
@@ -97,9 +100,10 @@ def _read(kind: str, text: str, start: int, end: int) -> Span | None:
     name_end = walk_back(_REVERSED_SIGN, text, end, 16)
     if not (name := _name_before(kind, text, name_end)):
         return None
-    if kind == "password" and not before(text, name_end - len(name), 1).strip():
-        return _whole_word(name, text, end) or _value(kind, name, text, end)
-    return _value(kind, name, text, end)
+    whole = (
+        _whole_word(name, text, end, before(text, name_end - len(name), 1)) if kind == "password" else None
+    )
+    return whole or _value(kind, name, text, end)
 
 
 def _read_pair(text: str, start: int, end: int) -> Span | None:
@@ -107,7 +111,7 @@ def _read_pair(text: str, start: int, end: int) -> Span | None:
     named = _NAME_AT_END.search(text, max(end - 128, 0), end)
     if not named or kind_of_field(named[1]) != ("secret", "password"):
         return None
-    return _whole_word(named[1], text, end) or _value("password", named[1], text, end)
+    return _whole_word(named[1], text, end, " ") or _value("password", named[1], text, end)
 
 
 def _read_loose(text: str, start: int, end: int) -> Span | None:
@@ -116,28 +120,32 @@ def _read_loose(text: str, start: int, end: int) -> Span | None:
     if not named or kind_of_field(named[1]) != ("secret", "password"):
         return None
     found = _LOOSE_VALUE.match(text, named.end(1))
-    if not (found and looks_random(value := found[1].rstrip("."))):
+    if named[1].lower() == "pass" or not (found and looks_random(value := found[1].rstrip("."))):
         return None
     return found.start(1), found.start(1) + len(value)
 
 
-def _whole_word(name: str, text: str, at: int) -> Span | None:
-    """An unquoted password, whose quotes, brackets and other signs are part of it."""
-    if not (found := _WORD.match(text, at)) or text[at - 1] == ">":
+def _whole_word(name: str, text: str, at: int, opener: str) -> Span | None:
+    """An unquoted password, whose quotes and other signs are part of it. `opener` comes before the name."""
+    if not names_a_password(name) or text[at - 1] == ">" or not (found := _WORD.match(text, at)):
         return None
-    if not names_a_password(name):
+    word, start = found[1], found.start(1)
+    if _ESCAPED_LINES.search(word) or _ENDS_A_COLOUR.search(word) or _is_quoted(word, found):
         return None
-    word = found[1]
-    if _ESCAPED_LINES.search(word) or _is_quoted(word, found):
-        return None
-    if not (name.isupper() and text[at - 1] == "=" and found.start(1) == at):  # not a shell's variable
-        word = _NEXT_SETTING.split(word)[0]
-        word = word if _END_OF_LINE.match(text, found.end()) else word.rstrip(".,;")
-        if _STRING_IN_CODE.match(word) or not is_scrambled(word):
+    is_variable = name.isupper() and text[at - 1] == "=" and start == at
+    ends_line = _END_OF_LINE.match(text, found.end())
+    if opener.strip():
+        if not (is_variable and opener in "\"'" and (inside := re.match(rf"([^{opener}\\]+){opener}", word))):
             return None
-    if _is_expression(word) or not holds_real_value(name, word):
+        word = inside[1]
+    elif not is_variable:
+        word = _NEXT_SETTING.split(word)[0]
+        word = word if ends_line else word.rstrip(".,;")
+        if _STRING_IN_CODE.match(word) or _CALL.fullmatch(word) or not is_scrambled(word):
+            return None
+    elif (opener == " " or not ends_line) and _PLAIN_THEN_SIGN.fullmatch(word):
         return None
-    return found.start(1), found.start(1) + len(word)
+    return (start, start + len(word)) if holds_real_value(name, word) and not _is_expression(word) else None
 
 
 def _is_quoted(word: str, found: re.Match[str]) -> bool:

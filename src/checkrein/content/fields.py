@@ -79,7 +79,9 @@ def kind_of_field(name: str) -> tuple[Category, str] | None:
 @lru_cache(maxsize=4096)
 def _kind_of(name: str) -> tuple[Category, str] | None:
     words = _words(name)
-    if name == "PWD" or _FLAG.search(words):  # the shell's working folder, or a switch
+    if name in ("PWD", "PASS") or _FLAG.search(
+        words
+    ):  # the shell's working folder, a test's result, or a switch
         return None
     if kind := next((kind for pattern, kind in _NAMED if pattern.search(words)), None):
         return kind

@@ -9,7 +9,7 @@ from checkrein.content.rewriting import Span
 from checkrein.content.secret_values import looks_random
 
 _REACH = 120  # less than a stream keeps
-_ARGUMENT = r"""(?P<quote>["'])?{}(?P<value>(?(quote)[^\n"']{{1,128}}|[^\s"'`-][^\s"`]{{0,127}}))"""
+_ARGUMENT = r"""(?P<quote>["'])?{}(?P<value>(?(quote)[^\n"']{{1,128}}|[^\s"'`-][^\s"`|;]{{0,127}}))"""
 _LOGIN = _ARGUMENT.format(r"""[^\s:"']{0,64}:["']?""")
 _PASSWORD = _ARGUMENT.format("")
 # Programs, their options that take a password, and what follows the option.
@@ -27,7 +27,9 @@ _OPTIONS = [
 _COOKIE_NAME = re.compile(r"[\w.-]+")
 _COOKIE_VALUE = re.compile(r"[\w%+/=.:|~-]{12,}+")
 _COOKIE_CUE = re.compile(r"cookies?\b[^\n]*\Z|; \Z|-b [\"']?\Z")
-_SESSION_COOKIE = re.compile(r"(?i)jsessionid|phpsessid|asp\.net_sessionid|connect\.sid|_\w+_session")
+_SESSION_COOKIE = re.compile(
+    r"(?i)(?-i:sessionid)|jsessionid|phpsessid|asp\.net_sessionid|connect\.sid|_\w+_session"
+)
 
 
 def _is_password(match: re.Match[str]) -> bool:
