@@ -85,6 +85,7 @@ PASSED = [
     "io.example.webtoken:webtoken-core-0.11.2",
     "password = b64d(x[0:16])\npassword: Joi.string().regex(/^[a-z]{3,30}$/),",
     "--- PASS: TestX509v3Sha256",
+    "B2B_METADATA_KEY = 'b2b_metadata'",
     "disk-proj-quarterly-planning-documents",
     f"{RED}password{RESET} is required",
 ]

@@ -37,6 +37,7 @@ _WORDS = re.compile(
 _RARE_SIGN = re.compile(r"[~^#!`;\\@]")
 _UNSPEAKABLE = re.compile(r"(?i)[b-df-hj-np-tv-xz]{6}|[a-z]{21}")
 _VERSION = re.compile(r"[-:@]v?\d{1,4}\.\d{1,4}\.\d{1,4}$")
+_SNAKE_CASE = re.compile(r"(?:[a-z0-9]{1,8}_)+[a-z]{4,12}")
 _MIXED = re.compile(r"\d[A-Za-z]++\d++[A-Za-z]")
 _JUDGED = 128  # a long value is judged by its start
 
@@ -91,6 +92,8 @@ def looks_random(value: str) -> bool:
         or not _KEY_CHARACTERS.fullmatch(value)
         or _VERSION.search(value)
     ):
+        return False
+    if _SNAKE_CASE.fullmatch(value):
         return False
     return looks_generated(value) and (is_scrambled(value) or _MIXED.search(value) is not None)
 
