@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
+from checkrein.content.custom import with_whole
 from checkrein.content.fields import holds_real_value, kind_of_field
 from checkrein.content.scanner import Scanner
 from checkrein.content.shapes import scalars
@@ -31,18 +32,7 @@ def findings_in(
         return {("", data): found} if found else {}
     places = [place for place in dict.fromkeys(scalars(data)) if _is_read(*place)]
     texts = [str(value) for _, value in places]
-    parts, starts, position = [], [], 0
-    for (key, _), text in zip(places, texts, strict=True):
-        label = f"{key[:_LONGEST_LABELLED]}: " if key and len(text) <= _LONGEST_LABELLED else ""
-        parts.append(label + text)
-        starts.append(position + len(label))
-        position += len(label) + len(text) + 2
-    by_place: dict[Place, list[Finding]] = defaultdict(list)
-    for category, kind, start, end in scanner.scan("\n\n".join(parts), only, sensitivity=sensitivity):
-        for index in range(max(bisect_right(starts, start) - 1, 0), bisect_right(starts, end - 1)):
-            first, last = max(start - starts[index], 0), min(end - starts[index], len(texts[index]))
-            if first < last:
-                by_place[places[index]].append(Finding(category, kind, first, last))
+    by_place = _scanned(scanner, places, texts, only, sensitivity)
     for place, text in zip(places, texts, strict=True):
         if (
             place[0]
@@ -56,8 +46,55 @@ def findings_in(
                 for finding in by_place[place]
                 if finding[2:] == (0, len(text)) and finding not in others
             ]
-            by_place[place] = (exact or [Finding(named[0], named[1], 0, len(text))]) + others
+            whole = Finding(named[0], named[1], 0, len(text))
+            inner = [finding for finding in by_place[place] if finding.category == named[0] == "pii"]
+            if not exact:
+                by_place[place] = with_whole(inner, whole) + others
+    for place, text in zip(places, texts, strict=True) if scanner.custom.categories else ():
+        for whole in scanner.custom.in_field(place[0], text, only):
+            by_place[place] = with_whole(by_place[place], whole)
     return by_place
+
+
+def _scanned(
+    scanner: Scanner,
+    places: list[Place],
+    texts: list[str],
+    only: Collection[Category],
+    sensitivity: Sensitivity | None,
+) -> dict[Place, list[Finding]]:
+    """What one scan of all the texts finds in each."""
+    parts, starts, position = [], [], 0
+    for (key, _), text in zip(places, texts, strict=True):
+        label = f"{key[:_LONGEST_LABELLED]}: " if key and len(text) <= _LONGEST_LABELLED else ""
+        parts.append(label + text)
+        starts.append(position + len(label))
+        position += len(label) + len(text) + 2
+    by_place: dict[Place, list[Finding]] = defaultdict(list)
+    for finding in scanner.scan("\n\n".join(parts), only, sensitivity=sensitivity):
+        category, kind, start, end = finding
+        reached = [*range(max(bisect_right(starts, start) - 1, 0), bisect_right(starts, end - 1))]
+        if finding.is_takeover and len(reached) > 1:
+            keys = _injected_keys(scanner, [places[index] for index in reached], sensitivity)
+            reached = [index for index in reached if places[index][0] in keys]
+        for index in reached:
+            first, last = max(start - starts[index], 0), min(end - starts[index], len(texts[index]))
+            if first < last:
+                by_place[places[index]].append(Finding(category, kind, first, last))
+    return by_place
+
+
+def _injected_keys(scanner: Scanner, places: list[Place], sensitivity: Sensitivity | None) -> set[str]:
+    """A passage runs on past its field's end. The fields after it count only if the injection needs them."""
+
+    def is_injected(texts: list[str]) -> bool:
+        found = scanner.scan("\n\n".join(texts), ("injection",), sensitivity=sensitivity)
+        return any(finding.is_takeover for finding in found)
+
+    alone = {key for key, value in places if is_injected([str(value)])}
+    if alone and not is_injected([str(value) for key, value in places if key not in alone]):
+        return alone
+    return {key for key, _ in places}
 
 
 def _is_read(key: str, value: Any) -> bool:

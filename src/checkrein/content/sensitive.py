@@ -1,12 +1,15 @@
 """Finds PII and secrets in text, in one pass for each category."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from functools import cache
 
 from checkrein.content import characters, encodings
 from checkrein.content.detector import Detector
-from checkrein.content.matcher import Matcher
+from checkrein.content.matcher import Matcher, Pattern
+from checkrein.content.rewriting import rewrite
+from checkrein.content.terminal import COLOUR_CODE, colour_codes
 from checkrein.core.finding import Category, Finding
 
 _OPENING = re.compile(f"-----BEGIN|<!--|{encodings.ESCAPE.pattern}")
@@ -19,7 +22,7 @@ def find_sensitive(text: str, categories: Collection[str]) -> list[Finding]:
     """Sorted findings that do not overlap. Of two that would, a secret wins, then the one that starts first."""
     data = text.encode("ascii", "replace")  # one byte for each character, so that positions carry over
     secrets = _merged(_detect("secret", text, data)) if "secret" in categories else []
-    people = _merged(_detect("pii", text, data)) if "pii" in categories else []
+    people = _personal(_detect("pii", text, data)) if "pii" in categories else []
     if not (secrets and people):
         return secrets or people
     return sorted([*secrets, *_outside(secrets, people)], key=lambda finding: finding.start)
@@ -42,21 +45,46 @@ def _detectors(category: Category) -> tuple[list[Detector], Matcher]:
 
     if category == "secret":
         from checkrein.content.credentials import CREDENTIALS
+        from checkrein.content.secret_places import PLACES
 
-        detectors = [*CREDENTIALS, *field_detectors(category)]
+        detectors = [*CREDENTIALS, *field_detectors(category), *PLACES]
     else:
         from checkrein.content.addresses import ADDRESSES
+        from checkrein.content.identifiers import NATIONAL_IDENTIFIERS
         from checkrein.content.pii import BIRTH_DATES, IDENTIFIERS, PHONES
 
-        detectors = [*IDENTIFIERS, *BIRTH_DATES, *ADDRESSES, *PHONES, *field_detectors(category)]
-    return detectors, Matcher([detector.anchor for detector in detectors])
+        detectors = [
+            *IDENTIFIERS,
+            *NATIONAL_IDENTIFIERS,
+            *BIRTH_DATES,
+            *ADDRESSES,
+            *PHONES,
+            *field_detectors(category),
+        ]
+    return detectors, Matcher([*(detector.anchor for detector in detectors), Pattern(COLOUR_CODE.pattern)])
 
 
 def _detect(category: Category, text: str, data: bytes) -> list[Finding]:
+    """A colour code may lie inside a value, or be all that parts it from a word, so such text is read both ways."""
     detectors, matcher = _detectors(category)
+    hits = matcher.scan(data)
+    if all(index < len(detectors) for index, _, _ in hits):
+        return _read(category, text, hits)
+    # What looks like an escaped code can also be part of a password.
+    found = [] if "\x1b" in text else _read(category, text, hits)
+    for change in (lambda _: "", lambda _: " "):
+        if plain := rewrite(text, colour_codes(text), change):
+            for finding in _read(category, plain.text, matcher.scan(plain.text.encode("ascii", "replace"))):
+                found.append(Finding(category, finding.kind, *plain.source(finding.start, finding.end)))
+    return sorted(found, key=lambda finding: finding.start)
+
+
+def _read(category: Category, text: str, hits: list[tuple[int, int, int]]) -> list[Finding]:
+    detectors, _ = _detectors(category)
     found = []
-    covered: dict[int, int] = {}  # nothing is read twice, which keeps long values linear
-    for index, start, end in matcher.scan(data):
+    # Nothing is read twice, which keeps long values linear. The last anchor, a colour code, is not read at all.
+    covered = {len(detectors): len(text)}
+    for index, start, end in hits:
         if end > covered.get(index, 0) and (span := detectors[index].read(text, start, end)):
             covered[index] = span[1]
             found.append((span[0], index, span[1]))
@@ -72,6 +100,26 @@ def _merged(findings: list[Finding]) -> list[Finding]:
         elif finding.end > merged[-1].end:
             merged[-1] = merged[-1]._replace(end=finding.end)
     return merged
+
+
+def _personal(findings: list[Finding]) -> list[Finding]:
+    """An address field can hold anything, so it gives way to what has a kind, and so rules, of its own.
+
+    A phone number has none here: a postcode beside a house's number looks like one.
+    """
+    merged = _merged(findings)
+    if len(merged) == len(findings) or all(finding.kind != "address" for finding in merged):
+        return merged
+    own, parts = _merged([each for each in findings if each.kind not in ("address", "phone")]), []
+    for outer in merged:
+        at = outer.start
+        if outer.kind == "address":
+            first, last = (bisect_left(own, edge, key=lambda each: each.start) for edge in outer[2:])
+            for inner in own[first:last]:
+                parts += [outer._replace(start=at, end=inner.start), inner]
+                at = inner.end
+        parts.append(outer._replace(start=at))
+    return [part for part in parts if part.start < part.end]
 
 
 def _outside(secrets: list[Finding], people: list[Finding]) -> Iterator[Finding]:

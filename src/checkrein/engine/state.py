@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import orjson
 
+from checkrein.content.access import unknown_kinds
 from checkrein.content.placeholders import Hidden, Placeholders
 from checkrein.core.action import Action
 from checkrein.core.caller import Caller, Claim
+from checkrein.core.finding import REQUEST
 from checkrein.core.graph import CLEAN, INJECTION, PRIVATE, UNTRUSTED, Event, Inputs, Labels, RunGraph
 from checkrein.engine.entry import Entry, text_of
 from checkrein.flow.exact_grants import application_grant, confirmation
@@ -117,12 +119,18 @@ class RunState:
         """Start again, knowing only that anything may have been read."""
         self.lost = True
         self.refusals, self.placeholders = [], Placeholders()
-        self._begin(labels | self.graph.labels | {UNTRUSTED, PRIVATE}, None)
+        labels |= self.graph.labels | {UNTRUSTED, PRIVATE}
+        # Some of what was lost may date from before its kinds were recorded.
+        self._begin(
+            labels | unknown_kinds(self.rules.spec.settings.content, labels & {"pii", "secret"}), None
+        )
         self.provenance.audiences.add(None)
         self.provenance.has_unknown_secrets = self.rules.manifests.have_secret_fields()
 
     def apply(self, entry: Entry, action: Action | None = None) -> None:  # noqa: C901 - one case for each type
         """`action` saves rebuilding it from an entry of a call."""
+        if entry.labels and (unknown := unknown_kinds(self.rules.spec.settings.content, entry.labels)):
+            entry.labels = {*entry.labels, *unknown}
         if PRIVATE in entry.labels and entry.type in ("message", "inherit"):
             self.provenance.audiences.add(None)
         match entry.type:
@@ -172,7 +180,7 @@ class RunState:
 
     def _begin(self, labels: Labels, provenance: Provenance | None) -> None:
         self.graph = RunGraph(labels)
-        self.flagged: set[int] = set()  # the events in which a prompt injection was detected
+        self.flagged: set[int] = set()  # the events that hold a prompt injection of either strength
         self.suspect = int(INJECTION in labels)  # the newest, until a person approves a side effect after it
         self.provenance: Provenance = provenance or self._new_provenance()
         self.remembered_tools: set[str] = set()
@@ -262,10 +270,13 @@ class RunState:
         self, entry: Entry, inputs: Inputs, labels: Labels, content: Any, args: dict[str, Any] | None
     ) -> Event:
         kind: Any = entry.type
+        if requested := REQUEST in labels:
+            labels -= {REQUEST}  # it marks this one event, and does not flow on
         event = Event(kind, entry.name, entry.agent, labels, content, args, entry.metadata, time=entry.time)
         self.graph.append(event, inputs)
-        if INJECTION in labels:
+        if requested or INJECTION in labels:
             self.flagged.add(event.id)
+        if INJECTION in labels:
             self.suspect = event.id
         if self.policy:
             self.policy.follow(self.memory, event)

@@ -128,7 +128,8 @@ def after(run: Run, tool: str, args: Arguments, result: Any, *, failed: bool) ->
             if failed:
                 permit.fail(str(result))
             else:
-                result = permit.finish(result)
+                # Not every host can replace a result.
+                result = run_sync(permit.finishing(result, may_be_shown=True))
             return result, permit.flagged
 
 
