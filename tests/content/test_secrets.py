@@ -1,4 +1,5 @@
 import base64
+import json
 import random
 import re
 import string
@@ -153,3 +154,17 @@ def test_records_are_masked_by_the_same_rules():
     assert all(run.mask(record) != record for record in hidden)
     kept = {"token": "0x" + "5aE91bC7" * 5, "password": ["Must contain a digit."], "auth": "oauth2"}
     assert run.mask(kept) == kept
+
+
+@pytest.mark.parametrize("dump", [lambda rows: rows, json.dumps])
+def test_a_pairs_value_is_known_by_its_name_wherever_it_stands(dump):
+    values = [f"plum-{n}-Otter-x9" for n in (4821, 7733, 9104)]
+    rows = [
+        {"name": "DB_PASSWORD", "value": values[0]},
+        {"name": "DB_PASSWORD", "type": "plain", "value": values[1]},
+        {"Value": values[2], "Key": "api_token"},
+        {"name": "DB_HOST", "value": "db-7.internal"},
+    ]
+    masked = str(Guard.load({}).mask(dump(rows)))
+    assert [value for value in values if value in masked] == []
+    assert "db-7.internal" in masked

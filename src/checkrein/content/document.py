@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from checkrein.content.custom import with_whole
@@ -17,6 +17,8 @@ Place = tuple[str, Any]  # a scalar, after the nearest key above it
 
 # A short value is read after its key, which says what it is.
 _LONGEST_LABELLED = 80
+_NAME_KEYS = frozenset(("name", "Name", "key", "Key", "ParameterKey", "OutputKey", "OptionName"))
+_VALUE_KEYS = frozenset(("value", "Value", "ParameterValue", "OutputValue"))
 _MEDIA = re.compile(
     r"data:(?:image|audio|video|application/pdf)[\w/.+-]*;base64,|iVBORw0KGg|/9j/|R0lGOD|UklGR|JVBERi0|SUQz|T2dnUw"
 )
@@ -33,13 +35,10 @@ def findings_in(
     places = [place for place in dict.fromkeys(scalars(data)) if _is_read(*place)]
     texts = [str(value) for _, value in places]
     by_place = _scanned(scanner, places, texts, only, sensitivity)
+    names = dict(_named_values(data)) if any(key in _VALUE_KEYS for key, _ in places) else {}
     for place, text in zip(places, texts, strict=True):
-        if (
-            place[0]
-            and (named := kind_of_field(place[0]))
-            and named[0] in only
-            and holds_real_value(place[0], text)
-        ):
+        name = names.get(place, place[0])
+        if name and (named := kind_of_field(name)) and named[0] in only and holds_real_value(name, text):
             others = [finding for finding in by_place[place] if finding.category != named[0]]
             exact = [
                 finding
@@ -82,6 +81,21 @@ def _scanned(
             if first < last:
                 by_place[places[index]].append(Finding(category, kind, first, last))
     return by_place
+
+
+def _named_values(data: Any) -> Iterator[tuple[Place, str]]:
+    """Each value of a pair such as `{"name": "DB_PASSWORD", "value": ...}` whose name is a sensitive one."""
+    pending = [data]
+    while pending:
+        item = as_data(pending.pop())
+        if type(item) is list:
+            pending += item
+        elif type(item) is dict:
+            pending += item.values()
+            names = (item[key] for key in item.keys() & _NAME_KEYS if type(item[key]) is str)
+            if name := next(filter(kind_of_field, names), None):
+                values = item.keys() & _VALUE_KEYS
+                yield from (((key, item[key]), name) for key in values if type(item[key]) in (str, int))
 
 
 def _injected_keys(scanner: Scanner, places: list[Place], sensitivity: Sensitivity | None) -> set[str]:
