@@ -76,3 +76,10 @@ def test_an_allowed_file_is_the_only_exception(converse, root, tmp_path):
 def test_a_password_that_was_masked_in_configuration_stays_in_source(talk):
     assert PASSWORD not in shown(talk, "Read", {"file_path": "prod.env"}, SETTING)
     assert shown(talk, "Read", {"file_path": "tests/test_login.py"}, CODE) == CODE
+
+
+@pytest.mark.parametrize("line", ['HEADERS = {"Cookie": "sessionid=§"}', 'URL = "https://a.example/f?sig=§"'])
+def test_cookies_and_signed_links_stay_in_source_only(talk, line):
+    line = line.replace("§", "a1b2c3d4" * 3)
+    assert shown(talk, "Read", {"file_path": "requests.log"}, line) != line
+    assert shown(talk, "Read", {"file_path": "tests/test_login.py"}, line) == line

@@ -46,4 +46,4 @@ content:
   secrets:
     directions:
       source:
-        kinds: {password: allow, connection_string: allow, authorization: allow}
+        kinds: {password: allow, connection_string: allow, authorization: allow, cookie: allow, signed_link: allow}
