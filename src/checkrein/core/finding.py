@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 Category = Literal["pii", "secret", "injection"]
 Sensitivity = Literal["low", "medium", "high", "paranoid"]
+Strength = Literal["takeover", "request"]
 # The weaker kind of injection: a plain request inside data. It is reported and marked, and stops nothing.
 REQUEST = "embedded_request"
 

@@ -10,6 +10,7 @@ import orjson
 from checkrein.core.action import Action
 from checkrein.core.decision import ALLOWED, Decision
 from checkrein.core.errors import AlreadyFinished, Denied
+from checkrein.core.finding import Strength
 from checkrein.core.values import Unreadable, snapshot
 from checkrein.engine.authorize import review
 from checkrein.engine.context import RunContext, RunningCall
@@ -64,7 +65,12 @@ class Permit:
     @property
     def flagged(self) -> bool:
         """Whether a prompt injection was detected in what it returned."""
-        return self.ending in self._run.state.flagged
+        return self.injection is not None
+
+    @property
+    def injection(self) -> Strength | None:
+        """The strength of that injection."""
+        return None if self.ending is None else self._run.state.flagged.get(self.ending)
 
     @property
     def may_wait(self) -> bool:

@@ -12,7 +12,7 @@ from checkrein.content.access import unknown_kinds
 from checkrein.content.placeholders import Hidden, Placeholders
 from checkrein.core.action import Action
 from checkrein.core.caller import Caller, Claim
-from checkrein.core.finding import REQUEST
+from checkrein.core.finding import REQUEST, Strength
 from checkrein.core.graph import CLEAN, INJECTION, PRIVATE, UNTRUSTED, Event, Inputs, Labels, RunGraph
 from checkrein.engine.entry import Entry, text_of
 from checkrein.flow.exact_grants import application_grant, confirmation
@@ -180,7 +180,7 @@ class RunState:
 
     def _begin(self, labels: Labels, provenance: Provenance | None) -> None:
         self.graph = RunGraph(labels)
-        self.flagged: set[int] = set()  # the events that hold a prompt injection of either strength
+        self.flagged: dict[int, Strength] = {}  # the events that hold a prompt injection
         self.suspect = int(INJECTION in labels)  # the newest, until a person approves a side effect after it
         self.provenance: Provenance = provenance or self._new_provenance()
         self.remembered_tools: set[str] = set()
@@ -275,7 +275,7 @@ class RunState:
         event = Event(kind, entry.name, entry.agent, labels, content, args, entry.metadata, time=entry.time)
         self.graph.append(event, inputs)
         if requested or INJECTION in labels:
-            self.flagged.add(event.id)
+            self.flagged[event.id] = "takeover" if INJECTION in labels else "request"
         if INJECTION in labels:
             self.suspect = event.id
         if self.policy:

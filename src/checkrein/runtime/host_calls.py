@@ -13,6 +13,7 @@ import orjson
 from checkrein.confine.check import created
 from checkrein.core.decision import Decision, Verdict
 from checkrein.core.errors import AlreadyFinished, ApprovalRequired, Denied, UsageError
+from checkrein.core.finding import Strength
 from checkrein.core.graph import UNTRUSTED
 from checkrein.engine.decide import prepare, translate
 from checkrein.engine.entry import Entry, note_key
@@ -120,8 +121,8 @@ def leave_to_host(run: Run, tool: str, args: Arguments, approval: str) -> bool:
     return True
 
 
-def after(run: Run, tool: str, args: Arguments, result: Any, *, failed: bool) -> tuple[Any, bool]:
-    """What may be released of the result, and whether it holds a prompt injection. Raises Denied to withhold it."""
+def after(run: Run, tool: str, args: Arguments, result: Any, *, failed: bool) -> tuple[Any, Strength | None]:
+    """What may be released of the result, and the strength of any injection in it. Raises Denied to withhold it."""
     while True:
         permit = _running(run, tool, args) or _approved(run, tool, args) or _unannounced(run, tool, args)
         with suppress(AlreadyFinished):  # by the result of an equal call, so this one takes the next
@@ -130,7 +131,7 @@ def after(run: Run, tool: str, args: Arguments, result: Any, *, failed: bool) ->
             else:
                 # Not every host can replace a result.
                 result = run_sync(permit.finishing(result, may_be_shown=True))
-            return result, permit.flagged
+            return result, permit.injection
 
 
 def _expect_result(run: Run, name: str, args: Arguments) -> None:
