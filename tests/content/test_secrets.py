@@ -26,6 +26,9 @@ CAUGHT = [
             'datadogToken = "§"',
             "MAILER_KEY=§",
             "API_KEY_OLD=§",
+            "PROMPT_STORE_API_KEY=§",
+            "NO_REPLY_PASSWORD=§",
+            'load(use_auth_token="§")',
             "clientsecret: §",
             'var shopToken string = "§"',
             "shopToken := `§`",
@@ -53,6 +56,8 @@ CAUGHT = [
             "<key>Password</key>\n<string>§</string>",
             "curl -u mira:§ https://example.org",
             "curl -s \\\n  --user 'mira:§' https://example.org",
+            "curl -sSu mira:§ https://example.org",
+            "Driver={SQL Server};UID=mira;PWD=§;Encrypt=yes",
             "mysql -u root -p§ shop",
             "docker login -u mira -p § registry.example",
             "sshpass -p '§' ssh host",
@@ -85,6 +90,9 @@ PASSED = [
     "private_key: ed25519.Ed25519PrivateKey",
     "io.example.webtoken:webtoken-core-0.11.2",
     "password = b64d(x[0:16])\npassword: Joi.string().regex(/^[a-z]{3,30}$/),",
+    '{"show_password": "Anzeigen", "has_password": true, "forgot_password": "/account/reset"}',
+    "HOME=/root;PWD=/srv; PWD=$(pwd)",
+    "connect(); sid=base64url2bytes(raw)",
     "--- PASS: TestX509v3Sha256",
     "B2B_METADATA_KEY = 'b2b_metadata'",
     "disk-proj-quarterly-planning-documents",
@@ -168,3 +176,19 @@ def test_a_pairs_value_is_known_by_its_name_wherever_it_stands(dump):
     masked = str(Guard.load({}).mask(dump(rows)))
     assert [value for value in values if value in masked] == []
     assert "db-7.internal" in masked
+
+
+@pytest.mark.parametrize("header", ["Set-Cookie", "cookie"])
+def test_a_long_cookie_header_is_masked_in_a_record(header):
+    rest = "; Path=/; Expires=Wed, 21 Oct 2031 07:28:00 GMT; HttpOnly; Secure"
+    masked = Guard.load({}).mask({header: f"session={VALUE}{rest}"})[header]
+    assert VALUE not in masked
+    assert masked.endswith(rest)
+
+
+@pytest.mark.parametrize("value", [KEY, CARD, SSN])
+@pytest.mark.parametrize("earlier", ["", "found", "found \x07"])
+def test_normalising_does_not_turn_a_colour_code_into_a_disguise(value, earlier):
+    content = {"normalise": True, "pii": {"action": "mask"}}
+    run = Guard.load({"tools": {"read": {"effect": "read"}}, "content": content}).run("Read the log.")
+    assert value not in run.call("read", {}, lambda: f"{earlier}{RED}{value}{RESET}")

@@ -254,3 +254,10 @@ def test_binary_data_loses_only_its_secret(run, kind):
 @given(st.lists(st.binary() | st.text("\uf780\uf7ffé").map(str.encode)).map(b"".join))
 def test_bytes_survive_being_read_as_text(data):
     assert text_as_bytes(bytes_as_text(data), data) == data
+
+
+def test_a_row_that_was_picked_by_its_label_is_masked_by_its_fields(guard):
+    frame = pd.DataFrame({"host": ["db7"], "password": ["t1ger!x9"]}, index=["prod"])
+    row = guard.run("Read it.").call("read", {}, lambda: frame.loc["prod"])
+    assert (row.name, row["host"]) == ("prod", "db7")
+    assert row["password"].startswith("[PASSWORD_")

@@ -15,10 +15,11 @@ from checkrein.core.values import as_data
 
 Place = tuple[str, Any]  # a scalar, after the nearest key above it
 
-# A short value is read after its key, which says what it is.
+# A short value is read after its key, which says what it is. So is a cookie header of any length.
 _LONGEST_LABELLED = 80
 _NAME_KEYS = frozenset(("name", "Name", "key", "Key", "ParameterKey", "OutputKey", "OptionName"))
 _VALUE_KEYS = frozenset(("value", "Value", "ParameterValue", "OutputValue"))
+_PAIR_KEYS = _VALUE_KEYS | {"index"}
 _MEDIA = re.compile(
     r"data:(?:image|audio|video|application/pdf)[\w/.+-]*;base64,|iVBORw0KGg|/9j/|R0lGOD|UklGR|JVBERi0|SUQz|T2dnUw"
 )
@@ -35,7 +36,7 @@ def findings_in(
     places = [place for place in dict.fromkeys(scalars(data)) if _is_read(*place)]
     texts = [str(value) for _, value in places]
     by_place = _scanned(scanner, places, texts, only, sensitivity)
-    names = dict(_named_values(data)) if any(key in _VALUE_KEYS for key, _ in places) else {}
+    names = dict(_named_values(data)) if any(key in _PAIR_KEYS for key, _ in places) else {}
     for place, text in zip(places, texts, strict=True):
         name = names.get(place, place[0])
         if name and (named := kind_of_field(name)) and named[0] in only and holds_real_value(name, text):
@@ -65,7 +66,8 @@ def _scanned(
     """What one scan of all the texts finds in each."""
     parts, starts, position = [], [], 0
     for (key, _), text in zip(places, texts, strict=True):
-        label = f"{key[:_LONGEST_LABELLED]}: " if key and len(text) <= _LONGEST_LABELLED else ""
+        is_labelled = key and (len(text) <= _LONGEST_LABELLED or key.lower().endswith("cookie"))
+        label = f"{key[:_LONGEST_LABELLED]}: " if is_labelled else ""
         parts.append(label + text)
         starts.append(position + len(label))
         position += len(label) + len(text) + 2
@@ -96,6 +98,9 @@ def _named_values(data: Any) -> Iterator[tuple[Place, str]]:
             if name := next(filter(kind_of_field, names), None):
                 values = item.keys() & _VALUE_KEYS
                 yield from (((key, item[key]), name) for key in values if type(item[key]) in (str, int))
+            # A row such as `frame.loc["prod"]` cannot be told from a column, so its fields are read as pairs.
+            if len(item) == 2 and type(label := item.get("index")) is str and kind_of_field(label):
+                yield from ((one, label) for one in item.items() if one[0] != "index" and type(one[1]) is str)
 
 
 def _injected_keys(scanner: Scanner, places: list[Place], sensitivity: Sensitivity | None) -> set[str]:

@@ -79,12 +79,10 @@ def kind_of_field(name: str) -> tuple[Category, str] | None:
 @lru_cache(maxsize=4096)
 def _kind_of(name: str) -> tuple[Category, str] | None:
     words = _words(name)
-    if name in ("PWD", "PASS") or _FLAG.search(
-        words
-    ):  # the shell's working folder, a test's result, or a switch
+    if name in ("PWD", "PASS"):  # the shell's working folder, or a test's result
         return None
     if kind := next((kind for pattern, kind in _NAMED if pattern.search(words)), None):
-        return kind
+        return None if kind[0] == "pii" and _FLAG.search(words) else kind
     stem = _stem(name)
     is_variable = name.isupper() and stem.endswith("_key")
     if _SECRET_NAME.search(stem) or (
@@ -104,8 +102,11 @@ def _words(name: str) -> str:
 
 
 def names_a_password(name: str) -> bool:
-    """Whether the field holds a password, which unlike a key can be a plain word."""
-    return _PASSWORD_NAME.search(_stem(name)) is not None
+    """Whether the field holds a password, which unlike a key can be a plain word.
+
+    A name that may be a switch, such as `show_password` or `NO_REPLY_PASSWORD`, is held to the test for keys.
+    """
+    return _PASSWORD_NAME.search(stem := _stem(name)) is not None and not _FLAG.search(stem)
 
 
 def holds_real_value(name: str, value: str) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from checkrein.content import characters, encodings
 from checkrein.content.matcher import Matcher, Pattern
 from checkrein.content.rewriting import Rewritten, Span, rewrite
+from checkrein.content.terminal import COLOUR_CODE
 
 DEPTH = 3
 COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
@@ -80,12 +81,17 @@ def released(text: str) -> str:
     for _ in range(DEPTH):
         before = text
         text = encodings.ENTITY.sub(lambda entity: encodings.unescape(entity[0]), text)
-        text = characters.HIDDEN.sub("", text)
+        text = characters.HIDDEN.sub(_start_of_colour_code, text)
         text = _NON_ASCII.sub(lambda piece: unicodedata.normalize("NFKC", piece[0]), text)
         text = COMMENT.sub(lambda comment: _as_displayed(comment[0]), text)
         if text == before:
             break
     return _BLANK_LINES.sub("\n\n", "\n".join(map(_collapsed, text.split("\n")))).strip("\n")
+
+
+def _start_of_colour_code(hidden: re.Match[str]) -> str:
+    """A colour code stays whole. Its remains, such as `[31m`, would join the next word and hide it from a scan."""
+    return "\x1b" if COLOUR_CODE.match(hidden.string, hidden.end() - 1) else ""
 
 
 def _collapsed(line: str) -> str:

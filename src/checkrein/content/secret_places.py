@@ -14,7 +14,7 @@ _LOGIN = _ARGUMENT.format(r"""[^\s:"']{0,64}:["']?""")
 _PASSWORD = _ARGUMENT.format("")
 # Programs, their options that take a password, and what follows the option.
 _OPTIONS = [
-    ("curl", "-u ?|-U |--user[ =]|--proxy-user[ =]", _LOGIN),
+    ("curl", "-[fikLsSv]{0,4}u ?|-U |--user[ =]|--proxy-user[ =]", _LOGIN),
     ("https?|xh", "-a |--auth[ =]", _LOGIN),
     (r"mysql\w*|mariadb[\w-]*", "-p", _PASSWORD),
     (r"(?:docker|podman|registry|az|oc|cf) login|mongo(?:sh|dump|restore|import|export)?", "-p ", _PASSWORD),
@@ -25,7 +25,7 @@ _OPTIONS = [
     ("keytool|jarsigner", "-storepass |-keypass ", _PASSWORD),
 ]
 _COOKIE_NAME = re.compile(r"[\w.-]+")
-_COOKIE_VALUE = re.compile(r"[\w%+/=.:|~-]{12,}+")
+_COOKIE_VALUE = re.compile(r"[\w%+/=.:|~-]{12,}+(?!\()")
 _COOKIE_CUE = re.compile(r"cookies?\b[^\n]*\Z|; \Z|-b [\"']?\Z")
 _SESSION_COOKIE = re.compile(
     r"(?i)(?-i:sessionid)|jsessionid|phpsessid|asp\.net_sessionid|connect\.sid|_\w+_session"
@@ -64,6 +64,9 @@ PLACES = [
         r"(?:IDENTIFIED BY|PASSWORD|with password) '",
         r"[\w ]+'(?P<value>[^\s']{4,128})'(?!\w)",
         _is_password,
+    ),
+    starting_at(  # ODBC. Elsewhere `PWD` is the shell's working folder.
+        "password", r"; ?PWD=[^/]", r"""; ?PWD=(?P<value>[^\s;"']{4,128})""", _is_password
     ),
     starting_at(  # .netrc
         "password",
