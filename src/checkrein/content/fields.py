@@ -61,8 +61,10 @@ _FIELD_NAMES: dict[tuple[Category, str], str] = {
 _NAMED = [(re.compile(f"(?:^|_)(?:{names})$"), kind) for kind, names in _FIELD_NAMES.items()]
 _PASSWORD_NAME = re.compile(f"(?:^|_)(?:{_PASSWORDS})$")
 _SECRET_NAME = re.compile(f"(?:^|_)(?:{_PASSWORDS}|{_KEYS})$")
+# Some words make a switch only before one more word: `no_password` is one, and `no_reply_password` is not.
 _FLAG = re.compile(
-    r"(?:^|_)(?:is|has|use|uses|needs?|requires?|show|hide|allow|ask|prompt|no|include|forgot)_"
+    r"(?:^|_)(?:(?:is|has|uses|needs?|requires?|show|hide|allow|ask|include|forgot)_"
+    r"|(?:use|no|prompt|prompt_for)_[a-z\d]+$)"
 )
 _QUALIFIED = re.compile(rf"(?:_(?:{QUALIFIERS})|_?\d{{1,2}})$")
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
@@ -79,10 +81,11 @@ def kind_of_field(name: str) -> tuple[Category, str] | None:
 @lru_cache(maxsize=4096)
 def _kind_of(name: str) -> tuple[Category, str] | None:
     words = _words(name)
-    if name in ("PWD", "PASS"):  # the shell's working folder, or a test's result
+    # The shell's working folder, a test's result, or a switch.
+    if name in ("PWD", "PASS") or _FLAG.search(words):
         return None
     if kind := next((kind for pattern, kind in _NAMED if pattern.search(words)), None):
-        return None if kind[0] == "pii" and _FLAG.search(words) else kind
+        return kind
     stem = _stem(name)
     is_variable = name.isupper() and stem.endswith("_key")
     if _SECRET_NAME.search(stem) or (
@@ -102,11 +105,8 @@ def _words(name: str) -> str:
 
 
 def names_a_password(name: str) -> bool:
-    """Whether the field holds a password, which unlike a key can be a plain word.
-
-    A name that may be a switch, such as `show_password` or `NO_REPLY_PASSWORD`, is held to the test for keys.
-    """
-    return _PASSWORD_NAME.search(stem := _stem(name)) is not None and not _FLAG.search(stem)
+    """Whether the field holds a password, which unlike a key can be a plain word."""
+    return _PASSWORD_NAME.search(_stem(name)) is not None
 
 
 def holds_real_value(name: str, value: str) -> bool:
