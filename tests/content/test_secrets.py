@@ -192,3 +192,10 @@ def test_normalising_does_not_turn_a_colour_code_into_a_disguise(value, earlier)
     content = {"normalise": True, "pii": {"action": "mask"}}
     run = Guard.load({"tools": {"read": {"effect": "read"}}, "content": content}).run("Read the log.")
     assert value not in run.call("read", {}, lambda: f"{earlier}{RED}{value}{RESET}")
+
+
+@pytest.mark.parametrize("code", [RED, f"{RED}\x1b[K", "\\u001b[31m"])
+def test_a_colour_code_does_not_hide_a_known_secret(code):
+    run = Guard.load({"tools": {"read": {"effect": "read"}}}).run("Read the log.")
+    mask = run.call("read", {}, lambda: {"password": "t1ger!x9"})["password"]
+    assert run.call("read", {}, lambda: f"got {code}t1ger!x9{RESET}") == f"got {code}{mask}{RESET}"

@@ -10,6 +10,7 @@ import orjson
 from checkrein.content.boundary import Boundary
 from checkrein.content.placeholders import PLACEHOLDER, Hidden, Minter
 from checkrein.content.shapes import changed, scalars
+from checkrein.content.terminal import COLOUR_CODE
 from checkrein.core.finding import Finding
 from checkrein.core.values import private_data, snapshot
 from checkrein.spec.content import Direction
@@ -19,7 +20,7 @@ _SHORTEST = 6
 # Past this many values times characters, listing the text's words costs less than a search for each value.
 _MOST_SEARCHED = 10**7
 _WORD = re.compile(r"[0-9A-Za-z]+")
-_AFTER_ESCAPE = re.compile(r"\\[nrt]([0-9A-Za-z]+)")
+_AFTER_ESCAPE = re.compile(rf"(?:\\[nrt]|{COLOUR_CODE.pattern})(?=([0-9A-Za-z]+))")
 
 
 def redact_known_values(
@@ -73,8 +74,11 @@ def _repeated(
 
 def _replacer(repeated: Mapping[str, Hidden], name: Callable[[Hidden], str]) -> Callable[[str], str]:
     values = "|".join(map(re.escape, sorted(repeated, key=len, reverse=True)))
-    # In JSON text, the letter of an escape such as `\n` can come just before a value.
-    pattern = rf"{PLACEHOLDER.pattern}|(?:(?<![0-9A-Za-z])|(?<=\\[nrt]))(?:{values})(?![0-9A-Za-z])"
-    return partial(
-        re.compile(pattern).sub, lambda found: name(repeated[found[0]]) if found[0] in repeated else found[0]
-    )
+    # The letter that ends a colour code, or an escape such as `\n` in JSON text, can come just before a value.
+    start = rf"(?P<code>{COLOUR_CODE.pattern})|(?<![0-9A-Za-z])|(?<=\\[nrt])"
+    pattern = rf"{PLACEHOLDER.pattern}|(?:{start})(?P<value>{values})(?![0-9A-Za-z])"
+
+    def replace(found: re.Match[str]) -> str:
+        return (found["code"] or "") + name(repeated[found["value"]]) if found["value"] else found[0]
+
+    return partial(re.compile(pattern).sub, replace)
