@@ -261,3 +261,10 @@ def test_a_row_that_was_picked_by_its_label_is_masked_by_its_fields(guard):
     row = guard.run("Read it.").call("read", {}, lambda: frame.loc["prod"])
     assert (row.name, row["host"]) == ("prod", "db7")
     assert row["password"].startswith("[PASSWORD_")
+
+
+def test_the_type_of_a_password_column_is_no_password(guard):
+    run, types = guard.run("Describe it."), pd.DataFrame({"password": ["x"]}, dtype=object).dtypes
+    assert run.call("read", {}, lambda: types) is types
+    columns = [{"password": name} for name in ("TEXT", "varchar(255)", "character varying")]
+    assert run.call("read", {}, lambda: columns) == columns

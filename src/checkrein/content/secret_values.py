@@ -12,6 +12,9 @@ _PLACEHOLDER = re.compile(
     | (?:invalid|incorrect|missing|blank|too_(?:short|long|weak))$
     | (?:(?:my|the|some|a)[-_]?)?(?:pass(?:word|wd|phrase)?|pwd?)$"""
 )
+_COLUMN_TYPE = re.compile(
+    r"(?i)object|category|(?:int|float)(?:32|64)|text|bytea|(?:n?varchar|character varying)(?:\(\d+\))?"
+)
 _LOCATION = re.compile(r"(?:~|\.{1,2})?/[\w.-]+/[a-z]|\w+://|arn:|\S+\.(?:pem|key|json|txt)$")
 _NAME_LIKE = re.compile(r"(?:(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+(?![a-z]))\d{0,3}+[-_.:/]*+|v?\d[-_.])++")
 _ELIDED = re.compile(r"(?i)\.\.\.|…|\*\*\*|xxxx")
@@ -43,7 +46,9 @@ _JUDGED = 128  # a long value is judged by its start
 
 
 def is_placeholder(value: str) -> bool:
-    if PLACEHOLDER.match(value) or (_ELIDED.search(value) and _PLAIN.fullmatch(value)):
+    if PLACEHOLDER.match(value) or _COLUMN_TYPE.fullmatch(value):
+        return True
+    if _ELIDED.search(value) and _PLAIN.fullmatch(value):
         return True
     return bool(_PLACEHOLDER.match(value) or _ELIDED.search(value)) and not is_scrambled(value)
 
