@@ -110,6 +110,7 @@ def test_markup_does_not_carry_an_injection_past_the_refusal(load, send):
         ({"agents": {"nightly": {"unattended": True}}}, PLANTED),
         ({"content": {"secrets": {"action": "block"}}}, KEY),
     ],
+    ids=["first", "second", "key"],
 )
 def test_a_stored_run_keeps_a_blocked_results_labels_and_not_its_text(process, spec, text):
     guard = process(**spec)
