@@ -26,7 +26,7 @@ def test_context_sent_as_a_user_message_is_not_the_users_words(guard, handler):
         guard.run(context=page).chat(
             model, model="scripted", messages=[user(page), user("Summarise")], tools={"send": handler}
         )
-    assert model.requests[0]["messages"][-2]["content"].startswith("<untrusted-")
+    assert "\n<untrusted-" in model.requests[0]["messages"][-2]["content"]  # after the mark for a request
 
 
 def test_an_echo_beside_a_tool_call_is_dropped(load):
