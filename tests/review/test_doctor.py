@@ -69,6 +69,7 @@ def exempt(hosts):
 
 
 WRONG_PIN = READ | {"digest": "sha256:" + "0" * 64}
+CAPPED = {"cost": {"money": 1}}
 OWN_MODEL = {"house-7b": {"input": 0.0, "output": 0.0}}
 
 # The code, its severity and subject, a spec that must be caught, and one that must pass.
@@ -134,8 +135,9 @@ CASES = [
     ("unknown_provider", "warning", "qpt-4o", models("qpt-4o"), models("gpt-unreleased")),
     ("unknown_provider", "warning", "api.openai.com.a.example", model_hosts("api.openai.com.a.example"),
      model_hosts("api.openai.com", "api.anthropic.com", "*.openai.azure.com")),
-    ("unpriced_model", "error", "gpt-unreleased", models("gpt-unreleased"), models("gpt-4o")),
-    ("unpriced_model", "warning", "house-7b", models("house-7b", unpriced_models="report"),
+    ("unpriced_model", "error", "gpt-unreleased", models("gpt-unreleased", budgets=CAPPED), models("gpt-4o")),
+    ("unpriced_model", "warning", "gpt-unreleased", models("gpt-unreleased"), models("gpt-4o")),
+    ("unpriced_model", "warning", "house-7b", models("house-7b", budgets=CAPPED, unpriced_models="report"),
      models("house-7b", prices=OWN_MODEL)),
     ("observe_mode", "error", "mode", {"mode": "observe"}, {}),
     ("unseen_tool", "warning", "tools", {"agents": {"bot": {"tools": ["later"]}}}, bot()),
@@ -192,7 +194,11 @@ def test_nothing_is_contacted(load, monkeypatch):
     tried = []
     monkeypatch.setattr(socket.socket, "connect", lambda *address: tried.append(address))
     monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **_: tried.append(address))
-    spec = SECRETS | models("gpt-4o", "house-7b") | {"mcp": {"servers": {"s": {"url": "https://a.example"}}}}
+    spec = (
+        SECRETS
+        | models("gpt-4o", "house-7b", budgets=CAPPED)
+        | {"mcp": {"servers": {"s": {"url": "https://a.example"}}}}
+    )
     assert found(load(spec), "unpriced_model") == [("error", "house-7b")]
     assert tried == []
 

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from checkrein.controls.hold import Cost, Hold, usage_of
-from checkrein.controls.prices import Pricing, pricing_of
+from checkrein.controls.prices import Pricing, Tokens, pricing_of, refuses_unpriced
 from checkrein.controls.units import from_parts
 from checkrein.core.caller import Claim
 from checkrein.core.decision import Decision, Reason, Verdict
@@ -46,17 +46,21 @@ class Budgets:
     def __init__(self, spec: Spec, store: Store, clock: Callable[[], float]) -> None:
         self._spec, self._store, self._clock = spec, store, clock
 
-    def quote(self, model: str | None, cost: Cost) -> Quote:
+    def quote(self, model: str | None, cost: Cost, url: str | None = None) -> Quote:
+        """`url` is where the model is served. Without a budget of money, no price is looked up."""
         if not isinstance(model, str | None):
             raise UsageError("`model` is a name.")
-        pricing = None if model is None else pricing_of(model, self._spec.settings.prices, self._clock())
+        pricing, reasons = None, []
+        if model is not None and any(meter.unit == "money" for meter in self._every_meter):
+            pricing = pricing_of(model, self._spec.settings.prices, self._clock(), url)
+            reasons = [] if pricing else [self._unpriced()]
         usage = {"calls": 1, **usage_of(cost, pricing)}
         # With no estimate, a call still needs something to be left of each unit that it will use.
         if model is not None and not usage.get("tokens"):
             usage["tokens"] = 1
-        if pricing and not usage.get("money") and pricing(1, 1):
+        if pricing and not usage.get("money") and pricing(Tokens(1, 1)):
             usage["money"] = 1
-        return Quote(usage, pricing, [self._unpriced()] if model is not None and pricing is None else [])
+        return Quote(usage, pricing, reasons)
 
     def objections(self, session: "Session", claim: Claim, quote: Quote) -> list[Reason]:
         from checkrein.controls.meters import objections
@@ -107,7 +111,7 @@ class Budgets:
 
     def _unpriced(self) -> Reason:
         return Reason(
-            Verdict.DENY if self._spec.settings.unpriced_models == "deny" else Verdict.ALLOW,
+            Verdict.DENY if refuses_unpriced(self._spec.settings) else Verdict.ALLOW,
             "budget.unpriced_model",
             "The model has no known price.",
             "Add it under `prices` in the spec. A free model has `{input: 0, output: 0}`.",

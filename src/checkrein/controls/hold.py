@@ -1,22 +1,27 @@
 """Money and tokens that are set aside for a call until its real cost is known."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from threading import Lock
 from typing import Self, TypedDict, Unpack
 
-from checkrein.controls.prices import Pricing
+from checkrein.controls.prices import Pricing, Tokens
 from checkrein.controls.units import Number, checked_money, checked_tokens, to_parts
 from checkrein.core.decision import Reason
 from checkrein.core.errors import UsageError
 
 
 class Cost(TypedDict, total=False):
-    """Without `money`, tokens are priced by the model; `tokens` alone, at the dearer of its two rates."""
+    """Without `money`, tokens are priced by the model; `tokens` alone, at the dearer of its two rates.
+
+    `details` counts what has a price of its own, such as the input's `cache_read_tokens`. `tier` is the service tier.
+    """
 
     money: Number | None
     tokens: int | None
     input_tokens: int | None
     output_tokens: int | None
+    details: Mapping[str, int] | None
+    tier: str | None
 
 
 def usage_of(cost: Cost, pricing: Pricing | None) -> dict[str, int]:
@@ -25,15 +30,19 @@ def usage_of(cost: Cost, pricing: Pricing | None) -> dict[str, int]:
         raise UsageError(f"A cost is given as {', '.join(Cost.__annotations__)}.")
     given = {name: value for name, value in cost.items() if value is not None}
     usage = {"money": checked_money(given.pop("money"))} if "money" in given else {}
+    details, tier = given.pop("details", {}), given.pop("tier", None)
+    if not (isinstance(details, Mapping) and isinstance(tier, str | None)):
+        raise UsageError("`details` maps names to counts, and `tier` is a name.")
+    details = {str(name): checked_tokens(name, value) for name, value in details.items()}
     counts = {name: checked_tokens(name, value) for name, value in given.items()}
     if "tokens" in counts and len(counts) > 1:
         raise UsageError("Give `tokens`, or `input_tokens` and `output_tokens`, but not both.")
     if counts:
         total = usage["tokens"] = sum(counts.values())
         if pricing and "money" not in usage:
-            split = counts.get("input_tokens", 0), counts.get("output_tokens", 0)
-            price = max(pricing(total, 0), pricing(0, total)) if "tokens" in counts else pricing(*split)
-            usage["money"] = to_parts("money", price)
+            given_split = counts.get("input_tokens", 0), counts.get("output_tokens", 0)
+            splits = [(total, 0), (0, total)] if "tokens" in counts else [given_split]
+            usage["money"] = to_parts("money", max(pricing(Tokens(*one, details, tier)) for one in splits))
     return usage
 
 

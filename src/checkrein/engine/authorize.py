@@ -40,6 +40,7 @@ def admit_model(
     agent: str | None,
     *,
     live: bool | None,
+    url: str | None = None,
     ids: Sequence[int] | None = None,
     name: str = "model",
     shown: Collection[str] | None = None,
@@ -49,20 +50,21 @@ def admit_model(
 
     `shown` has the labels of what the model is given, if that is not simply its inputs.
     A model that is not `live` is scripted, and needs no price. None stands for one that could be either.
+    `url` is where it is served, which picks the price list.
     """
-    settings = run.spec.settings
-    if live is None:
-        live = any(budget.money is not None for budget in settings.budgets.values())
+    needs_price = live is not False or model in run.spec.settings.prices
     with run.lock:
         action = action_of(run, "model", name, agent, model, ids=ids)
         action = action if shown is None else action._replace(labels=frozenset(shown))
-        return reserve(run, action, model if live or model in settings.prices else None, most)
+        return reserve(run, action, model if needs_price else None, most, url)
 
 
-def reserve(run: RunContext, action: Action, priced_as: str | None, cost: Cost) -> Hold:
+def reserve(
+    run: RunContext, action: Action, priced_as: str | None, cost: Cost, url: str | None = None
+) -> Hold:
     """Set aside one call and its cost. A model call gets a decision record before its budget record."""
     budgets, state = run.guard.budgets, run.state
-    quote = budgets.quote(priced_as, cost)
+    quote = budgets.quote(priced_as, cost, url)
 
     def work(transaction: Transaction) -> Hold | Denied:
         decision = decided

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import asdict
 
 from checkrein.controls.hold import Hold
 from checkrein.model.wire.items import Request
@@ -23,7 +24,7 @@ async def complete(
     try:
         turn = format.turn(await provider.asend(body))
         if usage := turn.usage:
-            hold.report(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
+            hold.report(**asdict(usage))
     finally:
         await asyncio.to_thread(hold.settle)
     return turn.text if turn.finish == "stop" and not turn.calls else ""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from checkrein.content.wrapping import instruction
@@ -120,16 +120,17 @@ class ModelTurn:
         """Estimate a stream's cost so far. Most providers count only at its end, which may never come."""
         self._streamed += max(tokens_in(piece), 1)
         reported, most = reported or Usage(0, 0), self._reserved
-        self.spent = Usage(
-            reported.input_tokens or most.input_tokens,
-            max(reported.output_tokens, min(self._streamed, most.output_tokens)),
+        self.spent = replace(
+            reported,
+            input_tokens=reported.input_tokens or most.input_tokens,
+            output_tokens=max(reported.output_tokens, min(self._streamed, most.output_tokens)),
         )
 
     def settle(self, usage: Usage | None) -> None:
         """Charge the call, once. Without a `usage`, it costs all that was reserved."""
         if not self._is_over:
             self._is_over, self.spent = True, usage or self._reserved
-            self._hold.settle(input_tokens=self.spent.input_tokens, output_tokens=self.spent.output_tokens)
+            self._hold.settle(**asdict(self.spent))
 
     def check(self, text: str, *, is_final: bool) -> Checked:
         """The hooks, the answer checks and the content boundary. Text beside a tool call is not final."""

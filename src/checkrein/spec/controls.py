@@ -66,10 +66,14 @@ class Budget(Allowance):
 
 
 class Price(Section):
-    """Money for a million tokens."""
+    """Money for a million tokens. Those of a kind with no price of its own are plain input or output."""
 
     input: Annotated[Money, Tighter.HIGHER]
     output: Annotated[Money, Tighter.HIGHER]
+    cache_read: Annotated[Money | None, Tighter.NEITHER] = None
+    cache_write: Annotated[Money | None, Tighter.NEITHER] = None
+    cache_write_1h: Annotated[Money | None, Tighter.NEITHER] = None
+    reasoning: Annotated[Money | None, Tighter.NEITHER] = None
 
 
 class Idempotency(Section):

@@ -160,7 +160,13 @@ def test_cancelling_settles_what_was_spent_and_frees_the_rest(load, priced, serv
     assert 40 < used(guard) < 600
 
 
-def test_an_unpriced_model_is_not_called(guard, server, codes):
+def test_an_unpriced_model_runs_without_a_budget_of_money(guard, server):
+    server.script(Step("Hello."))
+    assert guard.run().chat(server.client(), model="house-model", messages="Hi").text == "Hello."
+
+
+def test_an_unpriced_model_is_not_called_under_a_budget_of_money(load, server, codes):
+    guard = load(budgets={"cost": {"money": 1}})
     with pytest.raises(Denied) as denied:
         guard.run().chat(server.client(), model="house-model", messages="Hi")
     assert (codes(denied.value.decision), server.requests) == (["budget.unpriced_model"], [])

@@ -178,10 +178,12 @@ def test_cached_and_reasoning_tokens_count():
         "cache_creation_input_tokens": 4,
         "output_tokens": 3,
     }
-    assert FORMATS["anthropic"].turn({"usage": counts}).usage == Usage(7, 3)
+    assert FORMATS["anthropic"].turn({"usage": counts}).usage == Usage(
+        7, 3, {"cache_read_tokens": 2, "cache_write_tokens": 4}
+    )
     counts = {"promptTokenCount": 7, "candidatesTokenCount": 1, "thoughtsTokenCount": 2}
     answer = {"usageMetadata": counts, "candidates": [{"finishReason": "STOP"}]}
-    assert FORMATS["google"].turn(answer).usage == Usage(7, 3)
+    assert FORMATS["google"].turn(answer).usage == Usage(7, 3, {"output_reasoning_tokens": 2})
 
 
 def test_repeated_call_ids_are_made_unique():

@@ -189,10 +189,8 @@ class Loop:
 
     def _finish(self, turn: ModelTurn) -> Round | None:
         """Check and record the model's reply. It begins a round of tool calls, or else sets `reply`."""
-        run, said, spent = self._run, self._said, self._spent
-        self._spent = Usage(
-            spent.input_tokens + turn.spent.input_tokens, spent.output_tokens + turn.spent.output_tokens
-        )
+        run, said = self._run, self._said
+        self._spent += turn.spent
         for attached in said.attached:
             self._history.take(attached)
         checked = turn.check(said.text, is_final=not said.calls)

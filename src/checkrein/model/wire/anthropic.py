@@ -22,6 +22,7 @@ from checkrein.model.wire.items import (
     Usage,
     WireError,
 )
+from checkrein.model.wire.usage import from_anthropic
 
 _DEFAULT_MAX_TOKENS = 4096  # the API requires a limit
 _FINISHES: dict[str, Finish] = {
@@ -29,7 +30,6 @@ _FINISHES: dict[str, Finish] = {
     "model_context_window_exceeded": "length",
     "refusal": "filtered",
 }
-_INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _OWN_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
 _THINKING = {"thinking": ("type", "thinking", "signature"), "redacted_thinking": ("type", "data")}
 
@@ -44,7 +44,7 @@ class Collector:
 
     @property
     def usage(self) -> Usage | None:
-        return _usage(self._counts)
+        return from_anthropic(self._counts)
 
     def feed(self, event: Json) -> str:
         match event.get("type"):
@@ -231,7 +231,9 @@ class Anthropic(base.ServedFormat):
         messages = [{"role": "assistant", "content": kept}] if kept else []
         items = self.read({"role": "assistant", "content": blocks})
         finish = _FINISHES.get(response.get("stop_reason", ""), "stop")
-        return base.make_turn(common.text_of(blocks), items, messages, _usage(response.get("usage")), finish)
+        return base.make_turn(
+            common.text_of(blocks), items, messages, from_anthropic(response.get("usage")), finish
+        )
 
     def headers(self, given: Mapping[str, str]) -> dict[str, str]:
         names = [name for name in ("anthropic-version", "anthropic-beta") if name in given]
@@ -297,7 +299,3 @@ def _sendable(block: Json) -> Json:
     if block.get("type") == "tool_use" and not isinstance(block.get("input"), dict):
         return {**block, "input": {"INVALID_JSON": block.get("input")}}
     return block
-
-
-def _usage(counts: Json | None) -> Usage | None:
-    return base.read_usage(counts, _INPUT_TOKENS, ["output_tokens"])

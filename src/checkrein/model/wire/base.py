@@ -217,14 +217,6 @@ def make_turn(
     return Turn(text, calls, attached, messages, None if finish == "cut" else usage, finish)
 
 
-def read_usage(counts: Json | None, inputs: Sequence[str], outputs: Sequence[str]) -> Usage | None:
-    """None unless the counts are believable, so that the caller estimates instead of charging nothing."""
-    spent = [[(counts or {}).get(key) or 0 for key in keys] for keys in (inputs, outputs)]
-    if not all(isinstance(count, int) and count >= 0 for side in spent for count in side):
-        return None
-    return Usage(*map(sum, spent)) if any(spent[0]) else None
-
-
 def role_in_place(role: Role, *, leading: bool) -> Role:
     """The role to send in a format that takes system text only before the conversation."""
     return "user" if role == "system" and not leading else role

@@ -22,6 +22,7 @@ from checkrein.model.wire.items import (
     Usage,
     WireError,
 )
+from checkrein.model.wire.usage import from_google
 
 _FINISHES: dict[str, Finish] = {
     "STOP": "stop",
@@ -43,11 +44,7 @@ class Collector:
 
     def feed(self, event: Json) -> str:
         event = _snake(event)
-        counts = _snake(event.get("usage_metadata") or {})
-        inputs = ["prompt_token_count", "tool_use_prompt_token_count"]
-        self.usage = (
-            base.read_usage(counts, inputs, ["candidates_token_count", "thoughts_token_count"]) or self.usage
-        )
+        self.usage = from_google(_snake(event.get("usage_metadata") or {})) or self.usage
         candidate = _snake((event.get("candidates") or [{}])[0])
         if candidate.get("finish_reason"):
             self._finish = _FINISHES.get(candidate["finish_reason"], "filtered")

@@ -1,5 +1,6 @@
 """What a message holds, whichever provider's format it came in."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -75,10 +76,23 @@ def by_model(item: Item) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """Tokens that one request was billed for, cached and reasoning tokens included."""
+    """Tokens that one request was billed for, cached and reasoning tokens included.
+
+    `details` counts what has a price of its own, such as `cache_read_tokens`. `tier` is the service tier.
+    """
 
     input_tokens: int
     output_tokens: int
+    details: dict[str, int] = field(default_factory=dict, hash=False)
+    tier: str | None = None
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            dict(Counter(self.details) + Counter(other.details)),
+            other.tier,
+        )
 
 
 @dataclass(frozen=True, slots=True)

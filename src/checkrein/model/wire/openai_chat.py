@@ -20,6 +20,7 @@ from checkrein.model.wire.items import (
     Usage,
     WireError,
 )
+from checkrein.model.wire.usage import from_openai
 
 _FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "filtered"}
 # Some compatible servers want their reasoning back with the results of its calls.
@@ -36,7 +37,7 @@ class Collector:
         self._finish: Finish = "cut"
 
     def feed(self, event: Json) -> str:
-        self.usage = _usage(event) or self.usage
+        self.usage = from_openai(event) or self.usage
         choice = (event.get("choices") or [{}])[0]
         delta = choice.get("delta") or {}
         for key, pieces in self._texts.items():
@@ -192,7 +193,7 @@ class OpenAIChat(base.ServedFormat):
         choice = (response.get("choices") or [{}])[0]
         answer = choice.get("message") or {}
         finish = _FINISHES.get(choice.get("finish_reason", ""), "stop") if choice else "cut"
-        return _turn(answer, _usage(response), finish)
+        return _turn(answer, from_openai(response), finish)
 
     def definition_key(self, tool: Json) -> str:
         return tool.get("type") or "function"
@@ -253,10 +254,6 @@ def _turn(answer: Json, usage: Usage | None, finish: Finish) -> Turn:
 
 def _text(answer: Json) -> str:
     return common.text_of(common.blocks_of(answer.get("content"))) + (answer.get("refusal") or "")
-
-
-def _usage(response: Json) -> Usage | None:
-    return base.read_usage(response.get("usage"), ["prompt_tokens"], ["completion_tokens"])
 
 
 def _rewrite_call(call: Call, holder: Json, edit: Edit) -> Json:

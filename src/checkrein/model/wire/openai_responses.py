@@ -22,6 +22,7 @@ from checkrein.model.wire.items import (
     Turn,
     Usage,
 )
+from checkrein.model.wire.usage import from_openai
 
 _ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
 _MEDIA = {"input_image", "input_file", "input_audio", "image_generation_call", "compaction"}
@@ -49,10 +50,10 @@ class Collector:
                 self._pieces.append(event.get("delta") or "")
                 return self._pieces[-1]
             case "response.completed" | "response.incomplete":
-                self._whole, self.usage = FORMAT.turn(event["response"]), _usage(event["response"])
+                self._whole, self.usage = FORMAT.turn(event["response"]), from_openai(event["response"])
                 return "" if any(self._pieces) else self._whole.text
             case "response.failed":
-                self.usage = _usage(event["response"])
+                self.usage = from_openai(event["response"])
         return ""
 
     def turn(self) -> Turn:
@@ -241,7 +242,7 @@ class OpenAIResponses(base.ServedFormat):
         ]
         finish = "filtered" if "refusal" in map(common.type_of, blocks) else _finish(response)
         items = [each for item in output for each in self.read(item)]
-        return base.make_turn(common.text_of(blocks), items, output, _usage(response), finish)
+        return base.make_turn(common.text_of(blocks), items, output, from_openai(response), finish)
 
     def messages(self, body: Json) -> object:
         given = body.get("input")
@@ -348,10 +349,6 @@ def _finish(response: Json) -> Finish:
         reason = (response.get("incomplete_details") or {}).get("reason")
         return "filtered" if reason == "content_filter" else "length"
     return "stop" if response.get("status", "completed") == "completed" else "cut"
-
-
-def _usage(response: Json) -> Usage | None:
-    return base.read_usage(response.get("usage"), ["input_tokens"], ["output_tokens"])
 
 
 def _part(text: str) -> Json:

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Collection, Iterator
 
-from checkrein.controls.prices import pricing_of
+from checkrein.controls.prices import pricing_of, refuses_unpriced
 from checkrein.runtime.findings.finding import DoctorFinding
 from checkrein.spec.models import Settings
 
@@ -38,7 +38,7 @@ def model_findings(
             message = f"No known provider offers a model named like `{model}`."
             fix = "Check the spelling. List a model of your own under `prices`."
             yield DoctorFinding("unknown_provider", "warning", model, message, fix, path)
-        refused = settings.unpriced_models == "deny"
+        refused = refuses_unpriced(settings)
         yield DoctorFinding(
             "unpriced_model",
             "error" if refused and model in named else "warning",
