@@ -9,17 +9,17 @@ import logging
 import sys
 import warnings
 from collections import Counter
-from importlib import import_module
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[2]))
 
+from benchmarks.cassettes import chat, costs, gateway
 from benchmarks.cassettes.outcome import KINDS, Outcome
 from benchmarks.cassettes.provider import Provider
 from benchmarks.cassettes.recorded import FORMATS, Exchange, exchanges
 from benchmarks.tables import print_table
 
-WAYS = ("gateway", "chat")
+WAYS = {"gateway": gateway.replays, "chat": chat.replays}
 
 
 def report(way: str, results: list[tuple[Exchange, Outcome]], *, verbose: bool) -> None:
@@ -42,7 +42,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clone", type=Path)
     parser.add_argument("--part", choices=("develop", "report"), required=True)
-    parser.add_argument("--only", choices=WAYS)
+    parser.add_argument("--only", choices=(*WAYS, "costs"))
     parser.add_argument("--match", default="", help="only the cassettes whose path holds this")
     parser.add_argument("--verbose", action="store_true", help="every cause, with a cassette that shows it")
     options = parser.parse_args()
@@ -50,9 +50,11 @@ def main() -> None:
     warnings.simplefilter("ignore")
     recorded = [one for one in exchanges(options.clone, options.part) if options.match in one.path]
     with Provider() as provider:
-        for way in [options.only] if options.only else WAYS:
-            results = [*import_module(f"benchmarks.cassettes.{way}").replays(provider, recorded)]
-            report(way, results, verbose=options.verbose)
+        for way, replays in WAYS.items():
+            if options.only in (None, way):
+                report(way, [*replays(provider, recorded)], verbose=options.verbose)
+        if options.only in (None, "costs"):
+            costs.report(provider, recorded, verbose=options.verbose)
         provider.shutdown()
 
 

@@ -102,11 +102,15 @@ def _listing(model: str, url: str | None) -> "tuple[Provider, ModelInfo] | None"
 
 def _sellers(model: str, url: str | None) -> Iterator[tuple[str, dict[str, str]]]:
     """Whose list to look in, and for which name: the host's, then those that the name's form points to."""
-    if url:
+    from genai_prices.data_snapshot import get_snapshot
+
+    maker, slash, rest = model.partition("/")
+    if url and any(re.match(seller.api_pattern, url) for seller in get_snapshot().providers):
         yield model, {"provider_api_url": url}
+        if slash and maker != "models":  # each seller of an open model has a price of its own
+            return
     if _BEDROCK_NAME.match(model):
         yield model, {"provider_id": "aws"}
-    maker, slash, rest = model.partition("/")
     if slash:
         yield model, {"provider_id": "openrouter"}
         yield rest, {} if maker == "models" else {"provider_id": maker}

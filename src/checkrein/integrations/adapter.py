@@ -4,6 +4,7 @@ from checkrein.model.context import AgentContext, Identity
 from checkrein.model.tool_call import Outcome, ToolCall
 from checkrein.model.turn import ModelTurn
 from checkrein.model.wire.items import Attachment, Call, Definition, Item, Message, Result, Usage, value_of
+from checkrein.model.wire.usage import counted, from_google, from_openai
 from checkrein.runtime.adapter import Adapter, Identify, require_version
 
 __all__ = [
@@ -21,6 +22,9 @@ __all__ = [
     "Result",
     "ToolCall",
     "Usage",
+    "counted",
+    "from_google",
+    "from_openai",
     "require_version",
     "value_of",
 ]

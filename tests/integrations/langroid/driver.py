@@ -47,7 +47,9 @@ def tool_of(function, name=None):
     return kind
 
 
-def model_of(plan, *, stream=False, **settings):
+def model_of(plan, *, stream=False, usage=None, **settings):
+    usage = usage or {"prompt_tokens": 9, "completion_tokens": 3, "total_tokens": 12}
+
     def respond(request):
         body = json.loads(request.content)
         tools = [tool["function"] for tool in body.get("tools", ())]
@@ -63,7 +65,6 @@ def model_of(plan, *, stream=False, **settings):
                 calls.append({"index": n, "id": call.id, "type": "function", "function": function})
             else:
                 text += "\n" + json.dumps({"request": call.tool, **call.arguments})
-        usage = {"prompt_tokens": 9, "completion_tokens": 3, "total_tokens": 12}
         if not body["stream"]:
             message = {"role": "assistant", "content": text or None, "tool_calls": calls or None}
             return httpx2.Response(200, json={"choices": [{"message": message}], "usage": usage})

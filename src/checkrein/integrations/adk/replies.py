@@ -6,7 +6,7 @@ from google.adk.models.llm_response import LlmResponse
 from google.adk.tools.set_model_response_tool import SetModelResponseTool
 from google.genai import types
 
-from checkrein.integrations.adapter import Call, ModelTurn, Usage
+from checkrein.integrations.adapter import Call, ModelTurn, Usage, from_google
 from checkrein.integrations.adk.parts import structured_args, structured_text, with_args, with_text
 
 
@@ -63,9 +63,4 @@ def _parts(response: LlmResponse) -> list[types.Part]:
 
 
 def _usage(response: LlmResponse) -> Usage | None:
-    if not (used := response.usage_metadata) or used.prompt_token_count is None:
-        return None
-    return Usage(
-        used.prompt_token_count + (used.tool_use_prompt_token_count or 0),
-        (used.candidates_token_count or 0) + (used.thoughts_token_count or 0),
-    )
+    return from_google(dict(response.usage_metadata or {}))

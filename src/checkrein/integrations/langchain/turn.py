@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 
-from checkrein.integrations.adapter import AgentContext, Usage
+from checkrein.integrations.adapter import AgentContext, Usage, counted
 from checkrein.integrations.langchain import messages as wire
 
 _FAKES = "langchain_core.language_models.fake"
@@ -45,7 +45,7 @@ class Turn:
 
     def finish(self, reply: AIMessage, outputs: Collection[str] = ()) -> AIMessage:
         """The reply as it may be shown and kept. `outputs` names the tools that carry structured output."""
-        calls, text, usage = wire.calls_of(reply), str(reply.text), reply.usage_metadata
+        calls, text, spent = wire.calls_of(reply), str(reply.text), _usage(reply)
         if any(call.tool in outputs for call in calls):
             check = self.checks.shown
             calls = [
@@ -55,7 +55,6 @@ class Turn:
                 reply = _without_copies(wire.with_arguments(reply, [call.arguments for call in calls]))
         if wire.reasoning_mark(reply):
             reply = self._without_sensitive_reasoning(reply)
-        spent = Usage(usage["input_tokens"], usage["output_tokens"]) if usage else None
         shown = self.checks.finish(text, calls, spent)
         self.is_finished = True
         if mark := wire.reasoning_mark(reply):
@@ -101,6 +100,27 @@ def _instructed(system: SystemMessage | None, instructions: str) -> SystemMessag
     added = instructions.removeprefix(system.text)
     content = [*system.content, *[{"type": "text", "text": added}] * bool(added)]
     return system.model_copy(update={"content": content})
+
+
+def _usage(reply: AIMessage) -> Usage | None:
+    if not (usage := reply.usage_metadata):
+        return None
+    tier = reply.response_metadata.get("service_tier")
+    read: dict[str, Any] = {**usage.get("input_token_details", {})}
+    written: dict[str, Any] = {**usage.get("output_token_details", {})}
+    # A provider's package may put the tier before a count's name, or split the writes by how long they last.
+    brief, long = (read.get(f"ephemeral_{time}_input_tokens") or 0 for time in ("5m", "1h"))
+    return counted(
+        [usage["input_tokens"]],
+        [usage["output_tokens"]],
+        tier,
+        cache_read_tokens=read.get("cache_read") or read.get(f"{tier}_cache_read"),
+        cache_write_tokens=read.get("cache_creation") or brief + long,
+        cache_write_1h_tokens=long,
+        input_audio_tokens=read.get("audio"),
+        output_audio_tokens=written.get("audio"),
+        output_reasoning_tokens=written.get("reasoning") or written.get(f"{tier}_reasoning"),
+    )
 
 
 def _name(model: Any) -> str | None:

@@ -12,7 +12,7 @@ from langroid.utils.constants import DONE, SEND_TO
 from pydantic import ValidationError
 
 from checkrein.core.values import as_data
-from checkrein.integrations.adapter import AgentContext, Call, ModelTurn, Usage
+from checkrein.integrations.adapter import AgentContext, Call, ModelTurn, counted
 from checkrein.integrations.langroid.conversation import alias, binding_of
 from checkrein.integrations.langroid.request import functions_of, is_exempt
 from checkrein.integrations.langroid.tools import (
@@ -50,7 +50,11 @@ def checked_reply(
         _replace(tools, n, turn.shown(arguments_of(tools[n][0])))
     calls = [native_call(*one) for one in functions] + [call_of(_meant(agent, tool)) for tool, _ in tools]
     spent = given.usage
-    usage = Usage(spent.prompt_tokens, spent.completion_tokens) if spent and spent.total_tokens else None
+    usage = (
+        counted([spent.prompt_tokens], [spent.completion_tokens], cache_read_tokens=spent.cached_tokens)
+        if spent
+        else None
+    )
     if said is None:
         recorded = shown = turn.finish(text, calls, usage)
     else:

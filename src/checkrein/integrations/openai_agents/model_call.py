@@ -22,7 +22,7 @@ from openai.types.responses import (
 )
 
 from checkrein import ApprovalRequired
-from checkrein.integrations.adapter import Attachment, Item, Result, Usage
+from checkrein.integrations.adapter import Attachment, Item, Result, from_openai
 from checkrein.integrations.openai_agents import limits
 from checkrein.integrations.openai_agents.request import Request
 from checkrein.integrations.openai_agents.tools import altered, definition
@@ -86,7 +86,7 @@ class ModelCall:
     def finish(self, output: Sequence[Any], usage: Any, response_id: str | None) -> list[Any]:
         """Record the reply, and return the items that the SDK may show and keep. It blocks."""
         request = self._request
-        spent = Usage(usage.input_tokens, usage.output_tokens) if usage and usage.total_tokens else None
+        spent = from_openai({"usage": usage})
         written = [openai_responses.call_of(dict(item)) for item in output if item.type == "function_call"]
         kept = [*map(self._parsable, output)]
         calls = [openai_responses.call_of(dict(item)) for item in kept if item.type == "function_call"]

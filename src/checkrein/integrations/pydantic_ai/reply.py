@@ -9,7 +9,7 @@ from pydantic_ai import messages as m
 from pydantic_ai.models import ModelRequestParameters, StreamedResponse
 from pydantic_ai.usage import RequestUsage
 
-from checkrein.integrations.adapter import Definition, ModelTurn, Usage
+from checkrein.integrations.adapter import Definition, ModelTurn, Usage, counted
 from checkrein.integrations.pydantic_ai.history import (
     call_of,
     json_text,
@@ -40,12 +40,11 @@ class Reply:
             replace(one, args=turn.aside(one.args)) if one is not final and _is_call_of(one, outputs) else one
             for one in parts
         ]
-        text, spent = text_of(parts), response.usage
+        text, usage = text_of(parts), _usage(response)
         if final:
             text = turn.aside(text)
         elif self.is_json:
             text = json_text(turn.shown(parsed(text)))
-        usage = Usage(spent.input_tokens, spent.output_tokens) if spent.total_tokens else None
         shown = turn.finish(final.args if final else text, [*map(call_of, calls)], usage)
         if invocation.context.mode.observes:
             return response
@@ -153,3 +152,12 @@ def _text_in(event: m.ModelResponseStreamEvent) -> str:
     if isinstance(event, m.PartDeltaEvent) and isinstance(event.delta, m.TextPartDelta):
         return event.delta.content_delta
     return text_of([event.part]) if isinstance(event, m.PartStartEvent) else ""
+
+
+def _usage(response: m.ModelResponse) -> Usage | None:
+    """Pydantic AI names its counts as the price list does."""
+    counts = {
+        name: count for name, count in vars(response.usage).items() if name.endswith(("_tokens", "_searches"))
+    }
+    tier = (response.provider_details or {}).get("service_tier")
+    return counted([counts.pop("input_tokens", 0)], [counts.pop("output_tokens", 0)], tier, **counts)

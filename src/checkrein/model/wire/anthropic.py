@@ -56,7 +56,7 @@ class Collector:
             case "content_block_delta":
                 return self._extend(event["index"], event["delta"])
             case "message_delta":
-                self._counts |= event.get("usage") or {}
+                self._counts |= {key: count for key, count in (event.get("usage") or {}).items() if count}
                 self._ending |= event["delta"]
             case "message_stop":
                 self._ended = True

@@ -80,8 +80,9 @@ def from_google(counts: Json) -> Usage | None:
 
 
 def _at(value: Any, *path: str) -> Any:
+    """In JSON, or in the objects that a framework makes of it."""
     for key in path:
-        value = value.get(key) if isinstance(value, Mapping) else None
+        value = value.get(key) if isinstance(value, Mapping) else getattr(value, key, None)
     return value
 
 

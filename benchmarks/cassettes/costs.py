@@ -1,0 +1,92 @@
+"""What a budget is charged for each recorded answer, beside what genai-prices makes of its usage."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing, suppress
+from decimal import ROUND_CEILING, Decimal
+from functools import partial
+from typing import Any
+
+from genai_prices import calc_price
+from genai_prices.data_snapshot import get_snapshot
+from starlette.testclient import TestClient
+
+from benchmarks.cassettes.chat import ask, client_for, clients_of
+from benchmarks.cassettes.compare import whole
+from benchmarks.cassettes.gateway import ROUTES, serving
+from benchmarks.cassettes.provider import Provider
+from benchmarks.cassettes.recorded import Exchange
+from benchmarks.tables import print_table
+from checkrein import Guard
+
+KINDS = ("equal", "higher", "lower", "unpriced")
+_SPEC = {"budgets": {"cost": {"money": 10**6, "per": "all"}}}
+_FLAVOURS = {"chat": ("chat", "default"), "responses": ("responses", "default")}
+_HELLO = [{"role": "user", "content": "Hello"}]
+
+
+def report(provider: Provider, exchanges: list[Exchange], *, verbose: bool) -> None:
+    """The scripted provider stands for the recorded host, so only the model's name can pick the price list."""
+    priced = [(one, price) for one in exchanges if (price := listed_cost(one)) is not None]
+    rows, misses = [], Counter()
+    one_step = {**_SPEC, "network": provider.network, "chat": {"max_steps": 1}}
+    with serving(provider, _SPEC) as (service, client), closing(Guard.load(one_step)) as guard:
+        ways = {
+            "gateway": (service.guard, partial(_through_gateway, client)),
+            "chat": (guard, partial(_through_chat, guard, clients_of(provider))),
+        }
+        for way, (payer, call) in ways.items():
+            kinds = Counter()
+            for exchange, price in priced:
+                if way == "chat" or exchange.format in ROUTES:
+                    provider.play(exchange)
+                    kinds[kind := _kind(_charged(payer, partial(call, exchange)), price)] += 1
+                    misses[way, kind, exchange.host, exchange.model] += kind != "equal"
+            rows.append([way, kinds.total(), *(kinds[kind] for kind in KINDS)])
+    print_table(["cost beside genai-prices", "exchanges", *KINDS], rows)
+    for miss, count in (+misses).most_common() if verbose else ():
+        print(f"{count:5}", *miss)
+
+
+def listed_cost(exchange: Exchange) -> Decimal | None:
+    """By the library's own reading of the usage, and its list for the recorded host. None if it lacks either."""
+    answer = whole(exchange.format, exchange.answer, is_streamed=exchange.is_streamed)
+    with suppress(LookupError, ValueError):
+        seller = get_snapshot().find_provider(None, None, f"https://{exchange.host}")
+        own = {extractor.api_flavor for extractor in seller.extractors or ()}
+        flavour = next((one for one in _FLAVOURS.get(exchange.format, ()) if one in own), "default")
+        _, usage = seller.extract_usage(answer, api_flavor=flavour)
+        stated = {
+            "service_tier": answer.get("service_tier"),
+            "speed": (answer.get("usage") or {}).get("speed"),
+        }
+        context = {key: value for key, value in stated.items() if value}
+        price = calc_price(usage, exchange.model, provider_id=seller.id, price_context=context).total_price
+        return price.quantize(Decimal("1e-9"), ROUND_CEILING)
+    return None
+
+
+def _kind(charged: Decimal, price: Decimal) -> str:
+    return (
+        "equal" if charged == price else "higher" if charged > price else "lower" if charged else "unpriced"
+    )
+
+
+def _charged(guard: Guard, call: Callable[[], None]) -> Decimal:
+    def used() -> Decimal:
+        return sum(one.used for one in guard.budgets.balances() if one.budget == "cost") or Decimal()
+
+    before = used()
+    call()
+    return used() - before
+
+
+def _through_gateway(client: TestClient, exchange: Exchange) -> None:
+    key = "input" if exchange.format == "responses" else "messages"
+    body = {"model": exchange.model, key: _HELLO, "stream": exchange.is_streamed}
+    client.post(ROUTES[exchange.format], json=body)
+
+
+def _through_chat(guard: Guard, clients: dict[str, Any], exchange: Exchange) -> None:
+    with suppress(Exception):  # a reply that is refused has been paid for all the same
+        ask(guard, client_for(clients, exchange), exchange, messages="Hello")
