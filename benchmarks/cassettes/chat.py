@@ -6,6 +6,7 @@ So a tool is compared by its name, description and schema, and a reply by its me
 
 import inspect
 import json
+import re
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
@@ -26,15 +27,15 @@ _OWN = {"model", "messages", "input", "contents", "tools", "stream", "stream_opt
 _SCHEMAS = ("parameters", "input_schema", "parameters_json_schema", "parametersJsonSchema")
 
 
-def clients_of(provider: Provider) -> dict[str, Any]:
+def clients_of(url: str) -> dict[str, Any]:
     settings = {"api_key": "none", "max_retries": 0, "timeout": 30}
-    client = openai.OpenAI(base_url=f"{provider.url}/v1", **settings)
+    client = openai.OpenAI(base_url=f"{url}/v1", **settings)
     return {
         "chat": client,
         "responses": client.responses,
-        "messages": anthropic.Anthropic(base_url=provider.url, **settings),
-        "gemini": genai.Client(api_key="none", vertexai=False, http_options={"base_url": provider.url}),
-        "vertex": genai.Client(api_key="none", vertexai=True, http_options={"base_url": provider.url}),
+        "messages": anthropic.Anthropic(base_url=url, **settings),
+        "gemini": genai.Client(api_key="none", vertexai=False, http_options={"base_url": url}),
+        "vertex": genai.Client(api_key="none", vertexai=True, http_options={"base_url": url}),
     }
 
 
@@ -45,7 +46,7 @@ def client_for(clients: dict[str, Any], exchange: Exchange) -> Any:
 
 
 def replays(provider: Provider, exchanges: list[Exchange]) -> Iterator[tuple[Exchange, Outcome]]:
-    clients = clients_of(provider)
+    clients = clients_of(provider.url)
     for exchange in exchanges:
         try:
             yield exchange, _replay(provider, client_for(clients, exchange), exchange)
@@ -88,9 +89,16 @@ def _manifests(request: Json) -> Iterator[tuple[str | None, Json]]:
         for one in tool.get("functionDeclarations") or tool.get("function_declarations") or [tool]:
             own = one.get("function", one)
             schema = next((own[key] for key in _SCHEMAS if key in own), None)
+            if "parameters" in own and one is not tool:
+                schema = _as_json_schema(schema)
             manifest = {"effect": "read", "description": own.get("description"), "schema": schema}
             name = own.get("name") if one.get("type") in (None, "function") else None
             yield name, {key: value for key, value in manifest.items() if value}
+
+
+def _as_json_schema(schema: Json) -> Json:
+    """Gemini's own schemas write types in capitals."""
+    return json.loads(re.sub(r'"type": "[A-Z]+"', lambda found: found[0].lower(), json.dumps(schema)))
 
 
 def _messages(format: str, request: Json) -> list[Any]:

@@ -14,7 +14,7 @@ _MASK = re.compile(
     r"\[[A-Z][A-Z_]+(?:_\w+)?\]|\[[^\]\n]*(?:removed|redacted|withheld)[^\]\n]*\]|\(\w+ removed\)"
 )
 # Text may be wrapped, joined or moved into a block, so it is looked for in all the text that arrived.
-_TEXTS = {"content", "text", "system", "instructions", "input", "output", "response"}
+_TEXTS = {"content", "text", "system", "instructions", "input", "output"}
 _PIECES = {"content", "text", "arguments", "reasoning", "reasoning_content", "refusal", "summary", "thinking"}
 _PADDING = "obfuscation"  # random characters that hide the length of a stream's event
 
@@ -58,7 +58,8 @@ def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str,
 
 
 def _place(path: tuple[str, ...], value: Any) -> object:
-    return "text" if isinstance(value, str) and path[-1] in _TEXTS else path
+    is_text = isinstance(value, str) and (path[-1] in _TEXTS or "response" in path)
+    return "text" if is_text else path
 
 
 def _is_masked(sent: str, got: str) -> bool:

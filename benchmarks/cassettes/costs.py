@@ -1,14 +1,17 @@
 """What a budget is charged for each recorded answer, beside what genai-prices makes of its usage."""
 
-from collections import Counter
-from collections.abc import Callable
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from dataclasses import replace
 from decimal import ROUND_CEILING, Decimal
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from genai_prices import calc_price
-from genai_prices.data_snapshot import get_snapshot
+from genai_prices.data_snapshot import DataSnapshot, get_snapshot, set_custom_snapshot
 from starlette.testclient import TestClient
 
 from benchmarks.cassettes.chat import ask, client_for, clients_of
@@ -26,26 +29,40 @@ _HELLO = [{"role": "user", "content": "Hello"}]
 
 
 def report(provider: Provider, exchanges: list[Exchange], *, verbose: bool) -> None:
-    """The scripted provider stands for the recorded host, so only the model's name can pick the price list."""
-    priced = [(one, price) for one in exchanges if (price := listed_cost(one)) is not None]
-    rows, misses = [], Counter()
-    one_step = {**_SPEC, "network": provider.network, "chat": {"max_steps": 1}}
-    with serving(provider, _SPEC) as (service, client), closing(Guard.load(one_step)) as guard:
-        ways = {
-            "gateway": (service.guard, partial(_through_gateway, client)),
-            "chat": (guard, partial(_through_chat, guard, clients_of(provider))),
-        }
-        for way, (payer, call) in ways.items():
-            kinds = Counter()
-            for exchange, price in priced:
-                if way == "chat" or exchange.format in ROUTES:
-                    provider.play(exchange)
-                    kinds[kind := _kind(_charged(payer, partial(call, exchange)), price)] += 1
-                    misses[way, kind, exchange.host, exchange.model] += kind != "equal"
-            rows.append([way, kinds.total(), *(kinds[kind] for kind in KINDS)])
+    by_host = defaultdict(list)
+    for exchange in exchanges:
+        if (price := listed_cost(exchange)) is not None:
+            by_host[exchange.host].append((exchange, price))
+    _list_as_hosts(provider.url)
+    found = [row for host, priced in by_host.items() for row in _compared(provider, host, priced)]
+    ways = {way: Counter(row[1] for row in found if row[0] == way) for way in ("gateway", "chat")}
+    rows = [[way, kinds.total(), *(kinds[kind] for kind in KINDS)] for way, kinds in ways.items()]
     print_table(["cost beside genai-prices", "exchanges", *KINDS], rows)
-    for miss, count in (+misses).most_common() if verbose else ():
-        print(f"{count:5}", *miss)
+    for row, count in Counter(row for row in found if verbose and row[1] != "equal").most_common():
+        print(f"{count:5}", *row)
+
+
+def _list_as_hosts(url: str) -> None:
+    """A host picks its price list, so the library is told that `url/HOST` is that host."""
+    sellers = get_snapshot().providers
+    local = [re.escape(url) + "/" + one.api_pattern.removeprefix("https://") for one in sellers]
+    moved = [replace(one, api_pattern=pattern) for one, pattern in zip(sellers, local, strict=True)]
+    set_custom_snapshot(DataSnapshot(moved, from_auto_update=False))
+
+
+def _compared(
+    provider: Provider, host: str, priced: list[tuple[Exchange, Decimal]]
+) -> Iterator[tuple[str, ...]]:
+    url = f"{provider.url}/{host}"
+    one_step, clients = {**_SPEC, "network": provider.network, "chat": {"max_steps": 1}}, clients_of(url)
+    with serving(provider, url, _SPEC) as (service, client), closing(Guard.load(one_step)) as guard:
+        for exchange, price in priced:
+            ways = {"chat": (guard, partial(_through_chat, guard, clients, exchange))}
+            if exchange.format in ROUTES:
+                ways["gateway"] = service.guard, partial(_through_gateway, client, exchange)
+            for way, (payer, call) in ways.items():
+                provider.play(exchange)
+                yield way, _kind(_charged(payer, call), price), host, exchange.model, Path(exchange.path).stem
 
 
 def listed_cost(exchange: Exchange) -> Decimal | None:

@@ -17,10 +17,10 @@ ROUTES = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "message
 
 
 @contextmanager
-def serving(provider: Provider, spec: Json) -> Iterator[tuple[Service, TestClient]]:
+def serving(provider: Provider, url: str, spec: Json) -> Iterator[tuple[Service, TestClient]]:
     providers = {
-        "openai": {"api": "openai", "url": f"{provider.url}/v1", "models": ["*"]},
-        "anthropic": {"api": "anthropic", "url": provider.url, "models": ["*"]},
+        "openai": {"api": "openai", "url": f"{url}/v1", "models": ["*"]},
+        "anthropic": {"api": "anthropic", "url": url, "models": ["*"]},
     }
     with closing(Service({"providers": providers, "network": provider.network, **spec}, None)) as service:
         headers = {"Authorization": f"Bearer {service.tokens.create('agent')[0]}"}
@@ -31,8 +31,8 @@ def serving(provider: Provider, spec: Json) -> Iterator[tuple[Service, TestClien
 
 def replays(provider: Provider, exchanges: list[Exchange]) -> Iterator[tuple[Exchange, Outcome]]:
     served = [one for one in exchanges if one.format in ROUTES]
-    names = {name for one in served for name in _tool_names(one.request)}
-    with serving(provider, {"tools": {name: {"effect": "read"} for name in names}}) as (_, client):
+    tools = {name: {"effect": "read"} for one in served for name in _tool_names(one.request)}
+    with serving(provider, provider.url, {"tools": tools}) as (_, client):
         for exchange in served:
             yield exchange, _replay(provider, client, exchange)
 

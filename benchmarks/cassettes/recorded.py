@@ -20,6 +20,7 @@ FORMATS = {
     "messages": re.compile(r"/v1/messages$"),
     "gemini": re.compile(r"/models/([^/]+):(?:streamG|g)enerateContent$"),
 }
+_ANSWER_KEYS = {"choices", "output", "content", "candidates", "promptFeedback"}
 
 
 class Exchange(NamedTuple):
@@ -78,6 +79,8 @@ def _read(clone: Path, path: str) -> Iterator[Exchange]:
         is_streamed = not answer.lstrip().startswith(("{", "["))
         if any(event.get("error") for event in (events_of(answer) if is_streamed else [json.loads(answer)])):
             continue  # a failure that came with the status of a success
+        if not is_streamed and _ANSWER_KEYS.isdisjoint(json.loads(answer)):
+            continue  # something other than a provider answered
         for format, pattern in FORMATS.items():
             if found := pattern.search(url.path):
                 model = found[1] if format == "gemini" else sent.get("model", "")

@@ -6,7 +6,9 @@ client all that the provider sent, but for masks. Only a server on the loopback 
 
 import argparse
 import logging
+import os
 import sys
+import tempfile
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -49,7 +51,8 @@ def main() -> None:
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     recorded = [one for one in exchanges(options.clone, options.part) if options.match in one.path]
-    with Provider() as provider:
+    with Provider() as provider, tempfile.TemporaryDirectory() as state:
+        os.environ["CHECKREIN_STATE"] = state
         for way, replays in WAYS.items():
             if options.only in (None, way):
                 report(way, [*replays(provider, recorded)], verbose=options.verbose)
