@@ -56,7 +56,9 @@ class Collector:
             case "content_block_delta":
                 return self._extend(event["index"], event["delta"])
             case "message_delta":
-                self._counts |= {key: count for key, count in (event.get("usage") or {}).items() if count}
+                self._counts |= {
+                    key: count for key, count in (event.get("usage") or {}).items() if count is not None
+                }
                 self._ending |= event["delta"]
             case "message_stop":
                 self._ended = True
