@@ -1,7 +1,7 @@
 """Tells the user's own words from what they quote, fence, forward or paste."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 from checkrein.parse.text import LETTER, is_unspaced, lower
 from checkrein.spec.languages import languages
@@ -20,6 +20,7 @@ _BLOCK_QUOTE = re.compile(r"\n[ \t]*[>＞].*(?:\n[ \t]*[>＞].*)*")
 _INTRODUCTION_END = re.compile(r"[?？]|:(?=\s|[\"“«「])|：|\n")
 
 
+@lru_cache(maxsize=1)  # a message is screened, recorded and shown in turn
 def own_words(message: str) -> tuple[str, str]:
     """What the user wrote in `message`, and all else that it holds."""
     rest = "\n" + "\n".join(message.splitlines())

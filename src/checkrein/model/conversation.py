@@ -16,7 +16,7 @@ from checkrein.model.context import AgentContext, Identity
 from checkrein.model.history import call_key
 from checkrein.model.text import render
 from checkrein.model.turn import ModelTurn
-from checkrein.model.wire.items import Call, Item, Json, Message, Result, by_model, value_of
+from checkrein.model.wire.items import Attachment, Call, Item, Json, Message, Result, by_model, value_of
 from checkrein.store import Store, bookmarks
 
 _HEAD = "conversation head"  # the fingerprint of the history up to the last reply that was released
@@ -93,6 +93,10 @@ class Conversation:
         """
         if self._run.state.notes.get(_HEAD) != self._head or not all(map(self.context.knows, asides)):
             self._distrust()
+        elif any(
+            isinstance(one, Attachment) and one.type == "compaction" for one in self._items[self._start :]
+        ):
+            self._distrust()  # it is encrypted, and may stand for any conversation
         for name in hosted:
             self.context.admit_hosted(name)
         items = [*self._as_recorded()]

@@ -18,7 +18,7 @@ from checkrein.spec.chat import Provider
 from checkrein.spec.network import Credential
 
 _CONNECT_SECONDS = 10.0
-_FORMATS: dict[str, ServedFormat] = {"openai": openai_chat.FORMAT, "anthropic": anthropic.FORMAT}
+FORMATS: dict[str, ServedFormat] = {"openai": openai_chat.FORMAT, "anthropic": anthropic.FORMAT}
 
 trust = cache(lambda: tls_context(verify=True))
 
@@ -32,6 +32,16 @@ def request_to(
         provider.url.rstrip("/") + format.path,
         headers=format.headers(given),
         content=orjson.dumps(body),
+        extensions={"timeout": {"connect": _CONNECT_SECONDS}},
+    )
+
+
+def listing_of(provider: Provider, given: Mapping[str, str]) -> httpx2.Request:
+    """The request for all of a provider's models."""
+    return httpx2.Request(
+        "GET",
+        provider.url.rstrip("/") + ("/v1/models?limit=1000" if provider.api == "anthropic" else "/models"),
+        headers=FORMATS[provider.api].headers(given),
         extensions={"timeout": {"connect": _CONNECT_SECONDS}},
     )
 
@@ -53,7 +63,7 @@ class ListedClient:
     live = True
 
     def __init__(self, provider: Provider, egress: Egress) -> None:
-        self._provider, self.format = provider, _FORMATS[provider.api]
+        self._provider, self.format = provider, FORMATS[provider.api]
         self._egress = with_key(egress, provider, self.format)
 
     async def asend(self, body: Json) -> Json:

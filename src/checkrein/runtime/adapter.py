@@ -13,6 +13,7 @@ from checkrein.engine.entry import note_key
 from checkrein.engine.waits import in_own_thread, in_thread
 from checkrein.model.context import AgentContext, Identity
 from checkrein.model.conversation import Conversation
+from checkrein.model.embedding import Embedding
 from checkrein.model.wire.items import Item
 from checkrein.runtime.guard import Guard
 from checkrein.runtime.run import Run, run_of
@@ -92,6 +93,10 @@ def open_conversation(
     """A request of a client that keeps the history itself, and its run. See `Conversation`."""
     found = Conversation(store, lambda id: open_run(id)._context, owner, name, items, addressee)
     return found, run_of(found._run)
+
+
+def open_embedding(run: Run, model: str, texts: Sequence[str]) -> Embedding:
+    return Embedding(run._context, model, texts)
 
 
 def require_version(package: str, lowest: tuple[int, ...], below: tuple[int, ...]) -> None:

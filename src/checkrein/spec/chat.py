@@ -42,7 +42,10 @@ class Provider(Section):
     agents: Annotated[list[Text] | None, Tighter.FEWER] = None
 
     def offers(self, model: str, tenant: str | None, agent: str | None) -> bool:
-        return _listed(model, self.models) and _listed(tenant, self.tenants) and _listed(agent, self.agents)
+        return _listed(model, self.models) and self.serves(tenant, agent)
+
+    def serves(self, tenant: str | None, agent: str | None) -> bool:
+        return _listed(tenant, self.tenants) and _listed(agent, self.agents)
 
 
 def _listed(name: str | None, globs: Iterable[str] | None) -> bool:

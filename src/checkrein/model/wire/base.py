@@ -242,8 +242,3 @@ def write_error(status: int, message: str, fields: Json) -> Json:
         "type": "error",
         "error": {"type": kind, "message": message, "param": None, "code": None, **fields},
     }
-
-
-def read_error(body: Json) -> Json:
-    """The fields that classify a provider's error, without its message."""
-    return {key: body["error"].get(key) for key in ("type", "code", "param")}

@@ -13,7 +13,7 @@ from checkrein.model.wire.base import ServedFormat
 from checkrein.model.wire.items import Attachment, Call, Definition, Item, Json, WireError, value_of
 
 MAX_MESSAGES = 10_000
-_MODEL = re.compile(r"[!-~]{1,200}")
+MODEL_NAME = re.compile(r"[!-~]{1,200}")
 _FIELD = re.compile(r"[a-z_]{1,40}")
 _OWN_TOOLS = (None, "function", "custom")
 _SDK_OPTIONS = {"extra_headers", "timeout"}
@@ -28,7 +28,7 @@ class ModelRequest:
         self.format, self.body = format, _fields(format, raw)
         body = self.body
         self.model: str = body.get("model", "")
-        if not (isinstance(self.model, str) and _MODEL.fullmatch(self.model)):
+        if not (isinstance(self.model, str) and MODEL_NAME.fullmatch(self.model)):
             raise WireError("`model` must be a name of up to 200 characters.")
         self.stream = body.get("stream", False)
         if not isinstance(self.stream, bool):
@@ -122,12 +122,17 @@ class ModelRequest:
         return self.format.rewrite(message, edit)
 
 
-def _fields(format: ServedFormat, raw: bytes) -> Json:
+def read_body(raw: bytes) -> Json:
     try:
         given = common.object_of(orjson.loads(raw.removeprefix(b"\xef\xbb\xbf")), "The body")
         orjson.dumps(given)  # it reads deeper nesting than it writes
     except (orjson.JSONDecodeError, orjson.JSONEncodeError):
         raise WireError("The body is not JSON, or is nested too deeply.") from None
+    return given
+
+
+def _fields(format: ServedFormat, raw: bytes) -> Json:
+    given = read_body(raw)
     body = {name: value for name, value in given.items() if value is not None}
     options = {*format.options.split(), *format.gateway_options.split()} - _SDK_OPTIONS
     known = {*options, "model", "stream", "tools", format.messages_key, format.system_key}

@@ -10,6 +10,7 @@ from checkrein.model.wire.items import Json
 from checkrein.server.access import Refused
 from checkrein.server.routing import json_reply, refusal_for
 
+REFUSALS = (Refused, CheckreinError, Held)
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
 

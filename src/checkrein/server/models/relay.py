@@ -21,9 +21,11 @@ from checkrein.model.wire.base import Collector, ServedFormat
 from checkrein.model.wire.items import Json, Turn
 from checkrein.model.wire.request import ModelRequest
 from checkrein.runtime.adapter import open_conversation
+from checkrein.runtime.run import Run
 from checkrein.server import access
-from checkrein.server.models import upstream
+from checkrein.server.models import errors, upstream
 from checkrein.server.routing import RequestContext
+from checkrein.spec.chat import Provider
 from checkrein.spec.load import LOOP, require_reach
 
 CONVERSATION = "Checkrein-Conversation"
@@ -34,12 +36,14 @@ class Relay:
     """`events` yields the reply in batches, each as soon as it may be shown. The methods that are not async block."""
 
     _conversation: Conversation
+    _run: Run
     _turn: ModelTurn
 
     def __init__(self, visit: RequestContext, format: ServedFormat, raw: bytes) -> None:
         self._visit, self.request = visit, ModelRequest(format, raw)
         self.writer = format.writer(self.request.body)
         self.headers: dict[str, str] = {}
+        self._name = single(visit.request.headers, CONVERSATION)
         self._endings = ExitStack()
         self._fault: BaseException | None = _NOT_SENT
         self._is_started = False
@@ -70,11 +74,11 @@ class Relay:
             visit.service.store,
             partial(access.open_run, visit.service, visit.token, agent=agent),
             access.run_id(visit.token, agent or ""),
-            single(headers, CONVERSATION),
+            self._name,
             request.items,
             f"{request.format.path} {request.model}",
         )
-        self._conversation = conversation
+        self._conversation, self._run = conversation, run
         self._endings.callback(conversation.leave)
         if run.id.isascii():
             self.headers[CONVERSATION] = run.id
@@ -91,17 +95,23 @@ class Relay:
         limit = run.spec.settings.chat.max_output_tokens
         protect = partial(run.protect, untrusted=True)
         body = request.outgoing(turn.values, turn.instructions, tools, max_tokens=limit, protect=protect)
-        return upstream.exchange_for(run, provider, request.format, body, headers)
+        return self._exchange(provider, body)
+
+    def _exchange(self, provider: Provider, body: Json) -> Exchange:
+        return upstream.exchange_for(
+            self._run, provider, self.request.format, body, self._visit.request.headers
+        )
 
     async def _ask(self, exchange: Exchange) -> AsyncGenerator[list[Json], None]:
         format, response = self.request.format, await self._send(exchange)
         try:
             if not response.is_success:
                 self._fault = _NOT_SENT
-                raise await upstream.provider_error(response)
+                raise await errors.of_response(response, self._run.mask)
             if self.request.stream:
+                yield []  # the client gets its headers now
                 collector = format.collector()
-                async with aclosing(upstream.events(response)) as events:
+                async with aclosing(upstream.events(response, self._run.mask)) as events:
                     async for event in events:
                         with upstream.reading():
                             self.writer.observe(event)

@@ -1,10 +1,9 @@
 """The way to a provider: which one may be used, and the guarded request to it."""
 
-import re
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
-from typing import Any
 
+import anyio
 import httpx2
 import orjson
 from starlette.datastructures import Headers
@@ -16,9 +15,10 @@ from checkrein.core.decision import Reason
 from checkrein.core.errors import UsageError
 from checkrein.core.mode import Mode
 from checkrein.model.listed_provider import request_to, trust, with_key
-from checkrein.model.wire.base import END_OF_STREAM, ServedFormat, read_error
+from checkrein.model.wire.base import END_OF_STREAM, ServedFormat
 from checkrein.model.wire.items import Json
 from checkrein.runtime.run import Run
+from checkrein.server.models import errors
 from checkrein.server.models.refusals import Failure
 from checkrein.spec.chat import Provider
 from checkrein.spec.network import Network
@@ -28,21 +28,37 @@ _NOT_ALLOWED = Reason.deny(
     "This model is not offered to this caller through this API.",
     suggestion="Use a model that is listed under `providers`.",
 )
-_KEYWORD = re.compile(r"[\w.\[\]-]{1,64}", re.ASCII)
 
 
-def provider_for(run: Run, api: str, model: str) -> Provider:
-    """Raises Denied, in observe mode too: there is nowhere else to send the request."""
+class TurnedAway(Failure):
+    """The provider did no work, so nothing is charged."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.status, failure.message, failure.fields, failure.headers)
+        self.status_code = failure.status
+
+
+def first_to_offer(run: Run, api: str, model: str) -> Provider | None:
     caller = run.caller
     for provider in run.spec.settings.providers.values():
         if provider.api == api and provider.offers(model, caller.tenant, caller.agent):
             return provider
+    return None
+
+
+def provider_for(run: Run, api: str, model: str) -> Provider:
+    """Raises Denied, in observe mode too: there is nowhere else to send the request."""
+    if provider := first_to_offer(run, api, model):
+        return provider
     raise run.refuse("model", _NOT_ALLOWED, model=model)
 
 
 def exchange_for(run: Run, provider: Provider, format: ServedFormat, body: Json, given: Headers) -> Exchange:
+    return checked(run, provider, format, request_to(provider, format, body, given))
+
+
+def checked(run: Run, provider: Provider, format: ServedFormat, request: httpx2.Request) -> Exchange:
     """Checks and records the request, and takes its key from the vault. It blocks."""
-    request = request_to(provider, format, body, given)
     try:
         return Exchange(with_key(run.egress("model"), provider, format), request)
     except UsageError:
@@ -74,28 +90,27 @@ class Connections:
         return self._pools[-1][2]
 
 
-async def events(response: httpx2.Response) -> AsyncGenerator[Json, None]:
+async def events(response: httpx2.Response, mask: errors.Mask) -> AsyncGenerator[Json, None]:
     async for event in httpx2.EventSource(response, max_event_size=None):  # the surface bounds the whole
         if event.data and event.data != END_OF_STREAM:
             with reading():
                 data = orjson.loads(event.data)
+            if errors.is_error(data):
+                raise await errors.of_event(data, response, mask)
             yield data
 
 
-async def provider_error(response: httpx2.Response) -> Failure:
-    """The provider's own message may quote the prompt or its key, so only keywords are passed on."""
-    status, fields = response.status_code, {}
-    if status in (401, 403, 407) or status < 400:  # nothing that the client could mend
-        message = f"The provider answered {status}. Its URL or key in the gateway may be wrong."
-        return Failure(502, message, {"code": "provider_error"}, {"X-Should-Retry": "false"})
+async def answer(response: httpx2.Response, mask: errors.Mask) -> Json:
+    """The whole of an answer that is not streamed."""
     try:
-        error = read_error(orjson.loads(await response.aread()))
-        fields = {key: value for key, value in error.items() if _is_keyword(value)}
-    except (httpx2.HTTPError, ValueError, LookupError, TypeError, AttributeError):
-        pass
-    wait = response.headers.get("retry-after", "")
-    headers = {"Retry-After": wait} if _is_keyword(wait) else {}
-    return Failure(status, f"The provider answered {status}.", fields, headers)
+        if not response.is_success:
+            raise TurnedAway(await errors.of_response(response, mask))
+        await response.aread()
+    finally:
+        with anyio.CancelScope(shield=True):
+            await response.aclose()
+    with reading():
+        return {**orjson.loads(response.content)}
 
 
 @contextmanager
@@ -109,7 +124,3 @@ def reading() -> Iterator[None]:
 
 def broken(how: str) -> Failure:
     return Failure(502, f"The provider's answer {how}.", {"code": "provider_error"})
-
-
-def _is_keyword(value: Any) -> bool:
-    return isinstance(value, str) and _KEYWORD.fullmatch(value) is not None
