@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 import anyio
 import httpx2
@@ -87,7 +88,7 @@ async def embed(visit: RequestContext, body: Json) -> Json:
     model, given = body.get("model"), body.get("input")
     if not (isinstance(model, str) and MODEL_NAME.fullmatch(model)):
         raise WireError("`model` must be a name of up to 200 characters.")
-    texts = given if isinstance(given, list) else [given]
+    texts: list[Any] = given if isinstance(given, list) else [given]
     if not (texts and all(isinstance(text, str) for text in texts)):
         raise WireError("`input` must be text or a list of texts. The gateway cannot check token ids.")
 
