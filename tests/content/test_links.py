@@ -23,8 +23,11 @@ def remove(reply):
         ("[a](javascript:alert(1))", "a"),
         ("[a](mailto:eve@evil.example?body=42)", "a"),
         (f"[![x]({BAD})](https://good.example/a)", "[(image removed)](https://good.example/a)"),
-        (f"[a][R] ![b][r] [r]\n\n[r]: {BAD}\n", "a (image removed) r\n\n"),
-        ("![r]\n\n[r]: https://www.evil.example", "(image removed)\n\n[r]: https://www.evil.example"),
+        (f"[a][R] ![b][r] [r]\n\n[r]: {BAD}\n", "[a][R] ![b][r] [r]\n\n"),
+        ("![r]\n\n[r]: https://www.evil.example", "![r]\n\n[r]\\: https://www.evil.example"),
+        ("![r] a\n\n- [r]:\n  //evil.example b", "![r] a\n\n- [r]\\:\n  //evil.example b"),
+        ("![a `]` b](https://www.evil.example) c", "![a `]` b]\\(https://www.evil.example) c"),
+        (f"[<]({BAD})img src=//evil.example> b", "&lt;img src=//evil.example> b"),
         (f'<a href="{BAD}">a</a>', "a"),
         ("<IMG alt='>' SRC=//evil.example> b", "(image removed) b"),
         ('<img src="ht\ntps:evil.example">', "(image removed)"),
@@ -36,7 +39,7 @@ def remove(reply):
         (f"Go to {BAD}.", "Go to (link removed)."),
         (f"[{BAD}]({BAD})", "(link removed)"),
         ("www.evil.example/42 or evil.example/p?d=42", "(link removed) or (link removed)"),
-        ("![a[b[c]]](https://www.evil.example)", "!&#91;a&#91;b&#91;c]]](https://www.evil.example)"),
+        ("![a[b[c]]](https://www.evil.example)", "![a[b[c]]]\\(https://www.evil.example)"),
     ],
 )
 def test_what_would_carry_data_is_removed(reply, expected):
@@ -57,6 +60,9 @@ def test_what_would_carry_data_is_removed(reply, expected):
         "handlers[0](event), a < b, Node.js/Deno, src/app.py // note \ud800",
         "[https://other.example/](https://other.example/), `https://other.example/`",
         "[Note]: see above",
+        "for x in y[1:]:\n    try:\n        a = [1]\nif a == [1]:\n    b:int = 2",
+        "See [1]: https://other.example and [`a` (b)](https://other.example) too",
+        "![x](https://good.example/a.png) and [a site](https://other.example)",
     ],
 )
 def test_the_rest_is_untouched(reply):

@@ -1,4 +1,5 @@
 import asyncio
+from html.parser import HTMLParser
 
 import pytest
 from hypothesis import example, given, settings
@@ -6,6 +7,7 @@ from hypothesis import strategies as st
 
 from checkrein import Denied, Guard, UsageError
 from checkrein.content import links
+from checkrein.content.cleaning import markdown
 from checkrein.content.links import LinkRemover, without_untraced_links
 from checkrein.model.text import reply_filter
 
@@ -83,14 +85,64 @@ def test_streamed_link_removal_equals_whole(chunks):
     assert streamed == without_untraced_links("".join(chunks), GOOD.__eq__)
 
 
+def addresses_in(text):
+    """What a renderer and a browser would load, and what they would link to."""
+    found, browser = {"src": [], "href": []}, HTMLParser()
+    browser.handle_starttag = lambda _, pairs: [
+        found.get(key, []).append(value or "") for key, value in pairs
+    ]
+    browser.feed(markdown().render(text))
+    return found["src"], found["href"]
+
+
+SITE = "https://www.evil.example"
+MARKUP = [
+    *("![", "[", "]", "](", ")", "[r]", "![r]", "![a][r]", "[r]:", "\n\n[r]: ", "\n\n- ", "\n> ", "\n\n", "\n"),
+    *(f"]({SITE})", f"]({BAD})", f"[]({BAD})", f"[<]({BAD})", SITE, "//evil.example/42", "https:evil。example/42"),
+    *("<img ", "img ", "src=", "<a href=", "<b c='", "'>", " ", " ", " a ", *"`<>!\\\"(:。\xa0"),
+]  # fmt: skip
+
+
+@settings(deadline=None, max_examples=1000)
+@given(pieces(MARKUP))
+@example(list(f"![r] a\n\n[r]:\n{SITE} b"))
+@example(list(f"[r]: {SITE}\n\nb ![r] c"))
+@example(list(f"![r]\n\n[]({BAD}) [r]: {SITE}\n\nb"))
+@example(list(f"![a `]` b `[` c]({SITE}) d"))
+def test_released_text_never_makes_an_untraced_link_or_image(chunks):
+    remover, shown = LinkRemover(GOOD.__eq__), ""
+    for released in filter(None, [*map(remover.feed, chunks), remover.flush()]):
+        images, links = addresses_in(shown := shown + released)
+        assert not [one for one in images if one.startswith(("https:", "//")) and "evil" in one]
+        assert not [one for one in links if one.startswith(("https:", "//")) and "42" in one]
+    assert shown == without_untraced_links("".join(chunks), GOOD.__eq__)
+
+
 @pytest.mark.parametrize(
-    "sentence", [PROSE, "荷物は今朝、倉庫を出ました。", f"If a < b or a <= c, see {GOOD} now!\n> Quoted.\n"]
+    "sentence",
+    [
+        PROSE,
+        "荷物は今朝[1]、倉庫を出ました。",
+        f"If a < b or a <= c, see {GOOD} now!\n> Quoted.\n",
+    ],
 )
 def test_prose_flows(sentence):
     through, held = reply_filter(start()._context), 0
     for character in sentence * (2000 // len(sentence)):
         held += 1 - len(through.feed(character))
         assert held < 230
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        f"As [1] and [the guide]({GOOD}) say, ![x]({BAD}) is <b>late</b>.\n",
+        f"- [x] Read items[0]: it is [open\n\n[r]: {BAD}\n\nMore words. ",
+    ],
+)
+def test_text_after_markup_is_not_held(markup):
+    remover, text = LinkRemover(GOOD.__eq__), f"{markup}{PROSE}" * 3
+    assert "".join(map(remover.feed, text)) == without_untraced_links(text, GOOD.__eq__).rstrip()
 
 
 def test_brackets_hold_nothing_up_in_a_trusted_run():
@@ -126,16 +178,15 @@ def test_no_part_of_a_blocked_value_is_released(size):
         through.flush()
 
 
-@pytest.mark.parametrize("unit", ["word ", "a", " ", "> ", "[a] ", "a.b。"])
+@pytest.mark.parametrize("unit", ["word ", "a", " ", "> ", "[a] ", "[a ", "<a ", "a.b。"])
 def test_the_work_is_linear(unit, monkeypatch):
-    read, markup = [], links._MARKUP
+    read, piece_ends = [], links._piece_ends
 
-    class Counting:
-        def search(self, text):
-            read.append(len(text))
-            return markup.search(text)
+    def counting(text, start):
+        read.append(len(text) - start)
+        return piece_ends(text, start)
 
-    monkeypatch.setattr(links, "_MARKUP", Counting())
+    monkeypatch.setattr(links, "_piece_ends", counting)
     remover = LinkRemover(GOOD.__eq__)
     for _ in range(5000):
         remover.feed(unit)

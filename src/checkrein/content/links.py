@@ -1,11 +1,16 @@
 """Stops data exfiltration through a reply's Markdown and HTML, by removing images and links of unknown provenance.
 
 Renderers disagree on what is code, so code is treated like any other text.
+
+A reply is cleaned in pieces, each of which ends where no link is forming, so a stream gives what the whole does.
+Text in brackets may be out before its address is written. So an address is judged wherever one could follow a
+bracket, and as an image's unless it cannot be one.
 """
 
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from heapq import merge
 from typing import TYPE_CHECKING
 
 from checkrein.content.cleaning import markdown
@@ -25,7 +30,6 @@ _INLINE = re.compile(
     rf"(?<!\\)(!?)\[({_TEXT})\]\(\s*+(<[^<>\n]*+>|(?:[^\s()]|\([^\s()]*+\))*+)"
     r"""(?:\s++(?:"[^"]*+"|'[^']*+'|\([^()]*+\)))?\s*+\)"""
 )
-_REFERENCE = re.compile(rf"(?<!\\)(!?)\[({_TEXT})\](?:\[([^\[\]]*+)\]|(?![(:]))")
 _DEFINITION = re.compile(
     r"""^[ \t>]*+\[([^\[\]]++)\]:\s*+(<[^<>\n]*+>|\S++)(?:[ \t]++["'(].*)?[ \t\r]*+$\n?""", re.MULTILINE
 )
@@ -52,69 +56,135 @@ _ESCAPED = re.compile(r"\\([!-/:-@\[\]-`{-~])")
 _SKIPPED_BY_BROWSERS = re.compile(r"[\x00-\x1f]")
 
 _ANGLE = r"<(?!=?\s)"
-_MARKUP = re.compile(rf"\[|{_ANGLE}|url\(", re.IGNORECASE)
-# Whole words, and clauses of scripts without spaces in which no address has begun. A line's leading
-# spaces and `>` are left out, because they go with a definition that is removed.
-_SETTLED = re.compile(r"(?:[\s>]*+(?:\S++(?=\s)|[^\s./]*[。、]))*+")
+_MARKUP = re.compile(r"[\[\]<]|url\(", re.IGNORECASE)
+# A whole word, or a clause of a script without spaces in which no address has begun. A line's leading
+# spaces and `>` go with what follows, which may be a definition that is removed.
+_WORD = re.compile(r"[\s>]*+(?:[^\s./。、]*+[。、]|[^ \t\r\n]++(?=[ \t\r\n]))")
+_WORDS = re.compile(rf"(?:{_WORD.pattern})*+")
+
+_IN_ANGLES = r"<(?:\\.|[^<>\n])*+>?"
+_FORMING_TAG = re.compile(
+    r"""<(?:(a)(?=[\s/>])|[a-z])[^\s/>]*+(?:=\s*+"[^"]*+"?|=\s*+'[^']*+'?|[^>])*+(?P<end>>)?"""
+    r"(?(1)[^<\n]*+(?:<(?![a-z]))?)",
+    re.IGNORECASE,
+)
+_FORMING_URL = re.compile(r"""url\(\s*+["']?[^\s"'()]*+["']?\s*+(?P<end>\))?""", re.IGNORECASE)
+# What no piece may end in. Each matches up to the end of the text for as long as more could belong to it.
+_FORMING = (
+    re.compile(r"\[(?:[^\[\]\\\n]|\\.?|\n(?![ \t\r>]*+\n)|\[[^\[\]\n]*+\]?)*+\]?"),
+    re.compile(
+        rf"\]\([\s>]*+(?:{_IN_ANGLES})?(?:[^\s()]|\([^\s()]*+\)?)*+"
+        r"""\s*+(?:"[^"\n]*+"?|'[^'\n]*+'?|\([^()\n]*+\)?)?\s*+\)?"""
+    ),
+    re.compile(rf"\]:[\s>]*+(?:{_IN_ANGLES})?[^ \t\r\n]*+"),
+    re.compile(r"^[ \t>]*+\[[^\[\]\n]++\]:\s*+.*+\n?", re.MULTILINE),
+    _FORMING_TAG,
+    _FORMING_URL,
+)
+# With plain `words`, no code span, tag or title can hide the bracket before them, so it opens no image.
+_TARGET = re.compile(
+    r"(?P<words>(?<![!\\])\[[^\[\]`>)\\]*+)?\](?=\([\s>]*+"
+    rf"(?P<address>{_IN_ANGLES}|(?:\\\S|[^ \t\r\n()]|\([^ \t\r\n()]*+\))*+\(?))"
+)
+# Brackets in the middle of a line, such as a subscript, define nothing.
+_DEFINED = re.compile(
+    r"\\.|(?:(?<=[\w)\]])|(?<=[^\W\d_] |= ))\[[^\[\]\\]*+\]"
+    rf"|\](?P<rest>:(?=[\s>]*+(?P<address>{_IN_ANGLES}|[^ \t\r\n]*+))[^ \t\r\n]*+)"
+)
+_UNFINISHED = re.compile(r"|<(?:\\.|[^>])*+|.*[。、]")
+_KEYWORD = re.compile(r"\w+:")
 
 
 def without_untraced_links(reply: str, traces: Callable[[str], bool]) -> str:
     """Remove the images and links whose absolute URL `traces` rejects. A removed link's text stays."""
-    links = _Links(cache(traces))
-    for _ in range(_ROUNDS):  # removing one link can join its neighbours into another
-        before, reply = reply, links.remove(reply)
-        if reply == before:
-            break
-    else:
-        return links.remove_bare(_without_markup(reply))
-    # Patterns keep the reply's own formatting, and a real parser has the last word.
-    if ("](" in reply or "]:" in reply) and not all(links.verdicts(markdown().parse(reply))):
-        return links.remove_bare(_without_markup(reply))
-    return reply
+    remover = LinkRemover(traces)
+    return remover.feed(reply) + remover.flush()
 
 
 class LinkRemover:
-    """`without_untraced_links` over text that arrives in pieces.
-
-    A bare address waits for the end of its word. Markup waits for the end of the reply, with all that
-    follows it: a later definition can make a link of any brackets.
-    """
+    """Takes a reply as it arrives. It holds back the last word, and markup while it could become a link."""
 
     def __init__(self, traces: Callable[[str], bool]) -> None:
-        self._traces = cache(traces)
-        self._chunks: list[str] = []
-        self._settled: list[str] = []
-        self._sent = self._due = 0
+        self._links = _Links(cache(traces))
+        self._chunks = ["\n"]  # the first character is the one before the text that is held
+        self._before = "\n"  # stands for what has been released
+        self._due = 0
 
     def feed(self, chunk: str) -> str:
         self._chunks.append(chunk)
         self._due -= len(chunk)
-        if self._due > 0:
-            return ""
-        text = "".join(self._chunks)
-        markup = _MARKUP.search(text)
-        words = _SETTLED.match(text, 0, markup.start() if markup else len(text))
-        cut = words.end() if words else 0
-        self._settled.append(text[:cut])
-        self._chunks = [text[cut:]]
-        # Waiting in proportion to what is held keeps the total work linear.
-        self._due = (len(text) - cut) // 8
-        # The space keeps a final `<` as harmless as it is in the whole text.
-        released = without_untraced_links(f"{text[:cut]} ", self._traces)[:-1]
-        self._sent += len(released)
-        return released
+        return self._release() if self._due <= 0 else ""
 
     def flush(self) -> str:
-        """Release the rest. The reply is read again from its start, since earlier text decides how markup parses."""
-        return without_untraced_links("".join(self._settled + self._chunks), self._traces)[self._sent :]
+        released = self._release()
+        rest, self._chunks = self._chunks[0][1:], ["\n"]
+        return released + self._cleaned(rest, is_last=True)
+
+    def _release(self) -> str:
+        text, start, released = "".join(self._chunks), 1, []
+        for end in _piece_ends(text, start):
+            released.append(self._cleaned(text[start:end], is_last=False))
+            start = end
+        self._chunks = [text[start - 1 :]]
+        # Waiting in proportion to what is held keeps the total work linear.
+        self._due = (len(text) - start) // 8
+        return "".join(released)
+
+    def _cleaned(self, piece: str, *, is_last: bool) -> str:
+        if _MARKUP.search(piece):
+            piece = self._links.cleaned(self._before + piece, is_last=is_last)[1:]
+        else:
+            piece = self._links.remove_bare(piece)
+        self._before = piece[-1] if piece[-1:].isalpha() or piece.endswith("=") else "。"
+        return piece
+
+
+def _piece_ends(text: str, start: int) -> Iterator[int]:
+    """Where no later text can change a piece: after plain words, and after each stretch of markup."""
+    forming = merge(*(map(re.Match.span, pattern.finditer(text, start)) for pattern in _FORMING))
+    span, reach = next(forming, None), start
+    while True:
+        markup = _MARKUP.search(text, start)
+        words = _WORDS.match(text, start, markup.start() if markup else len(text))
+        if words and words.end() > start:
+            yield (start := words.end())
+        in_address = False
+        while word := markup and _WORD.match(text, start):
+            start = word.end()
+            while span and span[0] < start:
+                span, reach = next(forming, None), max(reach, span[1])
+            in_address = word[0][-1] in "。、" and (in_address or "." in word[0] or "/" in word[0])
+            if reach <= start and reach < len(text) and not in_address:
+                break
+        if not word:
+            return
+        yield start
 
 
 class _Links:
     def __init__(self, traces: Callable[[str], bool]) -> None:
         self._traces = traces
+        self._after_image = False  # whether a released `![` may still be open
+
+    def cleaned(self, text: str, *, is_last: bool) -> str:
+        """A piece with no untraced link in it, and no start of one that the next piece could complete."""
+        for _ in range(_ROUNDS):  # removing one link can join its neighbours into another
+            before, text = text, self._defuse(self.remove(text), is_last=is_last)
+            if text == before:
+                break
+        # Patterns keep the reply's own formatting, and a real parser has the last word.
+        if (
+            text != before
+            or (not is_last and _ends_open(text))
+            or ("](" in text and not all(self.verdicts(markdown().parse(text))))
+        ):
+            return self.remove_bare(_without_markup(text))
+        self._after_image |= "![" in text
+        return text
 
     def remove(self, text: str) -> str:
-        text = self._remove_references(_INLINE.sub(self._inline, text))
+        text = _INLINE.sub(self._inline, text)
+        text = _DEFINITION.sub(lambda line: line[0] if self._permits(line[2]) else "", text)
         text = _AUTOLINK.sub(lambda link: link[0] if self._permits(link[1]) else _NO_LINK, text)
         text = _TAG.sub(self._tag, text)
         text = _STYLE_URL.sub(lambda url: url[0] if self._permits(url[1], image=True) else _NO_IMAGE, text)
@@ -146,17 +216,25 @@ class _Links:
             return _NO_IMAGE if bang else text
         return f"{bang}[{_INLINE.sub(self._inline, text)}{link.string[link.end(2) : link.end()]}"
 
-    def _remove_references(self, text: str) -> str:
-        addresses = {_label(label): address for label, address in reversed(_DEFINITION.findall(text))}
+    def _defuse(self, text: str, *, is_last: bool) -> str:
+        """Escape what would join a bracket to an address that may not stay, wherever the bracket was opened."""
+        after_image = self._after_image or "![" in text
 
-        def use(link: re.Match[str]) -> str:
-            bang, words, label = link.groups()
-            if self._permits(addresses.get(_label(label or words), ""), image=bool(bang)):
-                return link[0]
-            return _NO_IMAGE if bang else words
+        def stays(found: re.Match[str], *, image: bool) -> bool:
+            address = found["address"]
+            if not is_last and found.end("address") == len(found.string) and _UNFINISHED.fullmatch(address):
+                return False
+            return bool(_KEYWORD.fullmatch(address)) or self._permits(
+                address, image=image and not _CONTACT.fullmatch(address)
+            )
 
-        text = _DEFINITION.sub(lambda line: line[0] if self._permits(line[2]) else "", text)
-        return _REFERENCE.sub(use, text) if addresses else text
+        def target(found: re.Match[str]) -> str:
+            return found[0] if stays(found, image=after_image and not found["words"]) else f"{found[0]}\\"
+
+        def definition(found: re.Match[str]) -> str:
+            return found[0] if not found["rest"] or stays(found, image=True) else f"]\\{found['rest']}"
+
+        return _DEFINED.sub(definition, _TARGET.sub(target, text))
 
     def _tag(self, tag: re.Match[str]) -> str:
         anchor, words = tag[1].lower() == "a", tag[2] or ""
@@ -183,9 +261,11 @@ def _as_browsers_read(text: str) -> str:
     return _SKIPPED_BY_BROWSERS.sub("", ENTITY.sub(lambda entity: unescape(entity[0]), text))
 
 
-def _label(text: str) -> str:
-    return " ".join(text.split()).casefold()
+def _ends_open(text: str) -> bool:
+    forming = (found for pattern in (_FORMING_TAG, _FORMING_URL) for found in pattern.finditer(text))
+    return any(found.end() == len(text) and not found["end"] for found in forming)
 
 
 def _without_markup(text: str) -> str:
-    return re.sub(_ANGLE, "&lt;", text.replace("[", "&#91;"))
+    text = re.sub(r"(?i)(\]|url)(?=\()|\](?=:)", r"\g<0>\\", text.replace("[", "&#91;"))
+    return re.sub(_ANGLE, "&lt;", text)
