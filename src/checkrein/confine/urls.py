@@ -60,6 +60,11 @@ class UrlRules:
         private = self.not_public("private")
         return [_PRIVATE_SERVICE if reason == private else reason for reason in reasons]
 
+    def check_model_server(self, url: str) -> Sequence[Reason]:
+        """The application chose this URL, and no model did. So the lists apply, but it need not be public."""
+        reasons = self.check(url, surface="model", method="POST")
+        return [reason for reason in reasons if reason.code != "network.address"]
+
     def check_parsed(
         self, url: Url | None, *, surface: str, method: str | None, hosts: Sequence[str] | None
     ) -> Sequence[Reason]:

@@ -11,6 +11,7 @@ from checkrein.core.hooks import HookEvent, HookResults, Rewrite
 from checkrein.engine.context import RunContext, Transaction
 from checkrein.engine.decide import action_of, decide, without_waiting
 from checkrein.engine.reasons import failure
+from checkrein.parse.url import without_credentials
 
 
 def authorize(run: RunContext, action: Action, found: Sequence[Reason] = (), /, **more: object) -> None:
@@ -34,6 +35,13 @@ def recorded(run: RunContext, action: Action, decision: Decision, /, **more: obj
         raise run.denial(action, Decision.of([failure(error)])) from None
 
 
+def admit_model_server(run: RunContext, url: str | None, agent: str | None) -> None:
+    """Hold the base URL of the application's own model client to the network rules. Raises Denied."""
+    if url and (reasons := run.tools.bounds.urls.check_model_server(origin := without_credentials(url))):
+        decision = Decision.of(run.guard.shadow.apply(reasons))
+        enforce(run, Action.named("http", agent, origin), decision, method="POST", url=origin)
+
+
 def admit_model(
     run: RunContext,
     model: str,
@@ -50,9 +58,10 @@ def admit_model(
 
     `shown` has the labels of what the model is given, if that is not simply its inputs.
     A model that is not `live` is scripted, and needs no price. None stands for one that could be either.
-    `url` is where it is served, which picks the price list.
+    `url` is where it is served, which must pass the network rules and picks the price list.
     """
     needs_price = live is not False or model in run.spec.settings.prices
+    admit_model_server(run, url, agent)
     with run.lock:
         action = action_of(run, "model", name, agent, model, ids=ids)
         action = action if shown is None else action._replace(labels=frozenset(shown))

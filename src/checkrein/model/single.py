@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from checkrein.controls.hold import Hold
 from checkrein.model.wire.items import Request
-from checkrein.model.wire.provider import Provider
+from checkrein.model.wire.provider import Provider, url_of
 
 
 async def complete(
@@ -19,7 +19,7 @@ async def complete(
     # A token is at least a byte. If no usage comes back, all of this stays spent.
     most = len(f"{instruction}{text}".encode())
     hold = await asyncio.to_thread(
-        reserve, model, live=provider.live, input_tokens=most, output_tokens=max_tokens
+        reserve, model, live=provider.live, url=url_of(provider), input_tokens=most, output_tokens=max_tokens
     )
     try:
         turn = format.turn(await provider.asend(body))

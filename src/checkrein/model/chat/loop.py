@@ -10,6 +10,7 @@ from typing import Any
 from checkrein.core.action import Action
 from checkrein.core.decision import ALLOWED, Decision, Reason
 from checkrein.core.errors import ChatPaused, UsageError
+from checkrein.engine.authorize import admit_model_server
 from checkrein.engine.context import RunContext
 from checkrein.engine.waits import Steps
 from checkrein.model.answers import AnswerChecks
@@ -23,7 +24,7 @@ from checkrein.model.signature import Tools
 from checkrein.model.text import protect
 from checkrein.model.turn import ModelTurn, guidance
 from checkrein.model.wire.items import Item, Json, Message, Request, Turn, Usage
-from checkrein.model.wire.provider import provider_of
+from checkrein.model.wire.provider import provider_of, url_of
 
 _CUT_OFF = Reason.deny(
     "reply.cut_off", "The model's reply broke off.", suggestion="Make the same call again."
@@ -130,6 +131,7 @@ class Loop:
     def _admitting(self) -> Steps[tuple[ModelTurn, Json]]:
         """The next turn and its request's body. As steps, so that a cancelled caller frees what was reserved."""
         yield from ()
+        admit_model_server(self._run, url_of(self._provider), self._history.agent)
         transcript, format = self._transcript, self._format
         transcript.compact(self._run)
         request = replace(self._request, messages=transcript.sent[:], tools=self._toolbox.offered)

@@ -100,10 +100,18 @@ class _Sdk:
             raise UsageError("This client is asynchronous. Use `await run.achat(...)`.")
 
     def _check_test_mode(self) -> None:
-        if not is_test_mode():
-            return
+        if is_test_mode():
+            check_test_mode(self.url)
+
+    @property
+    def url(self) -> str:
         settings = self.client._api_client._http_options if self.format.name == "google" else self.client
-        check_test_mode(str(settings.base_url))
+        return str(settings.base_url)
+
+
+def url_of(provider: Provider) -> str | None:
+    """Where an SDK's client sends its requests. Checkrein's own clients are guarded, or send none."""
+    return provider.url if isinstance(provider, _Sdk) else None
 
 
 def check_test_mode(url: str) -> None:
