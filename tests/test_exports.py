@@ -7,7 +7,7 @@ import checkrein
 
 PUBLIC = {
     *("Guard", "Run", "Permit", "Reply", "ChatPaused", "Decision", "Reason", "Verdict"),
-    *("HookEvent", "Identity", "ModelJudge", "Objection", "Rewrite"),
+    *("AddMessage", "HookEvent", "Identity", "ModelJudge", "Objection", "Rewrite"),
     *("ModelReader", "ReaderRequest", "ConfirmationRequired"),
     *("Answer", "ApprovalRequest", "Origin", "Probabilistic", "terminal_approver"),
     *(

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
         explain,
     )
     from checkrein.core.grant import ReaderRequest
-    from checkrein.core.hooks import HookEvent, Objection, Rewrite
+    from checkrein.core.hooks import AddMessage, HookEvent, Objection, Rewrite
     from checkrein.engine.permit import Permit
     from checkrein.model.chat.reply import Reply
     from checkrein.model.context import Identity
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from checkrein.runtime.terminal import terminal_approver
 
 __all__ = [
+    "AddMessage",
     "Answer",
     "ApprovalRequest",
     "ApprovalRequired",
@@ -86,7 +87,7 @@ _HOMES = {
     "model.chat.reply": ("Reply",),
     "runtime.guard": ("Guard",),
     "core.grant": ("ReaderRequest",),
-    "core.hooks": ("HookEvent", "Objection", "Rewrite"),
+    "core.hooks": ("AddMessage", "HookEvent", "Objection", "Rewrite"),
     "runtime.model_judge": ("ModelJudge",),
     "engine.permit": ("Permit",),
     "runtime.model_reader": ("ModelReader",),

@@ -36,6 +36,13 @@ class Rewrite:
 
 
 @dataclass(frozen=True, slots=True)
+class AddMessage:
+    """At `pre_prompt`: send `text` after the event's message, as the application's words."""
+
+    text: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
 class Objection:
     """Deny, or with `ask`, have a tool call approved. A denial shows `note` to the model; it is never recorded."""
 
@@ -50,6 +57,7 @@ class HookResults:
     reasons: list[Reason] = field(default_factory=list)
     note: str = field(default="", repr=False)
     rewrite: Rewrite | None = None
+    added: list[str] = field(default_factory=list, repr=False)
 
     @property
     def denies(self) -> bool:

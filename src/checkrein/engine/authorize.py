@@ -7,7 +7,7 @@ from checkrein.controls.hold import Cost, Hold
 from checkrein.core.action import Action
 from checkrein.core.decision import ALLOWED, Decision, Reason
 from checkrein.core.errors import CheckreinError, Denied, StoreError
-from checkrein.core.hooks import HookEvent, HookResults, Rewrite
+from checkrein.core.hooks import HookEvent, HookResults
 from checkrein.engine.context import RunContext, Transaction
 from checkrein.engine.decide import action_of, decide, without_waiting
 from checkrein.engine.reasons import failure
@@ -111,7 +111,7 @@ def was_turned_away(error: BaseException) -> bool:
     return isinstance(status, int) or isinstance(error, CheckreinError)
 
 
-def review(run: RunContext, event: HookEvent, action: Action) -> Rewrite | None:
+def review(run: RunContext, event: HookEvent, action: Action) -> HookResults:
     """Put a prompt, a reply or a result to its hooks and then its judges, outside the lock. Raises Denied."""
     results, hooks = HookResults(), run.guard.hooks
     hooks.consult(run, "hook", event, results)
@@ -122,4 +122,4 @@ def review(run: RunContext, event: HookEvent, action: Action) -> Rewrite | None:
         except Denied as denied:
             denied.note = results.note
             raise
-    return results.rewrite
+    return results

@@ -118,7 +118,7 @@ class Permit:
             if run.guard.hooks.active("post_tool"):
                 said = snapshot(result, run.boundary.settings.max_result_bytes)
                 event = run.event("post_tool", said, action.agent, tool=str(action.tool), args=action.args)
-                release.rewrite = yield Callback(partial(review, run, event, action))
+                release.rewrite = (yield Callback(partial(review, run, event, action))).rewrite
         except Exception as fault:  # noqa: BLE001 - an objection, or a result that cannot be read, withholds it
             release.fault = fault
         except BaseException:  # the caller has gone, but the call has happened

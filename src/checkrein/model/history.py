@@ -99,18 +99,23 @@ class History:
         source: Event | None,
         model: str,
         render: Callable[[str, int], str] | None = None,
+        add: Callable[[str], object] | None = None,
     ) -> Any:
         """An item's value after the hooks and the content boundary. Raises Denied.
 
-        `render` takes the place of `citable` for a result's text.
+        `render` takes the place of `citable` for a result's text. `add` takes the messages that hooks add.
+        Without it, the entry point cannot insert one, so each becomes a last paragraph of the value.
         """
         run, foreign = self.run, source is not None and source.name == "context"
         if source and (isinstance(item, Result) or (self.trusted and foreign)):
             return self._shown_result(value, source, render or partial(citable, run))
         if not isinstance(item, Message):
             return protect(run, value, untrusted=foreign or isinstance(item, Attachment))
+        added: list[str] = []
         if item.role != "assistant":
-            value = hooked(run, "pre_prompt", value, self.agent, model=model, role=item.role)
+            value = hooked(
+                run, "pre_prompt", value, self.agent, add or added.append, model=model, role=item.role
+            )
         elif self.trusted:
             # The reply before its placeholders were restored. Stores of revision 0008 hold that as a note.
             value = run.state.notes.get(
@@ -119,7 +124,17 @@ class History:
         if item.role == "user":
             foreign |= run.state.is_public(self.agent) or bool(own_words(value)[1])
             value = user_message(run, value)
-        return protect(run, value, untrusted=foreign)
+        value = protect(run, value, untrusted=foreign)
+        return "\n\n".join([value, *map(self.take_added, added)]) if added else value
+
+    def take_added(self, text: str) -> str:
+        """Record a hook's message as the application's, and return what to send. Raises Denied."""
+        sent: str = protect(self.run, text)
+        if not self.trusted:
+            self.instruct(text, varies=True)
+        elif not self.match(said := Message("system", text)):
+            self.take(said)
+        return sent
 
     @contextmanager
     def refusing(self) -> Iterator[None]:

@@ -1,6 +1,6 @@
 """The content boundary within one run: what a model is shown, and what a user is shown of its reply."""
 
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, get_args
 
@@ -59,12 +59,21 @@ def screen(run: RunContext, value: Any, *, untrusted: bool) -> Any:
     return value
 
 
-def hooked(run: RunContext, point: Point, text: str, agent: str | None, **details: Any) -> str:
-    """The text of a prompt or a reply, after that point's hooks and judges. Raises Denied."""
+def hooked(
+    run: RunContext,
+    point: Point,
+    text: str,
+    agent: str | None,
+    add: Callable[[str], object] = id,
+    **details: Any,
+) -> str:
+    """A prompt or a reply after that point's hooks and judges, whose messages go to `add`. Raises Denied."""
     if not run.guard.hooks.active(point):
         return text
-    rewrite = review(run, run.event(point, text, agent, **details), Action.named(point, agent))
-    return rewrite.value if rewrite else text
+    results = review(run, run.event(point, text, agent, **details), Action.named(point, agent))
+    for message in results.added:
+        add(message)
+    return results.rewrite.value if results.rewrite else text
 
 
 def user_message(run: RunContext, text: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 from checkrein.core.decision import Reason, Verdict
 from checkrein.core.errors import Denied, UsageError
-from checkrein.core.hooks import CALL_POINTS, TEXT_POINTS, Objection, Point, Rewrite
+from checkrein.core.hooks import CALL_POINTS, TEXT_POINTS, AddMessage, Objection, Point, Rewrite
 from checkrein.core.values import Unreadable, copy_arguments, snapshot, well_formed
 from checkrein.engine.waits import Late, within
 from checkrein.spec.plugins import LONGEST_SECONDS
@@ -57,7 +57,7 @@ class Hook:
             return False
         return self.tools is None or any(fnmatchcase(tool, glob) for glob in self.tools)
 
-    def answer(self, *given: object) -> Rewrite | Objection | None:
+    def answer(self, *given: object) -> Rewrite | AddMessage | Objection | None:
         """Raises whatever the callback does, Late or Unfit."""
         if self in _INSIDE.get():
             raise Unfit("set itself off again")
@@ -71,6 +71,12 @@ class Hook:
             return None
         if isinstance(answer, Rewrite) and self.kind == "hook":
             return Rewrite(self._fitting(answer.value))
+        if isinstance(answer, AddMessage) and self.kind == "hook":
+            if self.point != "pre_prompt":
+                raise Unfit("added a message, which only a `pre_prompt` hook can")
+            if not (isinstance(answer.text, str) and answer.text.strip()):
+                raise Unfit("added a message that holds no text")
+            return AddMessage(well_formed(answer.text))
         if not (isinstance(answer, Objection) and isinstance(answer.note, str)):
             may = "None, a Rewrite or an Objection" if self.kind == "hook" else "None or an Objection"
             raise Unfit(f"returned something other than {may}")
@@ -81,6 +87,9 @@ class Hook:
 
     def rewrote(self) -> Reason:
         return Reason(Verdict.ALLOW, "hook.rewrote", f"{self.title} gave a rewrite.")
+
+    def added(self) -> Reason:
+        return Reason(Verdict.ALLOW, "hook.added", f"{self.title} added a message.")
 
     def objected(self, objection: Objection) -> Reason:
         code = f"{self.kind}.objected"

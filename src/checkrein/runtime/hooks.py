@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from checkrein.content.access import sensitive_labels
 from checkrein.core.action import Action
 from checkrein.core.errors import UsageError
-from checkrein.core.hooks import CALL_POINTS, HookEvent, HookResults, Objection, Point
+from checkrein.core.hooks import CALL_POINTS, AddMessage, HookEvent, HookResults, Objection, Point
 from checkrein.core.values import snapshot
 from checkrein.engine.authorize import admit_model
 from checkrein.engine.context import HookKind, RunContext
@@ -60,6 +60,9 @@ class Hooks:
                 if isinstance(answer, Objection):
                     results.reasons += run.guard.shadow.apply([hook.objected(answer)])
                     results.note = answer.note if results.denies else ""
+                elif isinstance(answer, AddMessage):
+                    results.reasons.append(hook.added())
+                    results.added += run.mode.pick([answer.text], [])
                 elif answer and not final:
                     results.reasons.append(hook.rewrote())
                     results.rewrite = run.mode.pick(answer, None)

@@ -93,29 +93,31 @@ class Transcript:
             results = [(item, _pop_call(calls, item)) for item in items if isinstance(item, Result)]
             is_new_turn = by_user and n > answered and not resuming
             sent = None if is_new_turn else self._sent_before(run, message)
-            self.add([sent or self._take(history, model, message, items, results)])
-            self.leading &= message.get("role") in _SYSTEM
-            # Some formats send a later system message as the user's. The run must not take it for that.
-            if not self.leading and message.get("role") in _SYSTEM:
-                self.sent[-1] = self.format.normalize(self.sent[-1], leading=False)
+            for one in sent or self._take(history, model, message, items, results):
+                self.add([one])
+                self.leading &= one.get("role") in _SYSTEM
+                # Some formats send a later system message as the user's. The run must not take it for that.
+                if not self.leading and one.get("role") in _SYSTEM:
+                    self.sent[-1] = self.format.normalize(self.sent[-1], leading=False)
         self.compact(run)
         with run.lock:
             HistoryIndex.of(run.state).transcripts[self.format.name] = self.copy()
 
-    def seen(self, run: RunContext, message: Json, sent: Json) -> dict[str, Any]:
+    def seen(self, run: RunContext, message: Json, sent: Json, *added: Json) -> dict[str, Any]:
         """The note by which a message is known when the application passes it again, in any process."""
-        return {self._seen_key(message): {"spec": run.spec.digest, "sent": None if sent == message else sent}}
+        note = {"spec": run.spec.digest, "sent": None if sent == message else sent}
+        return {self._seen_key(message): {**note, "added": [*added]} if added else note}
 
     def _seen_key(self, message: Json) -> str:
         return note_key("seen", self.format.name, message)
 
-    def _sent_before(self, run: RunContext, message: Json) -> Json | None:
+    def _sent_before(self, run: RunContext, message: Json) -> list[Json] | None:
         if not (seen := run.state.notes.get(self._seen_key(message))):
             return None
-        sent: Json = seen["sent"] or message
+        sent: list[Json] = [seen["sent"] or message, *seen.get("added", ())]
         if seen["spec"] == run.spec.digest:
             return sent
-        return self.format.rewrite(sent, lambda _, value: protect(run, value))
+        return [self.format.rewrite(one, lambda _, value: protect(run, value)) for one in sent]
 
     def _take(
         self,
@@ -124,21 +126,26 @@ class Transcript:
         message: Json,
         items: Sequence[Item],
         results: Sequence[tuple[Result, Call | None]],
-    ) -> Json:
-        run = history.run
+    ) -> list[Json]:
+        """The message as it is sent, and then those that hooks add."""
+        run, texts = history.run, list[str]()
         adopted = [(result, history.take(result, call)) for result, call in results]
 
         def edit(item: Item, value: Any) -> Any:
             source = _event_of(item, adopted) if isinstance(item, Result) else history.match(item)
-            return history.shown(item, value, source, model, partial(spill.shown, run))
+            return history.shown(item, value, source, model, partial(spill.shown, run), texts.append)
 
         # The run takes in no message that is blocked.
         sent = self.format.rewrite(message, edit)
         for item in items:
             if isinstance(item, Message | Attachment) and not history.match(item):
                 history.take(item)
-        run.keep(self.seen(run, message, sent))
-        return sent
+        added = [
+            self.format.normalize({"role": "system", "content": history.take_added(text)}, leading=True)
+            for text in dict.fromkeys(texts)
+        ]
+        run.keep(self.seen(run, message, sent, *added))
+        return [sent, *added]
 
 
 def _pop_call(calls: list[Call], result: Result) -> Call | None:
