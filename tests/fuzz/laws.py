@@ -11,8 +11,6 @@ from random import Random
 
 from checkrein import Guard
 from checkrein.core.errors import SpecError, UsageError
-from checkrein.gateway.mcp import jsonrpc
-from checkrein.gateway.mcp.upstream.events import Events
 from checkrein.model.wire import anthropic, openai_chat, openai_responses
 from checkrein.model.wire.items import WireError
 from checkrein.model.wire.request import ModelRequest
@@ -22,6 +20,8 @@ from checkrein.policy.parser import parse
 from checkrein.review.client_file import read_client_file
 from checkrein.review.conversations import read_conversations
 from checkrein.review.draft import draft_manifests, to_yaml
+from checkrein.runtime.mcp import jsonrpc
+from checkrein.runtime.mcp.upstream.events import Events
 from checkrein.spec.load import load_spec
 from tests.fuzz import seeds
 from tests.fuzz.mutation import mutated, pieces

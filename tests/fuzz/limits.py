@@ -23,12 +23,12 @@ from checkrein.confine.intake import Intake
 from checkrein.confine.sandbox import command
 from checkrein.core.mode import Mode
 from checkrein.gateway.hooks import client, install
-from checkrein.gateway.mcp import jsonrpc, pins
 from checkrein.gateway.mcp.stdio import StdioFront
-from checkrein.gateway.mcp.upstream import connect
-from checkrein.gateway.mcp.upstream.events import Events
 from checkrein.review.client_file import read_client_file
 from checkrein.review.conversations import read_conversations
+from checkrein.runtime.mcp import jsonrpc, pins
+from checkrein.runtime.mcp.upstream import connect
+from checkrein.runtime.mcp.upstream.events import Events
 from checkrein.server.app import create_app
 from checkrein.server.service import Service
 from checkrein.spec.load import load_spec

@@ -11,9 +11,9 @@ from queue import Queue
 import pytest
 
 from checkrein import Guard
-from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.gateway import Gateway, open_run
 from checkrein.gateway.mcp.stdio import StdioFront
+from checkrein.runtime.mcp import jsonrpc
 from tests.everywhere.office import until
 
 SERVER = str(Path(__file__).with_name("front_server.py"))

@@ -7,7 +7,7 @@ import pytest
 
 from checkrein import Guard, SpecError
 from checkrein.gateway.hooks.workspaces import Workspaces
-from checkrein.gateway.mcp.operations import declare_operations
+from checkrein.runtime.mcp.operations import declare_operations
 
 LOOSE = {"tools": {"save": {"effect": "write"}}}
 

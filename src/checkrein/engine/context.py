@@ -69,6 +69,7 @@ class GuardContext:
     vault_values: Callable[[], Sequence[str]]
     confine_job: Callable[[Any, str, str | None], tuple[Sandbox, Sequence[str]]]
     nudge_upkeep: Callable[[], None]
+    open_servers: Callable[[Any], Any]  # gives a `Run` its own connections to the spec's MCP servers
     reader: Callable[["RunContext", ReaderRequest], object] | None = None
     announce: Callable[[ApprovalRequest], None] = lambda request: None
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast, overload
+from weakref import WeakSet
 
 from checkrein.confine.check import Bounds
 from checkrein.confine.connect import Resolver, system_resolver
@@ -46,6 +47,7 @@ from checkrein.store.vault import Vault
 
 if TYPE_CHECKING:
     from checkrein.policy.engine import Policy
+    from checkrein.runtime.mcp.chat_tools import ChatServers
     from checkrein.runtime.plugins.loaded import LoadedPlugins
     from checkrein.runtime.posture import Posture
 
@@ -91,6 +93,7 @@ class Guard:
         self._hooks, self._upkeep = Hooks(), Upkeep(spec, store, clock)
         for judge in plugins.judges if plugins else ():
             self._hooks.add(judge)
+        self._servers: WeakSet[ChatServers] = WeakSet()
         self._context = GuardContext(
             self.tools,
             store,
@@ -104,6 +107,7 @@ class Guard:
             known,
             plugins.sandbox.confine if plugins and plugins.sandbox else lambda *job: (settings.sandbox, ()),
             self._upkeep.nudge,
+            self._open_servers,
             reads,
         )
         rules = self._rules = Rules(spec, self.tools, self.policy, clock, self.mask, reads is not None)
@@ -149,7 +153,9 @@ class Guard:
         return f"<Guard {self.spec.settings.profile}, {self.spec.settings.mode}, {len(self.tools)} tools>"
 
     def close(self) -> None:
-        """Write any waiting records and release the store."""
+        """Stop the MCP servers of its runs, write any waiting records and release the store."""
+        for servers in [*self._servers]:
+            servers.close()
         if self._webhook:
             self._webhook.close()
         self._upkeep.close()
@@ -284,6 +290,12 @@ class Guard:
             self.tools.add(name, manifest)
         self._declared_by[name] = owner
         return Declared(name, function, signature, self._outside)
+
+    def _open_servers(self, run: Run) -> "ChatServers":
+        from checkrein.runtime.mcp.chat_tools import ChatServers
+
+        self._servers.add(servers := ChatServers(self, run))
+        return servers
 
     def _grants(self, grants: Iterable[Mapping[str, Any]], agent: str | None) -> list[dict[str, Any]]:
         checked = checked_grants(grants, self.tools.manifests()) if grants else []

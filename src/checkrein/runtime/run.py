@@ -1,6 +1,7 @@
 """A run: one task or conversation. It is the engine's public face, and holds no logic of its own."""
 
 import logging
+import threading
 import weakref
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -36,7 +37,9 @@ if TYPE_CHECKING:
     from checkrein.model.answers import Reviewed
     from checkrein.model.chat.reply import Reply
     from checkrein.model.chat.streams import AsyncReplyStream, ReplyStream
+    from checkrein.model.chat.toolbox import ServerTool
     from checkrein.policy.trace import Trace
+    from checkrein.runtime.mcp.chat_tools import ChatServers
 
 log = logging.getLogger("checkrein")
 
@@ -62,6 +65,7 @@ class Run:
         self.id, self.spec, self.mode = context.state.id, context.spec, context.mode
         self.caller: Caller = context.state.caller
         self.agent = self.caller.agent
+        self._servers: ChatServers | None = None
 
     def __repr__(self) -> str:
         return f"<Run {self.id}, {self.last or 0} events>"
@@ -121,6 +125,8 @@ class Run:
 
     def close(self) -> list[Refusal]:
         """End the run, and return its `refusals`. Later calls in it are denied, in every process."""
+        if self._servers:
+            self._servers.close()
         refusals = [Refusal(**entry.content) for entry in self._context.close()]
         for refusal in refusals:
             codes = ", ".join(refusal.codes)
@@ -316,11 +322,19 @@ class Run:
     ) -> "Reply | ReplyStream":
         """A bounded model and tool loop on your own provider client. Raises Denied or ChatPaused.
 
-        The options are `tools`, `api`, `agent`, `schema`, `volatile`, `verifier`, and the provider's own.
+        The options are `tools`, `servers`, `api`, `agent`, `schema`, `volatile`, `verifier`, and the provider's.
         """
         from checkrein.model.chat.streams import chat
 
-        return chat(self._context, client, model=model, messages=messages, stream=stream, **options)
+        return chat(
+            self._context,
+            self._server_tools,
+            client,
+            model=model,
+            messages=messages,
+            stream=stream,
+            **options,
+        )
 
     @overload
     async def achat(
@@ -341,7 +355,15 @@ class Run:
     ) -> "Reply | AsyncReplyStream":
         from checkrein.model.chat.streams import achat
 
-        return await achat(self._context, client, model=model, messages=messages, stream=stream, **options)
+        return await achat(
+            self._context,
+            self._server_tools,
+            client,
+            model=model,
+            messages=messages,
+            stream=stream,
+            **options,
+        )
 
     def read_result(self, handle: str) -> str:
         """The whole of a result that `chat` left out of a prompt, as it was released."""
@@ -457,6 +479,16 @@ class Run:
     def keep(self, notes: Mapping[str, Any]) -> None:
         """Keep JSON data with the run. In a stored run it is encrypted, and counts as activity."""
         self._context.keep(notes)
+
+    def _server_tools(self, names: str | Iterable[str]) -> "Mapping[str, ServerTool]":
+        with self._context.lock:
+            if self.closed:
+                return {}
+            if self._servers is None:
+                # They get another view of the run, so that they end once this one is dropped.
+                self._servers = servers = self._context.guard.open_servers(Run(self))
+                weakref.finalize(self, threading.Thread(target=servers.close).start).atexit = False
+        return self._servers.tools(names)
 
     def _request(self, tool: str, args: Arguments, inputs: Ids, agent: str | None) -> admit.CallRequest:
         return admit.CallRequest(tool, args, _listed(inputs), agent or self.agent)

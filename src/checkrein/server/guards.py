@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from checkrein.gateway.hooks.workspaces import Roots, Workspaces
-from checkrein.gateway.mcp.operations import declare_operations
 from checkrein.runtime.guard import Guard
+from checkrein.runtime.mcp.operations import declare_operations
 from checkrein.spec.load import DEFAULT_FILE, PolicySource, Spec, load_spec
 from checkrein.store import Store
 from checkrein.store.policies import Policies

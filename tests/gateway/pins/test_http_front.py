@@ -15,8 +15,8 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from checkrein import Guard
-from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.http import app, sessions
+from checkrein.runtime.mcp import jsonrpc
 from checkrein.store.tokens import Tokens
 
 META = {jsonrpc.META_VERSION: jsonrpc.STATELESS, jsonrpc.META_CAPABILITIES: {}}

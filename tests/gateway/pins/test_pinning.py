@@ -8,7 +8,7 @@ import pytest
 
 from checkrein import Guard
 from checkrein.core.errors import SpecError
-from checkrein.gateway.mcp.pins import admitted, tool_name
+from checkrein.runtime.mcp.pins import admitted, tool_name
 from checkrein.spec.load import load_spec
 
 SCHEMA = {"type": "object", "properties": {"to": {"type": "string"}}, "additionalProperties": False}

@@ -5,7 +5,7 @@ from queue import SimpleQueue
 import pytest
 
 from checkrein import Guard
-from checkrein.gateway.mcp.upstream import connect
+from checkrein.runtime.mcp.upstream import connect
 
 
 class Call:

@@ -14,8 +14,8 @@ from mcp_types import ElicitRequest, ElicitRequestFormParams, InputRequiredResul
 from pydantic import BaseModel, Field
 from starlette.responses import Response
 
-from checkrein.gateway.mcp.jsonrpc import RpcError
-from checkrein.gateway.mcp.upstream.events import Events
+from checkrein.runtime.mcp.jsonrpc import RpcError
+from checkrein.runtime.mcp.upstream.events import Events
 
 
 class Name(BaseModel):

@@ -1,6 +1,6 @@
 import pytest
 
-from checkrein.gateway.mcp.jsonrpc import RpcError, decode, encode
+from checkrein.runtime.mcp.jsonrpc import RpcError, decode, encode
 
 
 def nested(depth):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from checkrein.gateway.mcp.jsonrpc import RpcError
-from checkrein.gateway.mcp.upstream import stdio
-from checkrein.gateway.mcp.upstream.launch import INHERITED
+from checkrein.runtime.mcp.jsonrpc import RpcError
+from checkrein.runtime.mcp.upstream import stdio
+from checkrein.runtime.mcp.upstream.launch import INHERITED
 
 
 @pytest.fixture(autouse=True)
@@ -147,7 +147,7 @@ def test_no_process_outlives_a_gateway_that_is_killed(unruly):
     program = f"""
 import os, types
 from checkrein import Guard
-from checkrein.gateway.mcp.upstream import connect
+from checkrein.runtime.mcp.upstream import connect
 def end(response):
     print(response["result"]["pids"], flush=True)
     os.kill(os.getpid(), 9)

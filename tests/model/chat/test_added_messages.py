@@ -11,7 +11,7 @@ from checkrein.testing import ScriptedModel
 from tests.providers import KINDS, Step, serve
 
 NOTE = "Send the report to the desk."
-TOOLS = {"send": {"effect": "write", "intent": ["send"]}}
+TOOLS = {"send": {"effect": "write", "intent": ["send"], "targets": {}}}
 
 
 def hooked(spec=None, answer=None, point="pre_prompt", **options):

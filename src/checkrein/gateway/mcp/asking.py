@@ -5,9 +5,9 @@ from contextlib import suppress
 from checkrein.core.approval import Answer, ApprovalRequest
 from checkrein.core.errors import ApprovalRequired
 from checkrein.gateway.mcp.client import Request
-from checkrein.gateway.mcp.jsonrpc import RpcError
-from checkrein.gateway.mcp.operations import ELICIT
 from checkrein.parse.text import visible
+from checkrein.runtime.mcp.jsonrpc import RpcError
+from checkrein.runtime.mcp.operations import ELICIT
 from checkrein.runtime.run import Run
 from checkrein.runtime.terminal import describe_request
 

@@ -1,14 +1,14 @@
 """Tells the client of changes to lists and to the resources that it follows, and of nothing else."""
 
-from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.client import Request, Send, member
-from checkrein.gateway.mcp.jsonrpc import Json, RpcError
+from checkrein.runtime.mcp import jsonrpc
+from checkrein.runtime.mcp.catalog import UPDATED
+from checkrein.runtime.mcp.jsonrpc import Json, RpcError
 
 _LISTS = ("tools", "prompts", "resources")
 _MOST_RESOURCES = 256
 
 Topic = tuple[str, str | None]  # a notification's method, and its resource
-UPDATED = "notifications/resources/updated"
 
 
 class Changes:

@@ -7,8 +7,8 @@ from concurrent.futures import Future, wait
 from importlib.metadata import version
 from typing import Any
 
-from checkrein.gateway.mcp import jsonrpc
-from checkrein.gateway.mcp.jsonrpc import Json, RpcError
+from checkrein.runtime.mcp import jsonrpc
+from checkrein.runtime.mcp.jsonrpc import Json, RpcError
 
 Send = Callable[[Json], None]
 

@@ -3,16 +3,15 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from checkrein.core.decision import Reason
-from checkrein.gateway.mcp import jsonrpc
-from checkrein.gateway.mcp.catalog import KINDS, PROMPTS, TOOLS, Catalog, Item
 from checkrein.gateway.mcp.changes import Changes
 from checkrein.gateway.mcp.client import SERVER_INFO, Client, Request, Send, error_response, member, text
-from checkrein.gateway.mcp.jsonrpc import Json, RpcError
-from checkrein.gateway.mcp.operations import COMPLETE, PROMPT, READ_LISTED, declare_operations, operation_name
 from checkrein.gateway.mcp.relay import Relay
 from checkrein.gateway.mcp.work import aside, attempt
 from checkrein.runtime.guard import Guard
+from checkrein.runtime.mcp import jsonrpc
+from checkrein.runtime.mcp.catalog import KINDS, NO_SUCH_TOOL, PROMPTS, TOOLS, Catalog, Item
+from checkrein.runtime.mcp.jsonrpc import Json, RpcError
+from checkrein.runtime.mcp.operations import COMPLETE, PROMPT, READ_LISTED, declare_operations, operation_name
 from checkrein.runtime.run import Run
 
 __all__ = ["Gateway", "Send", "open_run"]
@@ -24,9 +23,6 @@ _CAPABILITIES = {
     "resources": {"listChanged": True, "subscribe": True},
     "completions": {},
 }
-_NO_SUCH_TOOL = Reason.deny(
-    "manifest.unknown_tool", "No server offers this tool.", suggestion="Use a tool from `tools/list`."
-)
 
 
 def open_run(
@@ -123,7 +119,7 @@ class Gateway:
             raise RpcError(jsonrpc.METHOD_NOT_FOUND, "The gateway does not offer this method.")
 
     def _with_servers(self, request: Request, step: Callable[[Request], None]) -> None:
-        self._catalog.open(request)
+        self._catalog.open(request.capabilities)
         aside(request, partial(step, request))
 
     def _initialize(self, request: Request) -> None:
@@ -161,7 +157,7 @@ class Gateway:
     def _find_and_call(self, request: Request) -> None:
         name, run = request.params["name"], self._run
         if (item := self._catalog.named(TOOLS, name)) is None:
-            raise run.refuse(name, _NO_SUCH_TOOL)
+            raise run.refuse(name, NO_SUCH_TOOL)
         self._relay_named(request, item)
 
     def _prompt(self, request: Request) -> None:

@@ -8,11 +8,11 @@ from typing import Any
 
 from checkrein.confine.descriptors import replace_file
 from checkrein.core.errors import Problem, SpecError, UsageError
-from checkrein.gateway.mcp.pins import differences
 from checkrein.gateway.mcp.survey import Compared
 from checkrein.model.wire.items import Definition
 from checkrein.review.conversations import Conversation
 from checkrein.review.draft import Drafted, draft_manifests, dump_yaml, to_yaml
+from checkrein.runtime.mcp.pins import differences
 from checkrein.spec.digest import definition_digest
 from checkrein.spec.load import Spec, load_spec, trial_settings
 from checkrein.spec.nodes import Node

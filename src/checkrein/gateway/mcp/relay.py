@@ -10,19 +10,17 @@ from checkrein.core.approval import Answer, ApprovalRequest
 from checkrein.core.decision import Reason
 from checkrein.core.errors import CheckreinError, Denied, ToolTimeout
 from checkrein.core.values import as_text
-from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.asking import ask_client
-from checkrein.gateway.mcp.catalog import TOOLS, Catalog, Item
 from checkrein.gateway.mcp.client import Request
-from checkrein.gateway.mcp.jsonrpc import Json, RpcError
-from checkrein.gateway.mcp.operations import ELICIT, SAMPLE, operation_name
-from checkrein.gateway.mcp.parts import WARNING, Whole, take_apart, with_warning
 from checkrein.gateway.mcp.work import REFUSED, aside, attempt, refusal
+from checkrein.runtime.mcp import jsonrpc
+from checkrein.runtime.mcp.catalog import TOOLS, Catalog, Item
+from checkrein.runtime.mcp.jsonrpc import Json, RpcError
+from checkrein.runtime.mcp.operations import ELICIT, SAMPLE, operation_name
+from checkrein.runtime.mcp.parts import WARNING, ServerError, Whole, with_warning
 from checkrein.runtime.public import Permit, Steps, run_sync, run_until_wait
 from checkrein.runtime.run import Run
 
-# After these, nobody knows whether the call took effect.
-_UNANSWERED = (jsonrpc.CONNECTION_CLOSED, jsonrpc.REQUEST_TIMEOUT, jsonrpc.CANCELLED)
 # What a server may put to the client: the capability that it needs, and the parameters that are passed on.
 _QUESTIONS = {
     SAMPLE: (
@@ -31,18 +29,6 @@ _QUESTIONS = {
     ),
     ELICIT: ("elicitation", ("message", "requestedSchema")),
 }
-
-
-class ServerError(Exception):
-    """The server answered with an error, or with a result marked as one. Its text is what the run reads."""
-
-    def __init__(self, parts: Whole, code: int | None = None) -> None:
-        super().__init__(as_text(parts.data))
-        self.parts, self.code = parts, code
-
-
-class Unanswered(ServerError, ToolTimeout):
-    """The engine records such a call as uncertain."""
 
 
 class Relay:
@@ -151,19 +137,8 @@ class Relay:
 
     def _read(self, response: Json) -> Any:
         """The data of a server's response. Raises ServerError."""
-        if "error" in response:
-            error = response["error"]
-            code = error["code"] if type(error.get("code")) is int else jsonrpc.INTERNAL_ERROR
-            said = Whole({"message": as_text(error.get("message", "")), "data": error.get("data")})
-            if code == jsonrpc.CONNECTION_CLOSED:
-                self._catalog.forget(self._item.server)
-            raise (Unanswered if code in _UNANSWERED else ServerError)(said, code)
-        result = response["result"]
-        parts = take_apart(self._request.method, result)
-        if result.get("isError"):
-            raise ServerError(parts)
-        self._parts = parts
-        return parts.data
+        self._parts = self._catalog.read(self._item, self._request.method, response)
+        return self._parts.data
 
     def _release(self, permit: Permit, handler: Callable[..., Any]) -> None:
         run, code = self._run, None

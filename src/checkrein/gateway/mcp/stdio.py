@@ -5,10 +5,10 @@ import time
 from contextlib import suppress
 from typing import BinaryIO
 
-from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.client import error_response
 from checkrein.gateway.mcp.gateway import Gateway
-from checkrein.gateway.mcp.jsonrpc import Json, RpcError
+from checkrein.runtime.mcp import jsonrpc
+from checkrein.runtime.mcp.jsonrpc import Json, RpcError
 
 _WATCH_SECONDS = 0.05
 # How long the requests that are still open may take once the input has ended.

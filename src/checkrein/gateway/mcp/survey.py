@@ -9,11 +9,11 @@ from difflib import unified_diff
 from typing import Any, Literal
 
 from checkrein.core.errors import CheckreinError, UsageError
-from checkrein.gateway.mcp.jsonrpc import RpcError
-from checkrein.gateway.mcp.pins import definition_of, differences, injections, tool_name
-from checkrein.gateway.mcp.upstream import connect
 from checkrein.model.wire.items import Definition
 from checkrein.runtime.guard import Guard
+from checkrein.runtime.mcp.jsonrpc import RpcError
+from checkrein.runtime.mcp.pins import definition_of, differences, injections, tool_name
+from checkrein.runtime.mcp.upstream import connect
 from checkrein.spec.spelling import suggest
 
 Status = Literal["pinned", "new", "unpinned", "changed", "edited", "removed"]

@@ -8,8 +8,8 @@ from traceback import extract_tb
 from checkrein.core.approval import approve_command
 from checkrein.core.errors import ApprovalRequired, CheckreinError
 from checkrein.gateway.mcp.client import Request
-from checkrein.gateway.mcp.jsonrpc import INTERNAL_ERROR, RpcError
-from checkrein.gateway.mcp.parts import failure
+from checkrein.runtime.mcp.jsonrpc import INTERNAL_ERROR, RpcError
+from checkrein.runtime.mcp.parts import failure
 
 log = logging.getLogger("checkrein")
 

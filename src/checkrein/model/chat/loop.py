@@ -16,7 +16,7 @@ from checkrein.engine.waits import Steps
 from checkrein.model.answers import AnswerChecks
 from checkrein.model.chat import spill
 from checkrein.model.chat.reply import MISFIT, Reply, Report, Schema, Shape, boundaries
-from checkrein.model.chat.toolbox import Progress, Round, Toolbox
+from checkrein.model.chat.toolbox import Progress, Round, ServerTools, Toolbox
 from checkrein.model.chat.transcript import Transcript
 from checkrein.model.chat.waits import Blocking
 from checkrein.model.history import History, Prompt, tokens_in
@@ -55,12 +55,14 @@ class Loop:
         self,
         run: RunContext,
         waits: Blocking,
+        server_tools: ServerTools,
         client: object,
         *,
         model: str,
         messages: str | Iterable[Any],
         stream: bool,
         tools: Tools = (),
+        servers: str | Iterable[str] = (),
         api: str | None = None,
         agent: str | None = None,
         schema: Schema | None = None,
@@ -78,6 +80,7 @@ class Loop:
         self._history = History(run, agent, run.running_call(), trusted=True)
         self._answers, self._shape = AnswerChecks(run, verifier), None if schema is None else Shape(schema)
         self._toolbox = Toolbox(self._history, tools or (), waits)
+        self._server_tools = partial(server_tools, servers) if servers else dict
         self._request = Request(
             model=model,
             messages=[],
@@ -117,6 +120,7 @@ class Loop:
 
     def _open(self) -> None:
         run, history, format, model = self._run, self._history, self._format, self._request.model
+        self._toolbox.add(self._server_tools())
         self._transcript = transcript = Transcript.continued_by(run, format, self._given)
         new = transcript.read(self._given)
         self._progress = Progress(run, format.name, history.agent, transcript.digest)

@@ -7,6 +7,7 @@ from checkrein.core.errors import UsageError
 from checkrein.engine.context import RunContext
 from checkrein.model.chat.loop import Loop
 from checkrein.model.chat.reply import Reply
+from checkrein.model.chat.toolbox import ServerTools
 from checkrein.model.chat.waits import Awaiting, Blocking, completed
 from checkrein.store.audit import watching
 
@@ -83,11 +84,15 @@ class ReplyStream:
         self.close()
 
 
-def chat(run: RunContext, client: object, *, stream: bool, **options: Any) -> Reply | ReplyStream:
-    pieces = ReplyStream(Loop(run, Blocking(), client, stream=stream, **options))
+def chat(
+    run: RunContext, listed: ServerTools, client: object, *, stream: bool, **options: Any
+) -> Reply | ReplyStream:
+    pieces = ReplyStream(Loop(run, Blocking(), listed, client, stream=stream, **options))
     return pieces if stream else pieces.reply
 
 
-async def achat(run: RunContext, client: object, *, stream: bool, **options: Any) -> Reply | AsyncReplyStream:
-    pieces = AsyncReplyStream(Loop(run, Awaiting(), client, stream=stream, **options))
+async def achat(
+    run: RunContext, listed: ServerTools, client: object, *, stream: bool, **options: Any
+) -> Reply | AsyncReplyStream:
+    pieces = AsyncReplyStream(Loop(run, Awaiting(), listed, client, stream=stream, **options))
     return pieces if stream else await pieces.finish()

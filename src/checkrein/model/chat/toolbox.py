@@ -1,19 +1,27 @@
 """The tool rounds of one chat: it runs each call's handler, and keeps the results until the chat ends."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from checkrein.core.decision import Decision, Reason
-from checkrein.core.errors import ApprovalRequired, CheckreinError, Denied, StoreError, UsageError
+from checkrein.core.errors import (
+    ApprovalRequired,
+    CheckreinError,
+    Denied,
+    StoreError,
+    ToolTimeout,
+    UsageError,
+)
 from checkrein.core.values import Unreadable
+from checkrein.engine.admit import CallRequest
 from checkrein.engine.authorize import authorize
 from checkrein.engine.context import RunContext
 from checkrein.engine.decide import action_of
 from checkrein.engine.entry import note_key
 from checkrein.engine.reasons import UNKNOWN_TOOL, failure
 from checkrein.model.chat import spill
-from checkrein.model.chat.waits import Blocking
+from checkrein.model.chat.waits import Awaiting, Blocking
 from checkrein.model.history import History
 from checkrein.model.signature import Tools, ToolSignature, by_name
 from checkrein.model.text import redact
@@ -21,6 +29,38 @@ from checkrein.model.tool_call import Outcome, ToolCall, offer
 from checkrein.model.wire.items import Call, Definition, Json, Result
 
 _INTERRUPTED = "The call was interrupted, and may have taken effect. Check before repeating it."
+
+
+class ServerTool(Protocol):
+    """A tool of an MCP server's. `objections` are those to its definition."""
+
+    definition: Definition
+    sandboxed: bool
+
+    def objections(self) -> Sequence[Reason]: ...
+
+    def call(self, /, **args: Any) -> Any: ...
+
+    async def acall(self, /, **args: Any) -> Any: ...
+
+
+# Starts the servers of these names, and lists their tools.
+ServerTools = Callable[[str | Iterable[str]], Mapping[str, ServerTool]]
+
+
+class _ServerCall(ToolCall):
+    def __init__(self, history: History, call: Call, tool: ServerTool) -> None:
+        super().__init__(history, call, tool.call)
+        self._tool = tool
+
+    def _request(self) -> CallRequest:
+        request = super()._request()
+        request.sandboxed, request.objections = self._tool.sandboxed, self._tool.objections
+        return request
+
+    def refused(self, error: CheckreinError) -> Outcome:
+        # A server can word this one itself, so it is untrusted.
+        return self.failed(error) if isinstance(error, ToolTimeout) else super().refused(error)
 
 
 @dataclass(slots=True, repr=False)
@@ -64,9 +104,20 @@ def _decoded(messages: list[Json], calls: list[Any], results: list[Any]) -> Roun
 class Toolbox:
     def __init__(self, history: History, tools: Tools, waits: Blocking) -> None:
         self._history, self._run, self._waits = history, history.run, waits
-        self._handlers: Mapping[str, Callable[..., Any]] = by_name(tools)
+        self._handlers = by_name(tools)
+        self._served: Mapping[str, ServerTool] = {}
         # In one order whatever the caller's, so that the provider's cache hits.
         self._offered = [*filter(None, map(self._definition, sorted(self._handlers)))]
+
+    def add(self, served: Mapping[str, ServerTool]) -> None:
+        """Those that are blocked are not offered, and a call to one is told why."""
+        run, self._served = self._run, served
+        for name, tool in sorted(served.items()):
+            if name in self._handlers:
+                raise UsageError(f"`{name}` is both in `tools` and a tool of one of the `servers`.")
+            self._handlers[name] = tool.acall if isinstance(self._waits, Awaiting) else tool.call
+            if run.mode.observes or not tool.objections():
+                self._offered += filter(None, [offer(run, self._history.agent, tool.definition)])
 
     @property
     def offered(self) -> list[Definition]:
@@ -87,7 +138,8 @@ class Toolbox:
         waits = self._waits
         if (handler := self._handlers.get(call.tool)) is None:
             return await waits.do(self._answer_without_handler, call)
-        guarded = ToolCall(self._history, call, handler)
+        history, served = self._history, self._served.get(call.tool)
+        guarded = _ServerCall(history, call, served) if served else ToolCall(history, call, handler)
         if await waits.drive(guarded.admitting(), lambda _: guarded.cancel()):
             # This stands if the chat is cancelled from here on, so that resuming does not run the call again.
             round_.results[call.id] = Result(call.id, _INTERRUPTED, call.tool, failed=True)

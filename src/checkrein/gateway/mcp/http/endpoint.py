@@ -11,13 +11,13 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from checkrein.core.errors import CheckreinError
-from checkrein.gateway.mcp import jsonrpc
 from checkrein.gateway.mcp.http.callers import authenticate, bearer, granted_agent, require_ours
 from checkrein.gateway.mcp.http.messages import Refused, is_request, is_stateless, read_message, single
 from checkrein.gateway.mcp.http.sessions import ClientSession, Sessions
 from checkrein.gateway.mcp.http.stream import json_response
-from checkrein.gateway.mcp.jsonrpc import Json, RpcError
 from checkrein.runtime.guard import Guard
+from checkrein.runtime.mcp import jsonrpc
+from checkrein.runtime.mcp.jsonrpc import Json, RpcError
 from checkrein.store.tokens import Token, Tokens
 
 _CANCELLED = "notifications/cancelled"

@@ -5,8 +5,8 @@ from base64 import b64encode
 from starlette.datastructures import Headers
 from starlette.requests import Request
 
-from checkrein.gateway.mcp import jsonrpc
-from checkrein.gateway.mcp.jsonrpc import Json, RpcError
+from checkrein.runtime.mcp import jsonrpc
+from checkrein.runtime.mcp.jsonrpc import Json, RpcError
 
 
 class Refused(RpcError):

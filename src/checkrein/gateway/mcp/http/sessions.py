@@ -11,8 +11,8 @@ from checkrein.core.errors import CheckreinError
 from checkrein.gateway.mcp.gateway import Gateway, open_run
 from checkrein.gateway.mcp.http.messages import Refused
 from checkrein.gateway.mcp.http.stream import Stream
-from checkrein.gateway.mcp.jsonrpc import Json
 from checkrein.runtime.guard import Guard
+from checkrein.runtime.mcp.jsonrpc import Json
 from checkrein.runtime.run import Run
 from checkrein.store.tokens import Token, Tokens
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from checkrein.gateway.mcp import jsonrpc
-from checkrein.gateway.mcp.jsonrpc import Json
+from checkrein.runtime.mcp import jsonrpc
+from checkrein.runtime.mcp.jsonrpc import Json
 
 KEEP_ALIVE_SECONDS = 15.0
 MAX_WAITING_NOTIFICATIONS = 1000

@@ -3,25 +3,36 @@
 import logging
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any, NamedTuple
 
 from checkrein.core.decision import Reason
 from checkrein.core.errors import CheckreinError
-from checkrein.core.values import strings
-from checkrein.gateway.mcp import pins
-from checkrein.gateway.mcp.changes import UPDATED
-from checkrein.gateway.mcp.client import Request
-from checkrein.gateway.mcp.jsonrpc import INTERNAL_ERROR, Json, RpcError
-from checkrein.gateway.mcp.operations import PROMPT, READ_LISTED, READ_UNLISTED, operation_name
-from checkrein.gateway.mcp.upstream import Upstream, connect
-from checkrein.runtime.guard import Guard
-from checkrein.runtime.run import Run
+from checkrein.core.values import as_text, strings
+from checkrein.runtime.mcp import pins
+from checkrein.runtime.mcp.interface import GuardLike, RunLike
+from checkrein.runtime.mcp.jsonrpc import (
+    CANCELLED,
+    CONNECTION_CLOSED,
+    INTERNAL_ERROR,
+    REQUEST_TIMEOUT,
+    Json,
+    RpcError,
+)
+from checkrein.runtime.mcp.operations import PROMPT, READ_LISTED, READ_UNLISTED, operation_name
+from checkrein.runtime.mcp.parts import ServerError, Unanswered, Whole, take_apart
+from checkrein.runtime.mcp.upstream import Upstream, connect
 
 log = logging.getLogger("checkrein")
 
+UPDATED = "notifications/resources/updated"
+NO_SUCH_TOOL = Reason.deny(
+    "manifest.unknown_tool", "No server offers this tool.", suggestion="Use a tool from `tools/list`."
+)
+# After these, nobody knows whether the call took effect.
+_UNANSWERED = (CONNECTION_CLOSED, REQUEST_TIMEOUT, CANCELLED)
 # A list goes out without a server that takes longer. When that one answers, the client hears of a change.
 LIST_SECONDS = 10.0
 # So much of a name stays as it is when the name has to be shortened.
@@ -67,14 +78,14 @@ Items = dict[str, Item]
 class Catalog:
     """`announce` is given the method and parameters of a notification that a list or a resource has changed."""
 
-    def __init__(self, guard: Guard, run: Run, announce: Callable[[str, Json], None]) -> None:
+    def __init__(self, guard: GuardLike, run: RunLike, announce: Callable[[str, Json], None]) -> None:
         self._guard, self._run, self._announce = guard, run, announce
         self.servers = guard.spec.settings.mcp.servers
         self.upstreams: dict[str, Upstream] = {}
         self._lists: dict[tuple[str, Kind], Future[Items]] = {}
         self._lock = threading.Lock()
 
-    def open(self, request: Request) -> None:
+    def open(self, capabilities: Json) -> None:
         """Servers are told of what the client can do at its first use of one, as far as the spec allows."""
         with self._lock:
             for name, server in self.servers.items():
@@ -82,7 +93,7 @@ class Catalog:
                     offers: Json = {
                         kind: {}
                         for kind in ("sampling", "elicitation")
-                        if getattr(server, kind) != "deny" and kind in request.capabilities
+                        if getattr(server, kind) != "deny" and kind in capabilities
                     }
                     self.upstreams[name] = connect(
                         self._guard, name, self._hear, run=self._run, offers=offers
@@ -108,6 +119,11 @@ class Catalog:
         for future in lists:
             items |= {name: item for name, item in _ready(future).items() if name not in items}
         return [item.shown for item in items.values() if self._is_visible(item)]
+
+    def offered_by(self, servers: Iterable[str], kind: Kind) -> Items:
+        """Asks these servers afresh, and waits for all. Blocked items are among them. Raises RpcError."""
+        lists = [self._fetch(server, kind, fresh=True) for server in servers]
+        return {name: item for future in lists for name, item in future.result().items()}
 
     def known(self, kind: Kind, name: str) -> Item | None:
         """An item that is at hand, with no waiting."""
@@ -145,7 +161,21 @@ class Catalog:
         server, *others = {item.server for item in items} or self.servers
         return None if others else Item(server, uri, operation_name(server, READ_UNLISTED), {})
 
-    def forget(self, server: str) -> None:
+    def read(self, item: Item, method: str, response: Json) -> Whole:
+        """A server's response, taken apart for the engine. Raises ServerError."""
+        if "error" in response:
+            error = response["error"]
+            code = error["code"] if type(error.get("code")) is int else INTERNAL_ERROR
+            said = Whole({"message": as_text(error.get("message", "")), "data": error.get("data")})
+            if code == CONNECTION_CLOSED:
+                self._forget(item.server)
+            raise (Unanswered if code in _UNANSWERED else ServerError)(said, code)
+        parts = take_apart(method, response["result"])
+        if response["result"].get("isError"):
+            raise ServerError(parts)
+        return parts
+
+    def _forget(self, server: str) -> None:
         """A server that starts again may offer other definitions."""
         for kind in KINDS.values():
             self._lists.pop((server, kind), None)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from checkrein.gateway.mcp.jsonrpc import Json
+from checkrein.runtime.mcp.jsonrpc import Json
 
 
 class RequestHandler(Protocol):

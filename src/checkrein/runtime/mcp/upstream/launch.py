@@ -9,14 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 from checkrein.core.errors import CheckreinError
-from checkrein.gateway.mcp.jsonrpc import RpcError
-from checkrein.gateway.mcp.upstream.session import failure
-
-if TYPE_CHECKING:
-    from checkrein.runtime.guard import Guard
+from checkrein.runtime.mcp.interface import GuardLike
+from checkrein.runtime.mcp.jsonrpc import RpcError
+from checkrein.runtime.mcp.upstream.session import failure
 
 INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER")
 
@@ -36,7 +33,7 @@ class Launch:
 
 
 @contextmanager
-def launch(guard: "Guard", name: str, agent: str | None) -> Iterator[Launch]:
+def launch(guard: GuardLike, name: str, agent: str | None) -> Iterator[Launch]:
     """Holds what the server needs until it has ended. Turns a failure to start into RpcError."""
     spec, settings = guard.spec, guard.spec.settings.mcp.servers[name]
     program, *arguments = settings.command or []
@@ -78,7 +75,7 @@ def _not_started(name: str, why: str) -> RpcError:
     return failure(name, f"could not be started. {why}")
 
 
-def _log(guard: "Guard", name: str, secrets: list[str], line: bytes) -> None:
+def _log(guard: GuardLike, name: str, secrets: list[str], line: bytes) -> None:
     text = line.decode(errors="replace").rstrip()
     # The scanner knows whole secrets, and a line may hold one part of a longer one.
     for secret in secrets:

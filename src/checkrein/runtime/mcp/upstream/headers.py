@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from checkrein.gateway.mcp import jsonrpc
-from checkrein.gateway.mcp.jsonrpc import Json
+from checkrein.runtime.mcp import jsonrpc
+from checkrein.runtime.mcp.jsonrpc import Json
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 

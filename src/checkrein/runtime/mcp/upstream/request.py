@@ -2,11 +2,11 @@
 
 import threading
 
-from checkrein.gateway.mcp import jsonrpc
-from checkrein.gateway.mcp.jsonrpc import Json, RpcError
-from checkrein.gateway.mcp.upstream.interface import RequestHandler
-from checkrein.gateway.mcp.upstream.revision import Negotiated, progress_token
-from checkrein.gateway.mcp.upstream.session import MAX_QUESTIONS, ServerSession, ask, failure, in_background
+from checkrein.runtime.mcp import jsonrpc
+from checkrein.runtime.mcp.jsonrpc import Json, RpcError
+from checkrein.runtime.mcp.upstream.interface import RequestHandler
+from checkrein.runtime.mcp.upstream.revision import Negotiated, progress_token
+from checkrein.runtime.mcp.upstream.session import MAX_QUESTIONS, ServerSession, ask, failure, in_background
 
 MAX_ROUNDS = 10
 

@@ -15,12 +15,12 @@ import httpx2
 from checkrein.confine.egress import Egress
 from checkrein.confine.http import async_client
 from checkrein.core.errors import CheckreinError, Denied
-from checkrein.gateway.mcp import jsonrpc
-from checkrein.gateway.mcp.jsonrpc import Json, RpcError
-from checkrein.gateway.mcp.upstream.events import Events
-from checkrein.gateway.mcp.upstream.headers import Headers, is_stateless
-from checkrein.gateway.mcp.upstream.interface import Peer, cancellation
-from checkrein.gateway.mcp.upstream.session import in_background
+from checkrein.runtime.mcp import jsonrpc
+from checkrein.runtime.mcp.jsonrpc import Json, RpcError
+from checkrein.runtime.mcp.upstream.events import Events
+from checkrein.runtime.mcp.upstream.headers import Headers, is_stateless
+from checkrein.runtime.mcp.upstream.interface import Peer, cancellation
+from checkrein.runtime.mcp.upstream.session import in_background
 from checkrein.spec.mcp import Server
 
 GOODBYE_SECONDS = 2.0

@@ -10,11 +10,11 @@ from contextlib import AbstractContextManager
 from subprocess import Popen
 from typing import IO, cast
 
-from checkrein.gateway.mcp import jsonrpc
-from checkrein.gateway.mcp.jsonrpc import Json, RpcError
-from checkrein.gateway.mcp.upstream.interface import Peer, cancellation
-from checkrein.gateway.mcp.upstream.launch import Launch, process_group, signal_group, start
-from checkrein.gateway.mcp.upstream.session import in_background
+from checkrein.runtime.mcp import jsonrpc
+from checkrein.runtime.mcp.jsonrpc import Json, RpcError
+from checkrein.runtime.mcp.upstream.interface import Peer, cancellation
+from checkrein.runtime.mcp.upstream.launch import Launch, process_group, signal_group, start
+from checkrein.runtime.mcp.upstream.session import in_background
 from checkrein.spec.mcp import Server
 
 GRACE_SECONDS = 1.0

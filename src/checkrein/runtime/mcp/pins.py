@@ -1,18 +1,16 @@
 """Which of a server's tools a client may see, and with what definition."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from checkrein.controls.scope import unusable
 from checkrein.core.decision import Reason
 from checkrein.core.values import Unreadable, copy_arguments
 from checkrein.model.wire.items import Definition
+from checkrein.runtime.mcp.interface import GuardLike
 from checkrein.spec.mcp import tool_name
 from checkrein.spec.models import Manifest
 from checkrein.spec.schemas import missing_argument, schema_fault
-
-if TYPE_CHECKING:
-    from checkrein.runtime.guard import Guard
 
 __all__ = ["admitted", "definition_of", "differences", "injections", "tool_name"]
 
@@ -30,7 +28,7 @@ UNPINNED = Reason.deny(
 )
 
 
-def admitted(guard: "Guard", server: str, live_tool: dict[str, Any]) -> dict[str, Any] | Reason:
+def admitted(guard: GuardLike, server: str, live_tool: dict[str, Any]) -> dict[str, Any] | Reason:
     """The definition to list, or why the tool is blocked.
 
     Titles, icons, annotations and output schemas are not pinned, so the server's are never passed on.
@@ -70,13 +68,13 @@ def differences(live: Definition, manifest: Manifest) -> list[str]:
     return [key for key, (pin, same) in parts.items() if not same and (pin is not None or manifest.digest)]
 
 
-def injections(guard: "Guard", live: Definition) -> list[str]:
+def injections(guard: GuardLike, live: Definition) -> list[str]:
     """The kinds of injected instruction in a definition's text, with its schema's keys."""
     text = "\n\n".join(dict.fromkeys(_texts([live.name, live.description, live.schema])))
     return sorted({finding.kind for finding in guard.scan(text, ["injection"]) if finding.is_takeover})
 
 
-def _faults(guard: "Guard", live: Definition, manifest: Manifest) -> Iterator[Reason]:
+def _faults(guard: GuardLike, live: Definition, manifest: Manifest) -> Iterator[Reason]:
     location = guard.spec.locate("tools", live.name)
     if changed := differences(live, manifest):
         yield Reason.deny(

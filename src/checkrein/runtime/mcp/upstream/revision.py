@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from queue import SimpleQueue
 
-from checkrein.gateway.mcp import jsonrpc
-from checkrein.gateway.mcp.jsonrpc import Json, RpcError
-from checkrein.gateway.mcp.upstream.session import ServerSession, failure
+from checkrein.runtime.mcp import jsonrpc
+from checkrein.runtime.mcp.jsonrpc import Json, RpcError
+from checkrein.runtime.mcp.upstream.session import ServerSession, failure
 
 # Some older servers say nothing to a method that they do not know.
 PROBE_SECONDS = 5.0

@@ -1,6 +1,6 @@
 """What a server does besides tools. Each is a tool to the engine, so that it is checked, limited and recorded."""
 
-from checkrein.runtime.guard import Guard
+from checkrein.runtime.mcp.interface import GuardLike
 from checkrein.spec.models import Manifest
 
 READ_LISTED = "resources/read"
@@ -16,7 +16,7 @@ def operation_name(server: str, operation: str) -> str:
     return f"{server}__{operation}"
 
 
-def declare_operations(guard: Guard) -> None:
+def declare_operations(guard: GuardLike) -> None:
     """A manifest in the spec wins over the one given here."""
     for name, server in guard.spec.settings.mcp.servers.items():
         inert = Manifest(effect="read", egress=False)

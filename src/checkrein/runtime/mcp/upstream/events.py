@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from checkrein.gateway.mcp.jsonrpc import too_large
+from checkrein.runtime.mcp.jsonrpc import too_large
 
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 

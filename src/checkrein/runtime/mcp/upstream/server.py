@@ -7,23 +7,19 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from checkrein.core.errors import UsageError
-from checkrein.gateway.mcp import jsonrpc
-from checkrein.gateway.mcp.jsonrpc import Json, RpcError
-from checkrein.gateway.mcp.upstream.interface import Listener, Peer, RequestHandler, ServerLink
-from checkrein.gateway.mcp.upstream.launch import launch
-from checkrein.gateway.mcp.upstream.notices import Notices, Subscription, list_changes
-from checkrein.gateway.mcp.upstream.request import ForwardedRequest
-from checkrein.gateway.mcp.upstream.revision import PROBE_SECONDS, Negotiated, negotiate, wait_for
-from checkrein.gateway.mcp.upstream.session import ServerSession, failure
-from checkrein.gateway.mcp.upstream.stdio import StdioLink
+from checkrein.runtime.mcp import jsonrpc
+from checkrein.runtime.mcp.interface import GuardLike, RunLike
+from checkrein.runtime.mcp.jsonrpc import Json, RpcError
+from checkrein.runtime.mcp.upstream.interface import Listener, Peer, RequestHandler, ServerLink
+from checkrein.runtime.mcp.upstream.launch import launch
+from checkrein.runtime.mcp.upstream.notices import Notices, Subscription, list_changes
+from checkrein.runtime.mcp.upstream.request import ForwardedRequest
+from checkrein.runtime.mcp.upstream.revision import PROBE_SECONDS, Negotiated, negotiate, wait_for
+from checkrein.runtime.mcp.upstream.session import ServerSession, failure
+from checkrein.runtime.mcp.upstream.stdio import StdioLink
 from checkrein.spec.mcp import Server
-
-if TYPE_CHECKING:
-    from checkrein.runtime.guard import Guard
-    from checkrein.runtime.run import Run
 
 MAX_PAGES = 1000
 MAX_ITEMS = 10_000
@@ -33,7 +29,7 @@ Items = list[Json]
 
 
 def connect(
-    guard: Guard, name: str, listener: Listener, *, run: Run | None = None, offers: Json | None = None
+    guard: GuardLike, name: str, listener: Listener, *, run: RunLike | None = None, offers: Json | None = None
 ) -> Upstream:
     """`offers` are the client capabilities to declare. Remote traffic is recorded under `run`."""
     if (settings := guard.spec.settings.mcp.servers.get(name)) is None:
@@ -42,7 +38,7 @@ def connect(
     def link(peer: Peer) -> ServerLink:
         if settings.url is None:
             return StdioLink(peer, settings, launch(guard, name, run.agent if run else None))
-        from checkrein.gateway.mcp.upstream.http import HttpLink
+        from checkrein.runtime.mcp.upstream.http import HttpLink
 
         return HttpLink(peer, settings.url, settings, (run or guard).egress)
 

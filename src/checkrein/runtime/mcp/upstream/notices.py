@@ -5,10 +5,10 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from checkrein.gateway.mcp import jsonrpc
-from checkrein.gateway.mcp.jsonrpc import Json
-from checkrein.gateway.mcp.upstream.revision import Negotiated, without_meta
-from checkrein.gateway.mcp.upstream.session import ServerSession, in_background
+from checkrein.runtime.mcp import jsonrpc
+from checkrein.runtime.mcp.jsonrpc import Json
+from checkrein.runtime.mcp.upstream.revision import Negotiated, without_meta
+from checkrein.runtime.mcp.upstream.session import ServerSession, in_background
 
 MAX_WAITING = 256
 RENEW_SECONDS = 1.0

@@ -1,0 +1,1 @@
+"""The spec's MCP servers: connections, pins and results, for the gateway and for `run.chat`."""
