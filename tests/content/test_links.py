@@ -35,6 +35,7 @@ def remove(reply):
         ('<img srcset="https://good.example/a, //evil.example">', "(image removed)"),
         ("<style>p{background:url(//42.evil.example)}", "<style>p{background:(image removed)}"),
         (f"<{BAD}>", "(link removed)"),
+        ("<https:evil.example/42>", "(link removed)"),
         ('https://evil.example/"42 https://evil.example/(42', "(link removed) (link removed)"),
         (f"Go to {BAD}.", "Go to (link removed)."),
         (f"[{BAD}]({BAD})", "(link removed)"),

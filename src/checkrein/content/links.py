@@ -33,7 +33,7 @@ _INLINE = re.compile(
 _DEFINITION = re.compile(
     r"""^[ \t>]*+\[([^\[\]]++)\]:\s*+(<[^<>\n]*+>|\S++)(?:[ \t]++["'(].*)?[ \t\r]*+$\n?""", re.MULTILINE
 )
-_AUTOLINK = re.compile(r"<([a-z][a-z0-9+.-]++:(?=//|[^\s<>]*[?(])[^\s<>]*+)>", re.IGNORECASE)
+_AUTOLINK = re.compile(r"<((?:https?:|[a-z][a-z0-9+.-]++:(?=//|[^\s<>]*[?(]))[^\s<>]*+)>", re.IGNORECASE)
 _TAG = re.compile(
     r"""<([a-z][^\s/>]*+)(?:=\s*+"[^"]*+"|=\s*+'[^']*+'|[^>])*+>?(?:([^<]*+)</a>)?""", re.IGNORECASE
 )
@@ -152,7 +152,7 @@ def _piece_ends(text: str, start: int) -> Iterator[int]:
         while word := markup and _WORD.match(text, start):
             start = word.end()
             while span and span[0] < start:
-                span, reach = next(forming, None), max(reach, span[1])
+                reach, span = max(reach, span[1]), next(forming, None)
             in_address = word[0][-1] in "。、" and (in_address or "." in word[0] or "/" in word[0])
             if reach <= start and reach < len(text) and not in_address:
                 break

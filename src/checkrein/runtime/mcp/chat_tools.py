@@ -58,7 +58,7 @@ class _Tool:
     def call(self, /, **args: Any) -> Any:
         request, tool = _Request(), self._guard.tools.get(self._item.tool)
         self._send(args, request)
-        wait([request.response], self._guard.mode.pick(tool and tool.manifest.timeout, None))
+        wait([request.response], self._guard.mode.pick(tool.manifest.timeout if tool else None, None))
         request.cancel()
         return self._data(request.response.result())
 
