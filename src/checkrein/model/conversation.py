@@ -85,7 +85,13 @@ class Conversation:
         return Reply(held["text"], calls, held["extra"], {**held["admitted"]}, {**held["refused"]})
 
     def turn(
-        self, model: str, max_tokens: int | None, hosted: Sequence[str], offered: str, asides: Sequence[str]
+        self,
+        model: str,
+        max_tokens: int | None,
+        hosted: Sequence[str],
+        offered: str,
+        asides: Sequence[str],
+        url: str | None = None,
     ) -> ModelTurn:
         """Take in what is new, and check what the model is about to be sent. Raises Denied or Unguardable.
 
@@ -104,7 +110,7 @@ class Conversation:
         history = self.context._history
         # A client writes its system messages afresh each time, so a blocked one refuses the request.
         prompt = history.prompt(items, model, offered=offered, needs_system=True)
-        return ModelTurn(history, model, prompt, live=True, max_tokens=max_tokens)
+        return ModelTurn(history, model, prompt, live=True, max_tokens=max_tokens, url=url)
 
     def release(self, reply: Reply) -> list[Call]:
         """Admit the reply's calls, and return those that the client may run, as it must run them.

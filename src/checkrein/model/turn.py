@@ -50,6 +50,7 @@ class ModelTurn:
         live: bool | None,
         max_tokens: int | None,
         answers: AnswerChecks | None = None,
+        url: str | None = None,
     ) -> None:
         run = history.run
         self._history, self._run, self._agent, self._model = history, run, history.agent, model
@@ -62,7 +63,13 @@ class ModelTurn:
         )
         self._streamed, self._is_over, self._opening = 0, False, ""
         self._hold = admit_model(
-            run, model, self._agent, live=live, ids=history.inputs(prompt.sources), **asdict(self._reserved)
+            run,
+            model,
+            self._agent,
+            live=live,
+            url=url,
+            ids=history.inputs(prompt.sources),
+            **asdict(self._reserved),
         )
 
     def __enter__(self) -> Self:

@@ -10,7 +10,6 @@ from typing import Any
 from checkrein.core.action import Action
 from checkrein.core.decision import ALLOWED, Decision, Reason
 from checkrein.core.errors import ChatPaused, UsageError
-from checkrein.engine.authorize import admit_model_server
 from checkrein.engine.context import RunContext
 from checkrein.engine.waits import Steps
 from checkrein.model.answers import AnswerChecks
@@ -135,7 +134,6 @@ class Loop:
     def _admitting(self) -> Steps[tuple[ModelTurn, Json]]:
         """The next turn and its request's body. As steps, so that a cancelled caller frees what was reserved."""
         yield from ()
-        admit_model_server(self._run, url_of(self._provider), self._history.agent)
         transcript, format = self._transcript, self._format
         transcript.compact(self._run)
         request = replace(self._request, messages=transcript.sent[:], tools=self._toolbox.offered)
@@ -146,6 +144,7 @@ class Loop:
             request.model,
             Prompt(transcript.system, transcript.tokens + tokens_in(fixed)),
             live=self._provider.live,
+            url=url_of(self._provider),
             max_tokens=format.output_limit(request.options),
             answers=self._answers,
         )

@@ -89,7 +89,7 @@ class Relay:
             self.writer.metadata, self._thoughts = held.extra["facts"], held.extra["thoughts"]
             return held
         self._turn = turn = conversation.turn(
-            request.model, request.max_tokens, request.hosted, as_text(tools), request.asides
+            request.model, request.max_tokens, request.hosted, as_text(tools), request.asides, provider.url
         )
         self._endings.callback(lambda: turn.abandon(self._fault))
         limit = run.spec.settings.chat.max_output_tokens
