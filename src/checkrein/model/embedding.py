@@ -11,7 +11,7 @@ from checkrein.model.text import hooked, protect
 class Embedding:
     """An admitted call, whose cost is reserved. `texts` are what to send. Raises Denied."""
 
-    def __init__(self, run: RunContext, model: str, texts: Sequence[str]) -> None:
+    def __init__(self, run: RunContext, model: str, texts: Sequence[str], url: str) -> None:
         history = History(run, None, None, trusted=False)
         agent, whole = history.agent, "\n".join(texts)
         with history.refusing():
@@ -19,7 +19,9 @@ class Embedding:
             self.texts: list[str] = protect(run, rewritten)
         history.add("context", whole)
         self._reserved = max(tokens_in(whole), len(texts))
-        self._hold = admit_model(run, model, agent, live=True, input_tokens=self._reserved, output_tokens=0)
+        self._hold = admit_model(
+            run, model, agent, live=True, url=url, input_tokens=self._reserved, output_tokens=0
+        )
 
     def settle(self, tokens: object) -> None:
         """Without a believable count, the call costs all that was reserved."""

@@ -95,8 +95,8 @@ def open_conversation(
     return found, run_of(found._run)
 
 
-def open_embedding(run: Run, model: str, texts: Sequence[str]) -> Embedding:
-    return Embedding(run._context, model, texts)
+def open_embedding(run: Run, model: str, texts: Sequence[str], url: str) -> Embedding:
+    return Embedding(run._context, model, texts, url)
 
 
 def require_version(package: str, lowest: tuple[int, ...], below: tuple[int, ...]) -> None:

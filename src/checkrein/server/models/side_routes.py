@@ -93,7 +93,8 @@ async def embed(visit: RequestContext, body: Json) -> Json:
         raise WireError("`input` must be text or a list of texts. The gateway cannot check token ids.")
 
     def admit() -> tuple[Provider, Embedding]:
-        return upstream.provider_for(run, "openai", model), open_embedding(run, model, texts)
+        provider = upstream.provider_for(run, "openai", model)
+        return provider, open_embedding(run, model, texts, provider.url)
 
     async with _own_run(visit) as run:
         provider, call = await run_in_threadpool(admit)
