@@ -7,10 +7,11 @@ from checkrein.controls.hold import Cost, Hold
 from checkrein.core.action import Action
 from checkrein.core.decision import ALLOWED, Decision, Reason
 from checkrein.core.errors import CheckreinError, Denied, StoreError
-from checkrein.core.hooks import HookEvent, HookResults, Rewrite
+from checkrein.core.hooks import HookEvent, HookResults
 from checkrein.engine.context import RunContext, Transaction
 from checkrein.engine.decide import action_of, decide, without_waiting
 from checkrein.engine.reasons import failure
+from checkrein.parse.url import without_credentials
 
 
 def authorize(run: RunContext, action: Action, found: Sequence[Reason] = (), /, **more: object) -> None:
@@ -34,12 +35,20 @@ def recorded(run: RunContext, action: Action, decision: Decision, /, **more: obj
         raise run.denial(action, Decision.of([failure(error)])) from None
 
 
+def admit_model_server(run: RunContext, url: str | None, agent: str | None) -> None:
+    """Hold the base URL of the application's own model client to the network rules. Raises Denied."""
+    if url and (reasons := run.tools.bounds.urls.check_model_server(origin := without_credentials(url))):
+        decision = Decision.of(run.guard.shadow.apply(reasons))
+        enforce(run, Action.named("http", agent, origin), decision, method="POST", url=origin)
+
+
 def admit_model(
     run: RunContext,
     model: str,
     agent: str | None,
     *,
     live: bool | None,
+    url: str | None = None,
     ids: Sequence[int] | None = None,
     name: str = "model",
     shown: Collection[str] | None = None,
@@ -49,20 +58,22 @@ def admit_model(
 
     `shown` has the labels of what the model is given, if that is not simply its inputs.
     A model that is not `live` is scripted, and needs no price. None stands for one that could be either.
+    `url` is where it is served, which must pass the network rules and picks the price list.
     """
-    settings = run.spec.settings
-    if live is None:
-        live = any(budget.money is not None for budget in settings.budgets.values())
+    needs_price = live is not False or model in run.spec.settings.prices
+    admit_model_server(run, url, agent)
     with run.lock:
         action = action_of(run, "model", name, agent, model, ids=ids)
         action = action if shown is None else action._replace(labels=frozenset(shown))
-        return reserve(run, action, model if live or model in settings.prices else None, most)
+        return reserve(run, action, model if needs_price else None, most, url)
 
 
-def reserve(run: RunContext, action: Action, priced_as: str | None, cost: Cost) -> Hold:
+def reserve(
+    run: RunContext, action: Action, priced_as: str | None, cost: Cost, url: str | None = None
+) -> Hold:
     """Set aside one call and its cost. A model call gets a decision record before its budget record."""
     budgets, state = run.guard.budgets, run.state
-    quote = budgets.quote(priced_as, cost)
+    quote = budgets.quote(priced_as, cost, url)
 
     def work(transaction: Transaction) -> Hold | Denied:
         decision = decided
@@ -100,7 +111,7 @@ def was_turned_away(error: BaseException) -> bool:
     return isinstance(status, int) or isinstance(error, CheckreinError)
 
 
-def review(run: RunContext, event: HookEvent, action: Action) -> Rewrite | None:
+def review(run: RunContext, event: HookEvent, action: Action) -> HookResults:
     """Put a prompt, a reply or a result to its hooks and then its judges, outside the lock. Raises Denied."""
     results, hooks = HookResults(), run.guard.hooks
     hooks.consult(run, "hook", event, results)
@@ -111,4 +122,4 @@ def review(run: RunContext, event: HookEvent, action: Action) -> Rewrite | None:
         except Denied as denied:
             denied.note = results.note
             raise
-    return results.rewrite
+    return results

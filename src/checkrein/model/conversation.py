@@ -16,7 +16,7 @@ from checkrein.model.context import AgentContext, Identity
 from checkrein.model.history import call_key
 from checkrein.model.text import render
 from checkrein.model.turn import ModelTurn
-from checkrein.model.wire.items import Call, Item, Json, Message, Result, by_model, value_of
+from checkrein.model.wire.items import Attachment, Call, Item, Json, Message, Result, by_model, value_of
 from checkrein.store import Store, bookmarks
 
 _HEAD = "conversation head"  # the fingerprint of the history up to the last reply that was released
@@ -85,7 +85,13 @@ class Conversation:
         return Reply(held["text"], calls, held["extra"], {**held["admitted"]}, {**held["refused"]})
 
     def turn(
-        self, model: str, max_tokens: int | None, hosted: Sequence[str], offered: str, asides: Sequence[str]
+        self,
+        model: str,
+        max_tokens: int | None,
+        hosted: Sequence[str],
+        offered: str,
+        asides: Sequence[str],
+        url: str | None = None,
     ) -> ModelTurn:
         """Take in what is new, and check what the model is about to be sent. Raises Denied or Unguardable.
 
@@ -93,6 +99,10 @@ class Conversation:
         """
         if self._run.state.notes.get(_HEAD) != self._head or not all(map(self.context.knows, asides)):
             self._distrust()
+        elif any(
+            isinstance(one, Attachment) and one.type == "compaction" for one in self._items[self._start :]
+        ):
+            self._distrust()  # it is encrypted, and may stand for any conversation
         for name in hosted:
             self.context.admit_hosted(name)
         items = [*self._as_recorded()]
@@ -100,7 +110,7 @@ class Conversation:
         history = self.context._history
         # A client writes its system messages afresh each time, so a blocked one refuses the request.
         prompt = history.prompt(items, model, offered=offered, needs_system=True)
-        return ModelTurn(history, model, prompt, live=True, max_tokens=max_tokens)
+        return ModelTurn(history, model, prompt, live=True, max_tokens=max_tokens, url=url)
 
     def release(self, reply: Reply) -> list[Call]:
         """Admit the reply's calls, and return those that the client may run, as it must run them.

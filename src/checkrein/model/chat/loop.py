@@ -15,7 +15,7 @@ from checkrein.engine.waits import Steps
 from checkrein.model.answers import AnswerChecks
 from checkrein.model.chat import spill
 from checkrein.model.chat.reply import MISFIT, Reply, Report, Schema, Shape, boundaries
-from checkrein.model.chat.toolbox import Progress, Round, Toolbox
+from checkrein.model.chat.toolbox import Progress, Round, ServerTools, Toolbox
 from checkrein.model.chat.transcript import Transcript
 from checkrein.model.chat.waits import Blocking
 from checkrein.model.history import History, Prompt, tokens_in
@@ -23,7 +23,7 @@ from checkrein.model.signature import Tools
 from checkrein.model.text import protect
 from checkrein.model.turn import ModelTurn, guidance
 from checkrein.model.wire.items import Item, Json, Message, Request, Turn, Usage
-from checkrein.model.wire.provider import provider_of
+from checkrein.model.wire.provider import provider_of, url_of
 
 _CUT_OFF = Reason.deny(
     "reply.cut_off", "The model's reply broke off.", suggestion="Make the same call again."
@@ -54,12 +54,14 @@ class Loop:
         self,
         run: RunContext,
         waits: Blocking,
+        server_tools: ServerTools,
         client: object,
         *,
         model: str,
         messages: str | Iterable[Any],
         stream: bool,
         tools: Tools = (),
+        servers: str | Iterable[str] = (),
         api: str | None = None,
         agent: str | None = None,
         schema: Schema | None = None,
@@ -77,6 +79,7 @@ class Loop:
         self._history = History(run, agent, run.running_call(), trusted=True)
         self._answers, self._shape = AnswerChecks(run, verifier), None if schema is None else Shape(schema)
         self._toolbox = Toolbox(self._history, tools or (), waits)
+        self._server_tools = partial(server_tools, servers) if servers else dict
         self._request = Request(
             model=model,
             messages=[],
@@ -116,6 +119,7 @@ class Loop:
 
     def _open(self) -> None:
         run, history, format, model = self._run, self._history, self._format, self._request.model
+        self._toolbox.add(self._server_tools())
         self._transcript = transcript = Transcript.continued_by(run, format, self._given)
         new = transcript.read(self._given)
         self._progress = Progress(run, format.name, history.agent, transcript.digest)
@@ -140,6 +144,7 @@ class Loop:
             request.model,
             Prompt(transcript.system, transcript.tokens + tokens_in(fixed)),
             live=self._provider.live,
+            url=url_of(self._provider),
             max_tokens=format.output_limit(request.options),
             answers=self._answers,
         )
@@ -189,10 +194,8 @@ class Loop:
 
     def _finish(self, turn: ModelTurn) -> Round | None:
         """Check and record the model's reply. It begins a round of tool calls, or else sets `reply`."""
-        run, said, spent = self._run, self._said, self._spent
-        self._spent = Usage(
-            spent.input_tokens + turn.spent.input_tokens, spent.output_tokens + turn.spent.output_tokens
-        )
+        run, said = self._run, self._said
+        self._spent += turn.spent
         for attached in said.attached:
             self._history.take(attached)
         checked = turn.check(said.text, is_final=not said.calls)
