@@ -570,8 +570,8 @@ def test_a_streamed_custom_call_keeps_all_of_its_input(gateway, monkeypatch):
         tools=[{"type": "custom", "custom": {"name": "note"}}],
         stream=True,
     )
-    (call,) = [call for chunk in chunks for call in chunk.choices[0].delta.tool_calls or ()]
-    assert call.custom == {"name": "note", "input": "Buy milk."}
+    pieces = [call.custom for chunk in chunks for call in chunk.choices[0].delta.tool_calls or ()]
+    assert (pieces[0]["name"], "".join(piece["input"] for piece in pieces)) == ("note", "Buy milk.")
 
 
 def test_arguments_with_a_repeated_key_are_not_released_as_written(gateway):

@@ -1,5 +1,6 @@
 """A conversation whose client keeps the history and runs the tools, and sends all of it with each request."""
 
+import re
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ from checkrein.model.wire.items import Attachment, Call, Item, Json, Message, Re
 from checkrein.store import Store, bookmarks
 
 _HEAD = "conversation head"  # the fingerprint of the history up to the last reply that was released
+_KIND = re.compile(r"[a-z_.]{1,40}")
 _HELD = "conversation held"  # a reply whose calls wait, and the request that it answers
 
 
@@ -133,14 +135,31 @@ class Conversation:
         ]
         if reply.refused and not released and not self._ask_user(reply) and denials:
             raise denials[0]
-        parts = [_part(Message("assistant", reply.text)), *map(_part, released)]
+        return released
+
+    def admit_unknown(self, kind: str) -> None:
+        """An item of a type that the guard cannot read is refused, unless a manifest of that name accepts it."""
+        if self.context.manifest(kind) is None:
+            name = kind if _KIND.fullmatch(kind) else "?"
+            way_out = "Leave it out, or accept it unchecked by giving that name a manifest."
+            self.context.refuse(f"an item of the type `{name}`", way_out)
+        else:
+            self.context.admit_hosted(kind)
+
+    def delivered(self, reply: Reply, items: Sequence[Item]) -> None:
+        """Note the items of a released reply, as the client's next request will hold them."""
+        items = items[: max((n + 1 for n, item in enumerate(items) if by_model(item)), default=0)]
+        if event := self.context.find(reply.text):
+            for item in items:
+                if isinstance(item, Message) and item.text != reply.text:
+                    self.context.released(item.text, event)
+        parts = [*map(_part, items)]
         # An empty reply leaves no trace in the client's history.
         head = self._fingerprint([*self._parts, *parts]) if any(parts) else self._head
         self._run.keep({_HEAD: head, _HELD: None})
         if head:
             self._mark(head)
         self._is_released = True
-        return released
 
     def leave(self) -> None:
         """End the request. Without a reply, the client may repeat it, or go on from the reply before."""

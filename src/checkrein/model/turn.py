@@ -14,7 +14,7 @@ from checkrein.engine.authorize import admit_model, enforce, was_turned_away
 from checkrein.engine.context import RunContext
 from checkrein.model.answers import AnswerChecks
 from checkrein.model.history import History, Prompt, tokens_in
-from checkrein.model.text import hooked, reply, reply_filter
+from checkrein.model.text import hooked, protect, reply, reply_filter
 from checkrein.model.wire.items import Call, Usage
 
 _PLACEHOLDERS = (
@@ -90,6 +90,11 @@ class ModelTurn:
             return [*map(self.shown, data)]
         with self.refusing():
             return reply(self._run, data) if isinstance(data, str) else data
+
+    def masked(self, text: str) -> str:
+        """Text with its hidden values masked, and nothing else changed. Raises Denied."""
+        with self.refusing():
+            return as_text(protect(self._run, text, "reply"))
 
     def finish(
         self, text: str, calls: Sequence[Call] = (), usage: Usage | None = None, *, is_final: bool = False
@@ -176,6 +181,14 @@ class ModelTurn:
                 checked.shown = reply(self._run, text)
                 checked.released = reply(self._run, text, restores=False) if checked.shown != text else text
         return checked
+
+
+def output_limit(run: RunContext) -> int | None:
+    """The limit for a request that has none. Only a budget needs one, and some servers refuse it."""
+    settings = run.spec.settings
+    is_capped = any(each.money is not None or each.tokens is not None for each in settings.budgets.values())
+    is_chosen = settings.chat.max_output_tokens != type(settings.chat)().max_output_tokens
+    return settings.chat.max_output_tokens if is_capped or is_chosen else None
 
 
 def guidance(run: RunContext, answers: AnswerChecks) -> str:

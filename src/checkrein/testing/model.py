@@ -2,15 +2,14 @@
 
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import chain
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import orjson
 
 from checkrein.core.errors import UsageError
 from checkrein.model.wire import openai_chat
-from checkrein.model.wire.items import Call, Json, Usage
+from checkrein.model.wire.items import Json
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,27 +57,28 @@ class ScriptedModel:
                 _check(turn, number)
         self.requests: list[Json] = []
         self._turns, self._chunk_size, self._lock = turns, chunk_size, threading.Lock()
-        self._usage = usage and Usage(*usage)
+        self._counts = usage and {"prompt_tokens": usage[0], "completion_tokens": usage[1]}
 
     @property
     def remaining(self) -> int:
         return max(len(self._turns) - len(self.requests), 0)
 
     def send(self, body: Json) -> Json:
-        writer, text, calls = self._reply(body)
-        for _ in chain(writer.text(text), *map(writer.call, calls)):
-            pass
-        return writer.whole()
+        text, calls = self._reply(body)
+        message = {"role": "assistant", "content": text or None, **({"tool_calls": calls} if calls else {})}
+        choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
+        return {"object": "chat.completion", "choices": [choice], "usage": self._counts}
 
     def stream(self, body: Json) -> Generator[Json, None, None]:
-        writer, text, calls = self._reply(body)
-        yield from writer.start()
-        for piece in self._pieces(text):
-            yield from writer.text(piece)
+        text, calls = self._reply(body)
+        yield _chunk(role="assistant", content="")
+        yield from (_chunk(content=piece) for piece in self._pieces(text))
         for index, one in enumerate(calls):
-            yield from writer.call(replace(one, arguments=""))
-            yield from (writer.arguments(index, piece) for piece in self._pieces(one.arguments))
-        yield from filter(None, writer.end({}))  # an SDK does not pass the end marker on
+            yield _chunk(tool_calls=[one | {"index": index, "function": one["function"] | {"arguments": ""}}])
+            for piece in self._pieces(one["function"]["arguments"]):
+                yield _chunk(tool_calls=[{"index": index, "function": {"arguments": piece}}])
+        yield _chunk("tool_calls" if calls else "stop")
+        yield _chunk() | {"choices": [], "usage": self._counts}
 
     async def asend(self, body: Json) -> Json:
         return self.send(body)
@@ -87,18 +87,22 @@ class ScriptedModel:
         for event in self.stream(body):
             yield event
 
-    def _reply(self, body: Json) -> tuple[openai_chat.Writer, str, list[Call]]:
+    def _reply(self, body: Json) -> tuple[str, list[Json]]:
         answer = self._next(body)
         if isinstance(answer, BaseException):
             raise answer
         if isinstance(answer, str):
-            return openai_chat.Writer.of(self._usage, has_calls=False), answer, []
+            return answer, []
         # Ids follow the conversation's length, so they stay unique when another model continues it.
         calls = [
-            Call(f"call_{len(body[self.format.messages_key])}_{index}", one.tool, one.arguments)
+            {
+                "id": f"call_{len(body[self.format.messages_key])}_{index}",
+                "type": "function",
+                "function": {"name": one.tool, "arguments": one.arguments},
+            }
             for index, one in enumerate([answer] if isinstance(answer, ScriptedCall) else answer)
         ]
-        return openai_chat.Writer.of(self._usage, has_calls=True), "", calls
+        return "", calls
 
     def _next(self, body: Json) -> Answer:
         with self._lock:
@@ -125,3 +129,8 @@ def _check(answer: object, number: int) -> None:
             f"Turn {number} of the script must be text, `call(...)`, a list of calls or an exception "
             "instance, or a function that returns one of those."
         )
+
+
+def _chunk(finish: str | None = None, **delta: Any) -> Json:
+    choice = {"index": 0, "delta": delta, "finish_reason": finish}
+    return {"object": "chat.completion.chunk", "choices": [choice]}

@@ -135,10 +135,18 @@ def test_an_unreadable_text_document_is_refused(data):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-@pytest.mark.parametrize("option", ["extra_body", "tools", "system", "n", "previous_response_id", "config"])
+@pytest.mark.parametrize("option", ["tools", "system", "n", "logprobs", "previous_response_id"])
 def test_options_that_bypass_the_checks_are_refused(name, option):
     with pytest.raises(WireError, match=f"`{option}` cannot"):
-        FORMATS[name].body(Request("m", [], options={option: 1}))
+        FORMATS[name].body(Request("m", [], options={option: 2}))
+    with pytest.raises(WireError, match=f"`{option}` cannot"):
+        FORMATS[name].body(Request("m", [], options={"extra_body": {option: 2}}))
+
+
+@pytest.mark.parametrize("name", ["openai_chat", "openai_responses", "anthropic"])
+def test_unknown_options_pass(name):
+    options = {"top_k": 3, "extra_body": {"chat_template_kwargs": {"enable_thinking": False}}}
+    assert FORMATS[name].body(Request("m", [], options=options)).items() >= options.items()
 
 
 def test_anthropic_marks_the_static_prefix_without_touching_the_messages():

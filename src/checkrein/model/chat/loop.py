@@ -21,7 +21,7 @@ from checkrein.model.chat.waits import Blocking
 from checkrein.model.history import History, Prompt, tokens_in
 from checkrein.model.signature import Tools
 from checkrein.model.text import protect
-from checkrein.model.turn import ModelTurn, guidance
+from checkrein.model.turn import ModelTurn, guidance, output_limit
 from checkrein.model.wire.items import Item, Json, Message, Request, Turn, Usage
 from checkrein.model.wire.provider import provider_of
 
@@ -84,7 +84,7 @@ class Loop:
             volatile=volatile,
             tools=(),
             schema=self._shape.schema if self._shape else None,
-            max_tokens=self._settings.max_output_tokens,
+            max_tokens=output_limit(run),
             stream=stream,
             options=options,
         )

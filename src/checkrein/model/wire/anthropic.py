@@ -3,11 +3,13 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 from checkrein.core.values import as_text
 from checkrein.model.wire import base, common
+from checkrein.model.wire.anthropic_editor import Editor, is_known
 from checkrein.model.wire.items import (
     Call,
     Definition,
@@ -31,7 +33,6 @@ _FINISHES: dict[str, Finish] = {
     "refusal": "filtered",
 }
 _OWN_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
-_THINKING = {"thinking": ("type", "thinking", "signature"), "redacted_thinking": ("type", "data")}
 
 
 class Collector:
@@ -50,8 +51,12 @@ class Collector:
         match event.get("type"):
             case "message_start":
                 self._counts |= event["message"].get("usage") or {}
+                blocks = deepcopy(event["message"].get("content") or [])
+                self._blocks |= dict(enumerate(blocks, -len(blocks)))
+                self._ending["stop_reason"] = event["message"].get("stop_reason")
+                return common.text_of(blocks)
             case "content_block_start":
-                self._blocks[event["index"]] = event["content_block"]
+                self._blocks[event["index"]] = deepcopy(event["content_block"])
                 return common.text_of([event["content_block"]])
             case "content_block_delta":
                 return self._extend(event["index"], event["delta"])
@@ -70,111 +75,26 @@ class Collector:
             if key == "partial_json":
                 blocks[index]["input"] = _parsed("".join(pieces))
             else:
-                blocks[index][key] = blocks[index].get(key, "") + "".join(pieces)
+                blocks[index][key] = (blocks[index].get(key) or "") + "".join(pieces)
         whole = FORMAT.turn({**self._ending, "content": list(blocks.values()), "usage": self._counts})
         return whole if self._ended else replace(whole, usage=None, finish="cut")
 
     def _extend(self, index: int, delta: Json) -> str:
-        for key in ("text", "thinking", "signature", "partial_json"):
+        for key in ("text", "thinking", "signature", "partial_json", "content"):
             if delta.get(key):
                 self._pieces[index, key].append(delta[key])
         if "citation" in delta:
             block = self._blocks[index]
-            self._blocks[index] = {**block, "citations": [*block.get("citations", []), delta["citation"]]}
+            self._blocks[index] = {**block, "citations": [*(block.get("citations") or ()), delta["citation"]]}
         return str(delta.get("text") or "")
-
-
-class Writer(base.Writer):
-    COPIED = ("id", "model", "stop_reason", "stop_sequence")
-
-    def __init__(self, request: Json) -> None:
-        super().__init__(request)
-        self._blocks: list[Json] = []
-        self._text: tuple[int, list[str]] | None = None
-        self._is_open = False
-
-    def observe(self, event: Json) -> None:
-        answer = event.get("message") or event
-        self.copy(answer)
-        if event.get("type") == "message_delta":
-            self.copy(event["delta"])
-        counts = {key: count for key, count in (answer.get("usage") or {}).items() if count is not None}
-        self.metadata["usage"] = self.metadata.get("usage", {}) | counts
-
-    def find_reasoning(self, messages: list[Json]) -> list[tuple[Json, str]]:
-        return [
-            ({key: block.get(key, "") for key in _THINKING[block["type"]]}, block.get("thinking", ""))
-            for message in messages
-            for block in message["content"]
-            if block.get("type") in _THINKING
-        ]
-
-    def start(self) -> Iterator[Json]:
-        yield {
-            "type": "message_start",
-            "message": self.whole() | {"stop_reason": None, "stop_sequence": None},
-        }
-
-    def reasoning(self, block: Json) -> Iterator[Json]:
-        keys = [key for key in ("thinking", "signature") if key in block]
-        yield from self._open(block, dict.fromkeys(keys, ""))
-        yield from (self._delta({"type": f"{key}_delta", key: block[key]}) for key in keys)
-
-    def text(self, piece: str) -> Iterator[Json]:
-        if self._text is None:
-            self._text = len(self._blocks), []
-            yield from self._open({"type": "text", "text": ""}, {})
-        self._text[1].append(piece)
-        yield self._delta({"type": "text_delta", "text": piece})
-
-    def call(self, call: Call) -> Iterator[Json]:
-        block = {"type": "tool_use", "id": call.id, "name": call.tool, "input": call.arguments}
-        yield from self._open(block, {"input": {}})
-        yield self._delta({"type": "input_json_delta", "partial_json": as_text(call.arguments)})
-
-    def end(self, extra: Json) -> Iterator[Json]:
-        self._extra = extra
-        has_calls = any(block["type"] == "tool_use" for block in self._blocks)
-        if self.metadata.get("stop_reason") == "tool_use" and not has_calls:
-            self.metadata["stop_reason"] = "end_turn"  # every call was withheld
-        yield from self._close()
-        delta = {key: self.metadata.get(key) for key in ("stop_reason", "stop_sequence")}
-        yield {"type": "message_delta", "delta": delta, "usage": self.whole()["usage"], **extra}
-        yield {"type": "message_stop"}
-
-    def whole(self) -> Json:
-        blocks = [*self._blocks]
-        if self._text:
-            blocks[self._text[0]] = {"type": "text", "text": "".join(self._text[1])}
-        usage = {"input_tokens": 0, "output_tokens": 0, **self.metadata.get("usage", {})}
-        head = {"type": "message", "role": "assistant", "stop_sequence": None}
-        return head | self.metadata | {"content": blocks, "usage": usage, **self._extra}
-
-    def _open(self, block: Json, emptied: Json) -> Iterator[Json]:
-        yield from self._close()
-        self._blocks.append(block)
-        self._is_open = True
-        yield {
-            "type": "content_block_start",
-            "index": len(self._blocks) - 1,
-            "content_block": block | emptied,
-        }
-
-    def _delta(self, delta: Json) -> Json:
-        return {"type": "content_block_delta", "index": len(self._blocks) - 1, "delta": delta}
-
-    def _close(self) -> Iterator[Json]:
-        if self._is_open:
-            self._is_open = False
-            yield {"type": "content_block_stop", "index": len(self._blocks) - 1}
 
 
 class Anthropic(base.ServedFormat):
     name, api, path = "anthropic", "anthropic", "/v1/messages"
-    collector, writer = Collector, Writer
-    options = """cache_control extra_headers inference_geo max_tokens metadata service_tier speed
-    stop_sequences temperature thinking timeout tool_choice top_k top_p"""
-    gateway_options = "output_config"
+    collector, editor = Collector, Editor
+    unseen = "fallbacks logprobs n previous_response_id"
+    hosted = "container mcp_servers"
+    own = "messages model stream system tools"
     limit_keys = ("max_tokens",)
     system_key, schema_key, key_header = "system", "input_schema", "X-Api-Key"
 
@@ -187,6 +107,13 @@ class Anthropic(base.ServedFormat):
             return common.edit_rest(message, {"content": common.edit_text(role, content, edit)}, edit)
         blocks = [_rewrite_block(role, block, edit) for block in common.blocks_of(content)]
         return common.edit_rest(message, {"content": blocks}, edit)
+
+    def unknown(self, message: Json) -> list[str]:
+        return [kind for kind in common.types_in(message) if not is_known(kind)]
+
+    def reasoning(self, message: Json) -> list[str]:
+        blocks = common.blocks_of(message.get("content"))
+        return [as_text(one.get("thinking") or "") for one in blocks if common.type_of(one) == "thinking"]
 
     def results(self, results: Sequence[Result]) -> list[Json]:
         blocks = [

@@ -3,14 +3,15 @@
 import json
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
-import orjson
+from pydantic.alias_generators import to_snake
 
 from checkrein.model.wire import common
+from checkrein.model.wire.editor import Editor
 from checkrein.model.wire.items import (
     Attachment,
     Call,
@@ -35,7 +36,6 @@ _ERROR_TYPES = {
     429: "rate_limit_error",
     529: "overloaded_error",
 }
-END_OF_STREAM = "[DONE]"
 
 
 class Collector(Protocol):
@@ -52,10 +52,16 @@ class Collector(Protocol):
 
 
 class Format(ABC):
-    """A provider's API, as its client speaks it. `options` are the settings that a caller may pass."""
+    """A provider's API, as its client speaks it. Any option passes, unless it is named here.
+
+    With an `unseen` option, the model would read or write what the guard cannot see. A `hosted` one turns on
+    a tool that the provider runs. `own` fields are the ones that the guard reads and writes.
+    """
 
     name: str
-    options: str
+    unseen: str
+    hosted = ""
+    own: str
     limit_keys: tuple[str, ...]
     collector: type[Collector]
 
@@ -89,95 +95,59 @@ class Format(ABC):
 
     def output_limit(self, options: Mapping[str, Any]) -> int | None:
         """The caller's own limit on output tokens, which wins over the request's."""
+        options = _with_extra_body(options)
         limits = [options[key] for key in self.limit_keys if options.get(key) is not None]
         if not all(type(value) is int and value > 0 for value in limits):
             raise WireError(f"`{'` or `'.join(self.limit_keys)}` must be a whole number above zero.")
         return max(limits, default=None)
 
+    def hosted_by(self, options: Mapping[str, Any]) -> list[str]:
+        """The options that turn on a provider's own tools. Raises WireError for one that is `unseen`."""
+        given = [name for name, value in options.items() if _is_set(name, value)]
+        for name in given:
+            if name in self.unseen.split():
+                raise WireError(
+                    f"`{name}` cannot be set: the guard would not see all that the model reads or writes."
+                )
+        return [name for name in given if name in self.hosted.split()]
+
     def checked_options(self, request: Request) -> Json:
-        """The caller's options. Any other might put unchecked content or tools before the model."""
-        names = self.options.split()
-        for option in request.options:
-            if option not in names:
-                raise WireError(f"`{option}` cannot be set on a guarded call. These can: {', '.join(names)}.")
+        """The caller's options, none of which may put unchecked content or tools before the model."""
+        options = _with_extra_body(request.options)
+        own = [name for name in options if name in self.own.split()]
+        for name in (*own, *self.hosted_by(options)):
+            raise WireError(f"`{name}` cannot be set on a guarded call, since it would bypass the checks.")
         return {option: value for option, value in request.options.items() if value is not None}
+
+    def instructed(self, system: list[Json], instruction: str) -> list[Json]:
+        """The opening system messages, with an instruction at their end."""
+        return [*system, self.text_message("system", instruction)]
 
     def split(self, request: Request) -> tuple[list[Json], list[Json]]:
         """The static system messages, and the conversation with the volatile text at its end."""
         system = list(takewhile(lambda each: each.get("role") in ("system", "developer"), request.messages))
         conversation = request.messages[len(system) :]
         if request.instruction:
-            system.append(self.text_message("system", request.instruction))
+            system = self.instructed(system, request.instruction)
         if request.volatile:
             conversation.append(self.text_message("user", request.volatile))
         return system, conversation
 
 
-class Writer(ABC):
-    """Writes a reply from its checked parts, so that nothing of the provider's reaches a client unread.
-
-    The methods that yield give a stream's events. After all of them, `whole` is the same reply in one piece.
-    `metadata` is what is copied from the provider: ids, counts and the reason for stopping.
-    """
-
-    COPIED: ClassVar[tuple[str, ...]]
-
-    def __init__(self, request: Json) -> None:
-        self.request = request
-        self.metadata: Json = {}
-        self._extra: Json = {}
-
-    def copy(self, answer: Json) -> None:
-        self.metadata |= {key: answer[key] for key in self.COPIED if answer.get(key) is not None}
-
-    def encode(self, event: Json) -> bytes:
-        return b"event: %s\ndata: %s\n\n" % (event["type"].encode(), orjson.dumps(event))
-
-    def error(self, body: Json) -> Json:
-        return body
-
-    @abstractmethod
-    def observe(self, event: Json) -> None:
-        """Take the metadata from one of the provider's events, or from its whole answer."""
-
-    @abstractmethod
-    def find_reasoning(self, messages: list[Json]) -> list[tuple[Json, str]]:
-        """Each block of reasoning that the model has written so far, with its readable text."""
-
-    @abstractmethod
-    def start(self) -> Iterator[Json]: ...
-
-    @abstractmethod
-    def reasoning(self, block: Json) -> Iterator[Json]: ...
-
-    @abstractmethod
-    def text(self, piece: str) -> Iterator[Json]: ...
-
-    @abstractmethod
-    def call(self, call: Call) -> Iterator[Json]: ...
-
-    @abstractmethod
-    def end(self, extra: Json) -> Iterator[Json]:
-        """`extra` are the gateway's own fields."""
-
-    @abstractmethod
-    def whole(self) -> Json: ...
-
-
 class ServedFormat(Format):
     """A format that the model gateway serves. `path` follows a provider's base URL.
 
-    `gateway_options` pass the gateway unread, beside `options`. Each `_key` names a field of a request.
+    Each `_key` names a field of a request.
     """
 
     api: str
     path: str
-    writer: type[Writer]
-    gateway_options: str
+    editor: type[Editor]
     messages_key = "messages"
     system_key: str | None = None
     schema_key = "parameters"
     key_header = "Authorization"
+    own_tools: tuple[str | None, ...] = (None, "function", "custom")
 
     def headers(self, given: Mapping[str, str]) -> dict[str, str]:
         """The headers for the provider, given the client's."""
@@ -189,6 +159,14 @@ class ServedFormat(Format):
     def definition_key(self, tool: Json) -> str | None:
         """The field that holds a tool's definition, if the tool does not hold it itself."""
         return None
+
+    def unknown(self, message: Json) -> list[str]:
+        """The types of a request's items and blocks that might bring in content unseen."""
+        return []
+
+    @abstractmethod
+    def reasoning(self, message: Json) -> list[str]:
+        """The readable reasoning that a message holds."""
 
     def with_usage(self, body: Json) -> Json:
         """The request, changed so that the provider reports the tokens that it used."""
@@ -207,6 +185,18 @@ class CallIds:
             id = f"call_{secrets.token_hex(12)}"
         self._taken.add(id)
         return {**call, key: id}
+
+
+def _with_extra_body(options: Mapping[str, Any]) -> Json:
+    """The options as the provider gets them: its SDK lays `extra_body` over the rest."""
+    extra = common.object_of(options.get("extra_body") or {}, "`extra_body`")
+    return {to_snake(name): value for name, value in (*options.items(), *extra.items()) if value is not None}
+
+
+def _is_set(name: str, value: object) -> bool:
+    if name in ("n", "candidate_count"):
+        return value != 1
+    return value not in (None, False, []) and (name, value) != ("modalities", ["text"])
 
 
 def make_turn(

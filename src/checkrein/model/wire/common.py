@@ -97,6 +97,21 @@ def blocks_of(content: object) -> list[Any]:
     raise WireError("`content` must be text or a list of blocks.")
 
 
+def types_in(message: Json) -> list[str]:
+    """The types of a message's blocks. A result's own data is not made of blocks."""
+    blocks = [] if message.get("role") in ("tool", "function") else blocks_of(message.get("content"))
+    return [*filter(None, map(type_of, blocks))]
+
+
+def with_text(content: Any, more: str) -> Any:
+    """The content of a system prompt, with a paragraph at its end."""
+    if isinstance(content, str | None):
+        return "\n\n".join(filter(None, (content, more)))
+    blocks = blocks_of(content)
+    kind = "input_text" if "input_text" in map(type_of, blocks) else "text"
+    return [*blocks, {"type": kind, "text": more}] if more else content
+
+
 def is_blocks(content: object) -> bool:
     return isinstance(content, list) and all(map(type_of, content))
 

@@ -76,9 +76,9 @@ class Collector:
 class Google(base.Format):
     name = "google"
     collector = Collector
-    options = """frequency_penalty labels max_output_tokens media_resolution presence_penalty
-    safety_settings seed service_tier stop_sequences temperature thinking_config tool_config
-    top_k top_p"""
+    unseen = "cached_content candidate_count logprobs n previous_response_id response_logprobs"
+    own = """automatic_continuation automatic_function_calling config contents extra_body http_options system
+    system_instruction tools"""
     limit_keys = ("max_output_tokens",)
 
     def read(self, message: Json) -> list[Item]:

@@ -1,12 +1,13 @@
 """OpenAI Chat Completions, with the `function_call` form that came before `tool_calls`."""
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from itertools import groupby
 from typing import Any
-
-import orjson
 
 from checkrein.core.values import as_text
 from checkrein.model.wire import base, common
+from checkrein.model.wire.editor import DONE
 from checkrein.model.wire.items import (
     Call,
     Definition,
@@ -20,136 +21,49 @@ from checkrein.model.wire.items import (
     Usage,
     WireError,
 )
+from checkrein.model.wire.openai_chat_editor import Editor, grouped, joined, reasoning_in
 from checkrein.model.wire.usage import from_openai
 
 _FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "filtered"}
-# Some compatible servers want their reasoning back with the results of its calls.
-_TEXTS = ("content", "refusal", "reasoning_content")
-_DONE: Json = {}
+_BLOCKS = (
+    *common.TEXT_KEYS,
+    *["audio_url", "document_url", "file", "image_url", "input_audio", "reference", "thinking", "video_url"],
+)
+# A stream sends these in pieces. It sends any other text whole, and may repeat it.
+_GROWING = ("content", "refusal", "reasoning", "reasoning_content", "text", "summary")
 
 
 class Collector:
     def __init__(self) -> None:
         self.usage: Usage | None = None
-        self._texts: dict[str, list[str]] = {key: [] for key in _TEXTS}
-        self._calls: list[Json] = []
-        self._open: dict[int | None, Json] = {}
+        self._deltas: list[Json] = []
         self._finish: Finish = "cut"
 
     def feed(self, event: Json) -> str:
         self.usage = from_openai(event) or self.usage
         choice = (event.get("choices") or [{}])[0]
         delta = choice.get("delta") or {}
-        for key, pieces in self._texts.items():
-            pieces.append(delta.get(key) or "")
-        for piece in delta.get("tool_calls") or []:
-            self._extend_call(piece)
+        self._deltas.append(deepcopy(delta) if any(map(_is_nested, delta.values())) else delta.copy())
         if choice.get("finish_reason"):
             self._finish = _FINISHES.get(choice["finish_reason"], "stop")
+        elif self._finish == "cut" and event == DONE:
+            self._finish = "stop"
         return _text(delta)
 
     def turn(self) -> Turn:
-        answer = {key: "".join(pieces) for key, pieces in self._texts.items()}
-        return _turn({**answer, "tool_calls": self._calls}, self.usage, self._finish)
-
-    def _extend_call(self, piece: Json) -> None:
-        kind, text = ("custom", "input") if piece.get("custom") else ("function", "arguments")
-        index, part = piece.get("index"), piece.get(kind) or {}
-        call = self._open.get(index)
-        # Some compatible servers give every call the same index, or none.
-        if call is None or (part.get("name") and piece.get("id") not in (None, "", call.get("id"))):
-            call = {key: value for key, value in piece.items() if key != "index"}
-            call[kind] = {"name": "", text: ""}
-            self._open[index] = call
-            self._calls.append(call)
-        if part or kind in call:
-            call[kind]["name"] = call[kind]["name"] or part.get("name")
-            call[kind][text] += part.get(text) or ""
-
-
-class Writer(base.Writer):
-    COPIED = ("id", "created", "model", "service_tier", "system_fingerprint", "usage", "finish_reason")
-
-    def __init__(self, request: Json) -> None:
-        super().__init__(request)
-        self._message: Json = {"role": "assistant", "content": None, "refusal": None}
-        self._pieces: list[str] = []
-
-    @classmethod
-    def of(cls, usage: Usage | None, *, has_calls: bool) -> "Writer":
-        """For a reply that no provider wrote."""
-        writer = cls({"stream_options": {"include_usage": True}})
-        counts = usage and {"prompt_tokens": usage.input_tokens, "completion_tokens": usage.output_tokens}
-        writer.copy({"usage": counts, "finish_reason": "tool_calls" if has_calls else "stop"})
-        return writer
-
-    def encode(self, event: Json) -> bytes:
-        return b"data: %s\n\n" % (base.END_OF_STREAM.encode() if event is _DONE else orjson.dumps(event))
-
-    def observe(self, event: Json) -> None:
-        self.copy(event)
-        self.copy({"finish_reason": (event.get("choices") or [{}])[0].get("finish_reason")})
-
-    def find_reasoning(self, messages: list[Json]) -> list[tuple[Json, str]]:
-        texts = filter(None, (message.get("reasoning_content") for message in messages))
-        return [({"reasoning_content": text}, text) for text in texts]
-
-    def start(self) -> Iterator[Json]:
-        yield self._chunk({"role": "assistant", "content": ""})
-
-    def reasoning(self, block: Json) -> Iterator[Json]:
-        self._message |= block
-        yield self._chunk(block)
-
-    def text(self, piece: str) -> Iterator[Json]:
-        self._pieces.append(piece)
-        yield self._chunk({"content": piece})
-
-    def call(self, call: Call) -> Iterator[Json]:
-        customs = (
-            tool["custom"]["name"] for tool in self.request.get("tools", ()) if tool.get("type") == "custom"
-        )
-        kind = "custom" if isinstance(call.arguments, dict) and call.tool in customs else "function"
-        calls = self._message.setdefault("tool_calls", [])
-        calls.append({"id": call.id, "type": kind, kind: write_call(call, is_custom=kind == "custom")})
-        yield self._chunk({"tool_calls": [{"index": len(calls) - 1, **calls[-1]}]})
-
-    def arguments(self, index: int, piece: str) -> Json:
-        """An event that continues the arguments of a call."""
-        return self._chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
-
-    def end(self, extra: Json) -> Iterator[Json]:
-        self._extra = extra
-        if self.metadata.get("finish_reason") == "tool_calls" and "tool_calls" not in self._message:
-            self.metadata["finish_reason"] = "stop"  # every call was withheld
-        yield self._chunk({}, self.metadata.get("finish_reason", "stop")) | extra
-        if self.request.get("stream_options", {}).get("include_usage"):
-            yield self._chunk({}) | {"choices": [], "usage": self.metadata.get("usage")}
-        yield _DONE
-
-    def whole(self) -> Json:
-        message = self._message | {"content": "".join(self._pieces) or None}
-        choice = {"index": 0, "message": message, "finish_reason": self.metadata.get("finish_reason", "stop")}
-        usage = self.metadata.get("usage")
-        return self._head("chat.completion") | {"choices": [choice], "usage": usage, **self._extra}
-
-    def _chunk(self, delta: Json, finish: str | None = None) -> Json:
-        choice = {"index": 0, "delta": delta, "finish_reason": finish}
-        return self._head("chat.completion.chunk") | {"choices": [choice]}
-
-    def _head(self, kind: str) -> Json:
-        head = {key: value for key, value in self.metadata.items() if key not in ("usage", "finish_reason")}
-        return head | {"object": kind}
+        answer = _merged(self._deltas)
+        answer["tool_calls"] = [*map(joined, grouped(answer.get("tool_calls") or []))]
+        return _turn(answer, self.usage, self._finish)
 
 
 class OpenAIChat(base.ServedFormat):
     name, api, path = "openai_chat", "openai", "/chat/completions"
-    collector, writer = Collector, Writer
-    options = """extra_headers frequency_penalty logit_bias max_completion_tokens max_tokens metadata
-    parallel_tool_calls presence_penalty prompt_cache_key prompt_cache_options
-    prompt_cache_retention reasoning_effort safety_identifier seed service_tier stop store
-    temperature timeout tool_choice top_p user verbosity"""
-    gateway_options = "response_format stream_options"
+    collector, editor = Collector, Editor
+    unseen = """audio chat_template echo function_call functions logprobs modalities models n prompt
+    prompt_logprobs return_token_ids top_logprobs previous_response_id conversation"""
+    hosted = """compound_custom data_sources documents enable_search mcp_servers plugins search_parameters
+    search_settings web_search_options"""
+    own = "messages model stream system tools"
     limit_keys = ("max_completion_tokens", "max_tokens")
 
     def read(self, message: Json) -> list[Item]:
@@ -162,12 +76,32 @@ class OpenAIChat(base.ServedFormat):
             edited["content"] = common.edit_result(result, common.content_of(message), edit)
         elif "content" in message:
             edited["content"] = common.edit_text(common.role_of(message), message["content"], edit)
+        if message.get("role") == "assistant" and "reasoning_details" in message:
+            edited["reasoning_details"] = [
+                each if _is_signed(each) else common.edit_rest(common.object_of(each, "Reasoning"), {}, edit)
+                for each in common.blocks_of(message["reasoning_details"])
+            ]
         if message.get("tool_calls"):
             calls = zip(read_calls(message), message["tool_calls"], strict=False)
             edited["tool_calls"] = [_rewrite_call(call, holder, edit) for call, holder in calls]
         if (legacy := message.get("function_call")) is not None:
             edited["function_call"] = common.edit_call(_call({"function": legacy}), legacy, "arguments", edit)
         return common.edit_rest(message, edited, edit)
+
+    def instructed(self, system: list[Json], instruction: str) -> list[Json]:
+        """Some servers refuse a second system message."""
+        if not system:
+            return super().instructed(system, instruction)
+        return [*system[:-1], system[-1] | {"content": common.with_text(system[-1]["content"], instruction)}]
+
+    def unknown(self, message: Json) -> list[str]:
+        return [kind for kind in common.types_in(message) if kind not in _BLOCKS]
+
+    def reasoning(self, message: Json) -> list[str]:
+        texts: dict[object, str] = {}
+        for slot in reasoning_in(message):
+            texts[slot.part] = texts.get(slot.part, "") + slot.value
+        return [*texts.values()]
 
     def results(self, results: Sequence[Result]) -> list[Json]:
         return [{"role": "tool", "tool_call_id": result.id, "content": result.content} for result in results]
@@ -186,8 +120,8 @@ class OpenAIChat(base.ServedFormat):
         if request.max_tokens and self.output_limit(request.options) is None:
             sent["max_completion_tokens"] = request.max_tokens
         if request.stream:
-            sent |= {"stream": True, "stream_options": {"include_usage": True}}
-        return sent
+            sent |= {"stream": True}
+        return self.with_usage(sent)
 
     def turn(self, response: Json) -> Turn:
         choice = (response.get("choices") or [{}])[0]
@@ -207,19 +141,16 @@ class OpenAIChat(base.ServedFormat):
 FORMAT = OpenAIChat()
 
 
-def write_call(call: Call, *, is_custom: bool) -> dict[str, Any]:
-    """A call's name and arguments, as both of OpenAI's formats have them."""
-    if is_custom:
-        return {"name": call.tool, "input": call.arguments.get("input")}
-    return {"name": call.tool, "arguments": as_text(call.arguments)}
-
-
 def read_message(message: Json) -> Iterator[Item]:
     if message.get("role") in ("tool", "function"):
         id, tool = common.id_of(message, "tool_call_id"), common.id_of(message, "name")
         yield from common.read_result(id, common.content_of(message), tool=tool)
     else:
-        yield from common.read_text(common.role_of(message), common.content_of(message))
+        role, blocks = common.role_of(message), common.blocks_of(common.content_of(message))
+        is_said = role == "assistant"
+        yield from common.read_text(
+            role, [one for one in blocks if not (is_said and common.type_of(one) == "thinking")]
+        )
     yield from read_calls(message)
 
 
@@ -240,15 +171,49 @@ def read_definition(tool: Json) -> Definition:
 
 def _turn(answer: Json, usage: Usage | None, finish: Finish) -> Turn:
     text, ids = _text(answer), base.CallIds()
-    message: Json = {"role": "assistant", "content": text}
-    if answer.get("reasoning_content"):
-        message["reasoning_content"] = answer["reasoning_content"]
+    message = {key: value for key, value in answer.items() if value} | {"role": "assistant"}
+    message.setdefault("content", text)
     if calls := answer.get("tool_calls"):
-        message["content"] = text or None
-        message["tool_calls"] = [{"type": "function", **ids.assign(call, "id")} for call in calls]
+        message["content"] = message["content"] or None
+        message["tool_calls"] = [ids.assign(joined([call]), "id") for call in calls]
+        for call in message["tool_calls"]:
+            if call["type"] == "function":
+                call["function"]["arguments"] = as_text(call["function"]["arguments"] or "{}")
     messages = [message] if text or calls else []
     return base.make_turn(
         text, FORMAT.read(message), messages, usage, "filtered" if answer.get("refusal") else finish
+    )
+
+
+def _merged(deltas: list[Json]) -> Json:
+    """What the pieces of a message, or of one of its details, add up to."""
+    whole: Json = {}
+    for key in dict.fromkeys(key for delta in deltas for key, value in delta.items() if value is not None):
+        values = [delta[key] for delta in deltas if delta.get(key) is not None]
+        values = [*filter(None, values)] or values
+        if any(isinstance(value, list) for value in values):
+            blocks = [each for value in values for each in common.blocks_of(value)]
+            whole[key] = _merged_blocks(blocks) if key in ("content", "reasoning_details") else blocks
+        elif all(isinstance(value, dict) for value in values):
+            whole[key] = _merged(values)
+        else:
+            whole[key] = "".join(values) if key in _GROWING else values[-1]
+    return whole
+
+
+def _merged_blocks(blocks: list[Any]) -> list[Json]:
+    pieces = ({"type": "text", "text": each} if isinstance(each, str) else each for each in blocks)
+    runs = groupby(pieces, lambda each: (each.get("type"), each.get("index"), each.get("data")))
+    return [_merged([*run]) for _, run in runs]
+
+
+def _is_nested(value: object) -> bool:
+    return isinstance(value, dict | list)
+
+
+def _is_signed(detail: object) -> bool:
+    return isinstance(detail, dict) and bool(
+        detail.get("signature") or common.type_of(detail) == "reasoning.encrypted"
     )
 
 

@@ -1,8 +1,7 @@
 """OpenAI Responses. Its messages read as in Chat Completions; calls and results are items of their own."""
 
-import secrets
 from collections.abc import Iterator, Sequence
-from itertools import count
+from copy import deepcopy
 from typing import Any
 
 import orjson
@@ -22,26 +21,28 @@ from checkrein.model.wire.items import (
     Turn,
     Usage,
 )
+from checkrein.model.wire.openai_responses_editor import (
+    ARGUMENTS,
+    Editor,
+    is_call,
+    is_known,
+    qualified,
+    read_call,
+    reasoning_of,
+)
 from checkrein.model.wire.usage import from_openai
 
-_ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
+_BLOCKS = (*common.TEXT_KEYS, "input_audio", "input_file", "input_image")
 _MEDIA = {"input_image", "input_file", "input_audio", "image_generation_call", "compaction"}
-# The client's own settings, which a response repeats.
-_ECHOED: Json = {
-    "instructions": None,
-    "tools": [],
-    "tool_choice": "auto",
-    "parallel_tool_calls": True,
-    "text": None,
-}
 
 
 class Collector:
-    """The last event holds the whole response. The pieces matter only if it never comes."""
+    """The last event holds the whole response. Some servers leave out the items that they have sent."""
 
     def __init__(self) -> None:
         self.usage: Usage | None = None
         self._pieces: list[str] = []
+        self._items: list[Json] = []
         self._whole: Turn | None = None
 
     def feed(self, event: Json) -> str:
@@ -49,8 +50,12 @@ class Collector:
             case "response.output_text.delta" | "response.refusal.delta":
                 self._pieces.append(event.get("delta") or "")
                 return self._pieces[-1]
+            case "response.output_item.done":
+                self._items.append(deepcopy(event["item"]))
             case "response.completed" | "response.incomplete":
-                self._whole, self.usage = FORMAT.turn(event["response"]), from_openai(event["response"])
+                output = deepcopy(event["response"].get("output")) or self._items
+                response = event["response"] | {"output": output}
+                self._whole, self.usage = FORMAT.turn(response), from_openai(response)
                 return "" if any(self._pieces) else self._whole.text
             case "response.failed":
                 self.usage = from_openai(event["response"])
@@ -63,129 +68,13 @@ class Collector:
         )
 
 
-class Writer(base.Writer):
-    COPIED = ("id", "created_at", "model", "status", "incomplete_details", "service_tier", "usage")
-
-    def __init__(self, request: Json) -> None:
-        super().__init__(request)
-        self._sequence = count()
-        self._reasoning: dict[str, Json] = {}
-        self._output: list[Json] = []
-        self._pieces: list[str] = []
-
-    def error(self, body: Json) -> Json:
-        fault = body["error"]
-        return self._event("error", **{key: fault[key] for key in ("code", "message", "param")}, error=fault)
-
-    def observe(self, event: Json) -> None:
-        answer = event if "output" in event else event.get("response") or {}
-        self.copy(answer)
-        for item in [event["item"]] if "item" in event else answer.get("output") or ():
-            if item["type"] == "reasoning":
-                self._reasoning[item["id"]] = item
-            else:  # the provider takes reasoning back only beside the item that followed it
-                self.metadata.setdefault("ids", {}).setdefault(
-                    item.get("call_id") or item["type"], item.get("id")
-                )
-
-    def find_reasoning(self, messages: list[Json]) -> list[tuple[Json, str]]:
-        found = []
-        for item in self._reasoning.values():
-            texts = [part["text"] for part in item.get("summary") or ()]
-            kept = {key: item[key] for key in ("type", "id", "encrypted_content") if item.get(key)}
-            summary = [{"type": "summary_text", "text": text} for text in texts]
-            found.append((kept | {"summary": summary}, "\n".join(texts)))
-        return found
-
-    def start(self) -> Iterator[Json]:
-        response = self.whole() | {"status": "in_progress", "usage": None, "incomplete_details": None}
-        yield self._event("response.created", response=response)
-        yield self._event("response.in_progress", response=response)
-
-    def reasoning(self, block: Json) -> Iterator[Json]:
-        yield from self._added(block, {})
-        yield self._done()
-
-    def text(self, piece: str) -> Iterator[Json]:
-        if not self._pieces:
-            item = {
-                "type": "message",
-                "id": self._id("message", "msg"),
-                "role": "assistant",
-                "status": "completed",
-            }
-            yield from self._added(item, {"content": [], "status": "in_progress"})
-            yield self._within("content_part.added", content_index=0, part=_part(""))
-        self._pieces.append(piece)
-        yield self._within("output_text.delta", content_index=0, delta=piece, logprobs=[])
-
-    def call(self, call: Call) -> Iterator[Json]:
-        customs = (tool["name"] for tool in self.request.get("tools", ()) if tool.get("type") == "custom")
-        is_custom = isinstance(call.arguments, dict) and call.tool in customs
-        kind, key = ("custom_tool_call", "input") if is_custom else ("function_call", "arguments")
-        item = {"type": kind, "id": self._id(str(call.id), "fc"), "call_id": call.id, "status": "completed"}
-        item |= openai_chat.write_call(call, is_custom=is_custom)
-        yield from self._added(item, {key: "", "status": "in_progress"})
-        yield self._within(f"{kind}_{key}.delta", delta=item[key])
-        yield self._within(f"{kind}_{key}.done", name=call.tool, **{key: item[key]})
-        yield self._done()
-
-    def end(self, extra: Json) -> Iterator[Json]:
-        self._extra = extra
-        yield from self._close_text()
-        response = self.whole()
-        ending = "incomplete" if response["status"] == "incomplete" else "completed"
-        yield self._event(f"response.{ending}", response=response)
-
-    def whole(self) -> Json:
-        echoed = {key: self.request.get(key, default) for key, default in _ECHOED.items()}
-        metadata = {key: value for key, value in self.metadata.items() if key != "ids"}
-        return {
-            "object": "response",
-            "status": "completed",
-            **echoed,
-            **metadata,
-            "output": [*self._output],
-        } | self._extra
-
-    def _added(self, item: Json, emptied: Json) -> Iterator[Json]:
-        yield from self._close_text()
-        self._output.append(item)
-        yield self._event(
-            "response.output_item.added", output_index=len(self._output) - 1, item=item | emptied
-        )
-
-    def _close_text(self) -> Iterator[Json]:
-        if self._pieces:
-            text, self._pieces = "".join(self._pieces), []
-            self._output[-1]["content"] = [_part(text)]
-            yield self._within("output_text.done", content_index=0, text=text, logprobs=[])
-            yield self._within("content_part.done", content_index=0, part=_part(text))
-            yield self._done()
-
-    def _done(self) -> Json:
-        return self._event(
-            "response.output_item.done", output_index=len(self._output) - 1, item=self._output[-1]
-        )
-
-    def _within(self, kind: str, **fields: object) -> Json:
-        at = {"output_index": len(self._output) - 1, "item_id": self._output[-1]["id"]}
-        return self._event(f"response.{kind}", **at, **fields)
-
-    def _event(self, kind: str, **fields: object) -> Json:
-        return {"type": kind, "sequence_number": next(self._sequence), **fields}
-
-    def _id(self, of: str, prefix: str) -> str:
-        return self.metadata.get("ids", {}).get(of) or f"{prefix}_{secrets.token_hex(12)}"
-
-
 class OpenAIResponses(base.ServedFormat):
     name, api, path = "openai_responses", "openai", "/responses"
-    collector, writer = Collector, Writer
-    options = """extra_headers include max_output_tokens metadata parallel_tool_calls prompt_cache_key
-    prompt_cache_options prompt_cache_retention reasoning safety_identifier service_tier
-    store temperature timeout tool_choice top_p truncation user"""
-    gateway_options = "text stream_options"
+    collector, editor = Collector, Editor
+    unseen = "background conversation logprobs models n previous_response_id prompt top_logprobs"
+    hosted = "mcp_servers plugins search_parameters"
+    own = "input instructions model stream system tools"
+    own_tools = (None, "function", "custom", "namespace", "apply_patch", "local_shell")
     limit_keys = ("max_output_tokens",)
     messages_key, system_key = "input", "instructions"
 
@@ -199,13 +88,24 @@ class OpenAIResponses(base.ServedFormat):
             return dict(message)
         match next(read_item(message), None):
             case Call() as call:
-                return common.edit_call(call, message, _ARGUMENTS[message["type"]], edit)
-            case Result() as result:
+                return common.edit_call(call, message, ARGUMENTS[message["type"]], edit)
+            case Result() as result if "output" in message:
                 return common.edit_rest(
                     message, {"output": common.edit_result(result, message.get("output"), edit)}, edit
                 )
             case _:
                 return common.edit_rest(message, {}, edit)
+
+    def instructed(self, system: list[Json], instruction: str) -> list[Json]:
+        return openai_chat.FORMAT.instructed(system, instruction)
+
+    def unknown(self, message: Json) -> list[str]:
+        if recognises(message):
+            return [] if is_known(message["type"]) else [message["type"]]
+        return [kind for kind in common.types_in(message) if kind not in _BLOCKS]
+
+    def reasoning(self, message: Json) -> list[str]:
+        return reasoning_of(message)
 
     def results(self, results: Sequence[Result]) -> list[Json]:
         return [
@@ -234,8 +134,7 @@ class OpenAIResponses(base.ServedFormat):
     def turn(self, response: Json) -> Turn:
         ids = base.CallIds()
         output = [
-            ids.assign(item, "call_id") if item.get("type") in _ARGUMENTS else item
-            for item in response.get("output") or []
+            ids.assign(item, "call_id") if is_call(item) else item for item in response.get("output") or []
         ]
         blocks = [
             block for item in output if item.get("type") == "message" for block in item.get("content") or []
@@ -260,12 +159,11 @@ def recognises(item: Json) -> bool:
 def read_item(item: Json) -> Iterator[Item]:
     id = common.id_of(item, "call_id")
     match item["type"]:
-        case "function_call":
-            yield Call(id, common.name_of(item), item.get("arguments"))
-        case "custom_tool_call":
-            yield Call(id, common.name_of(item), {"input": item.get("input")})
-        case "function_call_output" | "custom_tool_call_output":
-            yield from common.read_result(id, item.get("output"))
+        case _ if is_call(item):
+            yield read_call(item)
+        case kind if kind.removesuffix("_output") in ARGUMENTS and kind.endswith("_output"):
+            failed = item.get("status") == "failed"
+            yield from common.read_result(id or common.id_of(item, "id"), item.get("output"), failed=failed)
         case "reasoning":
             return
         case _:
@@ -278,8 +176,7 @@ def read_definition(tool: Json) -> Definition | None:
 
 
 def call_of(entry: Json) -> Call:
-    name, space = entry.get("name", ""), entry.get("namespace")
-    tool = f"{space}.{name}" if space and space != name else name
+    tool = qualified(entry.get("namespace"), entry.get("name", ""))
     return Call(entry.get("call_id"), tool, entry.get("arguments") or "{}")
 
 
@@ -349,7 +246,3 @@ def _finish(response: Json) -> Finish:
         reason = (response.get("incomplete_details") or {}).get("reason")
         return "filtered" if reason == "content_filter" else "length"
     return "stop" if response.get("status", "completed") == "completed" else "cut"
-
-
-def _part(text: str) -> Json:
-    return {"type": "output_text", "text": text, "annotations": []}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -10,13 +11,12 @@ import orjson
 from checkrein.core.values import as_text
 from checkrein.model.wire import common
 from checkrein.model.wire.base import ServedFormat
-from checkrein.model.wire.items import Attachment, Call, Definition, Item, Json, WireError, value_of
+from checkrein.model.wire.items import Attachment, Call, Definition, Item, Json, Request, WireError, value_of
+from checkrein.model.wire.openai_responses_editor import qualified
 
 MAX_MESSAGES = 10_000
 MODEL_NAME = re.compile(r"[!-~]{1,200}")
-_FIELD = re.compile(r"[a-z_]{1,40}")
-_OWN_TOOLS = (None, "function", "custom")
-_SDK_OPTIONS = {"extra_headers", "timeout"}
+_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 
 Offer = Callable[[Definition], Definition | None]
 
@@ -25,8 +25,8 @@ class ModelRequest:
     """Raises WireError. The system prompt is read as the first message, wherever the format has it."""
 
     def __init__(self, format: ServedFormat, raw: bytes) -> None:
-        self.format, self.body = format, _fields(format, raw)
-        body = self.body
+        self.format = format
+        self.body = body = {name: value for name, value in read_body(raw).items() if value is not None}
         self.model: str = body.get("model", "")
         if not (isinstance(self.model, str) and MODEL_NAME.fullmatch(self.model)):
             raise WireError("`model` must be a name of up to 200 characters.")
@@ -36,7 +36,7 @@ class ModelRequest:
         common.object_of(body.get("stream_options", {}), "`stream_options`")
         self.max_tokens = format.output_limit(body)
         self._tools = _objects(body.get("tools", []), "tools")
-        self.hosted = [str(tool.get("name") or tool["type"]) for tool in self._tools if _is_hosted(tool)]
+        self.hosted = format.hosted_by(body) + [_name(tool) for tool in self._tools if self._is_hosted(tool)]
         self._messages = _objects(format.messages(body), format.messages_key)
         if not 0 < len(self._messages) <= MAX_MESSAGES:
             raise WireError(f"`{format.messages_key}` must hold 1 to {MAX_MESSAGES:,} messages.")
@@ -47,7 +47,9 @@ class ModelRequest:
         )
         self._read = [format.read(message) for message in (*self._system, *self._messages)]
         self.items = [item for items in self._read for item in items]
-        self.asides = [as_text(text) for message in self._messages for text in _asides(message) if text]
+        self.unknown = [kind for message in self._messages for kind in format.unknown(message)]
+        said = (text for one in self._messages for text in (*format.reasoning(one), one.get("refusal")))
+        self.asides = [as_text(text) for text in said if text]
 
     def offered(self, offer: Offer) -> list[Json]:
         """The tools that the model may be told of."""
@@ -59,7 +61,7 @@ class ModelRequest:
         instructions: str,
         tools: list[Json],
         *,
-        max_tokens: int,
+        max_tokens: int | None,
         protect: Callable[[str], Any],
     ) -> Json:
         """The body for the provider. `values` replace those of `items`, and attachments pass through `protect`."""
@@ -70,27 +72,40 @@ class ModelRequest:
         ]
         system, messages = messages[: len(self._system)], messages[len(self._system) :]
         body = {**self.body, format.messages_key: messages, "tools": tools}
-        if format.system_key and (prompt := _joined(system[0]["content"] if system else "", instructions)):
+        if format.system_key and (
+            prompt := common.with_text(system[0]["content"] if system else "", instructions)
+        ):
             body[format.system_key] = prompt
         elif instructions:
-            leading = next(
-                (n for n, one in enumerate(messages) if one["role"] not in ("system", "developer")), 0
-            )
-            messages.insert(leading, format.text_message("system", instructions))
+            system, rest = format.split(Request(self.model, messages, instructions))
+            body[format.messages_key] = system + rest
         if not tools:
             for name in ("tools", "tool_choice", "parallel_tool_calls"):
                 body.pop(name, None)
-        if self.max_tokens is None:  # or the reply could cost more than was reserved
+        if self.max_tokens is None and max_tokens:
             body[format.limit_keys[0]] = max_tokens
         return format.with_usage(body)
 
-    def _offer(self, offer: Offer, tool: Json) -> Json | None:
-        if _is_hosted(tool):
-            return tool
+    def _is_hosted(self, tool: Json) -> bool:
+        return tool.get("type") not in self.format.own_tools and tool.get("execution") != "client"
+
+    def _offer(self, offer: Offer, tool: Json, namespace: str | None = None) -> Json | None:
+        if self._is_hosted(tool):
+            return None if namespace else tool
+        if tool.get("type") == "namespace":
+            inner = _objects(tool.get("tools"), "tools")
+            offered = [*filter(None, (self._offer(offer, each, common.name_of(tool)) for each in inner))]
+            return tool | {"tools": offered} if offered else None
+        if tool.get("type") not in (
+            None,
+            "function",
+            "custom",
+        ):  # the provider defines it, and the client runs it
+            return tool if offer(Definition(_name(tool), None, None)) else None
         key = self.format.definition_key(tool)
         holder = {**common.object_of(tool.get(key), f"A tool's `{key}`")} if key else {**tool}
         own = common.read_definition(holder, self.format.schema_key)
-        if (told := offer(own)) is None:
+        if (told := offer(replace(own, name=qualified(namespace, own.name)))) is None:
             return None
         if told.description:
             holder["description"] = told.description
@@ -131,38 +146,17 @@ def read_body(raw: bytes) -> Json:
     return given
 
 
-def _fields(format: ServedFormat, raw: bytes) -> Json:
-    given = read_body(raw)
-    body = {name: value for name, value in given.items() if value is not None}
-    options = {*format.options.split(), *format.gateway_options.split()} - _SDK_OPTIONS
-    known = {*options, "model", "stream", "tools", format.messages_key, format.system_key}
-    for name, value in body.items():
-        if not (name in known or value is False or (name, value) == ("n", 1)):
-            named = f"`{name}`" if _FIELD.fullmatch(name) else "one of the fields"
-            raise WireError(
-                f"The gateway cannot check {named}. Leave it out, and send the whole conversation."
-            )
-    return body
-
-
 def _objects(value: object, name: str) -> list[Json]:
     if not (isinstance(value, list) and all(isinstance(each, dict) for each in value)):
         raise WireError(f"`{name}` must be a list of objects.")
     return value
 
 
-def _asides(message: Json) -> Iterator[Any]:
-    """The text that stands as the model's own in a message, and that no item holds."""
-    yield from (message.get("reasoning_content"), message.get("refusal"))
-    if message.get("type") == "reasoning":
-        for key in ("summary", "content"):
-            yield "\n".join(as_text(part.get("text")) for part in _objects(message.get(key) or [], key))
-    elif isinstance(blocks := message.get("content"), list):
-        yield from (block.get("thinking") for block in blocks if common.type_of(block) == "thinking")
-
-
-def _is_hosted(tool: Json) -> bool:
-    return tool.get("type") not in _OWN_TOOLS
+def _name(tool: Json) -> str:
+    name = tool.get("name") or tool["type"]
+    if not (isinstance(name, str) and _NAME.fullmatch(name.replace(":", "."))):
+        raise WireError("A tool's `type` and `name` must be names.")
+    return name
 
 
 def _place(item: Item) -> tuple[type, str | None]:
@@ -171,14 +165,6 @@ def _place(item: Item) -> tuple[type, str | None]:
 
 def _arguments(call: Call, new: Any, old: Any) -> Any:
     """Changed arguments in the form that the old ones had. A custom tool's are its bare `input`."""
-    if call.arguments != old:
+    if old and call.arguments != old:
         return new.get("input", "")
     return as_text(new) if isinstance(old, str) else new
-
-
-def _joined(system: Any, more: str) -> Any:
-    if not more:
-        return system
-    if isinstance(system, str):
-        return f"{system}\n\n{more}" if system else more
-    return [*common.blocks_of(system), {"type": "text", "text": more}]

@@ -106,6 +106,4 @@ async def _serve(visit: RequestContext, read: Callable[[bytes], Relay]) -> ASGIA
     if relay.request.stream:
         return EventStream(relay, first, batches)
     await batches.aclose()
-    return json_reply(
-        first[0] if isinstance(relay, SideRelay) else relay.writer.whole(), headers=relay.headers
-    )
+    return json_reply(first[0], headers=relay.headers)

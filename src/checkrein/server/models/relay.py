@@ -1,6 +1,6 @@
 """One request through the gateway: to the guard, to the provider, and through the guard again."""
 
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
 from contextlib import ExitStack, aclosing, suppress
 from functools import partial
 
@@ -12,13 +12,14 @@ from starlette.concurrency import run_in_threadpool
 from checkrein.confine.exchange import Exchange
 from checkrein.content.stream import CONTEXT
 from checkrein.core.errors import CheckreinError, StoreError
-from checkrein.core.values import as_text
+from checkrein.core.values import as_text, strings
 from checkrein.gateway.mcp.http import callers
 from checkrein.gateway.mcp.http.messages import single
 from checkrein.model.conversation import Conversation, Reply
-from checkrein.model.turn import ModelTurn
-from checkrein.model.wire.base import Collector, ServedFormat
+from checkrein.model.turn import ModelTurn, output_limit
+from checkrein.model.wire.base import ServedFormat
 from checkrein.model.wire.items import Json, Turn
+from checkrein.model.wire.outbox import Checks, Outbox
 from checkrein.model.wire.request import ModelRequest
 from checkrein.runtime.adapter import open_conversation
 from checkrein.runtime.run import Run
@@ -38,18 +39,19 @@ class Relay:
     _conversation: Conversation
     _run: Run
     _turn: ModelTurn
+    _outbox: Outbox
 
     def __init__(self, visit: RequestContext, format: ServedFormat, raw: bytes) -> None:
         self._visit, self.request = visit, ModelRequest(format, raw)
-        self.writer = format.writer(self.request.body)
+        self.editor = format.editor(self.request.body)
+        self.reply_id: str | None = None  # of a Responses stream, once the provider has named it
         self.headers: dict[str, str] = {}
         self._name = single(visit.request.headers, CONVERSATION)
         self._endings = ExitStack()
         self._fault: BaseException | None = _NOT_SENT
-        self._is_started = False
-        self._thoughts: list[Json] = []
-        self._thoughts_read = self._thoughts_sent = 0
         self._shown: list[str] = []
+        self._sent: list[Json] = []
+        self._unread: list[Json] = []
         self._unfed, self._has_fed = "", False
 
     async def events(self) -> AsyncGenerator[list[Json], None]:
@@ -60,7 +62,7 @@ class Relay:
                     async for batch in batches:
                         yield batch
             else:
-                yield await run_in_threadpool(self._release, step, step.text)
+                yield await run_in_threadpool(self._release, step, step.extra["events"])
         except httpx2.HTTPError:
             raise upstream.broken("did not arrive") from None
         finally:
@@ -85,16 +87,21 @@ class Relay:
         require_reach(run.spec, "The model gateway", LOOP)
         provider = upstream.provider_for(run, request.format.api, request.model)
         tools = request.offered(conversation.context.offer)
-        if held := conversation.take_held():
-            self.writer.metadata, self._thoughts = held.extra["facts"], held.extra["thoughts"]
+        # A reply that was held as a stream cannot answer a request for a whole one, nor the reverse.
+        if (held := conversation.take_held()) and held.extra.get("stream") == request.stream:
             return held
+        for kind in request.unknown:
+            conversation.admit_unknown(kind)
         self._turn = turn = conversation.turn(
             request.model, request.max_tokens, request.hosted, as_text(tools), request.asides
         )
         self._endings.callback(lambda: turn.abandon(self._fault))
-        limit = run.spec.settings.chat.max_output_tokens
+        limit = output_limit(run)
         protect = partial(run.protect, untrusted=True)
         body = request.outgoing(turn.values, turn.instructions, tools, max_tokens=limit, protect=protect)
+        checks = Checks(turn.shown, turn.masked, lambda text: turn.aside(text) == text)
+        repeated = [body.get("instructions"), body.get("tools")] if "input" in body else []
+        self._outbox = Outbox(self.editor, checks, frozenset(strings(repeated)))
         return self._exchange(provider, body)
 
     def _exchange(self, provider: Provider, body: Json) -> Exchange:
@@ -114,17 +121,18 @@ class Relay:
                 async with aclosing(upstream.events(response, self._run.mask)) as events:
                     async for event in events:
                         with upstream.reading():
-                            self.writer.observe(event)
+                            self._unread.append(event)
+                            self.reply_id = self.reply_id or (event.get("response") or {}).get("id")
                             self._unfed += collector.feed(event)
-                        if self._is_due() and (batch := await run_in_threadpool(self._feed, collector)):
+                        if self._is_due() and (batch := await run_in_threadpool(self._feed)):
                             yield batch
                 with upstream.reading():
                     whole = collector.turn()
             else:
                 await response.aread()
                 with upstream.reading():
-                    self.writer.observe(answer := orjson.loads(response.content))
-                    whole = format.turn(answer)
+                    self._unread.append(orjson.loads(response.content))
+                    whole = format.turn(orjson.loads(response.content))  # the event is edited in place
         finally:
             with anyio.CancelScope(shield=True):
                 await response.aclose()
@@ -143,61 +151,65 @@ class Relay:
         """The first word goes at once. After it, a thread is woken only as often as the reply filter scans."""
         return len(self._unfed) > CONTEXT // 8 or (not self._has_fed and " " in self._unfed.lstrip())
 
-    def _feed(self, collector: Collector) -> list[Json]:
-        piece, self._unfed, self._has_fed = self._unfed, "", True
-        if not (shown := self._turn.feed(piece)):
-            return []
-        if not self._is_started:  # reasoning has to come before the text
+    def _read(self) -> None:
+        events, self._unread = self._unread, []
+        for event in events:
             with upstream.reading():
-                so_far = collector.turn()
-            self._check_thoughts(so_far)
-        self._shown.append(shown)
-        return [*self._text(shown)]
+                self._outbox.add(event)
+                unknown = [*self.editor.unknown(event)]
+            for kind in unknown:
+                self._conversation.admit_unknown(kind)
+
+    def _feed(self) -> list[Json]:
+        piece, self._unfed, self._has_fed = self._unfed, "", True
+        self._read()
+        self._shown.append(shown := self._turn.feed(piece))
+        with upstream.reading():
+            return self._outgoing(self._outbox.release(shown))
 
     def _finish(self, whole: Turn) -> list[Json]:
         if whole.finish == "cut":
             raise upstream.broken("ended early")
         turn, context = self._turn, self._conversation.context
+        if whole.usage:  # a reply that is refused has still been paid for
+            turn.settle(whole.usage)
+        self._read()
         for attached in whole.attached:
             context.read(attached.text or attached.type)
-        self._check_thoughts(whole)
         rest = turn.finish(whole.text, whole.calls, whole.usage)
         if self.request.stream and not turn.withholds:
             rest = turn.feed(self._unfed) + turn.flush()
-        extra = {"facts": self.writer.metadata, "thoughts": self._thoughts}
-        return self._release(Reply("".join([*self._shown, rest]), whole.calls, extra), rest)
-
-    def _check_thoughts(self, so_far: Turn) -> None:
-        """Reasoning is signed, so a block that the guard would change is left out."""
         with upstream.reading():
-            found = self.writer.find_reasoning(so_far.messages)[self._thoughts_read :]
-        self._thoughts_read += len(found)
-        self._thoughts += [block for block, text in found if self._turn.aside(text) == text]
+            events = self._outbox.close(rest)
+        extra = {"events": self._outbox.checked, "stream": self.request.stream}
+        return self._release(Reply("".join([*self._shown, rest]), whole.calls, extra), events)
 
-    def _release(self, reply: Reply, rest: str) -> list[Json]:
-        written, writer = len(reply.text), self.writer
-        calls = self._conversation.release(reply)
+    def _release(self, reply: Reply, events: list[Json]) -> list[Json]:
+        written, editor, format = len(reply.text), self.editor, self.request.format
+        released = {call.id: call for call in self._conversation.release(reply)}
         withheld = [
             {"id": call.id, "tool": call.tool, "message": reply.refused[call.id]}
             for call in reply.calls
             if call.id in reply.refused
         ]
-        return [
-            *self._text(rest + reply.text[written:]),
-            *self._unsent_thoughts(),
-            *(event for call in calls for event in writer.call(call)),
-            *writer.end({"checkrein": {"withheld": withheld}} if withheld else {}),
-        ]
+        with upstream.reading():
+            events = editor.with_calls(events, [released.get(call.id) for call in reply.calls])
+            if question := reply.text[written:]:
+                events = editor.with_text(events, question)
+            editor.extend(events, {"checkrein": {"withheld": withheld}} if withheld else {})
+            events = self._outgoing(events)
+            items = [item for message in self._as_received().messages for item in format.read(message)]
+        self._conversation.delivered(reply, items)
+        return events
 
-    def _text(self, piece: str) -> Iterator[Json]:
-        if not self._is_started:
-            self._is_started = True
-            yield from self.writer.start()
-            yield from self._unsent_thoughts()
-        if piece:
-            yield from self.writer.text(piece)
+    def _outgoing(self, events: list[Json]) -> list[Json]:
+        self._sent += (events := self.editor.outgoing(events))
+        return events
 
-    def _unsent_thoughts(self) -> Iterator[Json]:
-        for block in self._thoughts[self._thoughts_sent :]:
-            self._thoughts_sent += 1
-            yield from self.writer.reasoning(block)
+    def _as_received(self) -> Turn:
+        if not self.request.stream:
+            return self.request.format.turn(self._sent[0])
+        collector = self.request.format.collector()
+        for event in self._sent:
+            collector.feed(event)
+        return collector.turn()

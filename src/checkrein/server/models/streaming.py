@@ -50,7 +50,7 @@ class EventStream:
     def _ping(self) -> bytes:
         if self._relay.request.format is anthropic.FORMAT:
             return self._encoded([{"type": "ping"}])
-        if not (self._is_responses and self._relay.writer.metadata.get("id")):
+        if not (self._is_responses and self._relay.reply_id):
             return b": ping\n\n"
         # Codex waits for events, not bytes, and OpenAI's SDK takes none before `response.created`.
         opening = {"type": "response.created", "response": self._response("in_progress")}
@@ -59,15 +59,15 @@ class EventStream:
     def _failure(self, body: Json) -> list[Json]:
         """OpenAI's SDK raises on `error`, and Codex reads `response.failed`."""
         failed = {"type": "response.failed", "response": self._response("failed") | {"error": body["error"]}}
-        return [self._relay.writer.error(body), *([failed] if self._is_responses else [])]
+        return [self._relay.editor.error(body), *([failed] if self._is_responses else [])]
 
     def _encoded(self, events: list[Json]) -> bytes:
         self._has_events |= bool(events)
-        return b"".join(map(self._relay.writer.encode, events))
+        return b"".join(map(self._relay.editor.encode, events))
 
     def _response(self, status: str) -> Json:
         return {
-            "id": self._relay.writer.metadata.get("id"),
+            "id": self._relay.reply_id,
             "object": "response",
             "status": status,
             "output": [],

@@ -15,7 +15,8 @@ from checkrein.core.decision import Reason
 from checkrein.core.errors import UsageError
 from checkrein.core.mode import Mode
 from checkrein.model.listed_provider import request_to, trust, with_key
-from checkrein.model.wire.base import END_OF_STREAM, ServedFormat
+from checkrein.model.wire.base import ServedFormat
+from checkrein.model.wire.editor import DONE, END_OF_STREAM
 from checkrein.model.wire.items import Json
 from checkrein.runtime.run import Run
 from checkrein.server.models import errors
@@ -92,7 +93,9 @@ class Connections:
 
 async def events(response: httpx2.Response, mask: errors.Mask) -> AsyncGenerator[Json, None]:
     async for event in httpx2.EventSource(response, max_event_size=None):  # the surface bounds the whole
-        if event.data and event.data != END_OF_STREAM:
+        if event.data == END_OF_STREAM:
+            yield DONE.copy()
+        elif event.data:
             with reading():
                 data = orjson.loads(event.data)
             if errors.is_error(data):
