@@ -93,7 +93,7 @@ class Anthropic(base.ServedFormat):
     name, api, path = "anthropic", "anthropic", "/v1/messages"
     collector, editor = Collector, Editor
     unseen = "fallbacks logprobs n previous_response_id"
-    hosted = "container mcp_servers"
+    hosted = "mcp_servers"
     own = "messages model stream system tools"
     limit_keys = ("max_tokens",)
     system_key, schema_key, key_header = "system", "input_schema", "X-Api-Key"

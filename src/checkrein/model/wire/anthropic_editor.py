@@ -8,7 +8,7 @@ from checkrein.model.wire.items import Call, Json
 
 _BLOCKS = frozenset(
     """compaction container_upload document image mcp_tool_use redacted_thinking search_result server_tool_use
-    text thinking tool_result tool_use""".split()  # noqa: SIM905
+    text thinking tool_addition tool_removal tool_result tool_use""".split()  # noqa: SIM905
 )
 
 

@@ -175,7 +175,7 @@ def _turn(answer: Json, usage: Usage | None, finish: Finish) -> Turn:
     message.setdefault("content", text)
     if calls := answer.get("tool_calls"):
         message["content"] = message["content"] or None
-        message["tool_calls"] = [ids.assign(joined([call]), "id") for call in calls]
+        message["tool_calls"] = [ids.assign(call | joined([call]), "id") for call in calls]
         for call in message["tool_calls"]:
             if call["type"] == "function":
                 call["function"]["arguments"] = as_text(call["function"]["arguments"] or "{}")

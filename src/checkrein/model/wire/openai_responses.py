@@ -1,6 +1,6 @@
 """OpenAI Responses. Its messages read as in Chat Completions; calls and results are items of their own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -84,7 +84,7 @@ class OpenAIResponses(base.ServedFormat):
     def rewrite(self, message: Json, edit: Edit) -> Json:
         if not recognises(message):
             return openai_chat.FORMAT.rewrite(message, edit)
-        if message["type"] == "reasoning" and message.get("encrypted_content"):
+        if message["type"] == "additional_tools" or (message["type"] == "reasoning" and message.get("encrypted_content")):
             return dict(message)
         match next(read_item(message), None):
             case Call() as call:
@@ -98,6 +98,10 @@ class OpenAIResponses(base.ServedFormat):
 
     def instructed(self, system: list[Json], instruction: str) -> list[Json]:
         return openai_chat.FORMAT.instructed(system, instruction)
+
+    def hosted_by(self, options: Mapping[str, Any]) -> list[str]:
+        is_spelled = "logprobs" in str(options.get("include"))
+        return super().hosted_by({**options, "logprobs": True} if is_spelled else options)
 
     def unknown(self, message: Json) -> list[str]:
         if recognises(message):
@@ -153,7 +157,8 @@ FORMAT = OpenAIResponses()
 
 def recognises(item: Json) -> bool:
     """Whether this is an item other than a message."""
-    return "role" not in item and common.type_of(item) not in (None, "message")
+    kind = common.type_of(item)
+    return kind == "additional_tools" or ("role" not in item and kind not in (None, "message"))
 
 
 def read_item(item: Json) -> Iterator[Item]:
@@ -161,10 +166,10 @@ def read_item(item: Json) -> Iterator[Item]:
     match item["type"]:
         case _ if is_call(item):
             yield read_call(item)
-        case kind if kind.removesuffix("_output") in ARGUMENTS and kind.endswith("_output"):
+        case kind if kind.endswith("_output") and is_known(kind) and item.get("execution") != "server":
             failed = item.get("status") == "failed"
             yield from common.read_result(id or common.id_of(item, "id"), item.get("output"), failed=failed)
-        case "reasoning":
+        case "reasoning" | "additional_tools":
             return
         case _:
             yield common.read_attachment(item)
@@ -245,4 +250,4 @@ def _finish(response: Json) -> Finish:
     if response.get("status") == "incomplete":
         reason = (response.get("incomplete_details") or {}).get("reason")
         return "filtered" if reason == "content_filter" else "length"
-    return "stop" if response.get("status", "completed") == "completed" else "cut"
+    return "stop" if response.get("status", "completed") in ("completed", "complete") else "cut"

@@ -17,6 +17,7 @@ from checkrein.model.wire.openai_responses_editor import qualified
 MAX_MESSAGES = 10_000
 MODEL_NAME = re.compile(r"[!-~]{1,200}")
 _NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
+_LOADERS = ("additional_tools", "tool_search_output")  # items that offer more tools
 
 Offer = Callable[[Definition], Definition | None]
 
@@ -36,12 +37,14 @@ class ModelRequest:
         common.object_of(body.get("stream_options", {}), "`stream_options`")
         self.max_tokens = format.output_limit(body)
         self._tools = _objects(body.get("tools", []), "tools")
-        self.hosted = format.hosted_by(body) + [_name(tool) for tool in self._tools if self._is_hosted(tool)]
         self._messages = _objects(format.messages(body), format.messages_key)
         if not 0 < len(self._messages) <= MAX_MESSAGES:
             raise WireError(f"`{format.messages_key}` must hold 1 to {MAX_MESSAGES:,} messages.")
         if any(message.get("type") == "item_reference" for message in self._messages):
             raise WireError("The gateway cannot check an `item_reference`. Send the item itself.")
+        self._loaders = [one for one in self._messages if one.get("type") in _LOADERS]
+        tools = [*self._tools, *(tool for one in self._loaders for tool in _objects(one.get("tools"), "tools"))]
+        self.hosted = format.hosted_by(body) + [_name(tool) for tool in tools if self._is_hosted(tool)]
         self._system = (
             [{"role": "system", "content": body[format.system_key]}] if format.system_key in body else []
         )
@@ -52,7 +55,9 @@ class ModelRequest:
         self.asides = [as_text(text) for text in said if text]
 
     def offered(self, offer: Offer) -> list[Json]:
-        """The tools that the model may be told of."""
+        """The tools that the model may be told of. The others are taken out of the messages too."""
+        for loader in self._loaders:
+            loader["tools"] = [*filter(None, (self._offer(offer, tool) for tool in loader["tools"]))]
         return [*filter(None, (self._offer(offer, tool) for tool in self._tools))]
 
     def outgoing(
@@ -80,7 +85,8 @@ class ModelRequest:
             system, rest = format.split(Request(self.model, messages, instructions))
             body[format.messages_key] = system + rest
         if not tools:
-            for name in ("tools", "tool_choice", "parallel_tool_calls"):
+            del body["tools"]
+            for name in () if self._loaders else ("tool_choice", "parallel_tool_calls"):
                 body.pop(name, None)
         if self.max_tokens is None and max_tokens:
             body[format.limit_keys[0]] = max_tokens

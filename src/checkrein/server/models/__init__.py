@@ -17,7 +17,7 @@ from checkrein.model.wire.request import read_body
 from checkrein.server.access import AGENTS, authenticate
 from checkrein.server.models.refusals import REFUSALS, failure_of, refuse
 from checkrein.server.models.relay import CONVERSATION, Relay
-from checkrein.server.models.side_routes import Compaction, SideRelay, TokenCount, embed, list_models
+from checkrein.server.models.side_routes import Compaction, TokenCount, embed, list_models
 from checkrein.server.models.streaming import EventStream
 from checkrein.server.models.upstream import Connections
 from checkrein.server.routing import RequestContext, endpoint, json_reply
