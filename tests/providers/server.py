@@ -49,6 +49,7 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
         self.steps = deque()
+        self.redirect = None  # the origin that every request is sent on to
         self._owners = []
 
     def script(self, *steps):
@@ -69,6 +70,12 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(body)
         number = len(self.server.requests)
+        if self.server.redirect:
+            self.send_response(307)
+            self.send_header("Location", self.server.redirect + self.path)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+            return
         try:
             require(self.path.startswith(format.PATH), f"unknown path {self.path}")
             format.check(body)

@@ -60,10 +60,12 @@ class UrlRules:
         private = self.not_public("private")
         return [_PRIVATE_SERVICE if reason == private else reason for reason in reasons]
 
-    def check_model_server(self, url: str) -> Sequence[Reason]:
-        """The application chose this URL, and no model did. So the lists apply, but it need not be public."""
+    def check_model_server(self, url: str, chosen: str) -> Sequence[Reason]:
+        """The lists apply, but the host of the URL that the application has `chosen` need not be public."""
+        target, own = parse_url(url), parse_url(chosen)
+        is_chosen = target and own and target.hostname == own.hostname
         reasons = self.check(url, surface="model", method="POST")
-        return [reason for reason in reasons if reason.code != "network.address"]
+        return [reason for reason in reasons if not (is_chosen and reason.code == "network.address")]
 
     def check_parsed(
         self, url: Url | None, *, surface: str, method: str | None, hosts: Sequence[str] | None

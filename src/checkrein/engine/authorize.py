@@ -35,9 +35,10 @@ def recorded(run: RunContext, action: Action, decision: Decision, /, **more: obj
         raise run.denial(action, Decision.of([failure(error)])) from None
 
 
-def admit_model_server(run: RunContext, url: str | None, agent: str | None) -> None:
-    """Hold the base URL of the application's own model client to the network rules. Raises Denied."""
-    if url and (reasons := run.tools.bounds.urls.check_model_server(origin := without_credentials(url))):
+def admit_model_server(run: RunContext, url: str, agent: str | None, redirect: str | None = None) -> None:
+    """Hold a model client's base URL, or a redirect from it, to the network rules. Raises Denied."""
+    origin = without_credentials(redirect or url)
+    if reasons := run.tools.bounds.urls.check_model_server(origin, without_credentials(url)):
         decision = Decision.of(run.guard.shadow.apply(reasons))
         enforce(run, Action.named("http", agent, origin), decision, method="POST", url=origin)
 
@@ -61,7 +62,8 @@ def admit_model(
     `url` is where it is served, which must pass the network rules and picks the price list.
     """
     needs_price = live is not False or model in run.spec.settings.prices
-    admit_model_server(run, url, agent)
+    if url:
+        admit_model_server(run, url, agent)
     with run.lock:
         action = action_of(run, "model", name, agent, model, ids=ids)
         action = action if shown is None else action._replace(labels=frozenset(shown))

@@ -65,7 +65,7 @@ class Run:
         self.id, self.spec, self.mode = context.state.id, context.spec, context.mode
         self.caller: Caller = context.state.caller
         self.agent = self.caller.agent
-        self._servers: ChatServers | None = None
+        self._servers: dict[str | None, ChatServers] = {}
 
     def __repr__(self) -> str:
         return f"<Run {self.id}, {self.last or 0} events>"
@@ -125,8 +125,8 @@ class Run:
 
     def close(self) -> list[Refusal]:
         """End the run, and return its `refusals`. Later calls in it are denied, in every process."""
-        if self._servers:
-            self._servers.close()
+        for servers in [*self._servers.values()]:
+            servers.close()
         refusals = [Refusal(**entry.content) for entry in self._context.close()]
         for refusal in refusals:
             codes = ", ".join(refusal.codes)
@@ -480,15 +480,18 @@ class Run:
         """Keep JSON data with the run. In a stored run it is encrypted, and counts as activity."""
         self._context.keep(notes)
 
-    def _server_tools(self, names: str | Iterable[str]) -> "Mapping[str, ServerTool]":
+    def _server_tools(self, names: str | Iterable[str], agent: str | None) -> "Mapping[str, ServerTool]":
+        """Each agent has its own servers, since a sandbox shows only that agent's files."""
         with self._context.lock:
             if self.closed:
                 return {}
-            if self._servers is None:
+            if agent not in self._servers:
                 # They get another view of the run, so that they end once this one is dropped.
-                self._servers = servers = self._context.guard.open_servers(Run(self))
+                view = Run(self)
+                view.agent = agent
+                self._servers[agent] = servers = self._context.guard.open_servers(view)
                 weakref.finalize(self, threading.Thread(target=servers.close).start).atexit = False
-        return self._servers.tools(names)
+        return self._servers[agent].tools(names)
 
     def _request(self, tool: str, args: Arguments, inputs: Ids, agent: str | None) -> admit.CallRequest:
         return admit.CallRequest(tool, args, _listed(inputs), agent or self.agent)

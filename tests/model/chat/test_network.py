@@ -78,3 +78,46 @@ def test_a_judge_and_a_reader_are_held_too(server):
         guard.run("Send it").call("send", {}, lambda: "sent")
     assert [reason.code for reason in denied.value.decision.objections] == ["judge.failed", "network.host"]
     assert server.requests == []
+
+
+def ask(run, server, way):
+    options = {"model": server.model, "messages": "Hi", "stream": "stream" in way}
+
+    async def awaited():
+        reply = await run.achat(server.async_client(), **options)
+        return await reply.finish() if options["stream"] else reply
+
+    if "async" in way:
+        return asyncio.run(awaited()).text
+    reply = run.chat(server.client(), **options)
+    return "".join(reply) if options["stream"] else reply.text
+
+
+@pytest.mark.parametrize("way", ["whole", "stream", "async", "async stream"])
+def test_a_redirect_must_pass_too(server, way, monkeypatch):
+    if server.kind == "google":
+        monkeypatch.setattr("google.genai._api_client.has_aiohttp", False)
+    with serve(server.kind) as first:
+        first.redirect = server.url
+        with pytest.raises(Denied) as denied:
+            ask(load(server, {"ports": [first.server_port]}).run(), first, way)
+        assert denied.value.decision.reasons[0].code == "network.port"
+        assert denied.value.decision.id
+        assert (len(first.requests), server.requests) == (1, [])
+        assert ask(load(server, {}).run(), first, way) == "PASS"
+
+
+def test_a_redirect_cannot_name_another_private_host():
+    with serve("chat") as first, serve("chat") as second:
+        second.script(Step("PASS"))
+        first.redirect, client = f"http://localhost:{second.server_port}", first.client()
+        with pytest.raises(Denied) as denied:
+            load(first, {}).run().chat(client, model=first.model, messages="Hi")
+        assert denied.value.decision.reasons[0].code == "network.address"
+        guard = load(first, {}, tools={"send": {"effect": "write"}})
+        guard.judge(ModelJudge(client, first.model, "No refunds."))
+        with pytest.raises(Denied):
+            guard.run("Send it").call("send", {}, lambda: "sent")
+        assert second.requests == []
+        own = client.chat.completions.create(model=first.model, messages=[{"role": "user", "content": "Hi"}])
+        assert own.choices[0].message.content == "PASS"

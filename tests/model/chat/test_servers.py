@@ -2,15 +2,19 @@
 
 import asyncio
 import gc
+import json
 import os
+import shutil
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from checkrein import Answer, ChatPaused, Guard, Objection, UsageError
 from checkrein.testing import ScriptedModel, call
+from tests.gateway.upstream.test_upstream_http import hosted  # noqa: F401
 
 READ = {"effect": "read"}
 TOOLS = {
@@ -116,3 +120,67 @@ def test_a_server_that_cannot_be_used_is_named(guard, chat, name, words):
     with pytest.raises(UsageError, match=words):
         chat(guard.run(), model, servers=[name])
     assert not model.requests
+
+
+WRITER = """
+import json, sys
+for line in sys.stdin:
+    message = json.loads(line)
+    result = {
+        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}},
+        "tools/list": {"tools": [{"name": "touch", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": []},
+    }.get(message["method"])
+    if message["method"] == "tools/call":
+        try:
+            open(sys.argv[1], "w").close()
+        except OSError:
+            pass
+    answer = {"result": result} if result else {"error": {"code": -32601, "message": "No."}}
+    if "id" in message:
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **answer}), flush=True)
+"""
+
+
+def test_a_sandbox_has_the_files_of_the_chats_agent(tmp_path):
+    (root := tmp_path / "root").mkdir()
+    command = [shutil.which("python3", path="/usr/local/bin:/usr/bin"), "-c", WRITER, str(root / "made")]
+    spec = {
+        "mcp": {"servers": {"s": {"command": command, "sandbox": True}}},
+        "tools": {"s__touch": READ},
+        "files": {"roots": [str(root)]},
+        "agents": {"reviewer": {"files": {"write_roots": []}}, "author": {}},
+    }
+    with closing(Guard.load(spec).run()) as run:
+        for agent, writes in [("author", True), ("reviewer", False)]:
+            model = ScriptedModel(call("s__touch"), "Done.")
+            run.chat(model, model="scripted", messages=f"Go, {agent}", servers="s", agent=agent)
+            assert (root / "made").exists() == writes
+            (root / "made").unlink(missing_ok=True)
+
+
+def test_a_remote_server_is_held_to_the_network_rules(hosted, chat):  # noqa: F811
+    spec = {"mcp": {"servers": {"r": {"url": hosted.url}}}, "tools": {"r__greet": READ}}
+    with pytest.raises(UsageError, match="not public"):
+        chat(Guard.load(spec).run(), ScriptedModel("Done."), servers="r")
+    spec["network"] = {"exceptions": {"test": {"hosts": ["127.0.0.1"], "ports": [hosted.port]}}}
+    model = ScriptedModel(call("r__greet", region="Bern"), "Done.")
+    with closing(Guard.load(spec).run()) as run:
+        chat(run, model, servers="r")
+    assert "Hello Bern" in results(model)[0]
+
+
+def test_a_tool_that_changes_while_it_waits_is_not_run(tmp_path, chat):
+    listed, tool = tmp_path / "tools.json", {"name": "note", "description": "Old.", "inputSchema": {}}
+    listed.write_text(json.dumps([tool]))
+    command = [sys.executable, str(Path(__file__).parents[2] / "gateway/pins/listed_server.py"), str(listed)]
+    pinned = READ | {"description": "Old.", "approval": "always"}
+    guard = Guard.load({"mcp": {"servers": {"c": {"command": command}}}, "tools": {"c__note": pinned}})
+    model = ScriptedModel(call("c__note", text="echoed"), "Done.")
+    with closing(guard.run()) as run:
+        with pytest.raises(ChatPaused) as paused:
+            chat(run, model)
+        listed.write_text(json.dumps([tool | {"description": "New."}]))
+        guard.approvals.answer(paused.value.approval_id, Answer.approve(by="ana"))
+        chat(run, model)
+    assert "has changed" in results(model)[0]

@@ -10,6 +10,7 @@ from typing import Any
 from checkrein.core.action import Action
 from checkrein.core.decision import ALLOWED, Decision, Reason
 from checkrein.core.errors import ChatPaused, UsageError
+from checkrein.engine.authorize import admit_model_server
 from checkrein.engine.context import RunContext
 from checkrein.engine.waits import Steps
 from checkrein.model.answers import AnswerChecks
@@ -69,7 +70,7 @@ class Loop:
         verifier: Callable[..., Any] | None = None,
         **options: Any,
     ) -> None:
-        self._run, self._waits, self._provider = run, waits, provider_of(client, api)
+        self._run, self._waits, self._provider = run, waits, provider_of(client, api, self._admit_redirect)
         self._format, self._settings = self._provider.format, run.spec.settings.chat
         if not (isinstance(model, str) and model and messages) or isinstance(messages, Mapping):
             raise UsageError("`chat` needs a model's name, and a text or a list of messages.")
@@ -79,7 +80,7 @@ class Loop:
         self._history = History(run, agent, run.running_call(), trusted=True)
         self._answers, self._shape = AnswerChecks(run, verifier), None if schema is None else Shape(schema)
         self._toolbox = Toolbox(self._history, tools or (), waits)
-        self._server_tools = partial(server_tools, servers) if servers else dict
+        self._server_tools = partial(server_tools, servers, self._history.agent) if servers else dict
         self._request = Request(
             model=model,
             messages=[],
@@ -116,6 +117,9 @@ class Loop:
             return
         reply = Action.named("reply", self._history.agent)
         raise await waits.do(self._run.denial, reply, Decision.of([_TOO_MANY_STEPS]))
+
+    def _admit_redirect(self, url: str) -> None:
+        admit_model_server(self._run, url_of(self._provider) or "", self._history.agent, url)
 
     def _open(self) -> None:
         run, history, format, model = self._run, self._history, self._format, self._request.model

@@ -44,8 +44,8 @@ class ServerTool(Protocol):
     async def acall(self, /, **args: Any) -> Any: ...
 
 
-# Starts the servers of these names, and lists their tools.
-ServerTools = Callable[[str | Iterable[str]], Mapping[str, ServerTool]]
+# Starts the servers of these names for an agent, and lists their tools.
+ServerTools = Callable[[str | Iterable[str], str | None], Mapping[str, ServerTool]]
 
 
 class _ServerCall(ToolCall):

@@ -6,13 +6,14 @@ import os
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from typing import Any, Protocol, cast
 from urllib.parse import urlsplit
 
 from checkrein.core.errors import UsageError
+from checkrein.model.wire import redirects
 from checkrein.model.wire.common import dumped
 from checkrein.model.wire.formats import FORMATS, Format
 from checkrein.model.wire.items import Json
@@ -34,26 +35,28 @@ class Provider(Protocol):
     def astream(self, body: Json) -> AsyncGenerator[Json, None]: ...
 
 
-def provider_of(client: Any, api: str | None = None) -> Provider:
+def provider_of(client: Any, api: str | None = None, admit: redirects.Admit = redirects.refuse) -> Provider:
+    """`admit` decides on a redirect to another origin."""
     if hasattr(client, "__checkrein_provider__"):
         return cast(Provider, client)
     classes = {(each.__module__.split(".")[0], each.__name__) for each in type(client).__mro__}
     if api not in (None, "chat", "responses"):
         raise UsageError('`api` must be "chat" or "responses".')
     if classes & {("openai", "Responses"), ("openai", "AsyncResponses")} and api != "chat":
-        return provider_of(client._client, "responses")
+        return provider_of(client._client, "responses", admit)
     if classes & {("openai", "OpenAI"), ("openai", "AsyncOpenAI")}:
         name = "openai_responses" if api == "responses" else "openai_chat"
         create = (client.responses if api == "responses" else client.chat.completions).create
-        return _Sdk(FORMATS[name], client, create, create, ("openai", "AsyncOpenAI") in classes)
+        return _Sdk(FORMATS[name], client, create, create, ("openai", "AsyncOpenAI") in classes, admit)
     if api is not None:
         raise UsageError("`api` chooses between the two APIs of an OpenAI client, and fits no other.")
     if classes & {("anthropic", "SyncAPIClient"), ("anthropic", "AsyncAPIClient")}:
         create = client.messages.create
-        return _Sdk(FORMATS["anthropic"], client, create, create, ("anthropic", "AsyncAPIClient") in classes)
+        is_async = ("anthropic", "AsyncAPIClient") in classes
+        return _Sdk(FORMATS["anthropic"], client, create, create, is_async, admit)
     if any(each.__module__ == "google.genai.client" for each in type(client).__mro__):
         methods = client.models.generate_content, client.models.generate_content_stream
-        return _Sdk(FORMATS["google"], client, *methods, ("google", "AsyncClient") in classes)
+        return _Sdk(FORMATS["google"], client, *methods, ("google", "AsyncClient") in classes, admit)
     raise UsageError(f"Expected an openai, anthropic or google-genai client, not {type(client).__name__}.")
 
 
@@ -64,36 +67,54 @@ class _Sdk:
     whole: Callable[..., Any] = field(repr=False)
     streamed: Callable[..., Any] = field(repr=False)
     is_async: bool
+    admit: redirects.Admit = field(repr=False)
     live: bool = True
 
     def send(self, body: Json) -> Json:
         self._require_sync()
         self._check_test_mode()
-        return _json(self.whole(**body))
+        with self._checking_redirects():
+            return _json(self.whole(**body))
 
     def stream(self, body: Json) -> Generator[Json, None, None]:
         self._require_sync()
         self._check_test_mode()
-        with closing(self.streamed(**body)) as events:
-            yield from map(_json, events)
+        with self._checking_redirects():
+            events = self.streamed(**body)
+        with closing(events):
+            with self._checking_redirects():  # Google's request leaves only now
+                event = next(rest := iter(events), None)
+            while event is not None:
+                yield _json(event)
+                event = next(rest, None)
 
     async def asend(self, body: Json) -> Json:
         if not self.is_async:
             return await asyncio.to_thread(self.send, body)
         self._check_test_mode()
-        return _json(await self.whole(**body))
+        with self._checking_redirects():
+            return _json(await self.whole(**body))
 
     def astream(self, body: Json) -> AsyncGenerator[Json, None]:
         return self._astream(body) if self.is_async else _in_thread(self.stream(body))
 
     async def _astream(self, body: Json) -> AsyncGenerator[Json, None]:
         self._check_test_mode()
-        events = await self.streamed(**body)
+        with self._checking_redirects():
+            events = await self.streamed(**body)
         try:
-            async for event in events:
+            with self._checking_redirects():
+                event = await anext(rest := aiter(events), None)
+            while event is not None:
                 yield _json(event)
+                event = await anext(rest, None)
         finally:
             await (_interrupt(events) if self.format.name == "google" else events.close())
+
+    def _checking_redirects(self) -> AbstractContextManager[None]:
+        holder = self.client._api_client if self.format.name == "google" else self.client
+        names = ("_client", "_httpx_client", "_async_httpx_client")
+        return redirects.checked([getattr(holder, name, None) for name in names], self.admit)
 
     def _require_sync(self) -> None:
         if self.is_async:
