@@ -111,3 +111,16 @@ def test_an_unpriced_model_runs_where_no_budget_of_money_could_deny(budget, reas
         assert [reason.code for reason in hold.reasons] == reasons
         with pytest.raises(Denied):
             guard.run().reserve(model="house", tokens=5_000_001)
+
+
+@pytest.mark.parametrize("check", ["budgets", "budgets.task"])
+def test_a_budget_in_shadow_refuses_no_unpriced_model(check):
+    guard = Guard.load({"budgets": {"task": {"money": 1}}, "shadow": {"checks": [check]}})
+    hold = guard.run().reserve(model="house-model", tokens=1)
+    assert [reason.code for reason in hold.reasons] == ["budget.unpriced_model"]
+
+
+def test_openais_embeddings_have_a_price_behind_a_proxy():
+    guard = Guard.load({"budgets": {"task": {"money": 1}}})
+    guard.run().reserve(model="text-embedding-3-small", input_tokens=1_000_000).settle()
+    assert [str(one.used) for one in guard.budgets.balances() if one.budget == "task"] == ["0.02"]

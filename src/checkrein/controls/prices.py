@@ -34,7 +34,12 @@ _BEDROCK_NAME = re.compile(r"([a-z-]+\.)?[a-z]+\.[a-z]")
 
 def refuses_unpriced(settings: Settings) -> bool:
     """Only a budget of money that can deny needs every cost to be known."""
-    is_capped = any(budget.money is not None and not budget.soft for budget in settings.budgets.values())
+    is_capped = any(
+        budget.money is not None
+        and not budget.soft
+        and {"budgets", f"budgets.{name}"}.isdisjoint(settings.shadow.checks)
+        for name, budget in settings.budgets.items()
+    )
     return is_capped and settings.unpriced_models == "deny"
 
 
@@ -115,6 +120,8 @@ def _sellers(model: str, url: str | None) -> Iterator[tuple[str, dict[str, str]]
         yield model, {"provider_id": "openrouter"}
         yield rest, {} if maker == "models" else {"provider_id": maker}
     yield model, {}
+    if model.startswith("text-embedding-"):  # the library does not tell their maker from the name
+        yield model, {"provider_id": "openai"}
 
 
 def _is_named(name: str, listed: "ModelInfo") -> bool:

@@ -2,7 +2,9 @@
 
 import asyncio
 
+import httpx2
 import pytest
+from google import genai
 
 from checkrein import Denied, Guard, ModelJudge, ModelReader
 from tests.providers import KINDS, Step, serve
@@ -84,7 +86,11 @@ def ask(run, server, way):
     options = {"model": server.model, "messages": "Hi", "stream": "stream" in way}
 
     async def awaited():
-        reply = await run.achat(server.async_client(), **options)
+        client = server.async_client()
+        if server.kind == "google":
+            own = {"base_url": server.url, "httpx_async_client": httpx2.AsyncClient(follow_redirects=True)}
+            client = (owner := genai.Client(api_key="test", vertexai=False, http_options=own)).aio  # noqa: F841
+        reply = await run.achat(client, **options)
         return await reply.finish() if options["stream"] else reply
 
     if "async" in way:
@@ -94,9 +100,7 @@ def ask(run, server, way):
 
 
 @pytest.mark.parametrize("way", ["whole", "stream", "async", "async stream"])
-def test_a_redirect_must_pass_too(server, way, monkeypatch):
-    if server.kind == "google":
-        monkeypatch.setattr("google.genai._api_client.has_aiohttp", False)
+def test_a_redirect_must_pass_too(server, way):
     with serve(server.kind) as first:
         first.redirect = server.url
         with pytest.raises(Denied) as denied:
