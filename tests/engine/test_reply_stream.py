@@ -91,7 +91,7 @@ def addresses_in(text):
     browser.handle_starttag = lambda _, pairs: [
         found.get(key, []).append(value or "") for key, value in pairs
     ]
-    browser.feed(markdown().render(text))
+    browser.feed(markdown().render(text).replace("<![", "<! ["))  # a comment to a browser, a fault to Python
     return found["src"], found["href"]
 
 
