@@ -159,8 +159,8 @@ def read_call(item: Json) -> Call:
 
 
 def qualified(namespace: object, name: str) -> str:
-    """The name under which a tool has its manifest."""
-    return f"{namespace}.{name}" if namespace and namespace != name else name
+    """The name under which a tool has its manifest. `functions` is the namespace of tools that name none."""
+    return f"{namespace}.{name}" if namespace and namespace not in (name, "functions") else name
 
 
 def reasoning_of(item: Json) -> list[str]:
