@@ -5,6 +5,7 @@ import secrets
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from cryptography.exceptions import InvalidTag
@@ -35,13 +36,25 @@ class Keys:
                 f"The master key in {source} is too short. Use at least {MIN_KEY_LENGTH} random characters."
             )
         self.source = source
-        self.fingerprint = _derive(master, b"fingerprint").hex()
-        self.audit_chain = _mac(_derive(master, b"audit-chain"))
-        self.audit_signing = Ed25519PrivateKey.from_private_bytes(_derive(master, b"audit-signing"))
-        self.content_hash = _mac(_derive(master, b"content-hash"))
         self._master = master
         self._derived: dict[bytes, bytes] = {}
         self._content = AESGCM(self.derive(b"content"))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.derive(b"fingerprint").hex()
+
+    @cached_property
+    def audit_chain(self) -> Callable[[bytes], bytes]:
+        return _mac(self.derive(b"audit-chain"))
+
+    @cached_property
+    def audit_signing(self) -> Ed25519PrivateKey:
+        return Ed25519PrivateKey.from_private_bytes(self.derive(b"audit-signing"))
+
+    @cached_property
+    def content_hash(self) -> Callable[[bytes], bytes]:
+        return _mac(self.derive(b"content-hash"))
 
     def derive(self, purpose: bytes) -> bytes:
         if purpose not in self._derived:
