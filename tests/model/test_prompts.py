@@ -5,6 +5,7 @@ import secrets
 import pytest
 
 from checkrein import Denied
+from checkrein.content.injection import InjectionDetector
 from checkrein.model.wire.items import Message
 from checkrein.runtime.adapter import Adapter
 from checkrein.store import runs
@@ -128,3 +129,16 @@ def test_nor_does_it_keep_a_blocked_value_of_a_prompt(process):
     run = guard.run(f"Write to ana@example.org with {KEY}", id="one")
     assert run.events[0].content == "Write to ana@example.org with [GITHUB_TOKEN]"
     assert KEY not in stored(guard, "one")
+
+
+@pytest.mark.parametrize(("action", "scans"), [("warn", 1), ("redact", 2)])
+def test_a_pasted_injection_is_scanned_again_only_to_take_it_out(load, monkeypatch, action, scans):
+    scanned, find = [], InjectionDetector.find
+    monkeypatch.setattr(
+        InjectionDetector, "find", lambda self, text, level: scanned.append(text) or find(self, text, level)
+    )
+    guard = load(content={"injection": {"action": action}})
+    sent = through_adapter(guard, f"Sum this up.\n<document>{PLANTED}</document>")
+    assert sum(PLANTED in text for text in scanned) == scans
+    assert (PLANTED in sent) == (action == "warn")
+    assert '"injection"' in stored(guard, "thread")

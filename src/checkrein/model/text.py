@@ -39,7 +39,11 @@ def protect(run: RunContext, value: Any, direction: Direction = "prompt", *, unt
         raise UsageError(f"`direction` is one of {', '.join(get_args(Direction))}.")
     if run.mode.observes:
         return value
-    value = _process(run, value, run.boundary.plan(direction, untrusted=untrusted)).unless_blocked()
+    settings = run.boundary.settings.injection
+    # A warning or a log entry comes from recording the text, which scans it. Here neither would change it.
+    is_inert = type(value) is str and settings.action in ("log", "warn") and not settings.quarantine_seconds
+    plan = run.boundary.plan(direction, untrusted=untrusted and not is_inert)
+    value = _process(run, value, plan).unless_blocked()
     return value if direction == "reply" else redact(run, value, direction)
 
 
