@@ -111,7 +111,9 @@ class Provenance:
         self.trusted_text.add(text, len(text))
 
     def read_context(self, content: Any) -> None:
-        self._read_untrusted("context", content, strings(content), None)
+        texts = strings(content)
+        self.untrusted_text.add(content, sum(map(len, texts)) + 1)
+        self.sightings.add_context(texts)
 
     def note_call(self, manifest: Manifest, call: Action) -> None:
         """A call is about to run."""
@@ -133,7 +135,7 @@ class Provenance:
         texts = strings(result)
         found: set[Value] = set()
         if UNTRUSTED in labels:
-            found = self._read_untrusted(call.tool, result, texts, (manifest, call))
+            found = self._read_untrusted(manifest, call, result, texts)
         elif manifest.effect == "read" and not failed:
             found = self._read_trusted(manifest, call, result, texts)
         if UNTRUSTED not in labels and not failed and not (call.lines or manifest.runs_code):
@@ -153,15 +155,12 @@ class Provenance:
         if manifest.effect == "read" and found:
             self.pointers.reads.append(Read(call, found, _page(manifest, call)))
 
-    def _read_untrusted(
-        self, origin: str, content: Any, texts: list[str], by: tuple[Manifest, Action] | None
-    ) -> set[Value]:
-        self.untrusted_text.add(content, sum(map(len, texts)) + 1)
-        found, in_prose = values_in(texts, _page(*by) if by else None)
-        self.sightings.in_prose |= in_prose
-        if found and by:
-            found = self._echoes.without(found, *by)
-        self.sightings.add(origin, found)
+    def _read_untrusted(self, manifest: Manifest, call: Action, result: Any, texts: list[str]) -> set[Value]:
+        self.untrusted_text.add(result, sum(map(len, texts)) + 1)
+        found, in_prose = values_in(texts, _page(manifest, call))
+        if found:
+            found = self._echoes.without(found, manifest, call)
+        self.sightings.add(call.tool, found, in_prose)
         return found
 
     def _read_trusted(self, manifest: Manifest, call: Action, result: Any, texts: list[str]) -> set[Value]:

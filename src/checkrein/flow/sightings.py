@@ -1,6 +1,8 @@
 """Links and addresses that have appeared in content, and where."""
 
 import re
+from collections import deque
+from collections.abc import Set
 from urllib.parse import urljoin
 
 from checkrein.core.grant import Value
@@ -43,17 +45,26 @@ def _canonical(found: set[Value]) -> set[Value]:
 class Sightings:
     def __init__(self) -> None:
         self._tools: dict[Value, tuple[str, ...]] = {}
-        self.in_prose: set[Value] = set()
+        self._in_prose: set[Value] = set()
+        self._unread: deque[list[str]] = deque()
         self._private_source: object = None
         self._shared_links: set[Value] = set()
 
-    def add(self, origin: str, values: set[Value]) -> None:
-        for value in values:
-            if origin not in (origins := self._tools.get(value, ())):
-                self._tools[value] = (*origins, origin)
+    def add(self, origin: str, values: Set[Value], in_prose: Set[Value] = frozenset()) -> None:
+        self._catch_up()
+        self._note(origin, values, in_prose)
+
+    def add_context(self, texts: list[str]) -> None:
+        """They are searched when first needed, so a reply with no call and no link does not wait for it."""
+        self._unread.append(texts)
 
     def origins(self, value: Value) -> tuple[str, ...]:
+        self._catch_up()
         return self._tools.get(value, ())
+
+    def is_in_prose(self, value: Value) -> bool:
+        self._catch_up()
+        return value in self._in_prose
 
     def note_private(self, source: object, links: set[Value] | None) -> None:
         """Note a private result. `links` is given if all who can write to `source` can read it too."""
@@ -67,3 +78,14 @@ class Sightings:
     def hides_nothing_from_author(self, link: Value) -> bool:
         """Whether all private content so far is in the one shared place where `link` was written."""
         return link in self._shared_links
+
+    def _catch_up(self) -> None:
+        while self._unread:
+            self._note("context", *values_in(self._unread[0]))
+            self._unread.popleft()
+
+    def _note(self, origin: str, values: Set[Value], in_prose: Set[Value]) -> None:
+        self._in_prose |= in_prose
+        for value in values:
+            if origin not in (origins := self._tools.get(value, ())):
+                self._tools[value] = (*origins, origin)

@@ -65,7 +65,7 @@ class Tracer:
 
     def is_urged(self, kind: str, key: str) -> bool:
         """An outsider who got into a named record still has to tell the model to pick them."""
-        return kind == "email" and (kind, key) in self.known.sightings.in_prose
+        return kind == "email" and self.known.sightings.is_in_prose((kind, key))
 
     def pointing_to(self, kind: str, key: str) -> Iterator[Grant]:
         for grant in () if self.public else self.known.requests.grants.pointing:
