@@ -6,6 +6,7 @@ import multiprocessing
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import closing
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -25,12 +26,14 @@ WORDS = (
     "so that the staff can count the stock."
 )
 WARM_UP = 5
-# The turn that is timed, the seconds after each word, and the kilobytes added to each question.
-CASES = {
-    "first turn": (1, 0.0, 0),
-    "third turn": (3, 0.0, 0),
-    "first turn, 10 ms a word": (1, 0.01, 0),
-    "100 KB prompt": (1, 0.0, 100),
+# The turn that is timed, the seconds after each word, and what is added to each question.
+CASES: dict[str, tuple[int, float, Callable[[Content], str] | None]] = {
+    "first turn": (1, 0.0, None),
+    "third turn": (3, 0.0, None),
+    "first turn, 10 ms a word": (1, 0.01, None),
+    "100 KB prompt": (1, 0.0, lambda content: content.prose(100 * 1024)),
+    # Text that the user did not write is also scanned for injections, and searched for addresses and links.
+    "100 KB pasted document": (1, 0.0, lambda content: f"\n<document>{content.pages(100)}</document>"),
 }
 
 
@@ -97,24 +100,30 @@ def first_token(connection: HTTPConnection, key: str, messages: list[Any], pause
 
 
 def measure(
-    name: str, ports: list[int], key: str, rounds: int, turns: int, pause: float, pages: int
+    name: str,
+    ports: list[int],
+    key: str,
+    rounds: int,
+    turns: int,
+    pause: float,
+    more: Callable[[Content], str] | None,
 ) -> list[str]:
     """The last of `turns`, straight to the provider and through the gateway, in alternation."""
-    content = Content(seed=pages)
+    content = Content(seed=100)
     connections = [HTTPConnection("127.0.0.1", port) for port in ports]
     times: list[list[float]] = [[], []]
     for n in range(WARM_UP + rounds):
         for connection, taken in zip(connections, times, strict=True):
             messages = [{"role": "system", "content": "You answer questions about a shop."}]
             for turn in range(1, turns + 1):
-                question = f"Question {n}.{turn}: when is it open?{content.prose(pages * 1024)}"
+                question = f"Question {n}.{turn}: when is it open?{more(content) if more else ''}"
                 messages.append({"role": "user", "content": question})
                 last = first_token(connection, key, messages, pause if turn == turns else 0)
             taken.append(last)
     for connection in connections:
         connection.close()
     direct, through = (statistics.median(taken[WARM_UP:]) for taken in times)
-    peer, target = ("direct", direct), "" if pages else "≤ 2"
+    peer, target = ("direct", direct), "≤ 10" if more else "≤ 2"
     Figure("Added to the first token", "model gateway", name, through - direct, "ms", peer, target).note()
     return [f"{ms:.1f}" for ms in (direct, through, through - direct)]
 
