@@ -17,7 +17,7 @@ from google import genai
 from google.genai import types
 
 from benchmarks.cassettes.compare import lost, whole
-from benchmarks.cassettes.outcome import Outcome, compared, stopped
+from benchmarks.cassettes.outcome import HOSTED_OPTIONS, Outcome, compared, stopped
 from benchmarks.cassettes.provider import Provider
 from benchmarks.cassettes.recorded import Exchange, Json
 from checkrein import CheckreinError, Denied, Guard
@@ -69,10 +69,14 @@ def ask(guard: Guard, client: Any, exchange: Exchange, **arguments: Any) -> Any:
 def _replay(provider: Provider, client: Any, exchange: Exchange) -> Outcome:
     provider.play(exchange)
     request, format = exchange.request, exchange.format
-    if None in (manifests := dict(_manifests(request))):
-        return Outcome("failed", ("`run.chat` takes no provider-hosted tool",))
-    messages, options = _messages(format, request), _options(format, client, request)
-    with closing(Guard.load({"tools": manifests, "network": provider.network})) as guard:
+    manifests, hosted = dict(_manifests(request)), _hosted(format, request)
+    messages, options = (
+        _messages(format, request),
+        _options(format, client, request) | {"hosted_tools": hosted},
+    )
+    names = [*HOSTED_OPTIONS, *(name for tool in hosted for name in _names(format, tool))]
+    tools = {name: {"effect": "read"} for name in names} | manifests
+    with closing(Guard.load({"tools": tools, "network": provider.network})) as guard:
         handlers = dict.fromkeys(manifests, lambda **_: "done")
         reply = ask(guard, client, exchange, messages=messages, tools=handlers, **options)
     answer = whole(format, exchange.answer, is_streamed=exchange.is_streamed)
@@ -82,18 +86,34 @@ def _replay(provider: Provider, client: Any, exchange: Exchange) -> Outcome:
     )
 
 
-def _manifests(request: Json) -> Iterator[tuple[str | None, Json]]:
-    """A hosted tool has no name here."""
+def _tools(request: Json) -> list[Json]:
     tools = request.get("tools") or []
-    for tool in tools if isinstance(tools, list) else [tools]:
-        for one in tool.get("functionDeclarations") or tool.get("function_declarations") or [tool]:
+    return tools if isinstance(tools, list) else [tools]
+
+
+def _functions(tool: Json) -> list[Json]:
+    is_plain = tool.get("type", "function") == "function" and ("name" in tool or "function" in tool)
+    return [tool] if is_plain else tool.get("functionDeclarations") or tool.get("function_declarations") or []
+
+
+def _hosted(format: str, request: Json) -> list[Json]:
+    others = [tool for tool in _tools(request) if not _functions(tool)]
+    return [_google(types.Tool, tool) for tool in others] if format == "gemini" else others
+
+
+def _names(format: str, tool: Json) -> list[str]:
+    return [*tool] if format == "gemini" else [tool.get("name") or tool["type"]]
+
+
+def _manifests(request: Json) -> Iterator[tuple[str, Json]]:
+    for tool in _tools(request):
+        for one in _functions(tool):
             own = one.get("function", one)
             schema = next((own[key] for key in _SCHEMAS if key in own), None)
             if "parameters" in own and one is not tool:
                 schema = _as_json_schema(schema)
             manifest = {"effect": "read", "description": own.get("description"), "schema": schema}
-            name = own.get("name") if one.get("type") in (None, "function") else None
-            yield name, {key: value for key, value in manifest.items() if value}
+            yield own["name"], {key: value for key, value in manifest.items() if value}
 
 
 def _as_json_schema(schema: Json) -> Json:
@@ -123,7 +143,7 @@ def _options(format: str, client: Any, request: Json) -> Json:
 
 
 def _comparable(format: str, request: Json) -> Json:
-    tools = [{"name": name, **manifest} for name, manifest in _manifests(request)]
+    tools = [{"name": name, **manifest} for name, manifest in _manifests(request)] + _hosted(format, request)
     options = {name: value for name, value in request.items() if name not in _OWN}
     if format == "gemini":
         options = _options(format, None, request)

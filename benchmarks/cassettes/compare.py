@@ -13,6 +13,7 @@ MASKED = "masked"
 _MASK = re.compile(
     r"\[[A-Z][A-Z_]+(?:_\w+)?\]|\[[^\]\n]*(?:removed|redacted|withheld)[^\]\n]*\]|\(\w+ removed\)"
 )
+_LINK = re.compile(r"\[([^\]\n]*)\]\(\w+:[^\s)]*\)")
 # Text may be wrapped, joined or moved into a block, so it is looked for in all the text that arrived.
 _TEXTS = {"content", "text", "system", "instructions", "input", "output"}
 _PIECES = {"content", "text", "arguments", "reasoning", "reasoning_content", "refusal", "summary", "thinking"}
@@ -63,7 +64,9 @@ def _place(path: tuple[str, ...], value: Any) -> object:
 
 
 def _is_masked(sent: str, got: str) -> bool:
-    """Whether `got` has a mask, and the words around its masks come from `sent`."""
+    """Whether `got` has a mask, and the words around its masks come from `sent`; or lacks only links' URLs."""
+    if _LINK.sub(r"\1", sent) == _LINK.sub(r"\1", got):
+        return True
     parts = _MASK.split(re.sub(r"</?untrusted-[^>]*>", "", got))
     words = re.findall(r"\w+", " ".join(parts))
     return len(parts) > 1 and all(word in sent for word in words[:50])

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from starlette.testclient import TestClient
 
 from benchmarks.cassettes.compare import lost, whole
-from benchmarks.cassettes.outcome import Outcome, compared, stopped
+from benchmarks.cassettes.outcome import HOSTED_OPTIONS, Outcome, compared, stopped
 from benchmarks.cassettes.provider import Provider
 from benchmarks.cassettes.recorded import Exchange, Json, events_of
 from checkrein.server.app import create_app
@@ -31,7 +31,8 @@ def serving(provider: Provider, url: str, spec: Json) -> Iterator[tuple[Service,
 
 def replays(provider: Provider, exchanges: list[Exchange]) -> Iterator[tuple[Exchange, Outcome]]:
     served = [one for one in exchanges if one.format in ROUTES]
-    tools = {name: {"effect": "read"} for one in served for name in _tool_names(one.request)}
+    names = [*HOSTED_OPTIONS, *(name for one in served for name in _tool_names(one.request))]
+    tools = {name: {"effect": "read"} for name in names}
     with serving(provider, provider.url, {"tools": tools}) as (_, client):
         for exchange in served:
             yield exchange, _replay(provider, client, exchange)
@@ -66,4 +67,4 @@ def _tool_names(request: Json) -> Iterator[str]:
 def _names(tools: Iterable[Json]) -> Iterator[str]:
     for tool in tools:
         yield (tool.get("function") or tool.get("custom") or tool).get("name") or tool["type"]
-        yield from _names(tool.get("tools") or [])
+        yield from (f"{tool['name']}.{name}" for name in _names(tool.get("tools") or []))

@@ -6,10 +6,12 @@ from typing import NamedTuple
 from benchmarks.cassettes.compare import MASKED
 
 KINDS = ("intact", "masked", "refused", "lost", "failed")
+# Options that turn on a provider's own tools. Like those tools, they are given manifests.
+HOSTED_OPTIONS = ("mcp_servers", "plugins", "web_search_options")
 # With these, the model would read or do something that the guard never sees.
 _UNSEEN = {
     *("previous_response_id", "conversation", "item_reference", "background", "prompt", "preset"),
-    *("cached_content", "container", "mcp_servers", "web_search_options", "plugins", "compaction"),
+    *("cached_content", "n", "candidate_count", "models", "fallbacks"),
     *("audio", "modalities", "logprobs", "top_logprobs", "response_logprobs"),
 }
 _NOT_SECURITY = ("budget.", "chat.", "reply.cut_off", "provider", "store.", "internal", "engine.", "model.")

@@ -77,9 +77,10 @@ def _read(clone: Path, path: str) -> Iterator[Exchange]:
         if not isinstance(answer, str) or not answer:
             continue
         is_streamed = not answer.lstrip().startswith(("{", "["))
-        if any(event.get("error") for event in (events_of(answer) if is_streamed else [json.loads(answer)])):
+        events = events_of(answer) if is_streamed else [json.loads(answer)]
+        if any(event.get("error") for event in events):
             continue  # a failure that came with the status of a success
-        if not is_streamed and _ANSWER_KEYS.isdisjoint(json.loads(answer)):
+        if not events or (not is_streamed and _ANSWER_KEYS.isdisjoint(events[0])):
             continue  # something other than a provider answered
         for format, pattern in FORMATS.items():
             if found := pattern.search(url.path):

@@ -10,7 +10,10 @@ def check(body):
     require(body.get("max_tokens"), "max_tokens is required")
     require(body.get("messages"), "messages is empty")
     require(json.dumps(body).count('"cache_control":') <= 4, "too many cache marks")
-    require(all("input_schema" in tool for tool in body.get("tools", [])), "a tool has no input_schema")
+    require(
+        all("input_schema" in tool or "type" in tool for tool in body.get("tools", [])),
+        "a tool has no input_schema",
+    )
     waiting = []
     for message in body["messages"]:
         require(message.keys() == {"role", "content"} and message["content"], "a message is role and content")

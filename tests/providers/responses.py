@@ -21,7 +21,8 @@ def check(body):
                 require(item["role"] in ("system", "developer", "user", "assistant"), "unknown role")
                 require(isinstance(item["content"], str | list), "no content")
     require(not waiting, "a call has no result")
-    require(all("name" in tool for tool in body.get("tools", [])), "a tool has no name")
+    functions = [tool for tool in body.get("tools", []) if tool.get("type", "function") == "function"]
+    require(all("name" in tool for tool in functions), "a tool has no name")
     require(body.get("max_output_tokens", 16) >= 16, "max_output_tokens is below 16")
 
 

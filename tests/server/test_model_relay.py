@@ -32,7 +32,9 @@ def post(way, messages=(ASK,), **more):
 
 def answer_with(monkeypatch, way, events):
     format = provider_server._FORMATS[way.kind]
-    monkeypatch.setattr(format, *(("events", lambda *_: events) if way.stream else ("whole", lambda *_: events[0])))
+    monkeypatch.setattr(
+        format, *(("events", lambda *_: events) if way.stream else ("whole", lambda *_: events[0]))
+    )
     way.script(Step())
 
 
@@ -50,9 +52,13 @@ def scripted(way, step, novel):
 
 @every_way
 @pytest.mark.parametrize("novel", [{"note": "Kept as it is.", "n": [1, None]}, 7])
-def test_with_nothing_to_mask_or_stop_the_client_gets_what_the_provider_sent(way_to, monkeypatch, kind, stream, novel):
+def test_with_nothing_to_mask_or_stop_the_client_gets_what_the_provider_sent(
+    way_to, monkeypatch, kind, stream, novel
+):
     way = way_to(kind, stream)
-    events = scripted(way, Step("Some words come first. " * 20, [FETCH, ANA], thinking="The page first."), novel)
+    events = scripted(
+        way, Step("Some words come first. " * 20, [FETCH, ANA], thinking="The page first."), novel
+    )
     answer_with(monkeypatch, way, events)
     assert post(way, top_k=3, client_metadata={"a": "b"}) == events
     assert (way.sent[0]["top_k"], way.sent[0]["client_metadata"]) == (3, {"a": "b"})
@@ -100,7 +106,9 @@ def test_an_unknown_item_is_refused_by_name(way_to, monkeypatch, kind, key):
 
 
 def test_namespaced_and_built_in_calls_are_held_to_manifests(way_to, monkeypatch):
-    way = way_to("responses", tools={**TOOLS, "crm.find": {"effect": "read"}, "apply_patch": {"effect": "write"}})
+    way = way_to(
+        "responses", tools={**TOOLS, "crm.find": {"effect": "read"}, "apply_patch": {"effect": "write"}}
+    )
     find, fetch = ({"type": "function", "name": name} for name in ("find", "fetch"))
     calls = [
         {"type": "function_call", "call_id": "a", "namespace": "crm", "name": "find", "arguments": "{}"},
@@ -116,13 +124,50 @@ def test_namespaced_and_built_in_calls_are_held_to_manifests(way_to, monkeypatch
 
 def test_a_compatible_servers_quirks_work(way_to, monkeypatch):
     way = way_to("chat", stream=True)
-    said, call = chunk(content=[{"type": "text", "text": "Hi."}]), {"index": 0, "id": "a", "function": {"name": "fetch"}}
+    said, call = (
+        chunk(content=[{"type": "text", "text": "Hi."}]),
+        {"index": 0, "id": "a", "function": {"name": "fetch"}},
+    )
     answer_with(monkeypatch, way, [said, chunk(tool_calls=[call]), DONE])
     first, second, end = post(way, [{"role": "system", "content": "Be brief."}, ASK])
     assert (first, end) == (said, DONE)
     assert second["choices"][0]["delta"]["tool_calls"][0]["function"] == {"name": "fetch", "arguments": "{}"}
     assert [message["role"] for message in way.sent[0]["messages"]] == ["system", "user"]
     assert "max_completion_tokens" not in way.sent[0]
+
+
+def test_empty_fields_that_a_server_fills_in_are_no_calls(way_to, monkeypatch):
+    way, function = way_to("chat"), {"name": "fetch", "arguments": "{}"}
+    call = {"id": "a", "type": "function", "function": function, "custom": {"name": "", "input": ""}}
+    blank = {"function_call": {"name": "", "arguments": ""}, "audio": {"data": "", "expires_at": 0}}
+    said = {"role": "assistant", "content": "", "tool_calls": [call], **blank}
+    answer_with(monkeypatch, way, events := [{"choices": [{"index": 0, "message": said}]}])
+    assert post(way) == events
+
+
+@pytest.mark.parametrize(
+    "cover", [{"extra_body": {"previous_response_id": False}}, {"previousResponseId": False}]
+)
+def test_a_second_spelling_does_not_hide_a_refused_option(way_to, cover):
+    way = way_to("responses")
+    (got,) = post(way, previous_response_id="resp_1", **cover)
+    assert ("`previous_response_id`" in got["error"]["message"], way.sent) == (True, [])
+
+
+@pytest.mark.parametrize("cover", [{"extra_body": {"max_tokens": 1}}, {"maxTokens": 1}])
+def test_a_second_spelling_does_not_lower_what_is_reserved(way_to, cover):
+    way = way_to(budgets={"team": {"per": "tenant", "every": "day", "tokens": 9000}})
+    assert post(way, max_tokens=10_000, **cover)[0]["error"]["code"].startswith("budget.")
+    way.script(Step("Hi."))
+    post(way, **cover)
+    assert way.sent[0]["max_completion_tokens"] == 4096
+
+
+def test_tools_that_a_search_has_loaded_are_held_to_manifests(way_to):
+    way, tools = way_to("responses"), [{"type": "function", "name": name} for name in ("fetch", "unlisted")]
+    way.script(Step("Found."))
+    post(way, [ASK, {"type": "tool_search_output", "execution": "server", "tools": tools}])
+    assert way.sent[0]["input"][-1]["tools"] == tools[:1]
 
 
 def test_a_budget_limits_the_output(way_to):
@@ -133,6 +178,9 @@ def test_a_budget_limits_the_output(way_to):
 
 
 def test_a_paused_turn_is_delivered(way_to, monkeypatch):
-    way, search = way_to("anthropic"), {"type": "server_tool_use", "id": "a", "name": "web_search", "input": {}}
+    way, search = (
+        way_to("anthropic"),
+        {"type": "server_tool_use", "id": "a", "name": "web_search", "input": {}},
+    )
     answer_with(monkeypatch, way, events := [{"content": [search], "stop_reason": "pause_turn"}])
     assert post(way) == events

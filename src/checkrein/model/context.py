@@ -123,8 +123,7 @@ class AgentContext:
 
     def refuse(self, path: str, way_out: str) -> None:
         """Raise Unguardable; in observe mode, only warn."""
-        self.mode.stop(Unguardable(path, way_out))
-        log.warning("%s", Unguardable(path, way_out))
+        _refuse(self._run, Unguardable(path, way_out))
 
     def instruct(self, text: str, *, varies: bool) -> Event:
         """Record a system prompt. One that `varies` follows the whole run."""
@@ -142,11 +141,21 @@ class AgentContext:
         self._history.alias(text, event)
 
     def admit_hosted(self, name: str) -> None:
-        """Its calls reach no hook, so all that can be done is to count its work as read."""
-        if self.offer(Definition(name, None, None)) is None or self._run.mode.observes:
-            way_out = f"Use a local tool, or accept unchecked calls by giving `{name}` a manifest."
-            self.refuse(f"the provider-hosted tool `{name}`", way_out)
-        text = f"The provider may have used `{name}`."
-        with self._run.lock:
-            if not ((found := self.find(text)) and found.agent == self.agent):
-                self.read(text)
+        admit_hosted(self._history, name)
+
+
+def admit_hosted(history: History, name: str) -> None:
+    """A provider's own tool reaches no hook, so all that can be done is to count its work as read."""
+    run = history.run
+    if offer(run, history.agent, Definition(name, None, None)) is None or run.mode.observes:
+        way_out = f"Use a local tool, or accept unchecked calls by giving `{name}` a manifest."
+        _refuse(run, Unguardable(f"the provider-hosted tool `{name}`", way_out))
+    text = f"The provider may have used `{name}`."
+    with run.lock:
+        if not ((found := history.find(text)) and found.agent == history.agent):
+            history.add("context", text)
+
+
+def _refuse(run: RunContext, error: Unguardable) -> None:
+    run.mode.stop(error)
+    log.warning("%s", error)

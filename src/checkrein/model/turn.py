@@ -16,6 +16,7 @@ from checkrein.model.answers import AnswerChecks
 from checkrein.model.history import History, Prompt, tokens_in
 from checkrein.model.text import hooked, protect, reply, reply_filter
 from checkrein.model.wire.items import Call, Usage
+from checkrein.spec.load import Spec
 
 _PLACEHOLDERS = (
     "A kind and a code in square brackets, as in [KIND_code], stand for a hidden value. "
@@ -190,10 +191,17 @@ class ModelTurn:
         return checked
 
 
-def output_limit(run: RunContext) -> int | None:
-    """The limit for a request that has none. Only a budget needs one, and some servers refuse it."""
-    settings = run.spec.settings
-    is_capped = any(each.money is not None or each.tokens is not None for each in settings.budgets.values())
+def output_limit(spec: Spec) -> int | None:
+    """The limit for a request that has none. Only a budget needs one, and some servers refuse it.
+
+    The profile's own budget is there to stop a runaway loop, which it does without cutting replies short.
+    """
+    settings = spec.settings
+    is_capped = any(
+        each.money is not None
+        or (each.tokens is not None and spec.layer_of("budgets", name, "tokens") != "profile")
+        for name, each in settings.budgets.items()
+    )
     is_chosen = settings.chat.max_output_tokens != type(settings.chat)().max_output_tokens
     return settings.chat.max_output_tokens if is_capped or is_chosen else None
 

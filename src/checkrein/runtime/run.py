@@ -322,7 +322,8 @@ class Run:
     ) -> "Reply | ReplyStream":
         """A bounded model and tool loop on your own provider client. Raises Denied or ChatPaused.
 
-        The options are `tools`, `servers`, `api`, `agent`, `schema`, `volatile`, `verifier`, and the provider's.
+        The options are `tools`, `hosted_tools`, `servers`, `api`, `agent`, `schema`, `volatile`, `verifier`,
+        and the provider's.
         """
         from checkrein.model.chat.streams import chat
 

@@ -313,7 +313,7 @@ def test_chat_works_inside_a_running_event_loop(guard):
         ({"tools": [len]}, "no manifest"),
         ({"tools": [{"type": "web_search"}]}, "manifests"),
         ({"schema": {"type": "thing"}}, "JSON Schema"),
-        ({"extra_body": {"messages": []}}, "extra_body"),
+        ({"extra_body": {"messages": []}}, "`messages` cannot"),
     ],
 )
 def test_bad_input_names_its_cause(guard, options, cause):

@@ -139,8 +139,31 @@ def test_an_unreadable_text_document_is_refused(data):
 def test_options_that_bypass_the_checks_are_refused(name, option):
     with pytest.raises(WireError, match=f"`{option}` cannot"):
         FORMATS[name].body(Request("m", [], options={option: 2}))
-    with pytest.raises(WireError, match=f"`{option}` cannot"):
+    with pytest.raises(WireError, match=f"`({option}|extra_body)` cannot"):
         FORMATS[name].body(Request("m", [], options={"extra_body": {option: 2}}))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("google", {"http_options": {"base_url": "http://127.0.0.1:1"}}, "http_options"),
+        ("google", {"httpOptions": {"baseUrl": "http://127.0.0.1:1"}}, "http_options"),
+        ("openai_chat", {"extra_headers": {"HOST": "other.example"}}, "HOST"),
+        ("openai_chat", {"extra_body": {"model": "other"}}, "model"),
+        ("openai_chat", {"extra_body": {"preset": "@preset/other"}}, "preset"),
+        (
+            "openai_chat",
+            {"extra_body": {"extra_body": {"google": {"cached_content": "a"}}}},
+            "cached_content",
+        ),
+        ("openai_responses", {"extra_body": {"include": ["message.output_text.logprobs"]}}, "logprobs"),
+        ("openai_responses", {"extra_body": {"max_output_tokens": None}}, "max_output_tokens"),
+        ("anthropic", {"extra_body": {"system": None}}, "system"),
+    ],
+)
+def test_no_option_redirects_a_request_or_undoes_the_guards_part(name, options, cause):
+    with pytest.raises(WireError, match=f"`{cause}` cannot"):
+        FORMATS[name].body(Request("m", [], options=options))
 
 
 @pytest.mark.parametrize("name", ["openai_chat", "openai_responses", "anthropic"])

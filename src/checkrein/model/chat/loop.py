@@ -19,10 +19,12 @@ from checkrein.model.chat.reply import MISFIT, Reply, Report, Schema, Shape, bou
 from checkrein.model.chat.toolbox import Progress, Round, ServerTools, Toolbox
 from checkrein.model.chat.transcript import Transcript
 from checkrein.model.chat.waits import Blocking
+from checkrein.model.context import admit_hosted
 from checkrein.model.history import History, Prompt, tokens_in
 from checkrein.model.signature import Tools
 from checkrein.model.text import protect
 from checkrein.model.turn import ModelTurn, guidance, output_limit
+from checkrein.model.wire.common import json_of
 from checkrein.model.wire.items import Item, Json, Message, Request, Turn, Usage
 from checkrein.model.wire.provider import provider_of, url_of
 
@@ -62,6 +64,7 @@ class Loop:
         messages: str | Iterable[Any],
         stream: bool,
         tools: Tools = (),
+        hosted_tools: Iterable[object] = (),
         servers: str | Iterable[str] = (),
         api: str | None = None,
         agent: str | None = None,
@@ -87,8 +90,9 @@ class Loop:
             instruction=guidance(run, self._answers),
             volatile=volatile,
             tools=(),
+            hosted_tools=[*map(self._hosted, hosted_tools or ())],
             schema=self._shape.schema if self._shape else None,
-            max_tokens=output_limit(run),
+            max_tokens=output_limit(run.spec),
             stream=stream,
             options=options,
         )
@@ -121,12 +125,22 @@ class Loop:
     def _admit_redirect(self, url: str) -> None:
         admit_model_server(self._run, url_of(self._provider) or "", self._history.agent, url)
 
+    def _hosted(self, given: object) -> Json:
+        tool = None if isinstance(given, str) or callable(given) else json_of(given)
+        if not (tool and self._format.hosted_names(tool)):
+            raise UsageError(
+                "`hosted_tools` lists definitions of the provider's own tools. Give your own as `tools`."
+            )
+        return tool
+
     def _open(self) -> None:
         run, history, format, model = self._run, self._history, self._format, self._request.model
         self._toolbox.add(self._server_tools())
         self._transcript = transcript = Transcript.continued_by(run, format, self._given)
         new = transcript.read(self._given)
         self._progress = Progress(run, format.name, history.agent, transcript.digest)
+        for name in format.hosted_in(self._request.options, self._request.hosted_tools, new):
+            admit_hosted(history, name)
         with history.refusing():
             transcript.take(history, model, new, resuming=bool(self._progress.rounds))
             if text := self._request.volatile:
@@ -142,7 +156,7 @@ class Loop:
         transcript.compact(self._run)
         request = replace(self._request, messages=transcript.sent[:], tools=self._toolbox.offered)
         body = format.body(request)
-        fixed = [request.instruction, request.volatile, request.schema, request.tools]
+        fixed = [request.instruction, request.volatile, request.schema, request.tools, request.hosted_tools]
         turn = ModelTurn(
             self._history,
             request.model,
@@ -202,13 +216,13 @@ class Loop:
         self._spent += turn.spent
         for attached in said.attached:
             self._history.take(attached)
-        checked = turn.check(said.text, is_final=not said.calls)
+        checked = turn.check(said.text, is_final=said.is_final)
         with turn.refusing():
             messages = self._messages(protect(run, checked.released))
-        shape = self._shape if checked.is_as_written and not said.calls else None
+        shape = self._shape if checked.is_as_written and said.is_final else None
         fits = shape.read(checked.shown) if shape else (None,)
         turn.record(checked, said.calls, ALLOWED if fits else Decision.of([MISFIT]))
-        if said.calls:
+        if not said.is_final:
             return self._begin_round(messages)
         added, notes = [*self._added, *messages], dict[str, Any]()
         for message in added:
@@ -229,9 +243,9 @@ class Loop:
     def _messages(self, kept: str) -> list[Json]:
         """The model's reply for later prompts, with `kept` as its text."""
         format, said = self._format, self._said
-        if not (kept.strip() or said.calls):
+        if not (kept.strip() or said.calls or said.attached):
             return []  # providers refuse an empty message, and reasoning with nothing after it
-        if kept != said.text and not said.calls:
+        if kept != said.text and said.is_final and not (said.attached and said.text):
             return [format.normalize(format.text_message("assistant", kept), leading=False)]
         texts = iter([kept])
 

@@ -134,8 +134,9 @@ class Anthropic(base.ServedFormat):
         system, conversation = self.split(base.schema_in_words(request))
         sent: Json = self.checked_options(request) | {"model": request.model, "messages": conversation}
         sent["max_tokens"] = self.output_limit(request.options) or request.max_tokens or _DEFAULT_MAX_TOKENS
-        if request.tools:
-            sent["tools"] = [base.write_definition(tool, "input_schema") for tool in request.tools]
+        sent |= base.with_hosted(
+            [base.write_definition(tool, "input_schema") for tool in request.tools], request
+        )
         if blocks := [block for message in system for block in common.blocks_of(message["content"]) if block]:
             sent["system"] = [
                 {"type": "text", "text": each} if isinstance(each, str) else each for each in blocks
@@ -160,9 +161,9 @@ class Anthropic(base.ServedFormat):
         messages = [{"role": "assistant", "content": kept}] if kept else []
         items = self.read({"role": "assistant", "content": blocks})
         finish = _FINISHES.get(response.get("stop_reason", ""), "stop")
-        return base.make_turn(
-            common.text_of(blocks), items, messages, from_anthropic(response.get("usage")), finish
-        )
+        usage = from_anthropic(response.get("usage"))
+        turn = base.make_turn(common.text_of(blocks), items, messages, usage, finish)
+        return replace(turn, is_paused=response.get("stop_reason") == "pause_turn")
 
     def headers(self, given: Mapping[str, str]) -> dict[str, str]:
         names = [name for name in ("anthropic-version", "anthropic-beta") if name in given]

@@ -3,9 +3,9 @@
 import json
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any, Protocol
 
 from pydantic.alias_generators import to_snake
@@ -28,6 +28,7 @@ from checkrein.model.wire.items import (
     WireError,
 )
 
+LOADERS = ("additional_tools", "tool_search_output")  # items of a conversation that offer more tools
 _ERROR_TYPES = {
     401: "authentication_error",
     403: "permission_error",
@@ -62,6 +63,7 @@ class Format(ABC):
     unseen: str
     hosted = ""
     own: str
+    own_tools: tuple[str | None, ...] = (None, "function", "custom")
     limit_keys: tuple[str, ...]
     collector: type[Collector]
 
@@ -95,15 +97,17 @@ class Format(ABC):
 
     def output_limit(self, options: Mapping[str, Any]) -> int | None:
         """The caller's own limit on output tokens, which wins over the request's."""
-        options = _with_extra_body(options)
-        limits = [options[key] for key in self.limit_keys if options.get(key) is not None]
+        limits = [value for name, value in _named(options) if name in self.limit_keys and value is not None]
         if not all(type(value) is int and value > 0 for value in limits):
             raise WireError(f"`{'` or `'.join(self.limit_keys)}` must be a whole number above zero.")
         return max(limits, default=None)
 
     def hosted_by(self, options: Mapping[str, Any]) -> list[str]:
         """The options that turn on a provider's own tools. Raises WireError for one that is `unseen`."""
-        given = [name for name, value in options.items() if _is_set(name, value)]
+        given = [name for name, value in _named(options) if _is_set(name, value)]
+        given += [
+            "logprobs" for name, value in _named(options) if name == "include" and "logprobs" in str(value)
+        ]
         for name in given:
             if name in self.unseen.split():
                 raise WireError(
@@ -111,13 +115,34 @@ class Format(ABC):
                 )
         return [name for name in given if name in self.hosted.split()]
 
+    def hosted_names(self, tool: Json) -> list[str]:
+        """The provider's own tools that one entry of `tools` turns on."""
+        is_own = tool.get("type") in self.own_tools or tool.get("execution") == "client"
+        return [] if is_own else [common.manifest_name(tool)]
+
+    def hosted_in(
+        self, options: Mapping[str, Any], tools: Sequence[Json], messages: Sequence[Json]
+    ) -> list[str]:
+        """All of the provider's own tools that a request turns on. Each needs a manifest of that name."""
+        loaded = [
+            common.objects_of(one.get("tools"), "tools") for one in messages if one.get("type") in LOADERS
+        ]
+        named = (name for tool in chain(tools, *loaded) for name in self.hosted_names(tool))
+        return [*self.hosted_by(options), *named]
+
     def checked_options(self, request: Request) -> Json:
-        """The caller's options, none of which may put unchecked content or tools before the model."""
-        options = _with_extra_body(request.options)
-        own = [name for name in options if name in self.own.split()]
-        for name in (*own, *self.hosted_by(options)):
+        """The caller's options, none of which may put unchecked content before the model, or send it elsewhere."""
+        options = {name: value for name, value in request.options.items() if value is not None}
+        self.hosted_by(options)
+        own = [
+            name
+            for name, value in _named(options)
+            if name in self.own.split() or (name in self.limit_keys and value is None)
+        ]
+        own += [name for name in options.get("extra_headers", ()) if name.lower() == "host"]
+        for name in own:
             raise WireError(f"`{name}` cannot be set on a guarded call, since it would bypass the checks.")
-        return {option: value for option, value in request.options.items() if value is not None}
+        return options
 
     def instructed(self, system: list[Json], instruction: str) -> list[Json]:
         """The opening system messages, with an instruction at their end."""
@@ -147,7 +172,6 @@ class ServedFormat(Format):
     system_key: str | None = None
     schema_key = "parameters"
     key_header = "Authorization"
-    own_tools: tuple[str | None, ...] = (None, "function", "custom")
 
     def headers(self, given: Mapping[str, str]) -> dict[str, str]:
         """The headers for the provider, given the client's."""
@@ -187,15 +211,17 @@ class CallIds:
         return {**call, key: id}
 
 
-def _with_extra_body(options: Mapping[str, Any]) -> Json:
-    """The options as the provider gets them: its SDK lays `extra_body` over the rest."""
-    extra = common.object_of(options.get("extra_body") or {}, "`extra_body`")
-    return {to_snake(name): value for name, value in (*options.items(), *extra.items()) if value is not None}
+def _named(options: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each option, in any spelling and wherever an SDK or a server takes it from. None can hide another."""
+    for name, value in options.items():
+        yield (name := to_snake(name)), value
+        if name in ("extra_body", "google") and value:
+            yield from _named(common.object_of(value, f"`{name}`"))
 
 
 def _is_set(name: str, value: object) -> bool:
     if name in ("n", "candidate_count"):
-        return value != 1
+        return value not in (None, 1)
     return value not in (None, False, []) and (name, value) != ("modalities", ["text"])
 
 
@@ -215,6 +241,13 @@ def role_in_place(role: Role, *, leading: bool) -> Role:
 def write_definition(tool: Definition, schema_key: str) -> Json:
     described = {"description": tool.description} if tool.description else {}
     return {"name": tool.name, **described, schema_key: tool.schema or {"type": "object", "properties": {}}}
+
+
+def with_hosted(tools: list[Json], request: Request) -> Json:
+    """A request's `tools`, if it has any. Where the provider defines a tool that has a handler, its words count."""
+    names = {tool["name"] for tool in request.hosted_tools if "name" in tool}
+    every = [*(tool for tool in tools if tool.get("name") not in names), *request.hosted_tools]
+    return {"tools": every} if every else {}
 
 
 def schema_in_words(request: Request) -> Request:

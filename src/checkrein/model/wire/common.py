@@ -5,6 +5,7 @@ Whatever a format does not claim is read and edited as an attachment.
 
 import base64
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -30,6 +31,7 @@ ROLES: dict[str, Role] = {
     "developer": "system",
 }
 TEXT_KEYS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
+_TOOL_NAME = re.compile(r"[\w.:-]{1,64}", re.ASCII)
 
 
 def json_of(message: object) -> Json:
@@ -69,6 +71,25 @@ def object_of(value: object, what: str) -> Json:
     if not isinstance(value, dict):
         raise WireError(f"{what} must be a JSON object.")
     return value
+
+
+def objects_of(value: object, name: str) -> list[Json]:
+    if not (isinstance(value, list) and all(isinstance(each, dict) for each in value)):
+        raise WireError(f"`{name}` must be a list of objects.")
+    return value
+
+
+def is_filled(value: object) -> bool:
+    """Some servers send every field that a message could have, with empty values."""
+    return any(value.values()) if isinstance(value, dict) else bool(value)
+
+
+def manifest_name(tool: Json) -> str:
+    """The name under which a tool that the provider defines has its manifest."""
+    name = tool.get("name") or tool.get("type")
+    if not (isinstance(name, str) and _TOOL_NAME.fullmatch(name)):
+        raise WireError("A tool's `type` and `name` must be names.")
+    return name
 
 
 def name_of(holder: Json) -> str:

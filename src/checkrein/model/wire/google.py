@@ -118,6 +118,10 @@ class Google(base.Format):
             raise WireError("A message for Google needs `parts`, or `content` that is only text.")
         return _content(base.role_in_place(_role(fields), leading=leading), parts)
 
+    def hosted_names(self, tool: Json) -> list[str]:
+        names = [*_snake(tool)]
+        return [] if "function_declarations" in names else names
+
     def body(self, request: Request) -> Json:
         if request.tools:  # many models refuse a response schema beside function declarations
             request = base.schema_in_words(request)
@@ -129,9 +133,8 @@ class Google(base.Format):
             config["system_instruction"] = {
                 "parts": [part for message in system for part in message["parts"]]
             }
-        if request.tools:
-            declarations = [base.write_definition(tool, "parameters_json_schema") for tool in request.tools]
-            config["tools"] = [{"function_declarations": declarations}]
+        declarations = [base.write_definition(tool, "parameters_json_schema") for tool in request.tools]
+        config |= base.with_hosted([{"function_declarations": declarations}] if declarations else [], request)
         if request.schema is not None:
             config |= {"response_mime_type": "application/json", "response_json_schema": request.schema}
         if limit := self.output_limit(request.options) or request.max_tokens:

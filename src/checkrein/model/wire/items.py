@@ -104,6 +104,7 @@ class Request:
     instruction: str = field(default="", repr=False)
     volatile: str = field(default="", repr=False)
     tools: Sequence[Definition] = ()
+    hosted_tools: Sequence[Json] = field(default=(), repr=False)
     schema: Json | None = None
     max_tokens: int | None = None
     stream: bool = False
@@ -114,7 +115,8 @@ class Request:
 class Turn:
     """One answer of the model. `messages` is what to append to the conversation.
 
-    A "cut" turn ended without the provider's end marker, so its usage is unknown.
+    A "cut" turn ended without the provider's end marker, so its usage is unknown. One that `is_paused`
+    has to be sent back, for the provider to go on with its own tools.
     """
 
     text: str = field(repr=False)
@@ -123,3 +125,8 @@ class Turn:
     messages: list[Json] = field(repr=False)
     usage: Usage | None
     finish: Finish
+    is_paused: bool = False
+
+    @property
+    def is_final(self) -> bool:
+        return not (self.calls or self.is_paused)

@@ -59,8 +59,8 @@ class Collector:
 class OpenAIChat(base.ServedFormat):
     name, api, path = "openai_chat", "openai", "/chat/completions"
     collector, editor = Collector, Editor
-    unseen = """audio chat_template echo function_call functions logprobs modalities models n prompt
-    prompt_logprobs return_token_ids top_logprobs previous_response_id conversation"""
+    unseen = """audio cached_content chat_template echo function_call functions logprobs modalities models n
+    preset prompt prompt_logprobs return_token_ids top_logprobs previous_response_id conversation"""
     hosted = """compound_custom data_sources documents enable_search mcp_servers plugins search_parameters
     search_settings web_search_options"""
     own = "messages model stream system tools"
@@ -84,7 +84,7 @@ class OpenAIChat(base.ServedFormat):
         if message.get("tool_calls"):
             calls = zip(read_calls(message), message["tool_calls"], strict=False)
             edited["tool_calls"] = [_rewrite_call(call, holder, edit) for call, holder in calls]
-        if (legacy := message.get("function_call")) is not None:
+        if common.is_filled(legacy := message.get("function_call", {})):
             edited["function_call"] = common.edit_call(_call({"function": legacy}), legacy, "arguments", edit)
         return common.edit_rest(message, edited, edit)
 
@@ -109,11 +109,8 @@ class OpenAIChat(base.ServedFormat):
     def body(self, request: Request) -> Json:
         system, conversation = self.split(request)
         sent = self.checked_options(request) | {"model": request.model, "messages": system + conversation}
-        if request.tools:
-            sent["tools"] = [
-                {"type": "function", "function": base.write_definition(tool, "parameters")}
-                for tool in request.tools
-            ]
+        functions = (base.write_definition(tool, "parameters") for tool in request.tools)
+        sent |= base.with_hosted([{"type": "function", "function": each} for each in functions], request)
         if request.schema is not None:
             named = {"name": "reply", "schema": request.schema}
             sent["response_format"] = {"type": "json_schema", "json_schema": named}
@@ -160,7 +157,7 @@ def read_calls(message: Json) -> Iterator[Call]:
         raise WireError("`tool_calls` must be a list.")
     for call in calls:
         yield _call(common.object_of(call, "Each of `tool_calls`"))
-    if message.get("function_call") is not None:
+    if common.is_filled(message.get("function_call")):
         yield _call({"function": message["function_call"]})
 
 
@@ -180,9 +177,12 @@ def _turn(answer: Json, usage: Usage | None, finish: Finish) -> Turn:
             if call["type"] == "function":
                 call["function"]["arguments"] = as_text(call["function"]["arguments"] or "{}")
     messages = [message] if text or calls else []
-    return base.make_turn(
-        text, FORMAT.read(message), messages, usage, "filtered" if answer.get("refusal") else finish
-    )
+    # Citations show that the provider has searched, which a model's name alone can turn on.
+    items = [
+        *FORMAT.read(message),
+        *map(common.read_attachment, common.blocks_of(message.get("annotations"))),
+    ]
+    return base.make_turn(text, items, messages, usage, "filtered" if answer.get("refusal") else finish)
 
 
 def _merged(deltas: list[Json]) -> Json:

@@ -36,7 +36,12 @@ class Editor(editor.Editor):
         other = choices[0].get("message" if self.is_stream else "delta") or {}
         if len(choices) > 1 or choices[0].get("index") or other.get("tool_calls"):
             raise ValueError("The answer has more than one message.")
-        yield from (key for key in ("function_call", "audio") if said.get(key) or other.get(key))
+        yield from (
+            key
+            for key in ("function_call", "audio")
+            for one in (said, other)
+            if common.is_filled(one.get(key))
+        )
         kinds = (str(block.get("type")) for block in _objects(said.get("content")))
         yield from (kind for kind in kinds if kind not in _BLOCKS)
 
@@ -82,7 +87,9 @@ class Editor(editor.Editor):
             return [*events[:at], chunk, *events[at:]]
         said = self._said(last)
         content = said.get("content") or ""
-        said["content"] = content + (text if isinstance(content, str) else [{"type": "text", "text": text}])
+        said["content"] = (
+            content + text if isinstance(content, str) else [*content, {"type": "text", "text": text}]
+        )
         return events
 
     def ending(self, events: list[Json]) -> Json:
@@ -111,7 +118,7 @@ def reasoning_in(message: Json) -> Iterator[Slot]:
 
 def kind_of(call: Json) -> tuple[str, str]:
     """The field that holds a call's name, and the key of its arguments there."""
-    return ("custom", "input") if call.get("custom") else ("function", "arguments")
+    return ("custom", "input") if common.is_filled(call.get("custom")) else ("function", "arguments")
 
 
 def grouped(pieces: list[Json]) -> list[list[Json]]:
@@ -144,7 +151,9 @@ def _written(pieces: list[Json], whole: Json, call: Call) -> list[Json]:
     written, other = whole[kind][key], "function" if kind == "custom" else "custom"
     value = call.arguments.get(key) if kind == "custom" else editor.arguments_for(written, call.arguments)
     names = "".join((piece.get(kind) or {}).get("name") or "" for piece in pieces)
-    is_plain = pieces[0].get("type", kind) == kind and not any(piece.get(other) for piece in pieces)
+    is_plain = pieces[0].get("type", kind) == kind and not any(
+        common.is_filled(piece.get(other)) for piece in pieces
+    )
     if is_plain and (value, call.tool, call.id) == (written, names, pieces[0].get("id")):
         return pieces
     pieces[0].pop(other, None)

@@ -1,6 +1,6 @@
 """OpenAI Responses. Its messages read as in Chat Completions; calls and results are items of their own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -71,7 +71,7 @@ class Collector:
 class OpenAIResponses(base.ServedFormat):
     name, api, path = "openai_responses", "openai", "/responses"
     collector, editor = Collector, Editor
-    unseen = "background conversation logprobs models n previous_response_id prompt top_logprobs"
+    unseen = "background conversation logprobs models n preset previous_response_id prompt top_logprobs"
     hosted = "mcp_servers plugins search_parameters"
     own = "input instructions model stream system tools"
     own_tools = (None, "function", "custom", "namespace", "apply_patch", "local_shell")
@@ -84,7 +84,9 @@ class OpenAIResponses(base.ServedFormat):
     def rewrite(self, message: Json, edit: Edit) -> Json:
         if not recognises(message):
             return openai_chat.FORMAT.rewrite(message, edit)
-        if message["type"] == "additional_tools" or (message["type"] == "reasoning" and message.get("encrypted_content")):
+        if message["type"] == "additional_tools" or (
+            message["type"] == "reasoning" and message.get("encrypted_content")
+        ):
             return dict(message)
         match next(read_item(message), None):
             case Call() as call:
@@ -98,10 +100,6 @@ class OpenAIResponses(base.ServedFormat):
 
     def instructed(self, system: list[Json], instruction: str) -> list[Json]:
         return openai_chat.FORMAT.instructed(system, instruction)
-
-    def hosted_by(self, options: Mapping[str, Any]) -> list[str]:
-        is_spelled = "logprobs" in str(options.get("include"))
-        return super().hosted_by({**options, "logprobs": True} if is_spelled else options)
 
     def unknown(self, message: Json) -> list[str]:
         if recognises(message):
@@ -120,11 +118,10 @@ class OpenAIResponses(base.ServedFormat):
         system, conversation = self.split(request)
         sent = self.checked_options(request) | {"model": request.model, "input": system + conversation}
         # Strict mode, the default here, would make every optional argument required.
-        if request.tools:
-            sent["tools"] = [
-                {"type": "function", "strict": False, **base.write_definition(tool, "parameters")}
-                for tool in request.tools
-            ]
+        functions = (base.write_definition(tool, "parameters") for tool in request.tools)
+        sent |= base.with_hosted(
+            [{"type": "function", "strict": False, **each} for each in functions], request
+        )
         if request.schema is not None:
             sent["text"] = {
                 "format": {"type": "json_schema", "name": "reply", "schema": request.schema, "strict": False}

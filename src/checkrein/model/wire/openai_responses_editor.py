@@ -23,7 +23,7 @@ ENDINGS = ("response.completed", "response.incomplete")
 _ITEMS = frozenset(
     """additional_tools code_interpreter_call compaction file_search_call image_generation_call
     mcp_approval_request mcp_approval_response mcp_call mcp_list_tools message reasoning
-    web_search_call""".split()  # noqa: SIM905
+    tool_search_output web_search_call""".split()  # noqa: SIM905
 )
 _CALL_EVENTS = ("response.function_call_arguments.", "response.custom_tool_call_input.")
 

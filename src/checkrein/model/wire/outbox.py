@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -168,7 +168,8 @@ def _may_be_piece(field: _Field) -> bool:
 
 def _fields(holder: Any, path: Path, claimed: set[tuple[int, str]], *, is_envelope: bool) -> Iterator[_Field]:
     is_object = isinstance(holder, dict)
-    for key, value in holder.items() if is_object else enumerate(holder):
+    entries: Iterable[tuple[Any, Any]] = holder.items() if is_object else enumerate(holder)
+    for key, value in entries:
         if is_object and not (is_envelope and key.isidentifier() and key.islower()):
             yield _Field(path, holder, key, is_key=True)
         if not value or (id(holder), key) in claimed:

@@ -10,14 +10,12 @@ import orjson
 
 from checkrein.core.values import as_text
 from checkrein.model.wire import common
-from checkrein.model.wire.base import ServedFormat
+from checkrein.model.wire.base import LOADERS, Format, ServedFormat
 from checkrein.model.wire.items import Attachment, Call, Definition, Item, Json, Request, WireError, value_of
 from checkrein.model.wire.openai_responses_editor import qualified
 
 MAX_MESSAGES = 10_000
 MODEL_NAME = re.compile(r"[!-~]{1,200}")
-_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
-_LOADERS = ("additional_tools", "tool_search_output")  # items that offer more tools
 
 Offer = Callable[[Definition], Definition | None]
 
@@ -35,16 +33,15 @@ class ModelRequest:
         if not isinstance(self.stream, bool):
             raise WireError("`stream` must be true or false.")
         common.object_of(body.get("stream_options", {}), "`stream_options`")
-        self.max_tokens = format.output_limit(body)
-        self._tools = _objects(body.get("tools", []), "tools")
-        self._messages = _objects(format.messages(body), format.messages_key)
+        self.max_tokens = format.output_limit({key: body.get(key) for key in format.limit_keys})
+        self._tools = common.objects_of(body.get("tools", []), "tools")
+        self._messages = common.objects_of(format.messages(body), format.messages_key)
         if not 0 < len(self._messages) <= MAX_MESSAGES:
             raise WireError(f"`{format.messages_key}` must hold 1 to {MAX_MESSAGES:,} messages.")
         if any(message.get("type") == "item_reference" for message in self._messages):
             raise WireError("The gateway cannot check an `item_reference`. Send the item itself.")
-        self._loaders = [one for one in self._messages if one.get("type") in _LOADERS]
-        tools = [*self._tools, *(tool for one in self._loaders for tool in _objects(one.get("tools"), "tools"))]
-        self.hosted = format.hosted_by(body) + [_name(tool) for tool in tools if self._is_hosted(tool)]
+        self._loaders = [one for one in self._messages if one.get("type") in LOADERS]
+        self.hosted = format.hosted_in(body, self._tools, self._loaders)
         self._system = (
             [{"role": "system", "content": body[format.system_key]}] if format.system_key in body else []
         )
@@ -92,22 +89,15 @@ class ModelRequest:
             body[format.limit_keys[0]] = max_tokens
         return format.with_usage(body)
 
-    def _is_hosted(self, tool: Json) -> bool:
-        return tool.get("type") not in self.format.own_tools and tool.get("execution") != "client"
-
     def _offer(self, offer: Offer, tool: Json, namespace: str | None = None) -> Json | None:
-        if self._is_hosted(tool):
+        if self.format.hosted_names(tool):
             return None if namespace else tool
         if tool.get("type") == "namespace":
-            inner = _objects(tool.get("tools"), "tools")
+            inner = common.objects_of(tool.get("tools"), "tools")
             offered = [*filter(None, (self._offer(offer, each, common.name_of(tool)) for each in inner))]
             return tool | {"tools": offered} if offered else None
-        if tool.get("type") not in (
-            None,
-            "function",
-            "custom",
-        ):  # the provider defines it, and the client runs it
-            return tool if offer(Definition(_name(tool), None, None)) else None
+        if tool.get("type") not in Format.own_tools:  # the provider defines it, and the client runs it
+            return tool if offer(Definition(common.manifest_name(tool), None, None)) else None
         key = self.format.definition_key(tool)
         holder = {**common.object_of(tool.get(key), f"A tool's `{key}`")} if key else {**tool}
         own = common.read_definition(holder, self.format.schema_key)
@@ -150,19 +140,6 @@ def read_body(raw: bytes) -> Json:
     except (orjson.JSONDecodeError, orjson.JSONEncodeError):
         raise WireError("The body is not JSON, or is nested too deeply.") from None
     return given
-
-
-def _objects(value: object, name: str) -> list[Json]:
-    if not (isinstance(value, list) and all(isinstance(each, dict) for each in value)):
-        raise WireError(f"`{name}` must be a list of objects.")
-    return value
-
-
-def _name(tool: Json) -> str:
-    name = tool.get("name") or tool["type"]
-    if not (isinstance(name, str) and _NAME.fullmatch(name.replace(":", "."))):
-        raise WireError("A tool's `type` and `name` must be names.")
-    return name
 
 
 def _place(item: Item) -> tuple[type, str | None]:

@@ -96,7 +96,7 @@ class Relay:
             request.model, request.max_tokens, request.hosted, as_text(tools), request.asides, provider.url
         )
         self._endings.callback(lambda: turn.abandon(self._fault))
-        limit = output_limit(run)
+        limit = output_limit(run.spec)
         protect = partial(run.protect, untrusted=True)
         body = request.outgoing(turn.values, turn.instructions, tools, max_tokens=limit, protect=protect)
         checks = Checks(turn.shown, turn.masked, lambda text: turn.aside(text) == text)
