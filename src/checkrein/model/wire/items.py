@@ -104,11 +104,11 @@ class Request:
     instruction: str = field(default="", repr=False)
     volatile: str = field(default="", repr=False)
     tools: Sequence[Definition] = ()
-    hosted_tools: Sequence[Json] = field(default=(), repr=False)
     schema: Json | None = None
     max_tokens: int | None = None
     stream: bool = False
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    hosted_tools: Sequence[Json] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True, slots=True)

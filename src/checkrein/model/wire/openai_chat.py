@@ -168,7 +168,7 @@ def read_definition(tool: Json) -> Definition:
 
 def _turn(answer: Json, usage: Usage | None, finish: Finish) -> Turn:
     text, ids = _text(answer), base.CallIds()
-    message = {key: value for key, value in answer.items() if value} | {"role": "assistant"}
+    message: Json = {key: value for key, value in answer.items() if value} | {"role": "assistant"}
     message.setdefault("content", text)
     if calls := answer.get("tool_calls"):
         message["content"] = message["content"] or None
