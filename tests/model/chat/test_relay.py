@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from checkrein import ChatPaused, UsageError
+from checkrein import ChatPaused, Denied, UsageError
 from checkrein.core.errors import Unguardable
 from tests.providers import KINDS, Step, serve
 from tests.providers import server as provider_server
@@ -144,3 +144,15 @@ def test_citations_are_kept_and_count_as_untrusted(guard, server, monkeypatch):
     server.script(Step())
     reply = chat(guard, server)
     assert (reply.text, reply.messages[-1]["annotations"]) == ("(image removed)", cited)
+
+
+@pytest.mark.parametrize("server", ["chat"], indirect=True)
+def test_a_stream_with_no_finish_reason_is_whole_if_its_usage_ends_it(guard, server, monkeypatch):
+    said = {"choices": [{"index": 0, "delta": {"content": "Four."}}]}
+    usage = {"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 2}}
+    streams = iter([[said, usage, "[DONE]"], [usage, said | {"usage": usage["usage"]}]])
+    monkeypatch.setattr(provider_server._FORMATS["chat"], "events", lambda *_: next(streams))
+    server.script(Step(), Step())
+    assert chat(guard, server, stream=True).text == "Four."
+    with pytest.raises(Denied, match="broke off"):
+        chat(guard, server, stream=True)

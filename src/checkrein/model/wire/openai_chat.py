@@ -38,6 +38,7 @@ class Collector:
         self.usage: Usage | None = None
         self._deltas: list[Json] = []
         self._finish: Finish = "cut"
+        self._is_closed = False
 
     def feed(self, event: Json) -> str:
         self.usage = from_openai(event) or self.usage
@@ -46,14 +47,17 @@ class Collector:
         self._deltas.append(deepcopy(delta) if any(map(_is_nested, delta.values())) else delta.copy())
         if choice.get("finish_reason"):
             self._finish = _FINISHES.get(choice["finish_reason"], "stop")
-        elif self._finish == "cut" and event == DONE:
-            self._finish = "stop"
+        # Some servers give no reason. An SDK hides the end marker, but usage on its own comes just before it.
+        is_last = event == DONE or bool(event.get("usage"))
+        self._is_closed = not event.get("choices") and (self._is_closed or is_last)
         return _text(delta)
 
     def turn(self) -> Turn:
         answer = _merged(self._deltas)
         answer["tool_calls"] = [*map(joined, grouped(answer.get("tool_calls") or []))]
-        return _turn(answer, self.usage, self._finish)
+        return _turn(
+            answer, self.usage, "stop" if self._finish == "cut" and self._is_closed else self._finish
+        )
 
 
 class OpenAIChat(base.ServedFormat):
