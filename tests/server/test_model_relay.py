@@ -184,3 +184,38 @@ def test_a_paused_turn_is_delivered(way_to, monkeypatch):
     )
     answer_with(monkeypatch, way, events := [{"content": [search], "stop_reason": "pause_turn"}])
     assert post(way) == events
+
+
+@pytest.mark.parametrize("kind", PATHS)
+def test_the_text_of_an_option_is_masked(way_to, kind):
+    way = way_to(kind)
+    way.script(Step("Hi."))
+    post(way, prediction={"type": "content", "content": f"id = {LEAK}"}, novel=[LEAK])
+    assert way.sent[0]["prediction"]["content"].startswith("id = ")
+    assert LEAK not in json.dumps(way.sent)
+
+
+def test_a_thread_that_the_provider_keeps_is_refused(way_to):
+    way = way_to("anthropic")
+    (got,) = post(way, thread={"type": "continue", "previous_message_id": "msg_1"})
+    assert "`thread`" in got["error"]["message"]
+    assert way.sent == []
+
+
+@pytest.mark.parametrize("in_compaction", [False, True])
+def test_a_hosted_tool_that_a_message_defines_needs_a_manifest(way_to, in_compaction):
+    way, search = way_to("anthropic"), {"type": "web_search_20250305", "name": "web_search"}
+    block = {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": search}}
+    block = {"type": "compaction", "content": "So far.", "tool_changes": [block]} if in_compaction else block
+    (got,) = post(way, [{"role": "assistant" if in_compaction else "system", "content": [block]}, ASK])
+    assert "`web_search`" in got["error"]["message"]
+    assert way.sent == []
+
+
+@pytest.mark.parametrize("mark", [{"execution": "server"}, {"environment": {"type": "container_auto"}}])
+def test_a_function_call_cannot_pass_for_the_providers_own(way_to, monkeypatch, mark):
+    way = way_to("responses")
+    call = {"type": "function_call", "call_id": "a", "name": "unlisted", "arguments": "{}"}
+    answer_with(monkeypatch, way, [{"output": [call | mark]}])
+    (got,) = post(way)
+    assert got["error"]["code"] == "manifest.unknown_tool"

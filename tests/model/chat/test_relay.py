@@ -156,3 +156,20 @@ def test_a_stream_with_no_finish_reason_is_whole_if_its_usage_ends_it(guard, ser
     assert chat(guard, server, stream=True).text == "Four."
     with pytest.raises(Denied, match="broke off"):
         chat(guard, server, stream=True)
+
+
+def test_the_text_of_an_option_is_masked(guard):
+    key = "AKIA" + "Q7" * 8
+    with serve("chat") as server:
+        server.script(Step("Done."))
+        more = {"chat_template_kwargs": {"notes": [key], "think": True}}
+        chat(guard, server, prediction={"type": "content", "content": f"id = {key}"}, extra_body=more)
+    assert key not in json.dumps(server.requests)
+    assert server.requests[0]["prediction"]["content"].startswith("id = ")
+    assert server.requests[0]["chat_template_kwargs"]["think"] is True
+
+
+def test_an_item_that_the_provider_keeps_is_refused(guard):
+    with serve("responses") as server, pytest.raises(UsageError, match="item_reference"):
+        chat(guard, server, [{"type": "item_reference", "id": "msg_1"}, {"role": "user", "content": "Hi"}])
+    assert server.requests == []

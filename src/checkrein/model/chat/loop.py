@@ -24,6 +24,7 @@ from checkrein.model.history import History, Prompt, tokens_in
 from checkrein.model.signature import Tools
 from checkrein.model.text import protect
 from checkrein.model.turn import ModelTurn, guidance, output_limit
+from checkrein.model.wire.base import masked_options
 from checkrein.model.wire.common import json_of
 from checkrein.model.wire.items import Item, Json, Message, Request, Turn, Usage
 from checkrein.model.wire.provider import provider_of, url_of
@@ -142,6 +143,8 @@ class Loop:
         for name in format.hosted_in(self._request.options, self._request.hosted_tools, new):
             admit_hosted(history, name)
         with history.refusing():
+            options = masked_options(self._request.options, partial(protect, run))
+            self._request = replace(self._request, options=options)
             transcript.take(history, model, new, resuming=bool(self._progress.rounds))
             if text := self._request.volatile:
                 said = Message("system", text)

@@ -92,7 +92,7 @@ class Collector:
 class Anthropic(base.ServedFormat):
     name, api, path = "anthropic", "anthropic", "/v1/messages"
     collector, editor = Collector, Editor
-    unseen = "fallbacks logprobs n previous_response_id"
+    unseen = "fallbacks logprobs n previous_response_id thread"
     hosted = "mcp_servers"
     own = "messages model stream system tools"
     limit_keys = ("max_tokens",)
@@ -107,6 +107,16 @@ class Anthropic(base.ServedFormat):
             return common.edit_rest(message, {"content": common.edit_text(role, content, edit)}, edit)
         blocks = [_rewrite_block(role, block, edit) for block in common.blocks_of(content)]
         return common.edit_rest(message, {"content": blocks}, edit)
+
+    def tools_in(self, message: Json) -> list[Json]:
+        blocks = [one for one in common.blocks_of(message.get("content")) if isinstance(one, dict)]
+        blocks += [change for one in blocks for change in common.blocks_of(one.get("tool_changes"))]
+        added = [
+            common.object_of(one.get("tool"), "`tool`")
+            for one in blocks
+            if common.type_of(one) == "tool_addition"
+        ]
+        return [common.object_of(one["definition"], "`definition`") for one in added if "definition" in one]
 
     def unknown(self, message: Json) -> list[str]:
         return [kind for kind in common.types_in(message) if not is_known(kind)]

@@ -3,14 +3,14 @@
 import json
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, takewhile
 from typing import Any, Protocol
 
 from pydantic.alias_generators import to_snake
 
-from checkrein.model.wire import common
+from checkrein.model.wire import common, strings
 from checkrein.model.wire.editor import Editor
 from checkrein.model.wire.items import (
     Attachment,
@@ -29,6 +29,13 @@ from checkrein.model.wire.items import (
 )
 
 LOADERS = ("additional_tools", "tool_search_output")  # items of a conversation that offer more tools
+# Options that hold ids, credentials or the form of the reply, which a mask would break.
+_UNMASKED = frozenset(
+    """client_metadata container data_sources extra_headers extra_query fallback_credit_token labels mcp_servers
+    metadata model output_config output_format prompt_cache_key response_format response_json_schema
+    response_schema resumption safety_identifier stop stop_sequences text tool_choice tool_config tools
+    user""".split()  # noqa: SIM905
+)
 _ERROR_TYPES = {
     401: "authentication_error",
     403: "permission_error",
@@ -120,13 +127,17 @@ class Format(ABC):
         is_own = tool.get("type") in self.own_tools or tool.get("execution") == "client"
         return [] if is_own else [common.manifest_name(tool)]
 
+    def tools_in(self, message: Json) -> list[Json]:
+        """The tools that a message defines. Raises WireError if it stands for one that the provider keeps."""
+        if message.get("type") == "item_reference":
+            raise WireError("An `item_reference` cannot be checked. Send the item itself.")
+        return common.objects_of(message.get("tools"), "tools") if message.get("type") in LOADERS else []
+
     def hosted_in(
         self, options: Mapping[str, Any], tools: Sequence[Json], messages: Sequence[Json]
     ) -> list[str]:
         """All of the provider's own tools that a request turns on. Each needs a manifest of that name."""
-        loaded = [
-            common.objects_of(one.get("tools"), "tools") for one in messages if one.get("type") in LOADERS
-        ]
+        loaded = map(self.tools_in, messages)
         named = (name for tool in chain(tools, *loaded) for name in self.hosted_names(tool))
         return [*self.hosted_by(options), *named]
 
@@ -209,6 +220,19 @@ class CallIds:
             id = f"call_{secrets.token_hex(12)}"
         self._taken.add(id)
         return {**call, key: id}
+
+
+def masked_options(
+    options: Mapping[str, Any], mask: strings.Change, but: Collection[str | None] = ()
+) -> Json:
+    """An option can put text before the model, as `prediction` does. `but` names fields that are checked already."""
+
+    def masked(name: str, value: Any) -> Any:
+        if name == "extra_body" and isinstance(value, dict):
+            return masked_options(value, mask)
+        return value if name in but or to_snake(name) in _UNMASKED else strings.changed(value, mask)
+
+    return {name: masked(name, value) for name, value in options.items()}
 
 
 def _named(options: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -143,10 +143,12 @@ def is_known(kind: str) -> bool:
 
 def is_call(item: Json) -> bool:
     """Whether the client runs it. The provider runs a shell in a container, and may search for tools itself."""
-    is_hosted = item.get("execution") == "server" or "container" in str(
-        common.type_of(item.get("environment"))
-    )
-    return common.type_of(item) in ARGUMENTS and not is_hosted
+    match kind := common.type_of(item):
+        case "shell_call":
+            return "container" not in str(common.type_of(item.get("environment")))
+        case "tool_search_call":
+            return item.get("execution") != "server"
+    return kind in ARGUMENTS
 
 
 def read_call(item: Json) -> Call:

@@ -38,10 +38,8 @@ class ModelRequest:
         self._messages = common.objects_of(format.messages(body), format.messages_key)
         if not 0 < len(self._messages) <= MAX_MESSAGES:
             raise WireError(f"`{format.messages_key}` must hold 1 to {MAX_MESSAGES:,} messages.")
-        if any(message.get("type") == "item_reference" for message in self._messages):
-            raise WireError("The gateway cannot check an `item_reference`. Send the item itself.")
         self._loaders = [one for one in self._messages if one.get("type") in LOADERS]
-        self.hosted = format.hosted_in(body, self._tools, self._loaders)
+        self.hosted = format.hosted_in(body, self._tools, self._messages)
         self._system = (
             [{"role": "system", "content": body[format.system_key]}] if format.system_key in body else []
         )

@@ -17,7 +17,7 @@ from checkrein.gateway.mcp.http import callers
 from checkrein.gateway.mcp.http.messages import single
 from checkrein.model.conversation import Conversation, Reply
 from checkrein.model.turn import ModelTurn, output_limit
-from checkrein.model.wire.base import ServedFormat
+from checkrein.model.wire.base import ServedFormat, masked_options
 from checkrein.model.wire.items import Json, Turn
 from checkrein.model.wire.outbox import Checks, Outbox
 from checkrein.model.wire.request import ModelRequest
@@ -99,6 +99,7 @@ class Relay:
         limit = output_limit(run.spec)
         protect = partial(run.protect, untrusted=True)
         body = request.outgoing(turn.values, turn.instructions, tools, max_tokens=limit, protect=protect)
+        body = masked_options(body, run.protect, (request.format.messages_key, request.format.system_key))
         checks = Checks(turn.shown, turn.masked, lambda text: turn.aside(text) == text)
         repeated = [body.get("instructions"), body.get("tools")] if "input" in body else []
         self._outbox = Outbox(self.editor, checks, frozenset(strings(repeated)))
