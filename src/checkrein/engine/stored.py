@@ -6,6 +6,7 @@ import orjson
 
 from checkrein.content.access import ANY_KIND
 from checkrein.core.errors import StoreError, UsageError
+from checkrein.core.finding import REQUEST
 from checkrein.engine.entry import Entry
 from checkrein.engine.state import RunState
 from checkrein.store import retention, runs
@@ -53,7 +54,9 @@ class StoredRun:
             return
         state, now = self.state, self.state.rules.clock()
         tenant, length = state.caller.tenant, self.length
-        labels = orjson.dumps(sorted(state.graph.labels.union(*(entry.labels for entry in entries)))).decode()
+        # REQUEST marks one event, and is never among a run's labels.
+        known = state.graph.labels.union(*(entry.labels for entry in entries)) - {REQUEST}
+        labels = orjson.dumps(sorted(known)).decode()
         if not self.exists:
             row = runs.RunRow(
                 state.id, tenant, state.caller.principal, None, labels, length, length, 0, now, now
