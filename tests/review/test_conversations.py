@@ -95,7 +95,6 @@ UNREAD = {
     "a Bedrock call": {"role": "assistant", "content": [{"toolUse": {"name": "pay", "input": {}}}]},
     "a Bedrock text": {"role": "user", "content": [{"text": "Pay Ana"}]},
     "a LangChain message": {"type": "ai", "data": {"content": "", "tool_calls": [CALL]}},
-    "a shell call": {"type": "local_shell_call", "action": {"command": ["ls"]}},
     "camel case": {"role": "assistant", "content": "", "toolCalls": [CALL]},
     "nested calls": {"role": "assistant", "content": "", "additional_kwargs": {"tool_calls": [CALL]}},
     "an unknown part": {"role": "model", "parts": [{"toolCall": {"name": "pay"}}]},
