@@ -60,6 +60,13 @@ class ByArgument(Section):
     unless: Annotated[list[Text] | None, Tighter.NEITHER] = None
 
 
+class Owner(Section):
+    """Where a call names the owner of its records: in an `argument`, or in a `field` of what it returns."""
+
+    argument: Annotated[Text | None, Tighter.NEITHER] = None
+    field: Annotated[Text | None, Tighter.NEITHER] = None
+
+
 class Manifest(Section):
     """What one tool does."""
 
@@ -95,6 +102,7 @@ class Manifest(Section):
     audience: Annotated[list[Text], Tighter.NEITHER] = []
     records: Annotated[Text | None, Tighter.NEITHER] = None
     returns: Annotated[dict[Text, Returned], Tighter.FEWER] = {}
+    owner: Annotated[Owner | None, Tighter.NEITHER] = None
     named_by: Annotated[Text | None, Tighter.NEITHER] = None
     secret: Annotated[list[Text], Tighter.MORE] = []
 
@@ -171,6 +179,7 @@ class Agent(Section):
     """One agent's scope. Without `tools`, it may use every tool."""
 
     tools: Annotated[list[Text] | None, Tighter.FEWER] = None
+    always_ask: Annotated[list[Text], Tighter.MORE] = []
     delegates: Annotated[list[Text], Tighter.FEWER] = []
     users: Annotated[Literal["trusted", "public"] | None, Tighter.HIGHER] = None
     task: Annotated[Text | None, Tighter.NEITHER] = None
