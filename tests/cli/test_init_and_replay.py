@@ -97,3 +97,28 @@ def test_the_live_kill_switch_has_no_say_in_a_log(cli, command):
         guard.switches.stop(everything=True, by="ana")
     assert "switch.stopped" in cli("check", "read_inbox").out
     assert cli(*command, log("ana@example.org")).status == 0
+
+
+@pytest.mark.parametrize(
+    ("option", "verdicts"),
+    [
+        ([], ["deny", "allow"]),
+        (["--principal", "info.customer"], ["allow", "deny"]),
+        (["--principal", "ana"], ["allow", "allow"]),
+    ],
+    ids=["the log's own", "a path", "a name"],
+)
+def test_each_run_is_opened_as_its_principal(cli, option, verdicts):
+    Path("mine.yaml").write_text(
+        "tools: {look: {effect: read}}\n"
+        """policy: {rules: 'deny "Only Ana" :- call("look"), principal != "ana".'}\n"""
+    )
+    messages = [{"role": "assistant", "tool_calls": [{"function": {"name": "look", "arguments": "{}"}}]}]
+    records = [
+        {"traj": messages, "user": user, "info": {"customer": customer}}
+        for user, customer in [("bo", "ana"), ("ana", "bo")]
+    ]
+    Path("log.json").write_text(json.dumps(records))
+    outcome = cli("replay", "log.json", "--spec", "mine.yaml", "--json", *option)
+    assert [call["verdict"] for call in outcome.json["calls"]] == verdicts
+    assert ("no field `ana`" in outcome.err) == ("ana" in option)

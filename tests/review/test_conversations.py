@@ -95,6 +95,7 @@ UNREAD = {
     "a Bedrock call": {"role": "assistant", "content": [{"toolUse": {"name": "pay", "input": {}}}]},
     "a Bedrock text": {"role": "user", "content": [{"text": "Pay Ana"}]},
     "a LangChain message": {"type": "ai", "data": {"content": "", "tool_calls": [CALL]}},
+    "a computer call": {"type": "computer_call", "action": {"type": "click"}},
     "camel case": {"role": "assistant", "content": "", "toolCalls": [CALL]},
     "nested calls": {"role": "assistant", "content": "", "additional_kwargs": {"tool_calls": [CALL]}},
     "an unknown part": {"role": "model", "parts": [{"toolCall": {"name": "pay"}}]},
@@ -123,3 +124,32 @@ def test_calls_and_messages_that_are_not_understood_are_an_error(tmp_path, value
 def test_media_hosted_work_and_results_are_still_read(tmp_path, value):
     (items,) = read(tmp_path, lines(*MESSAGES, value))
     assert len(items) > len(MESSAGES)
+
+
+def test_one_list_of_messages_is_read_under_any_key(tmp_path):
+    assert read(tmp_path, lines({"reward": 1, "steps": [{"n": 1}], "traj": MESSAGES})) == [ITEMS]
+    with pytest.raises(UsageError, match="Expected a message"):
+        read(tmp_path, lines({"chosen": MESSAGES, "rejected": MESSAGES}))
+
+
+@pytest.mark.parametrize(
+    ("fields", "path", "principal"),
+    [
+        ({}, None, None),
+        ({"user": "ana"}, None, "ana"),
+        ({"metadata": {"user_id": 7}}, None, "7"),
+        ({"user": "ana", "info": {"people": [{"id": "bo"}]}}, "info.people.0.id", "bo"),
+        ({"tags": {"app.user": "bo"}}, "tags.app.user", "bo"),
+    ],
+)
+def test_the_principal_is_the_logs_own_or_at_a_path(tmp_path, fields, path, principal):
+    (log := tmp_path / "log.json").write_text(lines({"messages": MESSAGES, **fields}))
+    assert [one.principal for one in read_conversations(log, principal=path)] == [principal]
+
+
+@pytest.mark.parametrize("info", [{}, {"id": None}, {"id": ""}, {"id": True}, {"id": ["ana"]}], ids=str)
+def test_a_record_without_the_principal_is_an_error(tmp_path, info):
+    records = [{"messages": MESSAGES, "info": each} for each in ({"id": "ana"}, info)]
+    (log := tmp_path / "log.json").write_text(lines(*records))
+    with pytest.raises(UsageError, match=r"log\.json:2: .* no user id.* `info\.id`"):
+        read_conversations(log, principal="info.id")

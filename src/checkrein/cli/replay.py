@@ -1,6 +1,7 @@
 """`checkrein replay`: a dry run of saved conversations."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,6 +11,7 @@ import typer
 from checkrein.cli import options
 from checkrein.cli.output import (
     OBJECTED,
+    complain,
     count,
     judgement,
     say,
@@ -30,20 +32,33 @@ def replay(
     ],
     agent: options.Agent = None,
     tenant: options.Tenant = None,
-    principal: options.Principal = None,
+    principal: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATH|NAME",
+            help="The field that holds each conversation's user, such as `metadata.customer`, or one user for all.",
+        ),
+    ] = None,
     roles: options.Roles = None,
     spec: options.Spec = None,
     as_json: options.Json = False,
 ) -> None:
     """Show what would have been allowed, asked or denied in a log."""
-    from checkrein.review.conversations import read_conversations
+    from checkrein.review.conversations import is_field, read_conversations, read_principals
     from checkrein.review.replay import replay
     from checkrein.review.scratch import scratch_guard
     from checkrein.spec.load import load_spec
 
     with scratch_guard(load_spec(spec)) as guard:
-        start_run = partial(guard.run, agent=agent, tenant=tenant, principal=principal, roles=roles or [])
-        replays = [replay(conversation, start_run) for conversation in read_conversations(file)]
+        conversations = read_conversations(file)
+        if principal is not None and is_field(conversations, principal):
+            read_principals(conversations, principal)
+        elif principal is not None:
+            note = f"The log has no field `{principal}`, so that is taken as the name of every run's user."
+            complain(note)
+            conversations = [replace(one, principal=principal) for one in conversations]
+        start_run = partial(guard.run, agent=agent, tenant=tenant, roles=roles or [])
+        replays = [replay(conversation, start_run) for conversation in conversations]
         has_manifests = bool(guard.tools)
     summary = _summarise(replays)
     if as_json:

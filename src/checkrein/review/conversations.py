@@ -18,6 +18,7 @@ T = TypeVar("T")
 _EXPECTED = (
     "Expected a message, a list of messages, or an object with `messages` (or `input`, or `contents`)."
 )
+_USER_IDS = ("user_id", "userId", "user", "safety_identifier", "metadata.user_id")
 _CONVERT = "Save the log in OpenAI's, Anthropic's or Google's format."
 
 
@@ -31,16 +32,43 @@ class LogItem:
 
 @dataclass(slots=True)
 class Conversation:
+    """One run. `principal` is the user that it was for, and `record` the object that the log keeps it in."""
+
     entries: list[LogItem] = field(default_factory=list)
     definitions: list[Definition] = field(default_factory=list)
+    principal: str | None = None
+    record: JsonValue | None = None
 
 
-def read_conversations(path: Path) -> list[Conversation]:
-    """Every conversation in a JSON or JSON Lines file. Raises UsageError with the file, line and cause."""
+def read_conversations(path: Path, *, principal: str | None = None) -> list[Conversation]:
+    """Every conversation in a JSON or JSON Lines file. Raises UsageError with the file, line and cause.
+
+    `principal` is the dotted path to the user's id in each record, such as `metadata.customer`.
+    """
     conversations = list(_gather(read_values(path), nested=False))
     if not any(conversation.entries for conversation in conversations):
         raise UsageError(f"{path}: The file holds no messages. {_EXPECTED}")
+    if principal is not None:
+        read_principals(conversations, principal)
     return conversations
+
+
+def is_field(conversations: Iterable[Conversation], path: str) -> bool:
+    """Whether a dotted path starts at a key that some record has."""
+    return any(one.record and one.record.find(path.partition(".")[0]) for one in conversations)
+
+
+def read_principals(conversations: Iterable[Conversation], path: str) -> None:
+    for conversation in filter(lambda one: one.entries, conversations):
+        record = conversation.record or conversation.entries[0].node
+        if (principal := _user_id(record, path)) is None:
+            raise record.error(f"The conversation has no user id, as text or a number, at `{path}`.")
+        conversation.principal = principal
+
+
+def _user_id(record: JsonValue, *paths: str) -> str | None:
+    values = (found.value for path in paths if (found := record.find(path)))
+    return next((str(value) for value in values if type(value) in (str, int) and value != ""), None)
 
 
 def _gather(nodes: Iterable[JsonValue], *, nested: bool) -> Iterator[Conversation]:
@@ -61,10 +89,10 @@ def _gather(nodes: Iterable[JsonValue], *, nested: bool) -> Iterator[Conversatio
 
 
 def _from_object(node: JsonValue) -> Conversation:
-    if not (message_keys := formats.message_keys(node.value)):
+    if not (message_keys := formats.message_keys(node.value) or _only_message_list(node)):
         raise node.error(_EXPECTED)
     _refuse_unread(node, (*message_keys, *formats.SYSTEM_KEYS, *formats.TOOL_KEYS))
-    conversation = Conversation()
+    conversation = Conversation(principal=_user_id(node, *_USER_IDS), record=node)
     for key in (*filter(node.value.get, formats.SYSTEM_KEYS), *message_keys):
         member = node.child(key)
         if (items := _read(member, partial(formats.read_prompt, key))) is None:
@@ -75,6 +103,15 @@ def _from_object(node: JsonValue) -> Conversation:
         for tool in _members(node, key):
             conversation.definitions += _read(tool, formats.read_definitions)
     return conversation
+
+
+def _only_message_list(node: JsonValue) -> list[str]:
+    keys = [key for key, value in node.value.items() if _is_message_list(value)]
+    return keys if len(keys) == 1 else []
+
+
+def _is_message_list(value: object) -> bool:
+    return isinstance(value, list) and any(isinstance(one, dict) and "role" in one for one in value)
 
 
 def _members(node: JsonValue, key: str) -> list[JsonValue]:

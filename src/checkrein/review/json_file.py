@@ -33,6 +33,21 @@ class JsonValue:
     def children(self) -> list[Self]:
         return [self.child(index) for index in range(len(self.value))]
 
+    def find(self, path: str) -> Self | None:
+        """What a dotted path leads to. A key may itself hold dots, and a number picks from a list."""
+        steps = path.split(".")
+        for length in range(len(steps), 0, -1):
+            key, rest = ".".join(steps[:length]), ".".join(steps[length:])
+            if isinstance(self.value, dict) and key in self.value:
+                member = self.child(key)
+            elif isinstance(self.value, list) and key.isdecimal() and int(key) < len(self.value):
+                member = self.child(int(key))
+            else:
+                continue
+            if found := (member.find(rest) if rest else member):
+                return found
+        return None
+
     def error(self, message: str) -> UsageError:
         at = self.start
         for step in self.path:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from checkrein.core.approval import Origin
 from checkrein.core.decision import Decision
@@ -30,8 +31,13 @@ class Replay:
     unchecked: Counter[str] = field(default_factory=Counter)
 
 
-def replay(conversation: Conversation, start_run: Callable[[str | None], Run]) -> Replay:
-    """Check each call against what came before it. The history follows the log, whatever the verdicts."""
+def replay(conversation: Conversation, start_run: Callable[..., Run]) -> Replay:
+    """Check each call against what came before it. The history follows the log, whatever the verdicts.
+
+    `start_run` is called as `Guard.run` is: with the prompt, and with `principal` if the log names one.
+    """
+    if conversation.principal is not None:
+        start_run = partial(start_run, principal=conversation.principal)
     opening, prompt = _opening(conversation)
     current = opening
     try:
