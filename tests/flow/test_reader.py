@@ -463,3 +463,19 @@ def test_any_order_of_words_is_read_and_grants_only_addresses_that_it_holds(code
         previous, earlier = reading(" ".join(words), previous).grants, previous
         addresses = {key for grant in previous for kind, key in grant.values if kind == "email"}
         assert addresses <= ({ANA} if earlier or ANA in words else set())
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted", "unwanted"),
+    [
+        ("Hi! I'm looking to book a room.", "book", ""),
+        ("I'd also like to change my plan.", "change", ""),
+        ("Yes, please proceed with the cancellation.", "delete", "book"),
+        ("Go ahead with the upgrade.", "change", "pay"),
+        ("Don't proceed with the cancellation.", "", "delete"),
+        ("Should I go ahead with the booking?", "", "book"),
+        ("I'm not looking to book a room.", "", "book"),
+    ],
+)
+def test_requests_as_customers_word_them(text, wanted, unwanted):
+    check(text, wanted, unwanted)
