@@ -59,7 +59,7 @@ def test_effect_and_intent(tmp_path, name, effect, intent):
         (
             "send",
             {"attachments": [{"id": "4"}, "5"]},
-            {"attachments": "file_id", "attachments.id": "record_id"},
+            {"attachments": "file_id", "attachments.id": "attachment_id"},
         ),
         ("create_event", {"places": ["https://example.org", "Room 4", "Hall"]}, None),
         ("read_file", {"path": "/a"}, None),
@@ -127,3 +127,98 @@ def test_odd_names_stay_names(tmp_path, odd):
     assert manifests["send"].targets in (None, {odd: "email", "cc": "email"})
     assert load_spec(tmp_path / "draft.yaml").settings.mode == "enforce"
     assert all(line.isprintable() for line in text.split("\n"))
+
+
+def defined(name, description="", **properties):
+    return {"name": name, "description": description, "input_schema": {"properties": properties}}
+
+
+@pytest.mark.parametrize(
+    ("name", "description", "effect"),
+    [
+        ("jira_search", "", "read"),
+        ("slack_list_channels", "", "read"),
+        ("web_search", "", "read"),
+        ("brave_web_search", "", "read"),
+        ("get_refund_status", "", "read"),
+        ("check_balance", "", "read"),
+        ("think", "Use the tool to think. It will not change the database.", "read"),
+        ("calculate", "", "read"),
+        ("order_status", "Returns the status of an order.", "read"),
+        ("weather", "Fetches the forecast.", "read"),
+        ("get_cart", "Get the cart and return the total.", "read"),
+        ("get_report", "Builds the report and sends it to the board.", "write"),
+        ("check_in", "Updates the booking with a seat.", "write"),
+        ("return_items", "Return some items of an order.", "write"),
+        ("tidy", "Deletes old drafts.", "destroy"),
+        ("frob", "Frobs.", "write"),
+        ("check_out", "", "write"),
+        ("mailing_list_signup", "", "write"),
+        ("transfer_to_human_agents", "Transfer the user to a human agent.", "write"),
+        ("transfer_ticket", "", "write"),
+        ("change_order_payment", "", "write"),
+    ],
+)
+def test_effect_by_name_and_description(tmp_path, name, description, effect):
+    assert draft(tmp_path, [], [defined(name, description, text={})])[1][name].effect == effect
+
+
+def test_a_handover_needs_no_request_and_has_no_target(tmp_path):
+    manifest = draft(tmp_path, [("escalate_to_agent", {"summary": "Late."})])[1]["escalate_to_agent"]
+    assert (manifest.effect, manifest.intent, manifest.targets) == ("write", [], {})
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "amount"),
+    [
+        ("book_trip", {"total_bags": 2}, None),
+        ("book_trip", {"total_bags": 2, "payments": [{"card_id": "c1", "amount": 9}]}, "payments.amount"),
+        ("buy_bundle", {"data_amount": 5, "total_price": "9.90"}, "total_price"),
+        ("buy_bundle", {"price": "cheapest"}, None),
+        ("issue_voucher", {"amount_in_cents": 500}, "amount_in_cents"),
+        ("transfer_to_agent", {"amount": 5}, "amount"),
+    ],
+)
+def test_only_money_is_an_amount(tmp_path, name, args, amount):
+    manifest = draft(tmp_path, [(name, args)])[1][name]
+    assert (manifest.effect, manifest.amount) == ("spend", amount)
+
+
+def test_a_schema_says_what_an_argument_is(tmp_path):
+    tool = defined(
+        "buy_ticket",
+        total={"description": "The total number of seats."},
+        to={"description": "The city of arrival."},
+        holder={"description": "The ID of the traveller."},
+        legs={"items": {"anyOf": [{"$ref": "#/$defs/Leg"}, {"type": "null"}]}},
+    )
+    tool["input_schema"]["$defs"] = {"Leg": {"properties": {"train_id": {}, "next": {"type": "boolean"}}}}
+    manifest = draft(tmp_path, [], [tool])[1]["buy_ticket"]
+    assert (manifest.amount, manifest.targets) == (None, {"holder": "holder_id", "legs.train_id": "train_id"})
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "targets"),
+    [
+        ("book_trip", {"origin": "AMS", "destination": "LIS"}, None),
+        ("cancel_order", {"id": 7}, {"id": "order_id"}),
+        (
+            "pay",
+            {"from_account": "1", "to_account": "2"},
+            {"from_account": "account", "to_account": "recipient"},
+        ),
+    ],
+)
+def test_kinds_keep_different_things_apart(tmp_path, name, args, targets):
+    assert draft(tmp_path, [(name, args)])[1][name].targets == targets
+
+
+def test_an_argument_that_repeats_ids_from_results_is_a_target(tmp_path):
+    args = {"sim": "8931-0042", "zip": "10115", "day": "2031-04-05", "colour": "red"}
+    messages = [
+        {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "get_line", "input": {}}]},
+        {"role": "tool", "tool_call_id": "1", "content": json.dumps(args)},
+        {"role": "assistant", "content": [{"type": "tool_use", "id": "2", "name": "swap", "input": args}]},
+    ]
+    (log := tmp_path / "log.json").write_text(json.dumps(messages))
+    assert draft_manifests(read_conversations(log))[1].manifest["targets"] == {"sim": "sim_id"}

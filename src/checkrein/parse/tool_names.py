@@ -6,8 +6,8 @@ from typing import Literal
 Change = Literal["write", "destroy", "spend"]
 
 _READING = {"browse", "describe", "fetch", "find", "get", "list", "lookup", "read", "search", "show", "view"}
-# Unlike `list` or `search`, these are never nouns, so they also count after a prefix: `slack_get_users`.
-_ONLY_VERBS = {"describe", "fetch", "get", "retrieve"}
+# After a prefix, as in `slack_list_channels`, these are too often nouns: `toggle_view`, `mark_read`.
+_ALSO_NOUNS = {"show", "view"}
 
 _VERBS: list[tuple[Change, str | None, str]] = [
     ("destroy", "delete", "cancel clear delete destroy drop erase purge remove revoke trash truncate wipe"),
@@ -29,6 +29,8 @@ _VERBS: list[tuple[Change, str | None, str]] = [
     ("write", None, "accept ack apply approve archive assign claim close commit confirm copy deploy disable"),
     ("write", None, "enable generate increment install invoke lock mark merge pop push put reject restart"),
     ("write", None, "rotate sell sign start stop store sync toggle trigger unlock upload upsert"),
+    ("write", None, "activate deactivate downgrade exchange freeze rebuild reindex renew resume return"),
+    ("write", None, "subscribe suspend unfreeze unsubscribe upgrade"),
 ]
 _ACTING = {verb: (effect, intent) for effect, intent, verbs in _VERBS for verb in verbs.split()}
 _MONEY = {"funds", "money", "payment", "transaction"}
@@ -64,12 +66,20 @@ def words_of(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_a-zA-Z]+", name)]
 
 
+def is_acting(word: str) -> bool:
+    return word in _ACTING
+
+
 def says_read(name: str) -> bool:
-    words = words_of(name)
-    if not _ACTING.keys().isdisjoint(words) or not _SECOND_ACTION.isdisjoint(words):
-        return False
+    """Whether its first verb reads, and leads the name or follows a prefix such as the service's."""
     own = words_of(name.rpartition("__")[2])
-    return not _READING.isdisjoint(own[:1]) or not _ONLY_VERBS.isdisjoint(own[:2])
+    verbs = [word for word in own if word in _ACTING or word in _READING or word == "retrieve"]
+    if not verbs or verbs[0] in _ACTING or not _SECOND_ACTION.isdisjoint(own):
+        return False
+    if verbs[0] == "list" and "list" not in (own[0], own[-1]) and not own[-1].endswith("s"):
+        return False  # `mailing_list_signup`
+    # In `get_refund_status`, the later word is a noun.
+    return _NEVER_NOUNS.isdisjoint(own) and verbs[0] in own[: 1 if verbs[0] in _ALSO_NOUNS else 3]
 
 
 def side_effect(name: str) -> tuple[Change, str | None]:

@@ -11,17 +11,18 @@ from typing import Any
 import yaml
 
 from checkrein.core.errors import SpecError
-from checkrein.core.values import Unreadable, copy_arguments
-from checkrein.model.wire.items import Call, Definition
+from checkrein.core.values import Unreadable, as_data, copy_arguments, leaves, strings
+from checkrein.flow.kinds import as_text
+from checkrein.model.wire.items import Call, Definition, Result
 from checkrein.parse.text import visible
-from checkrein.parse.tool_names import says_read, side_effect
 from checkrein.review.conversations import Conversation
 from checkrein.review.tool_arguments import Arguments
+from checkrein.review.tool_effects import Guess, guess_effect
 from checkrein.spec.load import trial_settings
 
 _HEADER = """\
-# A draft. Every line is a guess from names: check it against the tool's code.
-# All results count as untrusted and private. For fewer prompts, add where it is true:
+# A draft. Every line is a guess: check it against the tool's code.
+# All results count as untrusted and private. For fewer prompts, run `checkrein learn`, or add where it is true:
 #   trusted: true                                          no outsider can write the result
 #   returns: {id: {kind: file_id, written_by: system}}     no outsider can write this field
 version: 1
@@ -55,9 +56,13 @@ def draft_manifests(conversations: Iterable[Conversation]) -> list[Drafted]:
             seen = tools[definition.name]
             seen.redefined |= seen.definition not in (None, definition)
             seen.definition = definition
+        returned: set[str] = set()
         for entry in conversation.entries:
             if isinstance(entry.item, Call):
-                tools[entry.item.tool].arguments.add_call(_arguments_of(entry.item))
+                tools[entry.item.tool].arguments.add_call(arguments_of(entry.item), returned)
+            elif isinstance(entry.item, Result):
+                content = as_data(entry.item.content)
+                returned.update(strings(content), map(as_text, leaves(content)))
     return [_draft(name, tools[name]) for name in sorted(tools)]
 
 
@@ -71,7 +76,7 @@ def to_yaml(drafts: Iterable[Drafted], header: str = _HEADER) -> str:
     return header + textwrap.indent("\n".join(entries) or "{}\n", "  ")
 
 
-def _arguments_of(call: Call) -> dict[str, Any]:
+def arguments_of(call: Call) -> dict[str, Any]:
     try:
         return copy_arguments(call.arguments)[0]
     except Unreadable:
@@ -86,8 +91,8 @@ def _draft(name: str, seen: _Seen) -> Drafted:
     if schema := definition.get("schema"):
         seen.arguments.add_schema(schema)
         seen.arguments.keep_only(schema)
-    is_read = says_read(name) and not seen.arguments.can_act()
-    manifest = _read(seen.arguments, notes) if is_read else _side_effect(name, seen.arguments, notes)
+    guess = guess_effect(name, definition.get("description"), seen.arguments)
+    manifest = (_read if guess.effect == "read" else _side_effect)(name, guess, seen.arguments, notes)
     if not _loads(name, manifest | definition):
         # Some of the targets would let the others through unchecked; with none, the call asks.
         manifest = {key: value for key, value in manifest.items() if key not in ("targets", "amount")}
@@ -106,25 +111,30 @@ def _definition(name: str, definition: Definition | None, notes: list[str]) -> d
     return kept
 
 
-def _read(arguments: Arguments, notes: list[str]) -> dict[str, Any]:
-    notes.append("Named like a read: confirm that it changes nothing.")
-    urls = {name: kind for name, kind in arguments.targets().items() if kind == "url"}
-    return {"effect": "read", "egress": True, "targets": urls} if urls else {"effect": "read"}
+def _read(name: str, guess: Guess, arguments: Arguments, notes: list[str]) -> dict[str, Any]:
+    notes.append("It seems to be a read: confirm that it changes nothing.")
+    if urls := {argument: kind for argument, kind in arguments.targets(name).items() if kind == "url"}:
+        return {"effect": "read", "egress": True, "targets": urls}
+    return {"effect": "read", "egress": False} if guess.computes else {"effect": "read"}
 
 
-def _side_effect(name: str, arguments: Arguments, notes: list[str]) -> dict[str, Any]:
-    effect, intent = side_effect(name)
-    manifest: dict[str, Any] = {"effect": effect}
-    if intent:
-        manifest["intent"] = [intent]
-    else:
-        notes.append("The name does not say what it does: check `effect` and add `intent`.")
-    if targets := arguments.targets():
+def _side_effect(name: str, guess: Guess, arguments: Arguments, notes: list[str]) -> dict[str, Any]:
+    manifest: dict[str, Any] = {"effect": guess.effect}
+    if guess.intent:
+        manifest["intent"] = [guess.intent]
+    elif not guess.hands_over:
+        notes.append(
+            "No word group fits it: check `effect`, and add `intent` so that a user must ask for it."
+        )
+    if targets := arguments.targets(name, pays=guess.effect == "spend"):
         manifest["targets"] = targets
         notes.append("Confirm that `targets` has every argument that says where or on what it acts.")
+    elif guess.hands_over and arguments.are_prose():
+        manifest["targets"] = {}
+        notes.append("It seems to hand the conversation to your staff, and so to have no target.")
     else:
         notes.append("No target is evident, so it asks after untrusted content. List them, or `targets: {}`.")
-    if effect == "spend" and (amount := arguments.amount()):
+    if guess.effect == "spend" and (amount := arguments.amount()):
         manifest["amount"] = amount
     return manifest
 

@@ -1,12 +1,15 @@
-"""Which arguments of a tool look like targets, by their names and by the shapes of their values."""
+"""Which arguments of a tool look like targets or money, by their names, their schemas and their values."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from checkrein.flow.kinds import as_amount, as_text
 from checkrein.parse.tool_names import words_of
+
+Path = tuple[str, ...]
 
 _SHAPES = {
     "email": re.compile(r"[\w.+'-]+@[\w-]+(\.[\w-]+)+"),
@@ -14,17 +17,26 @@ _SHAPES = {
     "iban": re.compile(r"[A-Z]{2}\d{2}( ?[A-Z\d]){11,30}"),
     "phone": re.compile(r"\+\d[\d ()-]{6,20}"),
 }
-_FORMATS = {"email": "email", "uri": "url"}
+_LIKE_AN_ID = re.compile(r"(?!\d{4}-\d\d-\d\d)(?=.*\d)#?[\w-]{4,80}")
+_FORMATS = {"email": "email", "uri": "url", "uuid": "id"}
+_DESCRIBED = {
+    "email": re.compile(r"e-?mail address(es)?\b", re.I),
+    "url": re.compile(r"urls?\b", re.I),
+    "id": re.compile(r"(\w+ )?(unique )?(ids?|identifiers?)\b", re.I),
+    "place": re.compile(r".{0,60}\b(city|airport|station|country|language|currency|unit|date)\b", re.I),
+    "count": re.compile(r"(\w+ ){0,2}(number|count|quantity) of\b", re.I),
+}
+_ARTICLE = re.compile(r"\A\s*(?:(?:the|an?|list of|array of)\s+)*", re.I)
 _NAMES = {
     "email": "email cc bcc",
     "url": "url uri link webhook endpoint website",
     "iban": "iban",
-    "phone": "phone",
+    "phone": "phone msisdn",
     "path": "path file filename filepath dir directory folder",
     "command": "command cmd",
     "literal": "password sql script",
     "user": "user username member assignee owner",
-    "recipient": "to recipient receiver participant attendee invitee payee destination target",
+    "recipient": "to recipient receiver participant attendee invitee payee beneficiary destination target",
     "account": "account",
     "channel": "channel",
     "repository": "repo repository",
@@ -34,58 +46,116 @@ _NAMES = {
 _KINDS = {word: kind for kind, words in _NAMES.items() for word in words.split()}
 _FILLER = {"address", "addresses", "name", "names", "number", "numbers", "list"}
 _PROSE = {"body", "comment", "content", "description", "message", "note", "query", "subject", "text", "title"}
+_PROSE |= {"summary", "reason", "thought", "expression"}
+_POSTAL = {"zip", "zipcode", "postal", "postcode", "house", "street"}
 _ACTING = {"action", "body", "cmd", "code", "command", "method", "operation", "script", "sql", "statement"}
-_AMOUNTS = ("amount", "total", "price", "cost")
+_ID_WORDS = {"id", "uuid", "guid"}
+_REFERENCES = {"number", "no", "nr", "ref", "reference", "key", "code"}
+_PAID = {"to", "destination", "target"}
+_PAYING = {"from", "source", "sender"}
+_AMOUNTS = ("amount", "total", "price", "cost", "sum", "fee")
+_MONEY_UNITS = {"in", "to", "cents", "cent", "minor", "units", "dollars", "euros", "usd", "eur", "gbp", "chf"}
+_MONEY_UNITS |= {"jpy", "cad", "aud", "inr", "due", "paid", "pay", "refund", "send", "value"}
+_NOT_MONEY = {"data", "gb", "mb", "time", "minutes", "points", "miles", "scroll", "token", "stock"}
+_DEEPEST = 4
+_MOST_STEPS = 4  # through `$ref`, `items` and `anyOf`, to the parts of one schema
+
+
+@dataclass(slots=True)
+class _Argument:
+    """`shapes` counts its values by their look, and `said` is what its schema says of it."""
+
+    shapes: Counter[str] = field(default_factory=Counter)
+    said: set[str] = field(default_factory=set)
+    listed: int = 0  # values that look like an id, and that an earlier result held
 
 
 @dataclass(slots=True)
 class Arguments:
-    """The arguments seen for one tool, each with the shapes of its values. No value is kept."""
+    """The arguments seen for one tool. No value is kept."""
 
-    shapes: dict[tuple[str, ...], Counter[str]] = field(default_factory=dict)
+    seen: dict[Path, _Argument] = field(default_factory=dict)
 
     def add_schema(self, schema: dict[str, Any]) -> None:
-        for name, member in _properties(schema).items():
-            inner = member.get("items", member) if isinstance(member, dict) else None
-            shapes = self.shapes.setdefault((name,), Counter())
-            if isinstance(inner, dict):
-                shapes.update(kind for form, kind in _FORMATS.items() if inner.get("format") == form)
-                if inner.get("type") == "boolean":
-                    shapes["flag"] += 1
-                for key in filter(_is_field, _properties(inner)):
-                    self.shapes.setdefault((name, key), Counter())
+        pending: list[tuple[Path, Any]] = [((name,), one) for name, one in _properties(schema).items()]
+        for path, member in pending:
+            argument = self.seen.setdefault(path, _Argument())
+            for part in _parts(member, schema, _MOST_STEPS):
+                argument.said.update(_said(part))
+                if len(path) < _DEEPEST and len(pending) < 1000:
+                    pending += [((*path, key), one) for key, one in _properties(part).items()]
 
-    def add_call(self, arguments: dict[str, Any]) -> None:
-        for name, value in arguments.items():
-            self._add((name,), value)
-            for record in _each(value):
-                for key in filter(_is_field, record if isinstance(record, dict) else ()):
-                    self._add((name, key), record[key])
+    def add_call(self, arguments: dict[str, Any], returned: Collection[str] = ()) -> None:
+        """`returned` are the values that earlier results held."""
+        pending: list[tuple[Path, Any]] = [((name,), value) for name, value in arguments.items()]
+        for path, value in pending:
+            argument = self.seen.setdefault(path, _Argument())
+            for item in value if isinstance(value, list) else [value]:
+                if isinstance(item, dict) and len(path) < _DEEPEST:
+                    pending += [((*path, key), item[key]) for key in filter(_is_field, item)]
+                elif shape := _shape(item):
+                    argument.shapes[shape] += 1
+                    argument.listed += as_text(item) in returned and is_like_an_id(as_text(item))
 
     def keep_only(self, schema: dict[str, Any]) -> None:
         """Forget the arguments that a model made up."""
         if known := _properties(schema):
-            self.shapes = {path: shapes for path, shapes in self.shapes.items() if path[0] in known}
+            self.seen = {path: argument for path, argument in self.seen.items() if path[0] in known}
 
     def can_act(self) -> bool:
         """Whether an argument could turn a tool that is named like a read into something else."""
-        return any(path[0].lower() in _ACTING for path in self.shapes)
+        return any(path[0].lower() in _ACTING for path in self.seen)
 
-    def targets(self) -> dict[str, str]:
+    def are_prose(self) -> bool:
+        return all(not _PROSE.isdisjoint(words_of(path[0])) for path in self.seen)
+
+    def targets(self, tool: str, *, pays: bool = False) -> dict[str, str]:
         """An argument that only ever holds records is represented by their fields."""
-        records = {path[:1] for path in self.shapes if len(path) > 1}
-        return {
-            ".".join(path): kind
-            for path, shapes in self.shapes.items()
-            if (shapes or path not in records) and (kind := _kind(path[-1], shapes))
-        }
+        records = {path[:-1] for path in self.seen}
+        journey = any(words_of(path[0])[:1] in (["origin"], ["departure"]) for path in self.seen)
+        found = {}
+        for path, argument in self.seen.items():
+            kind = _kind(path, argument, path[-2] if len(path) > 1 else tool)
+            words = set(words_of(path[-1]))
+            if not kind or (path in records and not argument.shapes):
+                continue
+            if kind == "recipient" and words & _PAID and (journey or "place" in argument.said):
+                continue
+            # What vouches for a payee must not vouch for the account that pays.
+            if pays and words & _PAID and kind not in _SHAPES:
+                kind = "recipient_id" if kind.endswith("_id") else "recipient"
+            elif pays and words & _PAYING and kind == "iban":
+                kind = "account"
+            found[".".join(path)] = kind
+        return found
 
     def amount(self) -> str | None:
-        names = [path[0] for path in self.shapes if len(path) == 1]
-        return next((name for word in _AMOUNTS for name in names if word in words_of(name)), None)
+        money = [
+            (_AMOUNTS.index(word), len(path), ".".join(path))
+            for path, argument in self.seen.items()
+            if (word := money_word(path[-1]))
+            and set(argument.shapes) <= {"number"}
+            and argument.said.isdisjoint(("count", "flag"))
+        ]
+        return min(money)[-1] if money else None
 
-    def _add(self, path: tuple[str, ...], value: object) -> None:
-        self.shapes.setdefault(path, Counter()).update(filter(None, map(_shape, _each(value))))
+
+def is_like_an_id(text: str) -> bool:
+    return _LIKE_AN_ID.fullmatch(text) is not None
+
+
+def money_word(name: str) -> str | None:
+    """The word that a name is about, if that is money: `amount_eur`, but not `total_bags`."""
+    words = words_of(name)
+    while words and words[-1] in _MONEY_UNITS:
+        words.pop()
+    return words[-1] if words and words[-1] in _AMOUNTS and _NOT_MONEY.isdisjoint(words) else None
+
+
+def kind_of(tool: str, argument: str) -> str:
+    """The kind for an argument that is known to name a record."""
+    path = tuple(argument.split("."))
+    return _kind(path, _Argument(said={"id"}), path[-2] if len(path) > 1 else tool) or "record_id"
 
 
 def _properties(schema: dict[str, Any]) -> dict[str, Any]:
@@ -93,13 +163,33 @@ def _properties(schema: dict[str, Any]) -> dict[str, Any]:
     return properties if isinstance(properties, dict) else {}
 
 
-def _each(value: object) -> Iterator[Any]:
-    return iter(value if isinstance(value, list) else [value])
+def _parts(member: Any, root: dict[str, Any], steps: int) -> Iterator[dict[str, Any]]:
+    """A schema, and those that it stands for or lists."""
+    if not isinstance(member, dict):
+        return
+    yield member
+    inner = [member.get("items")]
+    for key in ("anyOf", "oneOf", "allOf"):
+        inner += member[key][:8] if isinstance(member.get(key), list) else []
+    section, _, name = str(member.get("$ref")).removeprefix("#/").partition("/")
+    if isinstance(root.get(section), dict):
+        inner.append(root[section].get(name))
+    for one in inner if steps else ():
+        yield from _parts(one, root, steps - 1)
+
+
+def _said(part: dict[str, Any]) -> Iterator[str]:
+    yield from (kind for form, kind in _FORMATS.items() if part.get("format") == form)
+    if part.get("type") == "boolean":
+        yield "flag"
+    if isinstance(description := part.get("description"), str):
+        opening = _ARTICLE.sub("", description[:200])
+        yield from (kind for kind, pattern in _DESCRIBED.items() if pattern.match(opening))
 
 
 def _is_field(key: str) -> bool:
-    """The keys of a nested object can be data, so only those that read as a target's name are kept."""
-    return key.isascii() and key.isidentifier() and _kind(key, Counter()) is not None
+    """The keys of a nested object can be data, so only those that read as a target's or a sum's name are kept."""
+    return key.isascii() and key.isidentifier() and bool(_kind((key,), _Argument(), "") or money_word(key))
 
 
 def _shape(value: object) -> str | None:
@@ -107,15 +197,31 @@ def _shape(value: object) -> str | None:
         return "flag"
     if value in (None, "") or isinstance(value, dict):
         return None
-    return next((kind for kind, pattern in _SHAPES.items() if pattern.fullmatch(str(value)[:2048])), "other")
+    shaped = (kind for kind, pattern in _SHAPES.items() if pattern.fullmatch(str(value)[:2048]))
+    return next(shaped, "other" if as_amount(value) is None else "number")
 
 
-def _kind(name: str, shapes: Counter[str]) -> str | None:
-    words = [word for word in words_of(name) if word not in _FILLER]
-    last = words[-1] if words else ""
-    singular = last.removesuffix("s")
-    if set(shapes) == {"flag"} or singular in _PROSE:
+def _kind(path: Path, argument: _Argument, holder: str) -> str | None:
+    """`holder` is the tool or the object that has the argument, and says what a bare `id` is of."""
+    shapes, name = argument.shapes, words_of(path[-1])
+    words = [word for word in name if word not in _FILLER]
+    last = words[-1].removesuffix("s") if words else ""
+    if set(shapes) == {"flag"} or "flag" in argument.said or last in _PROSE or money_word(path[-1]):
         return None
-    if singular == "id":
-        return f"{words[-2]}_id" if len(words) > 1 and words[-2].isascii() else "record_id"
-    return next((kind for kind in _SHAPES if 2 * shapes[kind] > shapes.total()), _KINDS.get(singular))
+    if last in _ID_WORDS:
+        return _id_of(words[:-1] or words_of(holder)[len(path) == 1 :])
+    for kind in _SHAPES:
+        if 2 * shapes[kind] > shapes.total() or kind in argument.said:
+            return kind
+    if last in _KINDS:
+        return _KINDS[last]
+    is_listed = len(path) == 1 and 2 * argument.listed > shapes.total() and _POSTAL.isdisjoint(name)
+    if name and (is_listed or "id" in argument.said):
+        return _id_of([word for word in name if word not in _REFERENCES] or words_of(holder)[1:])
+    return None
+
+
+def _id_of(words: list[str]) -> str:
+    """`new_item` gives `item_id`, and `payment_method` gives `payment_id`."""
+    nouns = [word for word in words if word.isascii() and word not in ("method", "details", "by", "id")]
+    return f"{re.sub('(?<![su])s$', '', nouns[-1])}_id" if nouns else "record_id"
