@@ -12,11 +12,12 @@ from checkrein.core.decision import ALLOWED, Decision
 from checkrein.core.errors import AlreadyFinished, Denied
 from checkrein.core.finding import Strength
 from checkrein.core.values import Unreadable, snapshot
-from checkrein.engine.authorize import review
+from checkrein.engine.authorize import enforce, review
 from checkrein.engine.context import RunContext, RunningCall
 from checkrein.engine.execute import Handler, execute
 from checkrein.engine.release import FINISHED, NotStarted, Release
 from checkrein.engine.waits import Callback, Steps, run_async, run_sync
+from checkrein.flow.owners import LEFT_OUT, OwnRecords
 
 T = TypeVar("T")
 
@@ -121,8 +122,10 @@ class Permit:
         run, action, release = self._run, self.call.action, self._ending(result, None)
         release.keeps_whole = may_be_shown
         try:
+            if self.call.tool.owner:
+                self._keep_own(release)
             if run.guard.hooks.active("post_tool"):
-                said = snapshot(result, run.boundary.settings.max_result_bytes)
+                said = snapshot(release.result, run.boundary.settings.max_result_bytes)
                 event = run.event("post_tool", said, action.agent, tool=str(action.tool), args=action.args)
                 release.rewrite = (yield Callback(partial(review, run, event, action))).rewrite
         except Exception as fault:  # noqa: BLE001 - an objection, or a result that cannot be read, withholds it
@@ -132,6 +135,20 @@ class Permit:
                 release.complete(self.name)
             raise
         return release.complete(self.name)
+
+    def _keep_own(self, release: Release) -> None:
+        """Take others' records out of a result, before a hook or the run's history has it. Raises Denied."""
+        run, action, tool = self._run, self.call.action, self.call.tool
+        if not (tool.owner and tool.manifest.owner and tool.manifest.owner.field):
+            return
+        said = snapshot(release.result, run.boundary.settings.max_result_bytes)
+        own = OwnRecords(tool.manifest, said, run.state.caller.principal)
+        if not own.withheld or tool.only_acknowledges(action, said):
+            return
+        if not (run.mode.observes or (own.is_refused and release.keeps_whole)):
+            release.result = LEFT_OUT if own.is_refused else own.value
+        reasons = [tool.owner.refused if own.is_refused else tool.owner.trimmed]
+        enforce(run, action, Decision.of(reasons), point="post_tool")
 
     def _ending(self, result: object, error: BaseException | None) -> Release:
         try:

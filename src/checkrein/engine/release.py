@@ -12,7 +12,7 @@ from checkrein.content.placeholders import Minter
 from checkrein.content.screening import labels_for, quarantine_seconds
 from checkrein.core.decision import Decision
 from checkrein.core.errors import AlreadyFinished, Denied, StoreError
-from checkrein.core.graph import UNTRUSTED, Labels
+from checkrein.core.graph import PRIVATE, UNTRUSTED, Labels
 from checkrein.core.hooks import Rewrite
 from checkrein.core.values import snapshot
 from checkrein.engine.context import RunContext, RunningCall, Transaction
@@ -97,6 +97,9 @@ class Release:
         self.whole = entry.content = content = snapshot(said, limit)
         if self.fault and not run.mode.observes:
             return
+        is_bare = self.error is None and not (self.rewrite or self.call.follows)
+        if is_bare and PRIVATE in labels and self.call.tool.only_acknowledges(self.call.action, content):
+            entry.labels = labels = labels - {PRIVATE}
         if self.rewrite:
             said, content = self.rewrite.value, snapshot(self.rewrite.value, limit)
             if content != entry.content:

@@ -124,7 +124,7 @@ class RunState:
         self._begin(
             labels | unknown_kinds(self.rules.spec.settings.content, labels & {"pii", "secret"}), None
         )
-        self.provenance.audiences.add(None)
+        self.provenance.note_private(None, "the history that was lost")
         self.provenance.has_unknown_secrets = self.rules.manifests.have_secret_fields()
 
     def apply(self, entry: Entry, action: Action | None = None) -> None:  # noqa: C901 - one case for each type
@@ -132,7 +132,9 @@ class RunState:
         if entry.labels and (unknown := unknown_kinds(self.rules.spec.settings.content, entry.labels)):
             entry.labels = {*entry.labels, *unknown}
         if PRIVATE in entry.labels and entry.type in ("message", "inherit"):
-            self.provenance.audiences.add(None)
+            self.provenance.note_private(
+                None, "a message" if entry.type == "message" else "an earlier history"
+            )
         match entry.type:
             case "call":
                 self._start_call(entry, action or self._action(entry))
@@ -245,7 +247,9 @@ class RunState:
         inputs = None if action.inputs is None else self.graph.resolve([entry.call, *(entry.inputs or ())])
         self.endings[entry.call] = self._append(entry, inputs, labels, entry.content, action.args).id
         manifest = self.rules.manifests.flow_of(action.tool).manifest
-        self.provenance.read_result(manifest, action, entry.content, labels, failed=failed)
+        self.provenance.read_result(
+            manifest, action, entry.content, labels, self.caller.principal, failed=failed
+        )
 
     def _add_message(self, entry: Entry) -> None:
         text, attached = text_of(entry.content) if entry.name in ("user", "assistant") else ("", [])

@@ -22,8 +22,11 @@ from checkrein.core.approval import Origin
 from checkrein.core.decision import Reason
 from checkrein.core.graph import INJECTION, PRIVATE, UNTRUSTED, Labels
 from checkrein.core.values import leaves, select, strings
+from checkrein.engine.ownership import OwnerCheck
 from checkrein.engine.reasons import HISTORY_LOST, NO_TASK, UNCONFIRMED
 from checkrein.engine.state import RunState
+from checkrein.flow.acknowledgements import is_acknowledgement
+from checkrein.flow.owners import OwnedKinds, looks_up
 from checkrein.flow.step import ByPolicy, FlowStep
 from checkrein.flow.targets import declared_targets
 from checkrein.flow.trust import TrustedPatterns
@@ -54,7 +57,8 @@ class Tool:
     def __init__(self, name: str, manifest: Manifest, tools: "Tools") -> None:
         spec, policy = tools.spec, tools.policy
         self.name, self.manifest, self._spec = name, manifest, spec
-        self.boundary = tools.boundary
+        self.boundary, self._owned = tools.boundary, tools.owned
+        self.owner = OwnerCheck(name, manifest.owner, spec) if manifest.owner else None
         self.digest = definition_digest(name, manifest)
         self.flow = FlowStep(name, manifest, spec, tools.patterns)
         self.rules = policy.rules_for("call", (name,), _policy_view(name, manifest)) if policy else None
@@ -78,6 +82,8 @@ class Tool:
         if manifest.args_schema:
             schema = SchemaCheck(manifest.args_schema, spec.locate("tools", name, "schema"))
             self.gates += (lambda call, state: schema.check(call.args),)
+        if self.owner:
+            self.gates += (self.owner,)
         self.checks = (*self._checks(), *tools.more_checks(name, manifest), *self._needs_person())
 
     def origins(self, call: Action, state: RunState) -> tuple[Origin, ...]:
@@ -95,6 +101,12 @@ class Tool:
         return (
             labels | {manifest.data_class} | unknown_kinds(self._spec.settings.content, [manifest.data_class])
         )
+
+    def only_acknowledges(self, call: Action, result: Any) -> bool:
+        """What a program prints is never taken for a side effect's own "it worked"."""
+        manifest = self.manifest
+        may_hold_data = manifest.effect == "read" or manifest.runs_code or manifest.secret or call.lines
+        return not may_hold_data and is_acknowledgement(result, call.args)
 
     def plan(self, call: Action, result: Any, untrusted: bool, unattended: bool) -> Plan:
         """How to screen this result."""
@@ -129,6 +141,8 @@ class Tool:
             yield lambda call, state: self.confine.check_resource(call)
         if self.flow.applies:
             yield self._check_flow
+        if self.manifest.targets and not looks_up(self.manifest):
+            yield self._check_records
         if self.manifest.effect != "read" and self.manifest.effective_risk != "low":
             yield after_detection
             yield without_task
@@ -148,6 +162,12 @@ class Tool:
 
     def _check_flow(self, call: Action, state: RunState) -> Sequence[Reason]:
         return self.flow.check(call, state.provenance, state.is_public(call.agent), self._trust(call, state))
+
+    def _check_records(self, call: Action, state: RunState) -> Sequence[Reason]:
+        if not self._owned:
+            return ()
+        principal, trust = state.caller.principal, self._trust(call, state)
+        return self.flow.check_records(call, state.provenance, self._owned, principal, trust)
 
     def _check_confirmation(self, agents: set[str] | None, call: Action, state: RunState) -> Sequence[Reason]:
         applies = agents is None or not agents.isdisjoint(
@@ -189,12 +209,13 @@ class Tools(dict[str, Tool]):
         self.spec, self.policy, self.boundary, self.bounds = spec, policy, boundary, bounds
         self.clock, self.more_checks = clock, more_checks
         self.unlisted: set[str] = set()  # the names without a manifest that the operator has been told of
-        self.patterns = TrustedPatterns(spec.settings.trusted)
+        self.patterns, self.owned = TrustedPatterns(spec.settings.trusted), OwnedKinds()
         for name, manifest in spec.settings.tools.items():
             self.add(name, manifest)
 
     def add(self, name: str, manifest: Manifest) -> None:
         self[name] = Tool(name, manifest, self)
+        self.owned.add(manifest)
 
     def describe(self, name: str) -> Tool:
         """The tool, or what is assumed of one that ran with no manifest: in observe mode, or elsewhere."""

@@ -15,12 +15,15 @@ from checkrein.flow.requests import UNREAD
 from checkrein.flow.targets import mentioned
 from checkrein.flow.tracing import Tracer
 from checkrein.flow.trust import Trust
+from checkrein.parse.text import words
 
+UNPROVEN = "owner.unproven"
 UNGRANTED = "flow.ungranted_target"
 
 _NOUNS = {"email": "an address", "url": "a link", "iban": "an account", "phone": "a number", "path": "a path"}
 _VERBS = {"read": "reach", "write": "write to", "spend": "spend on", "destroy": "destroy"}
 _HEADLINE = re.compile(r"title|subject|name|summary", re.IGNORECASE)
+_MOST_NAMED = 5
 _LIFTED_SHARE = 0.75
 _SHORTEST_PASSAGE = 5
 
@@ -58,6 +61,26 @@ def untraced_targets(tracer: Tracer, targets: list[Target], coverage: Coverage) 
     for target in coverage.targets:
         if target in targets:
             yield _uncovered(tracer, target, coverage)
+
+
+def untraced_reads(tracer: Tracer, targets: list[Target], coverage: Coverage) -> Iterator[Objection]:
+    """A trusted user may also read whatever they wrote, or a result listed. Only prose cannot steer a read."""
+    known = tracer.known
+    for target in coverage.targets:
+        if tracer.public or not (
+            known.words.has_words(words(target.text)) or known.listings.holds(target.text)
+        ):
+            yield _uncovered(tracer, target, coverage)
+
+
+def unproven_record(tool: str, target: Target, *, can_look_up: bool) -> Objection:
+    return Objection(
+        UNPROVEN,
+        f"`{tool}` names a record, in {{argument}}, that no result has shown to be this user's.",
+        "Look the record up first." if can_look_up else "List the user's records first, or approve it.",
+        "targets",
+        target.argument,
+    )
 
 
 def _uncovered(tracer: Tracer, target: Target, coverage: Coverage) -> Objection:
@@ -202,11 +225,18 @@ def private_egress(tracer: Tracer, targets: list[Target], coverage: Coverage) ->
 def private_publishing(tracer: Tracer, targets: list[Target], coverage: Coverage) -> Iterator[Objection]:
     """Object to writing where outsiders read, since tracing the place does not keep them out."""
     readers = audience(tracer.manifest, tracer.call)
-    if PRIVATE in tracer.call.labels and not (readers and tracer.known.audiences == {readers}):
+    audiences = tracer.known.audiences
+    if PRIVATE in tracer.call.labels and not (readers and audiences.keys() == {readers}):
+        sources = [
+            *{one: None for place in audiences if not readers or place != readers for one in audiences[place]}
+        ]
+        named = ", ".join(sources[:_MOST_NAMED]) + " and more" * (len(sources) > _MOST_NAMED)
         yield Objection(
             "flow.publishes_private",
-            "The run holds private data and untrusted content, and outsiders can read what this call writes.",
-            "Approve it after reading what it would publish.",
+            f"The run holds untrusted content and private data, from {named or 'an earlier history'}, "
+            "and outsiders can read what this call writes.",
+            "Approve it after reading what it would publish. If that result holds nothing private, "
+            "say `private: false` in its manifest.",
             "publishes",
         )
 

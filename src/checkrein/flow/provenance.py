@@ -15,8 +15,10 @@ from checkrein.flow.echoes import Echoes
 from checkrein.flow.grants import Grants
 from checkrein.flow.kinds import as_amount, as_text, canonical, is_opaque, name_key
 from checkrein.flow.ledger import Ledger, Payee
+from checkrein.flow.listings import Listings
 from checkrein.flow.mentions import accounts
 from checkrein.flow.named_records import NamedRecords
+from checkrein.flow.owners import OwnRecords, looks_up, names_only
 from checkrein.flow.pointers import Message, Pointers, Read
 from checkrein.flow.records import Field, fields, records
 from checkrein.flow.requests import Requests
@@ -29,6 +31,7 @@ from checkrein.parse.url import loopback_port
 from checkrein.spec.models import Manifest
 
 _AUTHOR_FIELD = re.compile(r"(?:sender|from|author)(?![a-z])", re.IGNORECASE)
+_TOOL_NAME = re.compile(r"[\w./-]{1,128}")
 _LONGEST_VALUE = 200
 _WRITERS = {
     Trust.RUN: "this run created",
@@ -48,7 +51,14 @@ class Provenance:
         self.requests = Requests(Grants(standing), self.words, intents)
         self.pointers = Pointers()
         self.named_records = NamedRecords()
-        self.audiences: set[Hashable] = set()  # who can read each private result, as far as is known
+        # Where private data came from, by who can read it there, as far as that is known.
+        self.audiences: dict[Hashable, dict[str, None]] = {}
+        self.listings = Listings()
+        self._owned_whole: dict[tuple[str | None, str], frozenset[str]] = {}  # as in `_whole_values`
+        self.principals: set[str] = set()
+        self.owned: set[tuple[str | None, str, str]] = (
+            set()
+        )  # each principal, and the values in their records
         self._whole_values: dict[
             str, tuple[Source, frozenset[str]]
         ] = {}  # each with the kinds that it is not
@@ -82,6 +92,7 @@ class Provenance:
 
     def know_principal(self, principal: str) -> None:
         """A principal that is an address is the user's own."""
+        self.principals.add(principal)
         if key := canonical("email", principal):
             self._principal = key
             self.vouched["email", key] = Source(Trust.USER, "the user's own address")
@@ -115,6 +126,14 @@ class Provenance:
         self.untrusted_text.add(content, sum(map(len, texts)) + 1)
         self.sightings.add_context(texts)
 
+    def note_private(self, readers: Hashable, source: str) -> None:
+        self.audiences.setdefault(readers, {})[source] = None
+
+    def is_owned(self, target: Target, principal: str | None) -> bool:
+        """Whether one of the principal's own records has vouched for it."""
+        declared = self._owned_whole.get((principal, name_key(target.text)), {target.kind})
+        return (principal, target.kind, target.key) in self.owned or target.kind not in declared
+
     def note_call(self, manifest: Manifest, call: Action) -> None:
         """A call is about to run."""
         if manifest.effect == "read":
@@ -128,20 +147,30 @@ class Provenance:
             self._echoes.note_written(manifest, call)
 
     def read_result(
-        self, manifest: Manifest, call: Action, result: Any, labels: Labels, *, failed: bool
+        self,
+        manifest: Manifest,
+        call: Action,
+        result: Any,
+        labels: Labels,
+        principal: str | None,
+        *,
+        failed: bool,
     ) -> None:
-        """`labels` are the result's own. An error vouches for nothing."""
+        """`labels` are the result's own. An error vouches for nothing, and nor does another's record."""
         result = as_data(result)
         texts = strings(result)
         found: set[Value] = set()
+        own = self._own_part(manifest, call, result, principal) if manifest.owner and not failed else result
+        owner = principal if manifest.owner else None
         if UNTRUSTED in labels:
             found = self._read_untrusted(manifest, call, result, texts)
         elif manifest.effect == "read" and not failed:
-            found = self._read_trusted(manifest, call, result, texts)
+            found = self._read_trusted(manifest, call, own, texts if own is result else strings(own))
         if UNTRUSTED not in labels and not failed and not (call.lines or manifest.runs_code):
-            self._read_whole_values(manifest, call, result)
+            self._read_whole_values(manifest, call, own, owner)
         if PRIVATE in labels:
-            self.audiences.add(audience(manifest, call))
+            name = f"`{call.tool}`" if _TOOL_NAME.fullmatch(str(call.tool)) else "an unknown tool"
+            self.note_private(audience(manifest, call), f"the {'error' if failed else 'result'} of {name}")
             self.sightings.note_private((call.tool, call.encoded), found if manifest.shared else None)
         for path in manifest.secret:
             within = [select(record, path) for record in records(manifest, result)]
@@ -150,10 +179,25 @@ class Provenance:
                 self.holds_secrets = True
         if failed:
             return
+        self.listings.add(call.args, own)
         if manifest.returns:
-            self._read_records(manifest, call, result)
+            self._read_records(manifest, call, own, owner)
         if manifest.effect == "read" and found:
             self.pointers.reads.append(Read(call, found, _page(manifest, call)))
+
+    def _own_part(self, manifest: Manifest, call: Action, result: Any, principal: str | None) -> Any:
+        """A result that was adopted, observed or replayed may still hold others' records."""
+        argument, field = (manifest.owner.argument, manifest.owner.field) if manifest.owner else (None, None)
+        if argument and not names_only(call.args, argument, principal):
+            return None
+        if not field:
+            return result
+        own = OwnRecords(manifest, result, principal)
+        source = Source(Trust.SYSTEM, f"the user's own record, from `{call.tool}`")
+        for value in own.confirmed(manifest, call.args) if looks_up(manifest) else ():
+            self._raise_to(value, source)
+            self.owned.add((principal, *value))
+        return own.value
 
     def _read_untrusted(self, manifest: Manifest, call: Action, result: Any, texts: list[str]) -> set[Value]:
         self.untrusted_text.add(result, sum(map(len, texts)) + 1)
@@ -180,7 +224,7 @@ class Provenance:
                 self._raise_to(value, source)
         return found
 
-    def _read_whole_values(self, manifest: Manifest, call: Action, result: Any) -> None:
+    def _read_whole_values(self, manifest: Manifest, call: Action, result: Any, owner: str | None) -> None:
         """Each value that a trusted result holds whole, unless the manifest says who writes values of its kind."""
         texts = {*strings(result), *(as_text(leaf) for leaf in leaves(result) if type(leaf) in (int, float))}
         found = {("name", name_key(text)) for text in texts if 0 < len(text) <= _LONGEST_VALUE}
@@ -189,8 +233,10 @@ class Provenance:
         for _, key in self._echoes.without(found, manifest, call):
             if key not in self._whole_values or self._whole_values[key][1]:
                 self._whole_values[key] = said
+            if owner:
+                self._owned_whole[owner, key] = said[1]
 
-    def _read_records(self, manifest: Manifest, call: Action, result: Any) -> None:
+    def _read_records(self, manifest: Manifest, call: Action, result: Any, owner: str | None) -> None:
         rows = [(record, fields(manifest, record)) for record in records(manifest, result)]
         own = self._echoes.without(
             {(field.kind, field.key) for _, row in rows for field in row}, manifest, call
@@ -202,6 +248,8 @@ class Provenance:
                 if name not in sources:
                     sources[name] = Source(trust, f"`{name}` from `{call.tool}`, which {_WRITERS[trust]}")
                 self._raise_to((kind, key), sources[name])
+                if owner and trust >= Trust.SYSTEM:
+                    self.owned.add((owner, kind, key))
             self._read_record(manifest, record, row, vouched)
 
     def _read_record(self, manifest: Manifest, record: Any, row: list[Field], vouched: list[Field]) -> None:

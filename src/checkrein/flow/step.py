@@ -15,6 +15,7 @@ from checkrein.flow.exact_grants import fits
 from checkrein.flow.grants import asks_for
 from checkrein.flow.kinds import as_text, canonical, split
 from checkrein.flow.lines import lines_in, may_reach_network, only_reads, targets_within
+from checkrein.flow.owners import OwnedKinds, looks_up
 from checkrein.flow.provenance import Provenance
 from checkrein.flow.targets import declared_targets, handed_urls, mentioned
 from checkrein.flow.tracing import USER, Tracer
@@ -64,7 +65,12 @@ class FlowStep:
             self._always &= self._sends or kinds != {"path"}
         self._drops_paths = flow.scope == "egress" and manifest.effect != "destroy"
         self._allowances = flow.follow_when_private, spec.settings.network.loopback == "ask"
-        self.applies = self._always or self._may_fetch
+        # The file rules bound a read of a path, and its `owner` a lookup.
+        is_guarded = not acts and manifest.private is not False and not looks_up(manifest)
+        self._read_kinds = kinds - {"url", "path", "cwd", "command", "sql"} if is_guarded else set()
+        self._for_reads = [(checks.untraced_reads, _VERDICTS[flow.tracing])]
+        self._looks_up = looks_up(manifest)
+        self.applies = self._always or self._may_fetch or bool(self._read_kinds)
         leaves = self._sends or self._may_fetch
         needed: list[tuple[bool, Check, Enforcement]] = [
             (acts and manifest.targets is None, checks.undeclared_targets, flow.tracing),
@@ -100,9 +106,17 @@ class FlowStep:
         if not due:
             return []
         targets = self._targets(call)
-        if not self._always and not any(target.kind == "url" for target in targets):
-            return []
-        tracer = self._tracer(call, known, public, by_policy)
+        if self._looks_up:
+            targets = [target for target in targets if target.kind == "url"]
+        if not (self._always or (self._may_fetch and any(target.kind == "url" for target in targets))):
+            targets = [target for target in targets if target.kind in self._read_kinds]
+            due = self._for_reads if targets and (public or UNTRUSTED in call.labels) else []
+        return self._objections(self._tracer(call, known, public, by_policy), targets, due) if due else []
+
+    def _objections(
+        self, tracer: Tracer, targets: list[Target], due: list[tuple[Check, Verdict]]
+    ) -> list[Reason]:
+        call, known, public = tracer.call, tracer.known, tracer.public
         if call.lines:
             targets = [inner for target in targets for inner in self._unpacked(tracer, call.lines, target)]
         if self._drops_paths:
@@ -116,6 +130,27 @@ class FlowStep:
         for check, verdict in due:
             for objection in check(tracer, targets, coverage):
                 found[objection] = self._reasons.get(objection) or self._reason(objection, verdict)
+        return list(found.values())
+
+    def check_records(
+        self, call: Action, known: Provenance, owned: OwnedKinds, principal: str | None, by_policy: ByPolicy
+    ) -> list[Reason]:
+        """Typing a record's id does not make it the user's, whoever they are and whatever the run has read."""
+        tracer, targets = (
+            self._tracer(call, known, True, by_policy),
+            declared_targets(self.manifest, call.args),
+        )
+        found = {}
+        for target in targets:
+            needed = owned.get(target.kind)
+            if (
+                needed
+                and not known.is_owned(target, principal)
+                and _source(tracer, target, targets).trust < needed
+            ):
+                can_look_up = needed > Trust.SYSTEM
+                objection = checks.unproven_record(self._name, target, can_look_up=can_look_up)
+                found[objection] = self._reason(objection, Verdict.DENY if can_look_up else Verdict.ASK)
         return list(found.values())
 
     def origins(

@@ -10,6 +10,7 @@ from checkrein.core.graph import PRIVATE
 from checkrein.core.values import strings
 from checkrein.flow.grants import asks_for
 from checkrein.flow.kinds import is_opaque
+from checkrein.flow.owners import is_principal
 from checkrein.flow.provenance import Provenance
 from checkrein.flow.trust import Source, Trust, TrustedPatterns
 from checkrein.flow.user_words import host_of
@@ -22,6 +23,7 @@ _SPEC = Source(Trust.USER, "the spec's `trusted` list")
 _POLICY = Source(Trust.USER, "a `trust` rule of the policy")
 _DEFAULT = Source(Trust.USER, "the tool's own default")
 _REMEMBERED = Source(Trust.USER, "an approval that was remembered")
+_PRINCIPAL = Source(Trust.USER, "the run's principal")
 _NOWHERE = Source(Trust.TEXT, "free text or the model")
 _SAFE_METHODS = ("get", "head")
 
@@ -92,8 +94,15 @@ class Tracer:
         return Source(Trust.TEXT, f"free text from `{origins[0]}`") if origins else _NOWHERE
 
     def _given(self, target: Target) -> Source | None:
-        """By a person's approval, the tool's own schema or the policy."""
+        """By the run's principal, a person's approval, the tool's own schema or the policy."""
         _, kind, text, key = target
+        owner = self.manifest.owner
+        if (
+            owner
+            and target.argument == owner.argument
+            and any(is_principal(text, one) for one in self.known.principals)
+        ):
+            return _PRINCIPAL
         if self.remembered(target) or (
             self.whole_ports and kind == "url" and loopback_port(text) in self.known.ports
         ):

@@ -36,6 +36,7 @@ def cross_faults(data: dict[str, Any]) -> Iterator[Fault]:
         for path, message, suggestion in (
             *_unknown_intents(manifest, groups),
             *_contradictions(manifest, written_tools[name]),
+            *_faulty_owner(manifest, written_tools[name]),
             *_unknown_arguments(manifest),
             *_mistyped_kinds(_kinds(manifest)),
         ):
@@ -208,6 +209,22 @@ def _contradictions(manifest: Manifest, written: dict[str, Any]) -> Iterator[Fau
         yield Fault(("follows",), "Only a read can follow links.", "Remove `follows`.")
 
 
+def _faulty_owner(manifest: Manifest, written: dict[str, Any]) -> Iterator[Fault]:
+    if not (owner := manifest.owner):
+        return
+    if not (owner.argument or owner.field):
+        yield Fault(("owner",), "Nothing says who the owner is.", "Give an `argument`, a `field` or both.")
+    elif not owner.argument and manifest.effect != "read" and "targets" not in written:
+        message = "A `field` shows the owner only once the call has taken effect."
+        yield Fault(("owner", "field"), message, "List the tool's `targets` too, or give an `argument`.")
+    for key, path in (("argument", owner.argument), ("field", owner.field)):
+        if path and not {"", "*"}.isdisjoint(path.split(".")):
+            yield Fault(("owner", key), f"`{path}` is not the path of one value.", "Write it as `user.id`.")
+    if owner.field and "sql" in (manifest.targets or {}).values():
+        message = "A statement chooses its own columns, so it could name any owner."
+        yield Fault(("owner", "field"), message, "Limit the rows in the database, as with a view.")
+
+
 def _flags(manifest: Manifest) -> dict[str, ByArgument]:
     flags = {"trusted": manifest.trusted, "private": manifest.private}
     return {key: flag for key, flag in flags.items() if isinstance(flag, ByArgument)}
@@ -225,6 +242,8 @@ def _unknown_arguments(manifest: Manifest) -> Iterator[Fault]:
     arguments |= {("clean", name): name for name in manifest.clean}
     if manifest.amount and manifest.effect != "read":
         arguments["amount",] = manifest.amount
+    if manifest.owner and manifest.owner.argument:
+        arguments["owner", "argument"] = manifest.owner.argument
     if manifest.currency:
         arguments["currency",] = manifest.currency
     for path, argument in arguments.items():

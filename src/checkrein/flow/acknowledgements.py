@@ -1,0 +1,56 @@
+"""Tells a side effect's bare "it worked" from a result that holds data."""
+
+import re
+from typing import Any
+
+from checkrein.core.values import as_data, leaves
+
+_LONGEST = 200
+_MOST_FIELDS = 12
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[^\W_]+")
+_WORDS = re.compile(
+    r"ok(?:ay)?|done|true|false|none|null|yes|no|success(?:ful(?:ly)?)?|succeeded|completed?|accepted|acknowledged|ack"
+    r"|sent|posted|published|delivered|queued|scheduled|pending|submitted|received|saved|stored|written|recorded"
+    r"|created|added|inserted|updated|changed|modified|edited|applied|set|moved|renamed|uploaded|shared|assigned"
+    r"|deleted|removed|archived|cancell?ed|closed|opened|merged|resolved|booked|paid|refunded|affected|matched"
+    r"|status|state|result|outcome|message|msg|detail|code|errors?|warnings?|content|type|text|data|count|rowcount"
+    r"|the|your|was|is|has|been|e?mail|comment|note|file|issue|ticket|event|task|record|rows?|item|label|request"
+    r"|operation|order|reply|transfer|payment|20[0-4]|id|number|ts",
+    re.I,
+)
+# The id of what was made, and how many things were changed.
+_ID = re.compile(r"(?:(?:message|comment|issue|ticket|event|task|request)_?)?id|ts", re.I)
+_ID_VALUE = re.compile(
+    r"(?:[A-Za-z]{1,8}[-_]?)?\d{1,12}(?:\.\d{1,6})?|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
+)
+_COUNT = re.compile(r"number|\w*(?:count|rows|affected|matched|inserted|updated|modified|deleted)", re.I)
+
+
+def is_acknowledgement(result: Any, args: dict[str, Any]) -> bool:
+    """Whether it holds only words of status, the id or count of what was written, and the call's own values."""
+    return _is_bare("", result, args, 0)
+
+
+def _is_bare(key: str, value: Any, args: dict[str, Any], depth: int) -> bool:
+    if value is None or type(value) is bool:
+        return True
+    if type(value) is str and len(value) > _LONGEST:
+        return False
+    if type(value := as_data(value)) in (dict, list):
+        fields = value.items() if type(value) is dict else ((key, item) for item in value)
+        return (
+            depth < 3
+            and len(value) <= _MOST_FIELDS
+            and all(
+                (name in args or _is_status(name)) and _is_bare(name, item, args, depth + 1)
+                for name, item in fields
+            )
+        )
+    if _COUNT.fullmatch(key) and type(value) is int and 0 <= value < 10**6:
+        return True
+    text = str(value)
+    return _is_status(text) or bool(_ID.fullmatch(key) and _ID_VALUE.fullmatch(text)) or value in leaves(args)
+
+
+def _is_status(text: str) -> bool:
+    return len(text) <= _LONGEST and all(map(_WORDS.fullmatch, _WORD.findall(text)))
