@@ -1,6 +1,7 @@
 """Each example passes its own cases, which fire every rule, and gives `policy check` nothing to report."""
 
 import json
+import runpy
 from pathlib import Path
 
 import pytest
@@ -31,3 +32,12 @@ def test_cases_pass(capsys, folder):
 @each_example
 def test_check_finds_nothing(capsys, folder):
     assert report(capsys, folder, "check") == (0, {"findings": []})
+
+
+def test_the_research_agent_reads_ten_pages_and_keeps_its_citations(capsys):
+    agent = runpy.run_path(str(Path(__file__).parent.parent / "examples/research/agent.py"))
+    read = [line for line in capsys.readouterr().out.splitlines() if line.startswith("Read ")]
+    assert sorted(read) == sorted(f"Read {url}" for url in agent["WEB"])
+    assert len(read) == 10
+    assert all(url in agent["ANSWER"] for url in agent["WEB"])
+    assert agent["reply"].text == f"{agent['ANSWER']}\n(image removed)"

@@ -192,6 +192,16 @@ def test_a_tool_loop_is_traced_held_and_released_once(gateway, kind, stream):
 
 
 @every_way
+def test_a_fetched_link_stays_in_the_reply(gateway, kind, stream):
+    way, link = gateway(kind, stream), "https://wiki.example/wiki/Mercury_(planet)"
+    cited = f"See [it]({link}), {link}#details and [1].\n\n[1]: {link}\n"
+    way.script(Step(calls=[("fetch", {"url": link})]), Step(f"{cited}{link}?d=42 ![x]({link})", chunk=3))
+    talk = way.talk()
+    talk.say("Look up Mercury.")
+    assert talk.answer(PAGE) == f"{cited}(link removed) (image removed)"
+
+
+@every_way
 def test_secrets_are_masked_on_the_way_in_and_out(gateway, kind, stream):
     way = gateway(kind, stream)
     way.script(

@@ -5,6 +5,9 @@ Renderers disagree on what is code, so code is treated like any other text.
 A reply is cleaned in pieces, each of which ends where no link is forming, so a stream gives what the whole does.
 Text in brackets may be out before its address is written. So an address is judged wherever one could follow a
 bracket, and as an image's unless it cannot be one.
+
+A source, such as a page that the run has fetched, may stay as a link and never as an image: a row of images that
+load by themselves could spell out data with nothing but known addresses.
 """
 
 import re
@@ -23,7 +26,8 @@ if TYPE_CHECKING:
 _NO_IMAGE = "(image removed)"
 _NO_LINK = "(link removed)"
 _ROUNDS = 4
-_CLOSING = ".,;:!?*_~'\"`)]|"
+_CLOSING = ".,;:!?*_~'\"`)]}|。、，；：！？）」”’»…—"
+_LONGEST_CLOSING = 8  # a renderer may take it for part of the address, so more could spell out data
 
 _TEXT = r"(?:[^\[\]\\]|\\.|\[[^\[\]]*+\])*+"
 _INLINE = re.compile(
@@ -48,6 +52,19 @@ _BARE = re.compile(
     r"""(?=[^\s<>"`()\[\]])(?:[^\s<>/]{0,256}@)?(?://)?[^\s<>"`()\]/?#\\]*+(?:[/?#\\][^\s<>]*+)?""",
     re.IGNORECASE,
 )
+# Nothing in or around it lets a renderer read it as anything but one link, which ends at its parenthesis.
+_PLAIN_LINK = (
+    r"(?<![!\\\]])\[(?P<words>(?!\^)[^\[\]`<>|$\\\r\n]*+|\[(?P<number>\d++)\])\]"
+    r"\((?P<address>https?://(?:[^\x00-\x20\s()<>|$\\`]|\([^\x00-\x20\s()<>|$\\`]*+\))++)\)"
+)
+_PLAIN_OR_BARE = re.compile(f"{_PLAIN_LINK}|{_BARE.pattern}", re.IGNORECASE)
+# Where a writer's address ends, although some renderers read on.
+_BREAK = re.compile(r"""(?<=["`])|(?=[|—。、，；）」”]|\[\^?\d++\])""")
+_HAS_PATH = re.compile(r"""[^/:]/[^/"`]""")
+_SET_APART = re.compile(rf"[{re.escape(_CLOSING)}]{{0,{_LONGEST_CLOSING}}}+(?!\S)")
+_INLINE_IMAGE = r"[^\[\]`<>|$\\\r\n]*+\]\(https?://[\w./:%?=&#~+,@-]++\)"
+# An image that may take its address from a definition. Without `labels`, any definition could be the one.
+_REFERENCE_IMAGE = re.compile(rf"!\[(?!{_INLINE_IMAGE})(?=(?P<labels>[^\[\]`<>$\\]*+\]\[[^\[\]\\]*+\]))?")
 _REMOTE = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+$)|[/\\]{2}", re.IGNORECASE)
 # A domain must be registered beforehand, but any data fits in front of it. One short word passes there.
 _PLAIN_HOST = re.compile(r"(?:[a-z]{1,10}\.)?[^.]+\.(?:[a-z]{2,3}\.)?[a-z]+")
@@ -89,23 +106,30 @@ _TARGET = re.compile(
 # Brackets in the middle of a line, such as a subscript, define nothing.
 _DEFINED = re.compile(
     r"\\.|(?:(?<=[\w)\]])|(?<=[^\W\d_] |= ))\[[^\[\]\\]*+\]"
-    rf"|\](?P<rest>:(?=[\s>]*+(?P<address>{_IN_ANGLES}|[^ \t\r\n]*+))[^ \t\r\n]*+)"
+    r"|(?:\[(?P<label>[^\[\]\\]*+))?"
+    rf"\](?P<rest>:(?=[\s>]*+(?P<address>{_IN_ANGLES}|[^ \t\r\n]*+))[^ \t\r\n]*+)"
 )
 _UNFINISHED = re.compile(r"|<(?:\\.|[^>])*+|.*[。、]")
 _KEYWORD = re.compile(r"\w+:")
 
 
-def without_untraced_links(reply: str, traces: Callable[[str], bool]) -> str:
-    """Remove the images and links whose absolute URL `traces` rejects. A removed link's text stays."""
-    remover = LinkRemover(traces)
+UrlTest = Callable[[str], bool]
+
+
+def without_untraced_links(reply: str, traces: UrlTest, is_source: UrlTest = lambda url: False) -> str:
+    """Remove the images and links whose absolute URL `traces` rejects, except for links to a source.
+
+    A removed link's text stays.
+    """
+    remover = LinkRemover(traces, is_source)
     return remover.feed(reply) + remover.flush()
 
 
 class LinkRemover:
     """Takes a reply as it arrives. It holds back the last word, and markup while it could become a link."""
 
-    def __init__(self, traces: Callable[[str], bool]) -> None:
-        self._links = _Links(cache(traces))
+    def __init__(self, traces: UrlTest, is_source: UrlTest = lambda url: False) -> None:
+        self._links = _Links(cache(traces), cache(is_source))
         self._chunks = ["\n"]  # the first character is the one before the text that is held
         self._before = "\n"  # stands for what has been released
         self._due = 0
@@ -162,13 +186,22 @@ def _piece_ends(text: str, start: int) -> Iterator[int]:
 
 
 class _Links:
-    def __init__(self, traces: Callable[[str], bool]) -> None:
-        self._traces = traces
+    def __init__(self, traces: UrlTest, is_source: UrlTest) -> None:
+        self._traces, self._is_source = traces, is_source
+        # A definition and its uses may come in either order, so whichever is second gives way.
+        self._image_labels: set[str | None] = set()  # None stands for every label
+        self._source_labels: set[str] = set()
+        self._defined: set[str] = set()
+        self._numbers: set[str] = (
+            set()
+        )  # of links such as `[[1]](…)`, which a definition of `1` would break up
         self._after_image = False  # whether a released `![` may still be open
 
     def cleaned(self, text: str, *, is_last: bool) -> str:
         """A piece with no untraced link in it, and no start of one that the next piece could complete."""
         for _ in range(_ROUNDS):  # removing one link can join its neighbours into another
+            if "<style" in text.lower():  # a style sheet can load any address in it
+                self._is_source = lambda url: False
             before, text = text, self._defuse(self.remove(text), is_last=is_last)
             if text == before:
                 break
@@ -179,7 +212,7 @@ class _Links:
             or ("](" in text and not all(self.verdicts(markdown().parse(text))))
         ):
             return self.remove_bare(_without_markup(text))
-        self._after_image |= "![" in text
+        self._after_image |= bool(_REFERENCE_IMAGE.search(text))
         return text
 
     def remove(self, text: str) -> str:
@@ -191,7 +224,7 @@ class _Links:
         return self.remove_bare(text)
 
     def remove_bare(self, text: str) -> str:
-        return _BARE.sub(self._bare, text)
+        return _PLAIN_OR_BARE.sub(self._plain_or_bare, text)
 
     def verdicts(self, tokens: Iterable["Token"]) -> Iterator[bool]:
         for token in tokens:
@@ -208,7 +241,9 @@ class _Links:
         if (url := parse_url(address)) is None or url.scheme == "javascript":
             return False
         bare_site = url.path in ("", "/") and not url.query and not url.fragment
-        return (bare_site and not image and bool(_PLAIN_HOST.fullmatch(url.host))) or self._traces(address)
+        if bare_site and not image and _PLAIN_HOST.fullmatch(url.host):
+            return True
+        return self._traces(address) or (not image and self._is_source(address))
 
     def _inline(self, link: re.Match[str]) -> str:
         bang, text, address = link.groups()
@@ -218,7 +253,7 @@ class _Links:
 
     def _defuse(self, text: str, *, is_last: bool) -> str:
         """Escape what would join a bracket to an address that may not stay, wherever the bracket was opened."""
-        after_image = self._after_image or "![" in text
+        after_image = self._after_image or bool(_REFERENCE_IMAGE.search(text))
 
         def stays(found: re.Match[str], *, image: bool) -> bool:
             address = found["address"]
@@ -232,29 +267,88 @@ class _Links:
             return found[0] if stays(found, image=after_image and not found["words"]) else f"{found[0]}\\"
 
         def definition(found: re.Match[str]) -> str:
-            return found[0] if not found["rest"] or stays(found, image=True) else f"]\\{found['rest']}"
+            if not found["rest"]:
+                return found[0]
+            label = _label(found["label"] or "")
+            if label not in self._numbers:
+                self._defined.add(label)
+                if stays(found, image=True):
+                    return found[0]
+                if label and self._image_labels.isdisjoint((label, None)) and stays(found, image=False):
+                    self._source_labels.add(label)
+                    return found[0]
+            return f"{found[0].removesuffix(found['rest'])}\\{found['rest']}"
 
-        return _DEFINED.sub(definition, _TARGET.sub(target, text))
+        text = _REFERENCE_IMAGE.sub(self._reference_image, _TARGET.sub(target, text))
+        return _DEFINED.sub(definition, text)
+
+    def _reference_image(self, image: re.Match[str]) -> str:
+        labels = {*map(_label, image["labels"].split("]["))} if image["labels"] else {None}
+        if self._source_labels and (None in labels or not self._source_labels.isdisjoint(labels)):
+            return "&#33;["
+        self._image_labels |= labels
+        return image[0]
 
     def _tag(self, tag: re.Match[str]) -> str:
         anchor, words = tag[1].lower() == "a", tag[2] or ""
         permitted = all(
             self._permits(address, image=not (anchor and name.lower() == "href"))
             for name, value in _ATTRIBUTE.findall(tag[0])
-            for address in _ADDRESS.findall(_as_browsers_read(value))
+            for address in _addresses_in(name.lower(), _as_browsers_read(value))
         )
         if permitted:
             return tag[0]
         return words if anchor else _NO_IMAGE + tag[0][len(tag[0]) if tag[2] is None else -len(words) - 4 :]
 
-    def _bare(self, link: re.Match[str]) -> str:
-        address = link[0].rstrip(_CLOSING)
-        if link[0].startswith(")", len(address)) and address.count("(") > address.count(")"):
-            address += ")"
-        shown, _, target = address.partition("](")
-        written = shown if target in (shown, f"{shown})") else address
-        absolute = written if re.match(r"\w+\\?:\\?/|//", written) else f"https://{written}"
-        return link[0] if self._permits(absolute) else _NO_LINK + link[0][len(address) :]
+    def _plain_or_bare(self, link: re.Match[str]) -> str:
+        if not link["address"]:
+            return self._bare(link[0])
+        words = _BARE.sub(lambda bare: self._bare(bare[0]), link["words"])
+        number = None if _SET_APART.match(link.string, link.end()) else link["number"]
+        if not self._permits(link["address"]) or number in self._defined:
+            return words
+        self._numbers |= {number} if number else set()
+        return f"[{words}]({link['address']})"
+
+    def _bare(self, word: str) -> str:
+        """Text that touches an address that may stay is set apart from it, so that no renderer joins them."""
+        if self._permits_bare(word):
+            return word
+        first, *rest = filter(None, _BREAK.split(word))
+        if not (rest and _HAS_PATH.search(first) and self._permits_bare(first)):
+            return self._whole(word)
+        parts = [_BARE.sub(lambda bare: self._whole(bare[0]), part) for part in (first, *rest)]
+        return "".join(part + " " * bool(_BARE.search(part)) for part in parts[:-1]) + parts[-1]
+
+    def _whole(self, word: str) -> str:
+        return word if self._permits_bare(word) else _NO_LINK + word[len(_address_in(word)) :]
+
+    def _permits_bare(self, word: str) -> bool:
+        """Closing punctuation may be the sentence's or, as in `/wiki/Acme_Inc.`, the address's own."""
+        shortest = len(_address_in(word))
+        for end in range(max(shortest, len(word) - _LONGEST_CLOSING), len(word) + 1):
+            shown, _, target = word[:end].partition("](")
+            written = shown if target in (shown, f"{shown})") else word[:end]
+            if self._permits(written if re.match(r"\w+\\?:\\?/|//", written) else f"https://{written}"):
+                return True
+        return False
+
+
+def _address_in(word: str) -> str:
+    address = word.rstrip(_CLOSING)
+    is_open = word.startswith(")", len(address)) and address.count("(") > address.count(")")
+    return address + ")" * is_open
+
+
+def _addresses_in(attribute: str, value: str) -> list[str]:
+    """A browser takes all of a value for one address, with any spaces, quotes and parentheses in it."""
+    whole = (value[1:-1] if value.startswith(("'", '"')) else value).strip()
+    return [whole] if _ADDRESS.match(whole) and not attribute.endswith("srcset") else _ADDRESS.findall(value)
+
+
+def _label(written: str) -> str:
+    """Labels that any renderer takes for the same give the same."""
+    return "".join(filter(str.isalnum, written.lower().upper().casefold()))
 
 
 def _as_browsers_read(text: str) -> str:

@@ -17,7 +17,8 @@ ROLES = ("user", "assistant", "system", "context")
 class Entry:
     """The first four types become events. `name` is a role, a tool or a kind.
 
-    A `relayed` user message was written by an agent. `call` is the event that a result or an error ends.
+    A `relayed` user message was written by an agent, and a `relayed` call is known only from a transcript.
+    `call` is the event that a result or an error ends.
     A call's `content` is its durable permit, if another process may finish it.
     A `use` is a call of a child in memory, and its `content` names the copy of the run that has counted it.
     """

@@ -82,12 +82,13 @@ def adopt(
     failed: bool = False,
     inputs: Sequence[int] | None = None,
     agent: str | None = None,
+    relayed: bool = False,
 ) -> int:
     """Add a call that happened elsewhere, and return its result's id. Nothing is audited."""
     with run.lock:
         run.sync()
         call = prepare(run, translate(run, tool, args, inputs, agent or run.state.caller.agent))
-        run.add(Entry("call", str(tool), call.agent, args=call.args, inputs=inputs))
+        run.add(Entry("call", str(tool), call.agent, args=call.args, inputs=inputs, relayed=relayed))
         running = RunningCall(call, run.tools.describe(tool), ALLOWED, len(run.state.graph.events))
         error = (result if isinstance(result, BaseException) else Exception(result)) if failed else None
         run.add(*Release(run, running, result, error).entries(released=False))

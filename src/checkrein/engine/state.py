@@ -189,7 +189,7 @@ class RunState:
         self.running: dict[int, Action] = {}
         self.permits: dict[int, dict[str, Any]] = {}  # the running calls that any process may finish
         self.endings: dict[int, int] = {}  # the result or error of each call
-        self.relayed: set[int] = set()  # the `user` messages that an agent wrote
+        self.relayed: set[int] = set()  # the `user` messages that an agent wrote, and a transcript's calls
         self.contexts: dict[str, int] = {}  # each `context` message that is text, and its event
         self.notes: dict[str, Any] = {}  # what the layers above keep with the run
         if self.caller.principal:
@@ -227,6 +227,8 @@ class RunState:
     def _start_call(self, entry: Entry, action: Action) -> None:
         event = self._append(entry, action.inputs, CLEAN, None, entry.args)
         self.running[event.id] = action
+        if entry.relayed:
+            self.relayed.add(event.id)
         if entry.content:
             self.permits[event.id] = entry.content
         flow = self.rules.manifests.flow_of(action.tool)
@@ -250,6 +252,9 @@ class RunState:
         self.provenance.read_result(
             manifest, action, entry.content, labels, self.caller.principal, failed=failed
         )
+        if not failed:
+            doubtful = entry.call in self.relayed and UNTRUSTED in action.labels
+            self.provenance.citations.note(manifest, action, entry.content, doubtful=doubtful)
 
     def _add_message(self, entry: Entry) -> None:
         text, attached = text_of(entry.content) if entry.name in ("user", "assistant") else ("", [])

@@ -106,10 +106,23 @@ def _uncovered(tracer: Tracer, target: Target, coverage: Coverage) -> Objection:
     return Objection(
         "flow.untraced_target",
         f"{would} that does not come from the user or a trusted field. It comes from {source.description}.",
-        f"Approve it, have the user name it, or list it under `trusted.{target.kind}`.",
+        f"Approve it, have the user name it, or list it under `trusted.{target.kind}`.{_to_follow(tracer, target)}",
         "targets",
         target.argument,
     )
+
+
+def _to_follow(tracer: Tracer, target: Target) -> str:
+    """What keeps a read from following a link that a result gave."""
+    is_fetch = tracer.manifest.effect == "read" and target.kind == "url" and not tracer.call.lines
+    origins = tracer.known.sightings.origins(("url", target.key or "")) if is_fetch else ()
+    if not (tools := [origin for origin in origins if origin != "context"]):
+        return ""
+    if {*tools}.isdisjoint(tracer.manifest.follows):
+        return f" To follow such links, list `{tools[0]}` under this tool's `follows`."
+    if PRIVATE in tracer.call.labels and not tracer.follows_when_private:
+        return " No link is followed after a private result: give public tools `private: false`."
+    return ""
 
 
 def _asked(tracer: Tracer) -> str:

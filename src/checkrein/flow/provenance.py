@@ -10,6 +10,7 @@ from checkrein.core.action import Action, Target
 from checkrein.core.grant import Grant, Value
 from checkrein.core.graph import PRIVATE, UNTRUSTED, Labels
 from checkrein.core.values import as_data, leaves, select, strings
+from checkrein.flow.citations import Citations
 from checkrein.flow.corpus import Corpus
 from checkrein.flow.echoes import Echoes
 from checkrein.flow.grants import Grants
@@ -24,7 +25,7 @@ from checkrein.flow.records import Field, fields, records
 from checkrein.flow.requests import Requests
 from checkrein.flow.secrets import Secrets
 from checkrein.flow.sightings import Sightings, values_in
-from checkrein.flow.targets import declared_targets
+from checkrein.flow.targets import declared_targets, fetched_urls
 from checkrein.flow.trust import Source, Trust
 from checkrein.flow.user_words import UserWords
 from checkrein.parse.url import loopback_port
@@ -63,6 +64,7 @@ class Provenance:
             str, tuple[Source, frozenset[str]]
         ] = {}  # each with the kinds that it is not
         self.sightings = Sightings()
+        self.citations = Citations(self.sightings)
         self.secrets = Secrets()
         self.holds_secrets = False
         self.has_unknown_secrets = False  # the model may have read `secret` fields that this run cannot know
@@ -183,7 +185,7 @@ class Provenance:
         if manifest.returns:
             self._read_records(manifest, call, own, owner)
         if manifest.effect == "read" and found:
-            self.pointers.reads.append(Read(call, found, _page(manifest, call)))
+            self.pointers.reads.append(Read(call, found, (page := _page(manifest, call)) and page.key))
 
     def _own_part(self, manifest: Manifest, call: Action, result: Any, principal: str | None) -> Any:
         """A result that was adopted, observed or replayed may still hold others' records."""
@@ -201,7 +203,8 @@ class Provenance:
 
     def _read_untrusted(self, manifest: Manifest, call: Action, result: Any, texts: list[str]) -> set[Value]:
         self.untrusted_text.add(result, sum(map(len, texts)) + 1)
-        found, in_prose = values_in(texts, _page(manifest, call))
+        page = _page(manifest, call)
+        found, in_prose = values_in(texts, page and page.text)
         if found:
             found = self._echoes.without(found, manifest, call)
         self.sightings.add(call.tool, found, in_prose)
@@ -293,9 +296,9 @@ def audience(manifest: Manifest, call: Action) -> Hashable:
     return (call.tool.rpartition("__")[0], *(str(part).lower() for part in place)) if known else None
 
 
-def _page(manifest: Manifest, call: Action) -> str | None:
-    if manifest.targets and "url" in manifest.targets.values():
-        return next(
-            (target.key for target in declared_targets(manifest, call.args) if target.kind == "url"), None
-        )
-    return None
+def _page(manifest: Manifest, call: Action) -> Target | None:
+    return (
+        next(iter(fetched_urls(manifest, call.args)), None)
+        if b"." in call.encoded or b"://" in call.encoded
+        else None
+    )

@@ -1,5 +1,6 @@
 """The values in a call that say where or on what it acts."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,8 @@ from checkrein.spec.models import Manifest
 
 # In `{"type": "file", "id": 7}` the tag says how to read the target, and is not one itself.
 _TAGS = ("type",)
+# "ASP.NET caching" is no URL to any client, and a domain with nothing in front of it has no room for data.
+_SEARCH = re.compile(r"(?:www\.)?[A-Za-z\d-]++\.[A-Za-z]++ ++\w[^@]*+\Z")
 
 
 def declared_targets(manifest: Manifest, args: dict[str, Any]) -> list[Target]:
@@ -45,10 +48,21 @@ def handed_urls(manifest: Manifest, args: dict[str, Any]) -> Iterator[Target]:
     for argument, text in _free_text(manifest, args):
         bare = text.strip()
         for index, link in enumerate(value for kind, value in links_and_addresses(text) if kind == "url"):
-            opens = index == 0 and bare.lstrip("/").startswith(link)
+            opens = index == 0 and bare.lstrip("/").startswith(link) and not _SEARCH.match(bare)
             if opens or "://" in link:
                 whole = bare if opens and bare.startswith(link) and "\n" not in text else link
                 yield Target(argument, "url", whole, canonical("url", whole))
+
+
+def fetched_urls(manifest: Manifest, args: dict[str, Any]) -> list[Target]:
+    """The links that a read asks for: its `url` targets, or else the arguments that are a link."""
+    if "url" in (manifest.targets or {}).values():
+        found = [target for target in declared_targets(manifest, args) if target.kind == "url"]
+    else:
+        sent = {name: value for name, value in args.items() if name not in manifest.unsent}
+        whole = {(name, text) for name, value in sent.items() for text in strings(value)}
+        found = [one for one in handed_urls(manifest, sent) if (one.argument, one.text) in whole]
+    return [target for target in found if target.key]
 
 
 def mentioned(manifest: Manifest, args: dict[str, Any]) -> list[Target]:

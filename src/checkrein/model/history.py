@@ -302,7 +302,8 @@ class History:
 
     def _adopt(self, result: Result, call: Call) -> Event:
         with self.run.lock:
-            adopt(self.run, call.tool, call.arguments, result.content, failed=result.failed, agent=self.agent)
+            content, failed = result.content, result.failed
+            adopt(self.run, call.tool, call.arguments, content, failed=failed, agent=self.agent, relayed=True)
             return self._newest()
 
     def _is_opening(self, text: str) -> bool:

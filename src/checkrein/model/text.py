@@ -24,6 +24,7 @@ from checkrein.core.values import Unreadable, as_text, snapshot
 from checkrein.engine.authorize import review
 from checkrein.engine.context import RunContext
 from checkrein.engine.release import minted, quarantine
+from checkrein.flow.kinds import canonical
 from checkrein.spec.content import Direction
 
 _NO_TEXT = "(This message holds no text.)"  # providers refuse an empty one
@@ -141,7 +142,7 @@ def reply(run: RunContext, text: str, *, restores: bool = True) -> str:
     """A model's reply as the user may see it, without images and links that could carry data away."""
     text = protect(run, text, "reply")
     if _removes_links(run):
-        text = without_untraced_links(text, partial(_link_traces, run))
+        text = without_untraced_links(text, partial(_link_traces, run), partial(_is_source, run))
     return restore(run, text) if restores and run.boundary.settings.restore_in_reply else text
 
 
@@ -173,7 +174,7 @@ class _LinksOnceUntrusted:
 
     def feed(self, chunk: str) -> str:
         if self._remover is None and _removes_links(self._run):
-            self._remover = LinkRemover(partial(_link_traces, self._run))
+            self._remover = LinkRemover(partial(_link_traces, self._run), partial(_is_source, self._run))
         return self._remover.feed(chunk) if self._remover else chunk
 
     def flush(self) -> str:
@@ -232,8 +233,18 @@ def _removes_links(run: RunContext) -> bool:
     return not run.mode.observes and UNTRUSTED in run.sync().graph.labels
 
 
-def _link_traces(run: RunContext, url: str) -> bool:
+def _is_source(run: RunContext, url: str) -> bool:
+    """Whether the run has fetched a link, or a tool would follow it."""
+    with run.lock:
+        if (key := canonical("url", url)) and run.state.provenance.citations.holds(key):
+            return True
+        followers = (name for name, one in run.tools.manifests().items() if one.follows and one.enabled)
+        return any(_link_traces(run, url, tool) for tool in followers)
+
+
+def _link_traces(run: RunContext, url: str, tool: str = "") -> bool:
     state = run.state
     with run.lock:
         action = Action.named("", state.caller.agent)._replace(labels=state.graph.labels)
-        return run.tools.flow_of("").link_traces(action, state.provenance, state.is_public(action.agent), url)
+        flow = run.tools.flow_of(tool)
+        return flow.link_traces(action, state.provenance, state.is_public(action.agent), url)

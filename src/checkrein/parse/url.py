@@ -85,6 +85,15 @@ def parse_url(text: str) -> Url | None:
     )
 
 
+def resolve(page: str, link: str) -> str | None:
+    """Where a link on a page leads. None if either is malformed."""
+    base = parse_url(page)
+    try:
+        return base and str(ada_url.join_url(base.href, link))
+    except ValueError:
+        return None
+
+
 def parse_service(text: str) -> Url | None:
     """The scheme, host and port of a URL such as `postgresql://ada@db/shop` or `s3://bucket/key`."""
     found = _SERVICE.fullmatch(text)
