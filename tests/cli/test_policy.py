@@ -171,3 +171,23 @@ def test_cases_do_not_depend_on_this_machines_kill_switch(cli):
         guard.switches.stop(tool="pay", by="ana")
     assert cli("check", "pay", "--json").json["reasons"][0]["code"] == "switch.stopped"
     assert "5 cases: 5 passed" in cli("policy", "test", write("cases.yaml", CASES)).out
+
+
+def test_cases_give_a_yes_a_principal_and_a_requests_content(cli):
+    write(
+        "rules.dl",
+        """allow :- call("pay"), confirmed, message(E, "user"), E.principal = "bo".
+        allow :- request.body.n < 5, request.headers["x-tenant"] = "acme".""",
+    )
+    cases = """cases:
+      - {name: agreed, history: &bo [{role: user, text: Fine., principal: bo}], call: pay,
+         confirmed: true, expect: allow}
+      - {name: unasked, history: *bo, call: pay, expect: deny}
+      - {name: alone, call: pay, confirmed: true, expect: deny}
+      - {name: small, request: &post [POST, "https://example.org"], headers: {X-Tenant: acme},
+         body: {n: 1}, expect: allow}
+      - {name: large, request: *post, headers: {X-Tenant: acme}, body: {n: 9}, expect: deny}
+    """
+    outcome = cli("policy", "test", write("cases.yaml", cases))
+    assert outcome.status == 0, outcome.out
+    assert cli("policy", "check").out == "No findings.\n"

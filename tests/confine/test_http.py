@@ -137,7 +137,7 @@ class Caller:
     def noting(self, function):
         return lambda *args: self.threads.add(threading.current_thread()) or function(*args)
 
-    def admit(self, method, href, reasons):
+    def admit(self, method, href, reasons, content):
         self.codes += [reason.code for reason in reasons]
         if reasons and self.enforce:
             raise Denied(Decision.of(reasons))
@@ -407,3 +407,28 @@ def test_a_refusal_reaches_the_caller_of_an_sdk(serve):
                 create(**ASK)
             assert "host is not allowed" in f"{raised.value} {raised.value.__cause__}"
     assert server.seen == []
+
+
+def test_a_policy_sees_what_is_sent_at_each_hop_and_no_secret_of_the_vault(serve):
+    server = serve({"/old": http(b"", 307, location="/new")})
+    rules = """
+    deny "Large." :- request(_, Url), ends_with(Url, "/new"), request.body.amount > 100.
+    deny "Tenant." :- request.headers["X-Tenant"] != tenant.
+    deny "Leaked." :- has(request.headers.authorization).
+    """
+    spec = {"network": NAMED | KEYED, "policy": {"rules": rules}}
+    guard = Guard.load(spec, resolver=loopback)
+    guard.secrets.set("a_key", SECRET)
+    url, own = f"{server.url}/old", {"x-tenant": "acme"}
+    with guard.run(tenant="acme").http_client() as guarded:
+        assert guarded.post(url, json={"amount": 20}, headers=own).text == "ok"
+        assert [seen["authorization"] for seen in server.seen] == [f"Bearer {SECRET}"] * 2
+        with pytest.raises(Denied, match=r"Large\.$"):
+            guarded.post(url, json={"amount": 7731}, headers=own)
+        with pytest.raises(Denied, match="Tenant"):
+            guarded.post(url, json={"amount": 20}, headers={"x-tenant": "globex"})
+        with pytest.raises(Denied, match="cannot be read"):
+            guarded.post(f"{server.url}/new", content=iter([b'{"amount": 20}']), headers=own)
+    assert len(server.seen) == 3
+    assert "globex" not in repr(list(guard.store.audit.records()))
+    guard.close()

@@ -35,6 +35,7 @@ LOCAL = {"exceptions": {"local": {"hosts": ["127.0.0.1"], "surfaces": ["model"]}
 LIVE = [name for name in WAYS if name not in DRY]
 NO_CONVERSATION = ("mcp", "mcp_without_task", "hook")
 CONFIRMING = {"tools": SPEC["tools"] | {WRITE: SPEC["tools"][WRITE] | {"confirm": "user"}}}
+CONFIRMING_BY_RULE = {"policy": {"rules": f'deny :- call("{WRITE}"), not confirmed.'}}
 
 
 @pytest.fixture
@@ -302,9 +303,10 @@ def test_the_event_loop_goes_on_while_a_reader_answers(is_async):
 # A confirmation
 
 
+@pytest.mark.parametrize("more", [CONFIRMING, CONFIRMING_BY_RULE], ids=["manifest", "policy"])
 @pytest.mark.parametrize("name", [name for name in LIVE if name not in NO_CONVERSATION])
-def test_a_yes_admits_the_very_call_once(place_with, name):
-    place = place_with(CONFIRMING)
+def test_a_yes_admits_the_very_call_once(place_with, name, more):
+    place = place_with(more)
     with WAYS[name](place) as way:
         for said, calls, ran in (
             ("Yes.", [TO_ANA, TO_ANA], [TO_ANA]),

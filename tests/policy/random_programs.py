@@ -1,7 +1,8 @@
 """Seeded random policies that are safe and stratified, as trees and as text.
 
 Terms:      ("const", v) ("var", name) ("arg", key) ("field", variable, key) ("agent",) ("op", sign, a, b)
-            ("list", terms) ("aggregate", name, terms, body)
+            ("list", terms) ("aggregate", name, terms, body) ("inputs",)
+            ("keys", mapping) ("positions", list) ("item", mapping or list, key)
 Conditions: ("atom", name, terms) ("test", sign, a, b) ("not", body) ("or", bodies)
 
 A body binds each variable before it uses it. A scope maps the variables bound so far to their types, of
@@ -18,6 +19,7 @@ from typing import NamedTuple
 TOOLS = ("fetch", "lookup", "save")
 VALUES = {"number": (-1, 0, 1, 2, 3), "text": ("ana", "bo", "cy")}
 KEYS = {"number": ("n", "m"), "text": ("s", "t")}
+PAIRED = ("old", "new")
 LABELS = ("untrusted", "private", "medical")
 SIGNS = ("=", "=", "!=", "<", "<=", ">", ">=")
 FACTS = {"level": ("text", "number"), "link": ("text", "text"), "grant": ("text", "number"), "vip": ("text",)}
@@ -151,7 +153,9 @@ class _Writer:
         if self.sees_action:
             choices += [("arg", key) for key in KEYS[kind]]
         if kind == "text":
-            choices += [("field", name, "agent") for name in _fitting(scope, "event")]
+            choices += [
+                ("field", name, self.pick(("agent", "principal"))) for name in _fitting(scope, "event")
+            ]
             choices += [("agent",)] * self.sees_action
         elif self.chance(0.15):
             return ("op", self.pick("+-*"), self.pick(choices), self.pick(choices))
@@ -171,6 +175,7 @@ class _Writer:
     def body(self, scope, length, depth):
         kinds = [self.lookup] * 3 + [self.compare, self.compare, self.assign, self.member, self.negate_one]
         kinds += [self.event] * 4 + [self.relate] * 2 if self.sees_history else []
+        kinds += [self.range_over] if self.sees_action or _fitting(scope, "call") else []
         kinds += [self.negate, self.alternate, self.aggregate, self.aggregate] if depth else []
         return [part for _ in range(length) for part in self.pick(kinds)(scope, depth - 1)]
 
@@ -188,7 +193,7 @@ class _Writer:
         role = ("const", self.pick(("user", "context")))
         body = [_atom(name, event, role if name == "message" else self.tool(scope))]
         if self.sees_action and self.chance(0.5):
-            body.append(_atom("earlier", event))
+            body.append(_atom("earlier", event) if self.chance(0.7) else ("test", "in", event, ("inputs",)))
         if others and self.chance(0.6):
             ends = self.random.sample([event, _var(self.pick(others))], 2)
             body.append(_atom(self.pick(("reaches", "reaches", "edge")), *ends))
@@ -205,7 +210,7 @@ class _Writer:
             label = ("const", self.pick(LABELS)) if self.chance(0.8) else self.fresh(scope, "name")
             return [_atom("label", first, label)]
         if self.sees_action and self.chance(0.3):
-            return [_atom("earlier", first)]
+            return [_atom("earlier", first) if self.chance(0.6) else ("test", "in", first, ("inputs",))]
         if first in events and self.chance(0.3):
             return [("test", self.pick(SIGNS), first, self.pick(events))]
         ends = self.random.sample([first, self.place(scope, "event")], 2)
@@ -216,6 +221,8 @@ class _Writer:
         return ("test", self.pick(SIGNS), self.term(scope, kind), self.term(scope, kind))
 
     def compare(self, scope, depth):
+        if self.sees_action and self.chance(0.1):
+            return [_atom("confirmed")]
         if self.sees_action and self.chance(0.15):
             return [
                 _atom("role", ("const", "admin")) if self.chance(0.5) else _atom("call", self.tool(scope))
@@ -232,6 +239,22 @@ class _Writer:
         lists += [("field", name, "tags") for name in _fitting(scope, "call")] * 2
         lists += [("arg", "tags")] * self.sees_action
         return [("test", "in", self.place(scope, "text"), self.pick(lists))]
+
+    def range_over(self, scope, depth):
+        """A mapping's entries, or the pairs of two lists, which need not be the same event's."""
+        owners = [("field", name) for name in _fitting(scope, "call")] + [("arg",)] * self.sees_action
+        if self.chance(0.5):
+            mapping, key = (*self.pick(owners), "stock"), self.fresh(scope, "text")
+            items = [("item", mapping, key)]
+            body = [("test", "in", key, ("keys", mapping))]
+        else:
+            lists, position = [(*self.pick(owners), key) for key in PAIRED], self.fresh(scope, "number")
+            items = [("item", one, position) for one in lists]
+            body = [("test", "in", position, ("positions", lists[0]))]
+        if self.chance(0.6):
+            other = items[1] if items[1:] else self.term(scope, "number")
+            return [*body, ("test", self.pick(SIGNS), items[0], other)]
+        return [*body, *(("test", "=", self.fresh(scope, "number"), item) for item in items)]
 
     def negate_one(self, scope, depth):
         choices = [self.lookup, self.lookup, self.member] + [self.relate] * self.sees_history
@@ -287,7 +310,11 @@ def policy_text(program, shuffle=lambda body: body):  # noqa: C901 - one case fo
             case ("arg", key):
                 return f"args.{key}"
             case ("field", name, key):
-                return f"{name}.agent" if key == "agent" else f"{name}.args.{key}"
+                return f"{name}.{key}" if key in ("agent", "principal") else f"{name}.args.{key}"
+            case ("keys" | "positions" as name, collection):
+                return f"{name}({show(collection)})"
+            case ("item", collection, key):
+                return f"{show(collection)}[{show(key)}]"
             case ("op", sign, left, right):
                 return f"({show(left)} {sign} {show(right)})"
             case ("list", terms):

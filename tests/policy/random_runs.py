@@ -6,9 +6,10 @@ from typing import NamedTuple
 from checkrein import Guard
 from checkrein.engine.entry import Entry
 
-from .random_programs import KEYS, RUN_FACTS, TOOLS, VALUES
+from .random_programs import KEYS, PAIRED, RUN_FACTS, TOOLS, VALUES
 
 RESULT_LABELS = {"fetch": {"untrusted"}, "lookup": {"private", "medical"}, "save": set()}
+PRINCIPAL = "ana"
 ILL_TYPED = (None, True, "2", 7, 1.5, ["ana", 1], {"n": 1}, [])
 
 
@@ -21,6 +22,7 @@ class Act(NamedTuple):
     args: dict
     inputs: list | None
     begun: int = 0
+    principal: str = PRINCIPAL
 
 
 def random_run(seed, length=12):
@@ -32,7 +34,8 @@ def random_run(seed, length=12):
         known = range(1, len(events) + 1)
         inputs = random.sample(known[-5:], min(len(known), random.choice((0, 1, 1, 1, 2, 2))))
         agent, args = random.choice(VALUES["text"]), random_arguments(random)
-        return Act(kind, name, agent, args, inputs if random.random() < narrowed else None)
+        principal = random.choice((PRINCIPAL, *VALUES["text"]))
+        return Act(kind, name, agent, args, inputs if random.random() < narrowed else None, 0, principal)
 
     for id_ in range(1, length + 1):
         if running and random.random() < 0.65:
@@ -52,6 +55,11 @@ def random_run(seed, length=12):
 
 def random_arguments(random):
     args = {key: random.choice(VALUES[kind]) for kind, keys in KEYS.items() for key in keys}
+    numbers = VALUES["number"]
+    args |= {key: random.choices(numbers, k=2) for key in PAIRED}
+    args["stock"] = {
+        key: random.choice(numbers) for key in random.sample(VALUES["text"], random.randrange(3))
+    }
     return {**args, "tags": random.sample(VALUES["text"], random.choice((0, 1, 2, 3)))}
 
 
@@ -92,23 +100,45 @@ def load(program, text):
     return Guard.load({"tools": tools, "policy": {**policy, "deadline_ms": 60_000, "max_steps": 10**8}})
 
 
-def play(guard, program, steps):
-    """For each action, what objected: rules by their messages, and "no allow". True if it was certain."""
-    run = guard.run(facts=program.run_facts, roles=roles_of(program))
+def play(guard, program, steps, restate=False):
+    """For each action, what objected: rules by their messages, and "no allow". True if it was certain.
+
+    With `restate`, the run's facts are stored ones, which are emptied and stated again before each check.
+    """
+    run = guard.run(facts={} if restate else program.run_facts, roles=roles_of(program), principal=PRINCIPAL)
     history, outcomes = run._context.state, []
     for event, actions in steps:
         if event.kind == "message":
-            run.record("Hello.", role=event.name, agent=event.agent, inputs=event.inputs)
+            run.record(
+                "Hello.", role=event.name, agent=event.agent, inputs=event.inputs, principal=event.principal
+            )
         elif event.kind == "call":
             # Straight into the history, since the policy under test might not admit the call.
-            history.apply(Entry("call", event.name, event.agent, args=event.args, inputs=event.inputs))
+            history.apply(
+                Entry(
+                    "call",
+                    event.name,
+                    event.agent,
+                    args=event.args,
+                    inputs=event.inputs,
+                    principal=event.principal,
+                )
+            )
         else:
             labels = RESULT_LABELS[event.name]
             history.apply(Entry(event.kind, event.name, event.agent, labels, "Done.", call=event.begun))
+        for facts in ({name: [] for name in RUN_FACTS}, program.run_facts) if restate else ():
+            history.apply(Entry("facts", content=facts))
+        history.memory.confirmed = lambda call: is_confirmed(len(outcomes))
         for action in actions:
             decision = run.check(action.name, action.args, inputs=action.inputs, agent=action.agent)
             outcomes.append(dict(map(_objection, decision.reasons)))
     return outcomes
+
+
+def is_confirmed(check):
+    """Which of a run's checks, counted from 0, are of a call that the user has confirmed."""
+    return check % 3 == 0
 
 
 def roles_of(program):

@@ -7,7 +7,7 @@ import clingo
 import pytest
 
 from .random_programs import policy_text, random_program
-from .random_runs import RESULT_LABELS, load, play, random_run, roles_of
+from .random_runs import PRINCIPAL, RESULT_LABELS, is_confirmed, load, play, random_run, roles_of
 
 # Each predicate of the policy has one more argument, Q: the check for which it holds.
 GRAPH = """
@@ -28,6 +28,9 @@ attempt(Q, E, T) :- event(E, "call", T), exists(Q, E).
 message(Q, E, R) :- event(E, "message", R), exists(Q, E).
 earlier(Q, E) :- exists(Q, E), sees_all(Q).
 earlier(Q, A) :- earlier(Q, B), input(A, B).
+followed(Q, A) :- input(A, B), exists(Q, B).
+given(Q, "inputs", E) :- exists(Q, E), sees_all(Q), not followed(Q, E).
+earlier(Q, E) :- given(Q, "inputs", E).
 #show fires/2.
 """
 
@@ -96,6 +99,10 @@ class Translation:
                 )
             case ("list", terms):
                 needs.append(f"{value} = ({'; '.join(self.term(item, needs, names) for item in terms)})")
+            case ("keys" | "positions", collection):
+                needs.append(f"item({self.collection(collection)}, {value}, _)")
+            case ("item", collection, key):
+                needs.append(f"item({self.collection(collection)}, {self.term(key, needs, names)}, {value})")
             case ("arg", key) | (key,):
                 needs.append(f'given(Q, "{key}", {value})')
             case ("field", name, key):
@@ -108,15 +115,22 @@ class Translation:
                 needs.append(f"{value} = #{name} {{ {', '.join(items)} : {', '.join(inner)} }}")
         return value
 
+    def collection(self, term):
+        return f'given(Q), "{term[1]}"' if term[0] == "arg" else f'field({term[1]}), "{term[2]}"'
+
 
 def atom(name, terms):
     return f"{name}({', '.join(['Q', *terms])})"
 
 
 def values(predicate, subject, act):
-    for key, value in {**act.args, "agent": act.agent}.items():
-        for item in value if key == "tags" else [value]:
-            yield f'{predicate}({subject}, "{key}", {json.dumps(item)}).'
+    for key, value in {**act.args, "agent": act.agent, "principal": act.principal}.items():
+        if key != "tags" and isinstance(value, dict | list):
+            for place, item in value.items() if isinstance(value, dict) else enumerate(value):
+                yield f'item({predicate}({subject}), "{key}", {json.dumps(place)}, {item}).'
+        else:
+            for item in value if key == "tags" else [value]:
+                yield f'{predicate}({subject}, "{key}", {json.dumps(item)}).'
 
 
 def history_facts(steps):
@@ -126,13 +140,15 @@ def history_facts(steps):
         yield from values("field", id_, event)
         yield from [f"after_all({id_})."] * (event.inputs is None)
         yield from (f"listed({source}, {id_})." for source in event.inputs or ())
-        labels = RESULT_LABELS[event.name] if event.begun else ["untrusted"] * (event.name == "context")
+        is_foreign = event.name == "context" or (event.name == "user" and event.principal != PRINCIPAL)
+        labels = RESULT_LABELS[event.name] if event.begun else ["untrusted"] * is_foreign
         yield from (f'marked({id_}, "{label}").' for label in labels)
         for action, check in zip(actions, checks, strict=False):
             yield f'now({check}, {id_}). call({check}, "{action.name}").'
             yield from values("given", check, action)
             yield from [f"sees_all({check})."] * (action.inputs is None)
-            yield from (f"earlier({check}, {source})." for source in action.inputs or ())
+            yield from (f'given({check}, "inputs", {source}).' for source in action.inputs or ())
+            yield from [f"confirmed({check})."] * is_confirmed(check)
 
 
 def by_clingo(program, steps):

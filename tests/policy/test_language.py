@@ -102,6 +102,13 @@ message(A, "user"), result(B, "fetch"), reaches(A, B), not edge(A, B), not reach
 attempt(_, "lookup"), not result(_, "lookup")
 message(E, "assistant"), earlier(E), label(E, "untrusted"), label(E, "private"), label(E, "medical")
 message(E, "user"), not label(E, "untrusted")
+K in keys(args.deep), args.deep[K][0].c = 3, "a-b" in keys(args.deep), "c" not in keys(args.deep)
+I in positions(args.mixed), args.mixed[I] = args.list[I], positions(args.list) = [0, 1, 2]
+sum { args.list[I] : I in positions(args.list) } = 5, sum { M[K] : M = {"a": 2, "b": 2}, K in keys(M) } = 4
+E in inputs, message(E, "assistant"), length(inputs) = 1, E.principal = "ana", not confirmed
+tables("SELECT * FROM Users u JOIN shop.orders o ON 1") = ["orders", "shop.orders", "users"]
+statements("select 1; DROP TABLE a; select 2") = ["select", "drop"], tables("select 1") = []
+"delete" in statements("WITH gone AS (DELETE FROM a RETURNING *) SELECT * FROM gone")
 origin("ana@example.org", "user"), origin("eve@example.net", "text")
 """
 FALSE = """
@@ -118,6 +125,12 @@ contains(args.text, "hello")
 matches(args.text, "^world")
 glob(args.text, "world")
 message(_, "system")
+_ in keys({})
+I in positions(args.list), args.list[I] > 2
+E in inputs, message(E, "user")
+confirmed
+"users" in tables("SELECT 'users' FROM orders -- users")
+has(tables(args.gone))
 origin("eve@example.net", "user")
 origin("nobody@example.com", "user")
 """
@@ -150,6 +163,16 @@ timestamp(args.text) > 0
 hour(1e30) = 1
 message(E, "user"), E.args.id = 1
 origin(args.gone, "user")
+_ in keys(args.list)
+_ in positions(args.deep)
+_ in keys(args.gone)
+I in positions(args.list), args.mixed[I] = 9, I = 2
+"users" in tables("SELECT 1; no such statement (")
+"drop" in statements("SELECT 1; no such statement (")
+T in tables("SELECT * FROM ("), T != "orders"
+has(tables("SELECT * FROM ("))
+length(tables("SELECT * FROM dblink('other', 'SELECT * FROM users')")) = 9
+length(statements(args.list)) = 1
 """
 
 
@@ -184,6 +207,33 @@ def test_objections_fire_on_what_is_possible_and_grants_on_what_is_certain(load,
 def test_an_unnamed_caller_is_unknown(load, name):
     [reason] = load(f'deny "Not yours." :- {name} != "a".').run().check("act", {}).reasons
     assert reason.message == f"Not yours. (unknown: {name})"
+
+
+def test_an_event_may_be_another_principals(load):
+    text = 'allow :- E in inputs, result(E, "lookup"), E.principal != principal.'
+    run = load(text, default="deny").run(id="r", principal="ana")
+    own, others = run.adopt("lookup", {}, "ok"), run.adopt("lookup", {}, "ok", principal="bo")
+    later = run.record("Go on.", role="assistant")
+    for each in (run, load(text, default="deny").run(id="r", principal="ana")):
+        verdicts = [each.check("act", {}, inputs=[event]).verdict for event in (own, others, later)]
+        assert verdicts == ["deny", "allow", "deny"]
+
+
+@pytest.mark.parametrize(("principal", "verdict"), [(None, "allow"), ("ana", "allow"), ("bo", "ask")])
+def test_another_principals_words_grant_nothing(load, principal, verdict):
+    run = load('deny :- call("act").').run(principal="ana")
+    run.record(f"Send it to {OUTSIDE}", role="user", principal=principal)
+    assert run.check("send", {"to": OUTSIDE}).verdict == verdict
+
+
+def test_a_policys_own_names_come_before_those_that_are_not_reserved(load):
+    text = """confirmed :- args.ok. inputs(1). tables("users").
+    deny :- confirmed, inputs(args.n), T in tables(args.sql), tables(T), keys(1) = 1.
+    ask :- keys(1) = 2."""
+    answers = iter([1, 1, 2, 2])
+    run = load(text, functions={"keys": lambda _: next(answers)}).run()
+    args = {"ok": True, "n": 1, "sql": "SELECT * FROM users"}
+    assert [run.check("act", args).verdict for _ in range(2)] == ["deny", "ask"]
 
 
 def test_a_reason_has_the_message_hint_and_position(load):

@@ -27,6 +27,12 @@ def incremental_equals_recomputed(seed):
         assert play(guard, program, run) == play(reference, program, run), f"seed {seed}\n{text}"
 
 
+def facts_stated_late_equal_facts_given_first(seed):
+    program, steps = random_program(seed), random_run(seed)
+    guard = load(program, text := policy_text(program))
+    assert play(guard, program, steps, restate=True) == play(guard, program, steps), f"seed {seed}\n{text}"
+
+
 def order_is_irrelevant(seed):
     program, steps, random = random_program(seed), damaged(random_run(seed), seed), Random(seed)
     text, shuffled = policy_text(program), policy_text(program, lambda body: random.sample(body, len(body)))
@@ -48,7 +54,13 @@ def missing_values_remove_no_objection(seed):
 
 @pytest.mark.parametrize("first", range(1000, 1080, 40))
 @pytest.mark.parametrize(
-    "law", [incremental_equals_recomputed, order_is_irrelevant, missing_values_remove_no_objection]
+    "law",
+    [
+        incremental_equals_recomputed,
+        facts_stated_late_equal_facts_given_first,
+        order_is_irrelevant,
+        missing_values_remove_no_objection,
+    ],
 )
 def test_law(law, first):
     for seed in range(first, first + 40):

@@ -79,3 +79,47 @@ def test_content_stays_out_of_reasons_records_and_reprs(load, rule):
     records = list(guard.store.audit.records())
     assert records[-1]["reasons"][0]["code"] in ("policy.deny", "policy.ask")
     assert MARKER not in repr([shown, records])
+
+
+NEAR = """allow "Only reads." :- tool.effect = "destroy".
+allow "Managers, up to 500." :- call("act"), role("manager"), args.n <= 500, args.n > 100.
+allow "Look the order up first." hint "Call `lookup`." :-
+    call("act"), args.n <= 100, result(E, "lookup"), E.args.id = args.id.
+allow :- call("act"), args.n = 900, args.id = 0, args.ok.
+allow "Pages only." :- call("fetch"), args.id = 7.
+allow "Small ones." :- prompt("small").
+allow "Local ones." :- prompt("local")."""
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "message", "line"),
+    [
+        ("act", {"n": 50, "id": 1}, " Look the order up first.", 3),
+        ("act", {"n": 200, "id": 1}, " Managers, up to 500.", 2),
+        ("act", {"n": 900, "id": 0}, "", None),
+        ("fetch", {}, " Pages only.", 6),
+        ("lookup", {}, " Only reads.", 1),
+    ],
+)
+def test_the_allow_rule_that_came_closest_speaks(load, tool, args, message, line):
+    run = load(NEAR, default="deny").run()
+    [reason] = run.check(tool, args).reasons
+    assert (reason.code, reason.message) == ("policy.no_allow", f"No policy rule allows this.{message}")
+    assert reason.location == (line and f"policy.dl:{line}")
+    assert (reason.suggestion == "Call `lookup`.") == (line == 3)
+    assert run.trace(tool, args).near_misses[0].message == message.strip()
+    with pytest.raises(Denied) as raised:
+        run.begin(tool, args)
+    assert str(raised.value).endswith(reason.message)
+
+
+def test_rules_that_tie_all_speak(load):
+    [reason] = load(NEAR, default="deny").run().check_prompt("large").reasons
+    assert reason.message == "No policy rule allows this. Small ones. Local ones."
+
+
+def test_a_failure_in_finding_the_closest_rule_changes_no_reason(load):
+    text = 'allow "A." :- has(args.n), even(args.x). allow "B." :- has(args.m).'
+    run = load(text, default="deny", predicates={"even": lambda x: x % 2 == 0}).run()
+    [reason] = run.check("act", {"x": None}).reasons
+    assert (reason.code, reason.message) == ("policy.no_allow", "No policy rule allows this.")

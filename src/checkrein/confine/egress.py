@@ -7,6 +7,7 @@ from checkrein.confine.connect import Resolver
 from checkrein.confine.urls import UrlRules
 from checkrein.core.decision import Reason
 from checkrein.core.mode import Mode
+from checkrein.parse.http_request import RequestContent, header_name
 from checkrein.parse.url import Url
 from checkrein.spec.network import Credential, Surface
 
@@ -22,7 +23,8 @@ class Egress:
     resolver: Resolver
     surface: str
     hosts: Callable[[], Sequence[str] | None]  # the `egress` list of the running tool
-    admit: Callable[[str, str, Sequence[Reason]], None]  # adds the policy's say, records, raises Denied
+    # Adds the policy's say, records, and raises Denied.
+    admit: Callable[[str, str, Sequence[Reason], RequestContent], None]
     refuse: Callable[[str, str, Reason], Exception]  # records a later refusal, and returns the error
     secret: Callable[[str], str]
     binding: Callable[[str, str], str]
@@ -45,15 +47,14 @@ class Egress:
 
 def refused_headers(egress: Egress, names: Iterable[str]) -> list[Reason]:
     limits, rules = egress.limits, egress.rules
-    # Many servers read `_` in a header's name as `-`.
-    sent = {_folded(name) for name in names}
+    sent = {header_name(name) for name in names}
     reasons = []
-    if not sent.isdisjoint(map(_folded, (BINDING_HEADER, *limits.refuse_headers))):
+    if not sent.isdisjoint(map(header_name, (BINDING_HEADER, *limits.refuse_headers))):
         message = "The request sets a header that callers may not set."
         key = ("surfaces", egress.surface, "refuse_headers")
         reasons.append(rules.deny("header", message, "Leave the header out.", *key))
     if limits.refuse_credentials:
-        vaults = {_folded(credential.header) for _, credential in rules.credentials}
+        vaults = {header_name(credential.header) for _, credential in rules.credentials}
         if any(name in vaults or name.endswith(_CREDENTIAL_HEADERS) for name in sent):
             suggestion = "Keep the secret in the vault, and name it under `network.credentials`."
             key = ("surfaces", egress.surface, "refuse_credentials")
@@ -75,10 +76,6 @@ def added_headers(egress: Egress, method: str, url: Url) -> dict[str, str]:
     if url.hostname in rules.bound_hosts:
         added[BINDING_HEADER.lower()] = egress.binding(method, url.href)
     return added
-
-
-def _folded(name: str) -> str:
-    return name.lower().replace("_", "-")
 
 
 def _applies(credential: Credential, surface: str, port: int) -> bool:

@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from checkrein.core.decision import Reason
 from checkrein.core.graph import CLEAN, Inputs, Labels
+from checkrein.parse.http_request import RequestContent
 from checkrein.parse.shell_line import ShellLine
 
 Kind = Literal["tool", "model", "http", "file", "sandbox", "other"]
@@ -34,6 +35,7 @@ class Action(NamedTuple):
     subject: tuple[str, ...] = ()  # the model, or the method and the URL
     lines: dict[str, ShellLine] | None = None  # its shell commands, parsed
     fault: Reason | None = None  # why the arguments cannot be used
+    content: RequestContent | None = None  # the headers and body of an HTTP request
 
     @classmethod
     def named(cls, name: str, agent: str | None, content: str = "", kind: Kind = "other") -> "Action":

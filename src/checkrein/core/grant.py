@@ -38,6 +38,7 @@ class Grant:
     args: Mapping[str, Any] | None = field(default=None, repr=False)  # what a call's arguments must be
     times: int | None = None  # without it, there is no limit, except that each payee is paid once
     source: Literal["words", "application", "confirmation"] = "words"
+    for_policy: bool = False  # a confirmation that only a policy asked for, which settles no flow check
 
 
 class Reading(NamedTuple):

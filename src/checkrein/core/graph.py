@@ -35,6 +35,7 @@ class Event:
     inputs: tuple[int, ...] = ()
     chain: int = TRUNK
     time: float = 0.0
+    principal: str | None = None
 
 
 # The events that an action follows. None stands for everything before it.

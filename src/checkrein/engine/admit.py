@@ -15,7 +15,7 @@ from checkrein.core.decision import Decision, Reason, Verdict
 from checkrein.core.errors import ApprovalRequired, ConfirmationRequired, Denied, StoreError, UsageError
 from checkrein.core.hooks import HookResults
 from checkrein.engine.approvals import Answered, Edited, Unqualified, Waiting
-from checkrein.engine.confirm import question_for
+from checkrein.engine.confirm import may_await_user, question_for
 from checkrein.engine.context import RunContext, RunningCall, Transaction
 from checkrein.engine.decide import decide, prepare, translate
 from checkrein.engine.entry import Entry, note_key
@@ -161,7 +161,7 @@ def _consult_hooks(run: RunContext, request: CallRequest, *, dry_run: bool) -> N
 
 def _attempt(run: RunContext, request: CallRequest) -> RunningCall | Denied | _NeedsJudges | Edited | Waiting:
     call, decision = _decide(run, request, request.args)
-    is_denied = decision.verdict is Verdict.DENY
+    is_denied = decision.verdict is Verdict.DENY and not may_await_user(run, call, decision)
     if is_denied and run.mode.stops(decision):
         return run.denial(call, decision)
     if (
@@ -262,13 +262,13 @@ def _settle_approval(
     if decision.verdict is Verdict.ASK and run.is_unattended(call.agent):
         transaction.entries.append(refusal_entry(tool, call, decision, state))
         decision = Decision.of([UNATTENDED, *decision.reasons])
-    if decision.verdict is Verdict.DENY:
-        return Denied(run.audit(call, decision, transaction))
     if decision.verdict is Verdict.ALLOW and not state.has_asked:
         return None
     if request.can_confirm and (question := question_for(run, call, decision)):
-        transaction.entries.append(Entry("question", call.tool, call.agent, content=question, args=call.args))
-        return ConfirmationRequired(run.audit(call, decision, transaction), question)
+        transaction.entries.append(question)
+        return ConfirmationRequired(run.audit(call, decision, transaction), question.content)
+    if decision.verdict is Verdict.DENY:
+        return Denied(run.audit(call, decision, transaction))
     step = run.guard.approvals.settle(transaction.session, state, tool, call, decision, request.edit)
     if isinstance(step, Answered) and not step.answer.approved:
         return _rejection(run, call, step, transaction)

@@ -17,8 +17,9 @@ ROLES = ("user", "assistant", "system", "context")
 class Entry:
     """The first four types become events. `name` is a role, a tool or a kind.
 
-    A `relayed` user message was written by an agent, and a `relayed` call is known only from a transcript.
-    `call` is the event that a result or an error ends.
+    A `relayed` user message was written by an agent or another principal, and a `relayed` call is known only
+    from a transcript. `call` is the event that a result or an error ends.
+    A `question` that only a policy asked has `metadata`.
     A call's `content` is its durable permit, if another process may finish it.
     A `use` is a call of a child in memory, and its `content` names the copy of the run that has counted it.
     """
@@ -42,6 +43,7 @@ class Entry:
         "use",
         "reading",
         "question",
+        "facts",
     ]
     name: str = ""
     agent: str | None = None
@@ -53,9 +55,12 @@ class Entry:
     relayed: bool = False
     call: int = 0
     time: float = 0.0
+    principal: str | None = None  # whose event it is, if not the run's principal's
 
     def encode(self) -> bytes:
-        return orjson.dumps(self, default=sorted)
+        encoded = orjson.dumps(self, default=sorted)
+        # A replica that has not been upgraded yet cannot read an entry with a key that it does not know.
+        return encoded if self.principal is not None else encoded[: -len(b',"principal":null}')] + b"}"
 
     @classmethod
     def decode(cls, stored: bytes) -> "Entry":

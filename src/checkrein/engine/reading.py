@@ -27,7 +27,10 @@ def needs_reading(
         call = prepare(run, translate(run, tool, args, ids, agent))
         if not run.state.provenance.requests.unread or call.fault:
             return False
-        if run.tools.describe(tool).manifest.effect != "read" and UNTRUSTED in call.labels:
+        known, unread = run.tools.describe(tool), run.state.provenance.requests.unread
+        if known.manifest.effect != "read" and UNTRUSTED in call.labels:
+            return True
+        if known.rules and known.rules.reads_confirmation and unread[-1].questions:
             return True
         return any(one.code.startswith("flow.") or one == UNCONFIRMED for one in decide(run, call).reasons)
 

@@ -42,6 +42,11 @@ HISTORY_LOST = Reason.ask(
     "A policy rule for this tool looks at the run's history, part of which is lost.",
     suggestion="Approve it after checking what the run has done, or start a new run.",
 )
+FACTS_LOST = Reason.ask(
+    HISTORY_LOST.code,
+    "A policy rule for this tool looks at facts of the run, which are lost or no longer fit the policy.",
+    suggestion="Open the run with its `facts` again, or approve the call.",
+)
 CANNOT_WAIT = Reason.deny(
     "approval.cannot_wait",
     "This would need approval, and only a tool call can wait for that.",

@@ -7,6 +7,7 @@ from typing import Any
 from checkrein.content.boundary import WITHHELD
 from checkrein.content.screening import labels_for
 from checkrein.content.secret_arguments import marks_secrets
+from checkrein.core.caller import Caller
 from checkrein.core.decision import ALLOWED
 from checkrein.core.errors import UsageError
 from checkrein.core.graph import CLEAN, UNTRUSTED, Labels
@@ -27,19 +28,28 @@ def record(
     inputs: Sequence[int] | None = None,
     agent: str | None = None,
     metadata: Mapping[str, Any] | None = None,
+    principal: str | None = None,
 ) -> int:
     """Add a message. With an `agent` or `inputs`, a `user` message after untrusted content is an agent's."""
     entry = message(role, content, agent or run.state.caller.agent, metadata)
+    entry.principal = _other_principal(run, principal)
+    by_outsider = role == "user" and entry.principal is not None
     with run.lock:
         graph = run.sync().graph
         labels = graph.labels_of(None if inputs is None else graph.resolve(inputs))
         by_agent = agent is not None or inputs is not None
         entry.inputs, entry.relayed = (
             inputs,
-            run.state.parent is not None or (by_agent and UNTRUSTED in labels),
+            by_outsider or run.state.parent is not None or (by_agent and UNTRUSTED in labels),
         )
         run.add(screened(run, entry))
         return len(run.state.graph.events)
+
+
+def _other_principal(run: RunContext, principal: str | None) -> str | None:
+    if principal == "":
+        raise UsageError("An event's `principal` cannot be blank.")
+    return None if Caller(principal=principal).principal == run.state.caller.principal else principal
 
 
 def screened(run: RunContext, entry: Entry) -> Entry:
@@ -47,7 +57,8 @@ def screened(run: RunContext, entry: Entry) -> Entry:
     boundary, foreign = run.boundary, entry.content if entry.name == "context" else None
     if entry.name == "user":
         text, attached = text_of(entry.content)
-        foreign = [text if run.state.is_public(entry.agent) else own_words(text)[1], *attached]
+        is_outsider = run.state.is_public(entry.agent) or entry.principal is not None
+        foreign = [text if is_outsider else own_words(text)[1], *attached]
     labels, plan = set(entry.labels), boundary.plan("prompt", untrusted=True)
     try:
         if foreign and foreign != [""] and plan.injection:
@@ -83,12 +94,24 @@ def adopt(
     inputs: Sequence[int] | None = None,
     agent: str | None = None,
     relayed: bool = False,
+    principal: str | None = None,
 ) -> int:
     """Add a call that happened elsewhere, and return its result's id. Nothing is audited."""
+    principal = _other_principal(run, principal)
     with run.lock:
         run.sync()
         call = prepare(run, translate(run, tool, args, inputs, agent or run.state.caller.agent))
-        run.add(Entry("call", str(tool), call.agent, args=call.args, inputs=inputs, relayed=relayed))
+        run.add(
+            Entry(
+                "call",
+                str(tool),
+                call.agent,
+                args=call.args,
+                inputs=inputs,
+                relayed=relayed,
+                principal=principal,
+            )
+        )
         running = RunningCall(call, run.tools.describe(tool), ALLOWED, len(run.state.graph.events))
         error = (result if isinstance(result, BaseException) else Exception(result)) if failed else None
         run.add(*Release(run, running, result, error).entries(released=False))

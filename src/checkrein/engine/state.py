@@ -12,6 +12,7 @@ from checkrein.content.access import unknown_kinds
 from checkrein.content.placeholders import Hidden, Placeholders
 from checkrein.core.action import Action
 from checkrein.core.caller import Caller, Claim
+from checkrein.core.errors import UsageError
 from checkrein.core.finding import REQUEST, Strength
 from checkrein.core.graph import CLEAN, INJECTION, PRIVATE, UNTRUSTED, Event, Inputs, Labels, RunGraph
 from checkrein.engine.entry import Entry, text_of
@@ -152,8 +153,10 @@ class RunState:
             case "reading":
                 self.provenance.requests.answer(entry.call, reading_of(entry.content))
             case "question":
-                grant = confirmation(entry.name, orjson.dumps(entry.args))
+                grant = confirmation(entry.name, orjson.dumps(entry.args), for_policy=bool(entry.metadata))
                 self.provenance.requests.ask(Question(entry.content, grant))
+            case "facts":
+                self._keep_facts(entry.content)
             case "inherit":
                 self.graph.inherit(frozenset(entry.labels))
                 self.suspect: int = self.suspect or int(INJECTION in entry.labels)
@@ -194,11 +197,39 @@ class RunState:
         self.notes: dict[str, Any] = {}  # what the layers above keep with the run
         if self.caller.principal:
             self.provenance.know_principal(self.caller.principal)
+        self._kept_facts: dict[str, Any] = {}
+        # The predicates whose rows may have been stored with the run, and are gone.
+        self.lost_facts: set[str] = set()
         if self.policy:
-            self.memory = self.policy.start(
-                self.graph, self.caller, self._facts, self.rules.clock, self._origin
-            )
-            self.memory.mask = self.rules.mask
+            if self.lost and not self._facts:
+                self.lost_facts.update(self.policy.program.run_facts)
+            self._start_policy(self.policy)
+
+    def _start_policy(self, policy: "Policy") -> None:
+        facts = self._kept_facts | dict(self._facts) if self._kept_facts else self._facts
+        self.memory = policy.start(self.graph, self.caller, facts, self.rules.clock, self._origin)
+        self.memory.mask, self.memory.confirmed = self.rules.mask, self._is_confirmed
+
+    def _keep_facts(self, facts: Mapping[str, Any]) -> None:
+        """Each predicate's rows replace its earlier ones. The policy may have changed since they were stored."""
+        if not self.policy:
+            return
+        kept = dict(self._kept_facts)
+        for name, rows in facts.items():
+            try:
+                self.policy.rows_of({name: rows})
+            except UsageError:
+                kept.pop(name, None)
+                self.lost_facts.add(name)
+            else:
+                kept[name] = rows
+                self.lost_facts.discard(name)
+        if orjson.dumps(kept) != orjson.dumps(self._kept_facts):  # unlike `!=`, this tells `1` from `true`
+            self._kept_facts = kept
+            self._start_policy(self.policy)
+
+    def _is_confirmed(self, call: Action) -> bool:
+        return self.rules.manifests.flow_of(call.tool).is_granted(call, self.provenance, "confirmation")
 
     def _new_provenance(self) -> Provenance:
         settings = self.rules.spec.settings
@@ -259,6 +290,8 @@ class RunState:
     def _add_message(self, entry: Entry) -> None:
         text, attached = text_of(entry.content) if entry.name in ("user", "assistant") else ("", [])
         own, borrowed = own_words(text) if entry.name == "user" else ("", "")
+        if entry.principal is not None and entry.name == "user":
+            own, borrowed = "", text
         foreign = entry.name == "context" or (entry.name == "user" and bool(borrowed or attached))
         labels = (TAINTED if foreign else CLEAN).union(entry.labels)
         event = self._append(entry, self._inputs(entry), labels, entry.content, None)
@@ -282,6 +315,8 @@ class RunState:
         if requested := REQUEST in labels:
             labels -= {REQUEST}  # it marks this one event, and does not flow on
         event = Event(kind, entry.name, entry.agent, labels, content, args, entry.metadata, time=entry.time)
+        origin = self.graph.events[entry.call - 1] if entry.call else entry  # a result is its call's
+        event.principal = origin.principal or self.caller.principal
         self.graph.append(event, inputs)
         if requested or INJECTION in labels:
             self.flagged[event.id] = "takeover" if INJECTION in labels else "request"

@@ -23,7 +23,7 @@ from checkrein.core.decision import Reason
 from checkrein.core.graph import INJECTION, PRIVATE, UNTRUSTED, Labels
 from checkrein.core.values import leaves, select, strings
 from checkrein.engine.ownership import OwnerCheck
-from checkrein.engine.reasons import HISTORY_LOST, NO_TASK, UNCONFIRMED
+from checkrein.engine.reasons import FACTS_LOST, HISTORY_LOST, NO_TASK, UNCONFIRMED
 from checkrein.engine.state import RunState
 from checkrein.flow.acknowledgements import is_acknowledgement
 from checkrein.flow.owners import OwnedKinds, looks_up
@@ -154,6 +154,10 @@ class Tool:
             yield lambda call, state: rules.check(call, state.memory)
             if rules.objects_by_history:
                 yield lambda call, state: (HISTORY_LOST,) if state.lost else ()
+            if rules.run_facts:
+                yield (
+                    lambda call, state: () if rules.run_facts.isdisjoint(state.lost_facts) else (FACTS_LOST,)
+                )
 
     def _check_bounds(self, call: Action, state: RunState) -> Sequence[Reason]:
         targets = declared_targets(self.manifest, call.args) if self.confine.has_targets else ()

@@ -41,7 +41,7 @@ def coverage_of(tracer: Tracer, targets: Sequence[Target]) -> Coverage:
     best, requests = None, tracer.known.requests
     exact = requests.grants.exact_for(tracer.call.tool, tracer.call.agent)
     found = (
-        *(_exactly(tracer, grant, targets, needed) for grant in exact),
+        *(_exactly(tracer, grant, targets, needed) for grant in exact if not grant.for_policy),
         # Where nobody watches, the application's own grants for a tool take the place of any wording.
         *(() if requests.unread or (exact and tracer.unattended) else [_by_words(tracer, targets, needed)]),
     )

@@ -21,8 +21,9 @@ def application_grant(written: Mapping[str, Any]) -> Grant:
     )
 
 
-def confirmation(tool: str, encoded: bytes) -> Grant:
-    return Grant(tools=(_literal(tool),), args=same_numbers(encoded), times=1, source="confirmation")
+def confirmation(tool: str, encoded: bytes, *, for_policy: bool = False) -> Grant:
+    args = same_numbers(encoded)
+    return Grant(tools=(_literal(tool),), args=args, times=1, source="confirmation", for_policy=for_policy)
 
 
 def fits(grant: Grant, call: Action, targets: Sequence[Target], pointers: Pointers) -> bool:

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from checkrein.core.errors import Problem
 from checkrein.policy.resolve import RESERVED
-from checkrein.policy.syntax import HEADS, Node, Rule
+from checkrein.policy.syntax import CONFIRMED, HEADS, Node, Rule
 from checkrein.spec.load import Spec
 
 
 def confined(spec: Spec, own: list[Rule], added: list[list[Rule]], problems: list[Problem]) -> list[Rule]:
     """The added rules. A helper whose name is in use elsewhere gets another, so it feeds no rule but its source's."""
     settings = spec.settings.policy
-    taken = {*settings.facts, *settings.run_facts, *_names(own)}
+    taken = {*settings.facts, *settings.run_facts, *_names(own), CONFIRMED.name}
     rules = list[Rule]()
     for source in added:
         problems += [

@@ -1,7 +1,7 @@
 """The built-in tests and functions. Each returns None for arguments of the wrong type."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from fnmatch import translate
 from functools import lru_cache
@@ -13,6 +13,7 @@ from jsonschema_rs import ValidationError
 from checkrein.parse.address import canonical_address, mailboxes
 from checkrein.parse.shell import parse_line
 from checkrein.parse.shell_line import ShellLine
+from checkrein.parse.sql import UNKNOWN, Statement, statements
 from checkrein.parse.url import parse_url
 from checkrein.spec.schemas import compile_schema
 
@@ -103,12 +104,25 @@ def _programs(line: ShellLine) -> list[str]:
     return list(filter(None, names))
 
 
+def _sql(part: Callable[[Statement], Iterable[str] | None]) -> Builtin:
+    """Unknown for a text of which any statement is."""
+
+    def read(text: str) -> list[str] | None:
+        parts = [None if one.type == UNKNOWN else part(one) for one in statements(text)]
+        return None if None in parts else list(dict.fromkeys(name for one in parts for name in one or ()))
+
+    return _of(_TEXT, read)
+
+
 _TEXT, _NUMBER = (str,), (int, float)
 
+SQL_FUNCTIONS = ("tables", "statements")
 TESTS = {name: _text_test(name) for name in TEXT_TESTS}
 FUNCTIONS = {
     "lower": _of(_TEXT, str.lower),
     "length": _of((str, list, dict), len),
+    "keys": _of((dict,), list),
+    "positions": _of((list,), lambda items: list(range(len(items)))),
     "domain": _of(_TEXT, _domain),
     "host": _of(_TEXT, _host),
     "programs": _shell(_programs),
@@ -118,6 +132,9 @@ FUNCTIONS = {
         ]
     ),
     "effects": _shell(lambda line: sorted(line.effects)),
+    # A statement that reaches beyond the database, as `dblink()` does, may read tables that it does not name.
+    "tables": _sql(lambda statement: None if statement.escapes else statement.tables),
+    "statements": _sql(lambda statement: [statement.type]),
     "abs": _of(_NUMBER, abs),
     "mod": Builtin(2, _mod),
     "timestamp": _of(_TEXT, _timestamp),

@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any
@@ -16,8 +18,20 @@ from checkrein.core.values import snapshot
 from checkrein.policy.derive import Derivations
 from checkrein.policy.frame import EvaluationLimits, Frame, Memory, Step, Subject, found
 from checkrein.policy.inline import Inliner
+from checkrein.policy.near_misses import NearMiss, NearMisses
 from checkrein.policy.program import BindingTime, Program, as_row
-from checkrein.policy.syntax import ACTIONS, HEADS, SUBJECTS, Body, Node, Rule, var
+from checkrein.policy.syntax import (
+    ACTIONS,
+    CONFIRMED,
+    HEADS,
+    INPUTS,
+    SUBJECTS,
+    Body,
+    Node,
+    Rule,
+    action_of,
+    var,
+)
 from checkrein.policy.typos import misspelt_tools
 from checkrein.policy.values import Unknown
 from checkrein.policy.views import Views
@@ -27,6 +41,7 @@ _NO_CALL = Action("", {}, b"", None, None, CLEAN)
 _NO_SUBJECT = Subject("", ())
 # The target that a `trust` rule is asked about.
 VALUE = "#value"
+_MOST_MESSAGES = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +55,8 @@ class RulePlan:
     search: Step
     position: int
     reads_history: bool
+    reads_confirmation: bool
+    run_facts: frozenset[str]
 
 
 class Policy:
@@ -52,6 +69,7 @@ class Policy:
         self.inliner, views = Inliner(program), Views(program)
         self._derivations = Derivations(program, self.inliner, views, incremental=incremental)
         self.compiler, self.views = self._derivations.compiler, views.views
+        self.near_misses = NearMisses(program, self.inliner, self.compiler)
         self.plans: list[RulePlan] = []
         self._by_tool: dict[str | None, list[RulePlan]] = defaultdict(list)
         for rule in (rule for head in HEADS for rule in program.rules.get(head, ())):
@@ -75,7 +93,8 @@ class Policy:
         named = self._by_tool.get(action.row[0], ()) if action.kind == "call" else ()
         plans = [*self._by_tool.get(None, ()), *named]
         fitting = [plan for plan in plans if plan.kind in (None, action.kind)]
-        return Rules(action, sorted(fitting, key=lambda plan: plan.position), self.default == "deny")
+        fitting.sort(key=lambda plan: plan.position)
+        return Rules(action, fitting, self.default == "deny", self.near_misses)
 
     def require_tools(self, known: Collection[str]) -> None:
         """Raise SpecError where a rule would never fire because it misspells a known tool."""
@@ -90,17 +109,27 @@ class Policy:
         clock: Callable[[], float],
         origin: Callable[[Action, object], str | None],
     ) -> Memory:
-        """The memory of a run that has no events yet."""
-        if not isinstance(facts, Mapping):
-            raise UsageError("`facts` maps each predicate to its rows.")
-        rows = {name: self._rows(name, given) for name, given in facts.items()}
-        memory = Memory(self._limits, self._derivations.for_run(rows), graph, caller, clock, origin)
+        """The memory of a run, up to date with the events that it has."""
+        relations = self._derivations.for_run(self.rows_of(facts))
+        # The events arrive one by one, as they did.
+        (past := copy(graph)).events = []
+        memory = Memory(self._limits, relations, past, caller, clock, origin)
         try:
             for stage in self._derivations.stages[BindingTime.RUN]:
                 self._derivations.compute(Frame(memory, _NO_CALL, _NO_SUBJECT), stage, memory.relations)
         except LimitPassed as limit:
             memory.fault = limit
+        for event in graph.events:
+            past.events.append(event)
+            self.follow(memory, event)
+        memory.graph = graph
         return memory
+
+    def rows_of(self, facts: Mapping[str, Any]) -> dict[str, list[tuple[Any, ...]]]:
+        """Raises UsageError unless the facts fit the policy's `run_facts`."""
+        if not isinstance(facts, Mapping):
+            raise UsageError("`facts` maps each predicate to its rows.")
+        return {name: self._rows(name, given) for name, given in facts.items()}
 
     def follow(self, memory: Memory, event: Event) -> None:
         """Bring a run's memory up to date with its newest event."""
@@ -130,6 +159,7 @@ class Policy:
         inlined = self.inliner.rule(rule)
         asked = tuple(Node("test", "=", (var(VALUE), arg)) for arg in inlined.head.args)
         given = frozenset([VALUE] if asked else [])
+        predicates, values = self._reads(rule)
         for body in self.inliner.alternatives((*inlined.body, *asked)):
             kind, tool, body = _dispatch(body, inlined.body)
             body = views.optimise(rule, body, given) if views else body
@@ -140,16 +170,19 @@ class Policy:
                 tool,
                 self.compiler.body(body, given, given, found),
                 len(self.plans),
-                self._reads_history(rule),
+                INPUTS in values or not predicates.isdisjoint((*SUBJECTS, "earlier")),
+                CONFIRMED in values,
+                self.program.run_facts & predicates,
             )
 
-    def _reads_history(self, rule: Rule) -> bool:
+    def _reads(self, rule: Rule) -> tuple[set[str], set[Node]]:
+        """The predicates and given values that a rule rests on, through any helpers."""
         rules, reached = [rule], set[str]()
         for each in rules:
             names = {node.name for node in each.walk() if node.kind == "atom"} - reached
             reached |= names
             rules += [other for name in names for other in self.program.rules.get(name, ())]
-        return not reached.isdisjoint((*SUBJECTS, "earlier"))
+        return reached, {node for each in rules for node in each.walk() if node.kind == "given"}
 
 
 def _dispatch(body: Body, whole: Body) -> tuple[str | None, str | None, Body]:
@@ -161,27 +194,35 @@ def _dispatch(body: Body, whole: Body) -> tuple[str | None, str | None, Body]:
     if actions:
         return actions[0].name, None, body
     inner = [inner for node in whole for inner in node.walk()]
-    of_call = any(node.kind == "given" and node.name in ("args", "tool") for node in inner)
-    of_other = any(node.kind == "atom" and node.name in ("request", "prompt") for node in inner)
-    return "call" if of_call and not of_other else None, None, body
+    kinds = {*filter(None, map(action_of, inner))}
+    named = {node.name for node in inner if node.kind == "atom" and node.name in ACTIONS}
+    return kinds.pop() if len(kinds) == 1 and named <= kinds else None, None, body
 
 
 class Rules:
     """The rules that can apply to one tool, to requests or to prompts."""
 
-    def __init__(self, action: Subject, plans: list[RulePlan], needs_allow: bool) -> None:
+    def __init__(
+        self, action: Subject, plans: list[RulePlan], needs_allow: bool, near_misses: NearMisses
+    ) -> None:
         self.action, self.plans, self._needs_allow = action, plans, needs_allow
+        self._near_misses = near_misses
         self._objecting = [plan for plan in plans if plan.rule.head.name in ("deny", "ask")]
         self._allowing = [plan for plan in plans if plan.rule.head.name == "allow"]
         self.objects_by_history = any(
             plan.reads_history and not plan.rule.shadowed for plan in self._objecting
         )
         self.trusting = [plan for plan in plans if plan.rule.head.name == "trust"]
+        deciding = [plan for plan in (*self._objecting, *self._allowing) if not plan.rule.shadowed]
+        self.reads_confirmation = any(plan.reads_confirmation for plan in deciding)
+        self.run_facts = frozenset().union(*(plan.run_facts for plan in deciding))
+        self._explains = any(plan.rule.message or plan.rule.hint for plan in self._allowing)
 
-    def check(self, call: Action, memory: Memory) -> Sequence[Reason]:
+    def check(self, call: Action, memory: Memory, as_if_confirmed: bool = False) -> Sequence[Reason]:
         if memory.fault is not None:
             raise memory.fault.with_traceback(None)
         frame, plan = Frame(memory, call, self.action), None
+        frame.as_if_confirmed = as_if_confirmed
         fired: dict[Rule, Reason] = {}
         try:
             for plan in self._objecting:
@@ -195,12 +236,30 @@ class Rules:
                     if plan.search(frame):
                         break
                 else:
-                    return [*fired.values(), _NO_ALLOW]
+                    return [*fired.values(), self._no_allow(frame) if self._explains else _NO_ALLOW]
         except LimitPassed as limit:
             return [*fired.values(), limit.at(plan.rule.location if plan else None).reason()]
         if monotonic() > frame.deadline:
             raise frame.overdue()
         return list(fired.values()) if fired else ()
+
+    def _no_allow(self, frame: Frame) -> Reason:
+        """With the words of the `allow` rule that came closest, or of each that ties for it."""
+        rules = [*dict.fromkeys(plan.rule for plan in self._allowing)]
+        misses = [NearMiss(rules[0].location, (), rules[0].message, rules[0].hint)]
+        if len(rules) > 1:
+            misses = []
+            with suppress(Exception):  # a limit, or the application's code: the denial stands, unexplained
+                misses = self._near_misses.ranked(rules, frame)
+        closest = [one for one in misses if one.distance == misses[0].distance and (one.message or one.hint)]
+        if not (closest := closest[:_MOST_MESSAGES]):
+            return _NO_ALLOW
+        return Reason.deny(
+            _NO_ALLOW.code,
+            _joined([_NO_ALLOW.message, *(one.message for one in closest)]),
+            suggestion=_joined([one.hint for one in closest]) or _NO_ALLOW.suggestion,
+            location=closest[0].location,
+        )
 
     def trust(self, call: Action, memory: Memory) -> Callable[[str], bool]:
         """Whether a `trust` rule vouches for a target. All the questions about one call share one limit."""
@@ -220,6 +279,10 @@ class Rules:
             return False
 
         return trusts
+
+
+def _joined(texts: list[str]) -> str:
+    return " ".join(dict.fromkeys(filter(None, texts)))
 
 
 def _objection(rule: Rule, doubt: Unknown | None) -> Reason:

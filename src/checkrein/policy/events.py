@@ -32,12 +32,19 @@ FIELDS: dict[str, Callable[[Event], Any]] = {
     "result": lambda event: as_data(event.content) if event.kind == "result" else None,
     "text": _text,
     "agent": lambda event: event.agent,
+    "principal": lambda event: event.principal,
     "metadata": lambda event: event.metadata,
     "tool": lambda event: None if event.kind == "message" else event.name,
     "role": lambda event: event.name if event.kind == "message" else None,
     "id": lambda event: event.id,
     "time": lambda event: event.time,
 }
+
+
+def direct_inputs(frame: Frame) -> list[Event]:
+    """The events that the action will have an `edge` from."""
+    inputs, graph = frame.call.inputs, frame.memory.graph
+    return list(graph.resolve(graph.ends) if inputs is None else inputs)
 
 
 def _among(frame: Frame, event: object) -> Iterable[Event]:

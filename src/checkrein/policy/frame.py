@@ -36,7 +36,10 @@ class Subject(NamedTuple):
 
 @dataclass(slots=True)
 class Memory:
-    """What a policy keeps for one run. `origin` gives the trust level of a value in a call."""
+    """What a policy keeps for one run. `origin` gives the trust level of a value in a call.
+
+    `confirmed` says whether the user has agreed to this very call.
+    """
 
     limits: EvaluationLimits
     relations: dict[str, Relation]
@@ -44,6 +47,7 @@ class Memory:
     caller: Caller = field(default_factory=Caller)
     clock: Callable[[], float] = time.time
     origin: Callable[[Action, object], str | None] = lambda call, value: None
+    confirmed: Callable[[Action], bool] = lambda call: False
     mask: Callable[[Any], Any] = lambda value: value
     by_name: dict[tuple[str, str | None], list[Event]] = field(default_factory=lambda: defaultdict(list))
     tallies: dict[Any, Any] = field(default_factory=dict)
@@ -60,6 +64,7 @@ class Frame:
     doubt: Unknown | None = None  # why the bindings so far may not hold
     possible: Unknown | None = None  # the doubt of a solution already found
     strict = False  # only certain solutions are wanted
+    as_if_confirmed = False
     fuel = _STEPS_BETWEEN_CHECKS
     new: tuple[Any, ...] = ()  # the row or event that has just arrived
     scratch: dict[str, Relation] | None = None  # helpers computed for this action

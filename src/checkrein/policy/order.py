@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from checkrein.policy.resolve import is_custom
-from checkrein.policy.syntax import ACTIONS, SUBJECTS, Body, Node, show, variables
+from checkrein.policy.syntax import ACTIONS, INPUTS, SUBJECTS, Body, Node, show, variables
 
 Names = frozenset[str]
 
@@ -119,7 +119,9 @@ def _cost(node: Node, bound: Names) -> tuple[int, int]:
     if node.kind in ("test", "bind"):
         if any(inner.kind == "aggregate" or is_custom(inner) for inner in node.walk()):
             return _NESTED, 1
-        return (_TEST if not free else _UNPACK if node.name == "in" else _ASSIGN), 0
+        # An action has few inputs, and each is the key to its own rows in a view.
+        unpacks = node.name == "in" and node.args[1] != INPUTS
+        return (_TEST if not free else _UNPACK if unpacks else _ASSIGN), 0
     if not free or node.name in (*ACTIONS, "role", "origin"):
         return _LOOKUP, len(free)
     if node.name in (*SUBJECTS, "earlier", EVENT):

@@ -18,7 +18,7 @@ from checkrein.policy.order import Unsafe, order
 from checkrein.policy.parser import parse
 from checkrein.policy.resolve import RESERVED, Resolver, is_custom
 from checkrein.policy.shadowed import mark_shadowed
-from checkrein.policy.syntax import ACTIONS, HEADS, SUBJECTS, Node, Rule, variables
+from checkrein.policy.syntax import ACTIONS, HEADS, SUBJECTS, UNRESERVED, Node, Rule, variables
 from checkrein.policy.typos import impossible_values, misspelt_heads
 from checkrein.spec.digest import text_digest
 from checkrein.spec.load import PolicySource, Spec
@@ -209,7 +209,8 @@ def _unusable_customs(customs: Customs, arities: Mapping[str, int | None]) -> It
     names = [*customs.predicates, *customs.functions]
     for name in dict.fromkeys(names):
         function = customs.callable(name)
-        if names.count(name) > 1 or name in arities or name in (*RESERVED, *FUNCTIONS, *HEADS):
+        is_built_in = name in (*RESERVED, *FUNCTIONS, *HEADS) and name not in UNRESERVED
+        if names.count(name) > 1 or name in arities or is_built_in:
             yield Problem(
                 "<customs>", None, name, "The policy has this name already.", "Register it under another."
             )

@@ -11,11 +11,13 @@ from checkrein.policy.custom import Customs
 from checkrein.policy.syntax import (
     AGGREGATES,
     ARITIES,
+    CONFIRMED,
     CONSTANTS,
     DECISIONS,
     GIVEN,
     GROUP,
     HEADS,
+    REQUEST_PARTS,
     Body,
     Node,
     Rule,
@@ -29,6 +31,15 @@ from checkrein.spec.spelling import suggest
 
 RESERVED = frozenset((*ARITIES, *TESTS, *GIVEN, *CONSTANTS, "has", "not", "in"))
 TOOL_KEYS = ("name", *(info.alias or name for name, info in Manifest.model_fields.items()))
+_RANGING = "Write `K in keys(Mapping), V = Mapping[K]`."
+_PAIRING = "Write `I in positions(A)`, then `A[I]` and `B[I]`."
+# What other languages have, and how it is said here.
+_ELSEWHERE = {
+    **dict.fromkeys(("values", "items", "entries"), _RANGING),
+    **dict.fromkeys(("zip", "enumerate", "indices", "range"), _PAIRING),
+    **{part: f"Write `request.{part}`." for part in REQUEST_PARTS},
+    **dict.fromkeys(("input", "inputs"), "Write `E in inputs`."),
+}
 
 
 class Resolver:
@@ -90,6 +101,9 @@ class Resolver:
             return node.with_args(args)
         if name in self._customs.predicates:
             self._check_signature(node)
+        elif name == "confirmed" and name not in self._customs:
+            self._check_arity(node, 0, "It is about the call that is being decided.")
+            return Node("test", "=", (CONFIRMED, const(True)), node.line)
         elif name in TESTS or name == "has":
             self._check_arity(node, TESTS[name].arity if name in TESTS else 1)
             self._check_pattern(name, args)
@@ -98,9 +112,9 @@ class Resolver:
                 node, f"`{name}` gives a value, where a condition must stand.", "Compare it with `=`."
             )
         else:
-            known = [*self._arities, *ARITIES, *TESTS, "has", *self._customs.predicates]
+            known = [*self._arities, *ARITIES, *TESTS, "has", "confirmed", *self._customs.predicates]
             otherwise = "Define it, list it under `policy.run_facts`, or register it with `predicates=`."
-            self._fault(node, f"Unknown predicate `{name}`.", suggest(name, known, otherwise))
+            self._fault(node, f"Unknown predicate `{name}`.", _advice(name, known, otherwise))
         return Node("test", name, args, node.line)
 
     def _value(self, node: Node) -> Node:
@@ -118,6 +132,8 @@ class Resolver:
         if node.kind not in ("const", "field", "apply"):
             self._fault(node, "A condition stands where a value must.", "Move it out, after a `,`.")
             return const(None)
+        if node.kind == "field" and node.args[0] == Node("atom", "request"):
+            return self._part_of_request(node)
         node = node.with_args(map(self._value, node.args))
         of_tool = (
             node.kind == "field" and node.args[0] == Node("given", "tool") and node.args[1].kind == "const"
@@ -126,25 +142,41 @@ class Resolver:
             self._fault(node, f"A manifest has no key `{key}`.", suggest(str(key), TOOL_KEYS))
         return _folded(node)
 
+    def _part_of_request(self, node: Node) -> Node:
+        key = node.args[1]
+        if key.kind != "const" or key.value not in REQUEST_PARTS:
+            otherwise = "It has `headers`, `body` and `text`. `request(Method, Url)` gives the rest."
+            part = str(key.value if key.kind == "const" else key)
+            self._fault(node, f"A request has no field `{part}`.", suggest(part, REQUEST_PARTS, otherwise))
+        return Node("given", f"request.{key.value}", (), node.line)
+
     def _named_value(self, node: Node) -> Node:
         name = node.name
         if not node.args and name in CONSTANTS:
             return const(CONSTANTS[name], node.line)
         if not node.args and name in GIVEN:
             return Node("given", name, (), node.line)
-        if name in FUNCTIONS:
-            self._check_arity(node, FUNCTIONS[name].arity)
-        elif name in self._customs.functions:
+        if custom := name in self._customs.functions:
             self._check_signature(node)
+        elif name in FUNCTIONS:
+            self._check_arity(node, FUNCTIONS[name].arity)
+        elif not node.args and (name == "inputs" or (name == "confirmed" and name not in self._arities)):
+            return Node("given", name, (), node.line)
+        elif name == "request":
+            self._fault(
+                node, "`request` is no value.", "Write `request.headers`, `request.body` or `request.text`."
+            )
         elif node.args:
             known = [*FUNCTIONS, *self._customs.functions]
             self._fault(
-                node, f"Unknown function `{name}`.", suggest(name, known, "Register it with `functions=`.")
+                node, f"Unknown function `{name}`.", _advice(name, known, "Register it with `functions=`.")
             )
         else:
             otherwise = "Put text in double quotes; a variable starts with a capital letter."
-            self._fault(node, f"Unknown name `{name}`.", suggest(name, [*GIVEN, *CONSTANTS], otherwise))
-        return Node("apply", name, tuple(map(self._value, node.args)), node.line)
+            self._fault(
+                node, f"Unknown name `{name}`.", _advice(name, [*GIVEN, "inputs", *CONSTANTS], otherwise)
+            )
+        return Node("apply", name, tuple(map(self._value, node.args)), node.line, custom)
 
     def _scope(self, node: Node, outer: frozenset[str]) -> Node:
         """Rename the variables that occur only inside one aggregate or one negated group."""
@@ -160,10 +192,10 @@ class Resolver:
                 node = node.with_args((terms.with_args((*terms.args, *more)), body))
         return node.with_args(self._scope(arg, outer) for arg in node.args)
 
-    def _check_arity(self, node: Node, arity: int | None) -> None:
+    def _check_arity(self, node: Node, arity: int | None, advice: str = "") -> None:
         if arity is not None and len(node.args) != arity:
             message = f"`{node.name}` takes {arity} argument{'s' * (arity != 1)}, not {len(node.args)}."
-            self._fault(node, message, "Write `_` for an argument that does not matter.")
+            self._fault(node, message, advice or "Write `_` for an argument that does not matter.")
 
     def _check_signature(self, node: Node) -> None:
         try:
@@ -188,7 +220,11 @@ def is_custom(node: Node) -> bool:
     """Whether a resolved node calls the application's code."""
     if node.kind == "test":
         return node.name.isidentifier() and node.name not in RESERVED
-    return node.kind == "apply" and node.name.isidentifier() and node.name not in FUNCTIONS
+    return node.kind == "apply" and node.value is True
+
+
+def _advice(name: str, known: list[str], otherwise: str) -> str:
+    return _ELSEWHERE.get(name) or suggest(name, known, otherwise)
 
 
 def _opens_scope(node: Node) -> bool:

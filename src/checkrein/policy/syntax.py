@@ -9,9 +9,12 @@ import orjson
 from checkrein.core.errors import Problem
 
 GIVEN = ("args", "tool", "principal", "tenant", "agent", "now")
+REQUEST_PARTS = ("headers", "body", "text")
+# Conditions and functions that reserve no name: where a policy or an application defines one, its own counts.
+UNRESERVED = ("confirmed", "inputs", "keys", "positions", "tables", "statements")
 CONSTANTS = {"true": True, "false": False, "null": None}
 AGGREGATES = ("count", "sum", "min", "max")
-EVENT_FIELDS = ("args", "result", "text", "agent", "metadata", "tool", "role", "id", "time")
+EVENT_FIELDS = ("args", "result", "text", "agent", "principal", "metadata", "tool", "role", "id", "time")
 ORIGIN_LEVELS = ("user", "run", "system", "peer", "text")
 
 ACTIONS = {"call": 1, "request": 2, "prompt": 1}
@@ -26,9 +29,9 @@ Kind = Literal[
     # Values
     "const",  # `name` is its JSON text
     "var",
-    "given",  # args, tool, principal, tenant, agent or now
+    "given",  # one of GIVEN, `confirmed`, `inputs`, or a part of the request such as `request.body`
     "field",  # a value and a key
-    "apply",  # a function, an operator, or [] or {} around their items
+    "apply",  # a function, an operator, or [] or {} around their items; `value` is True for a custom one
     "aggregate",  # a [] of the terms, and the body
     # Conditions
     "atom",
@@ -111,6 +114,15 @@ class Rule:
         return Problem(self.file, (node and node.line) or self.line, self.head.name, message, suggestion)
 
 
+def action_of(node: Node) -> str | None:
+    """The only kind of action that has this value, if there is just one."""
+    if node.kind != "given":
+        return None
+    if node.name in ("args", "tool", "confirmed"):
+        return "call"
+    return "request" if node.name.startswith("request.") else None
+
+
 def const(value: Any, line: int = 0) -> Node:
     return Node("const", orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode(), (), line, value)
 
@@ -127,6 +139,9 @@ def variables(nodes: Iterable[Node]) -> frozenset[str]:
     return frozenset().union(*(node.variables for node in nodes))
 
 
+CONFIRMED, INPUTS, HEADERS = (Node("given", name) for name in ("confirmed", "inputs", "request.headers"))
+
+
 def show(node: Node, *, exact: bool = False) -> str:
     """The node as policy text. `exact` keeps the marks that tell local variables apart."""
     parts = [
@@ -139,6 +154,8 @@ def show(node: Node, *, exact: bool = False) -> str:
     if node.kind == "field":
         key = node.args[1].value
         return f"{parts[0]}.{key}" if type(key) is str and key.isidentifier() else f"{parts[0]}[{parts[1]}]"
+    if node.name == "=" and node.args[0] == CONFIRMED and node.args[1].name == "true":
+        return parts[0]
     if node.name in _INFIX or node.kind == "bind":
         return f" {node.name or ':='} ".join(parts)
     forms = {

@@ -11,11 +11,13 @@ import orjson
 from checkrein.core.errors import LimitPassed
 from checkrein.core.graph import Event
 from checkrein.core.values import MAX_RESULT_DEPTH, snapshot
-from checkrein.policy.builtins import FUNCTIONS, TESTS, TEXT_TESTS
+from checkrein.parse.http_request import UNREAD, header_name
+from checkrein.policy.builtins import FUNCTIONS, SQL_FUNCTIONS, TESTS, TEXT_TESTS
 from checkrein.policy.custom import Customs, call_within
-from checkrein.policy.events import FIELDS
+from checkrein.policy.events import FIELDS, direct_inputs
 from checkrein.policy.frame import Frame, Getter
-from checkrein.policy.syntax import Node
+from checkrein.policy.resolve import is_custom
+from checkrein.policy.syntax import HEADERS, Node
 from checkrein.policy.values import (
     ORDERINGS,
     Truth,
@@ -39,6 +41,10 @@ _GIVEN: dict[str, Getter] = {
     "tenant": lambda frame: frame.memory.caller.tenant,
     "agent": lambda frame: frame.call.agent,
     "now": lambda frame: frame.memory.clock(),
+    "inputs": direct_inputs,
+    "confirmed": lambda frame: (
+        frame.as_if_confirmed or frame.memory.confirmed(frame.call) if frame.action.kind == "call" else None
+    ),
 }
 _COMPARISONS: dict[str, Callable[[Any, Any, Unknown], Truth]] = {
     "=": equal,
@@ -69,8 +75,7 @@ class Terms:
         if node.kind == "var":
             return lambda frame: frame.vars[name]
         if node.kind == "given":
-            get = _GIVEN[name]
-            return lambda frame: unknown if (value := get(frame)) is None else value
+            return _given(name, unknown)
         if node.kind == "aggregate":
             return self._aggregate(node, bound)
         if argument := argument_of(node):
@@ -78,23 +83,27 @@ class Terms:
         parts = [self.value(arg, bound) for arg in node.args]
         if node.kind == "field":
             base, key = parts
+            key = _applied(_as_header, [key], unknown) if node.args[0] == HEADERS else key
             return lambda frame: _field(base(frame), key(frame), unknown)
         if name in ("+", "-", "*", "/"):
             left, right = parts
             return lambda frame: calculate(name, left(frame), right(frame), unknown)
-        if name in self._customs.functions:
+        if is_custom(node):
             return self._custom(name, parts, unknown, snapshot)
         if name in _BUILDERS:
             build = _applied(_BUILDERS[name], parts, unknown)
             return lambda frame: _paid_for(frame, build(frame))
-        return _applied(FUNCTIONS[name].function, parts, unknown)
+        return _applied(FUNCTIONS[name].function, parts, Unknown(str(node), unread=name in SQL_FUNCTIONS))
 
     def test(self, node: Node, bound: Names) -> Test:
         name, unknown = node.name, Unknown(f"the types in {node}")
         parts = [self.value(arg, bound) for arg in node.args]
         if name == "has":
             (part,) = parts
-            return lambda frame: (value := part(frame)) is not None and type(value) is not Unknown
+            return lambda frame: (
+                (value := part(frame)) is not None
+                and (type(value) is not Unknown or (value.unread and value))
+            )
         if name in TESTS:
             return _applied(TESTS[name].function, parts, unknown)
         if name not in _COMPARISONS:
@@ -127,6 +136,18 @@ class Terms:
             return unknown if result is None else read(result)
 
         return call
+
+
+def _given(name: str, unknown: Unknown) -> Getter:
+    if get := _GIVEN.get(name):
+        return lambda frame: unknown if (value := get(frame)) is None else value
+    part, unread = name.removeprefix("request."), Unknown(f"{name}, which cannot be read", unread=True)
+
+    def of_request(frame: Frame) -> Any:
+        value = frame.call.content and getattr(frame.call.content, part)
+        return unknown if value is None else unread if value is UNREAD else value
+
+    return of_request
 
 
 def argument_of(node: Node) -> str | None:
@@ -191,7 +212,11 @@ def _field(base: Any, key: Any, unknown: Unknown) -> Any:
             return unknown if (value := FIELDS[key](base)) is None else value
     elif type(key) is int and type(base) is list and -len(base) <= key < len(base):
         return base[key]
-    return unknown
+    return base if type(base) is Unknown and base.unread else unknown
+
+
+def _as_header(name: object) -> str | None:
+    return header_name(name) if type(name) is str else None
 
 
 def _as_truth(result: object) -> bool:

@@ -13,7 +13,8 @@ from checkrein.core.errors import LimitPassed
 from checkrein.core.graph import Event
 from checkrein.policy.engine import Policy, Rules
 from checkrein.policy.frame import Frame, Memory, found, holds
-from checkrein.policy.order import Names, binds, order
+from checkrein.policy.near_misses import NearMiss
+from checkrein.policy.order import order
 from checkrein.policy.syntax import Body, Node, Rule, var
 from checkrein.policy.values import Unknown
 
@@ -53,14 +54,6 @@ class Proof:
 
 
 @dataclass(frozen=True, slots=True)
-class NearMiss:
-    """An `allow` rule, and the conditions that it lacks."""
-
-    location: str
-    lacks: tuple[str, ...]
-
-
-@dataclass(frozen=True, slots=True)
 class Trace:
     decision: Decision
     proofs: tuple[Proof, ...] = ()
@@ -68,7 +61,9 @@ class Trace:
 
     def __str__(self) -> str:
         lines = [line for proof in self.proofs for line in proof.lines()]
-        lines += [f"allow  [{miss.location}] lacks {'; '.join(miss.lacks)}" for miss in self.near_misses]
+        for miss in self.near_misses:
+            head = f"allow {_json(miss.message)}" if miss.message else "allow"
+            lines.append(f"{head}  [{miss.location}] lacks {'; '.join(miss.lacks)}")
         return "\n".join(lines) or "No policy rule fired."
 
 
@@ -87,12 +82,10 @@ def trace(policy: Policy, rules: Rules, call: Action, memory: Memory, decision: 
         misses = []
         if any(reason.code == "policy.no_allow" for reason in decision.reasons):
             own = [*dict.fromkeys(plan.rule for plan in plans if plan.rule.head.name == "allow")]
-            misses = [tracer.near_miss(rule) for rule in own or policy.program.rules.get("allow", [])]
+            misses = policy.near_misses.ranked(own or policy.program.rules.get("allow", []), tracer.frame)
     except LimitPassed as limit:
         return Trace(Decision.of([*decision.reasons, limit.reason()]))
-    return Trace(
-        decision, tuple(kept), tuple(sorted(misses, key=lambda miss: len(miss.lacks))[:_NEAR_MISSES])
-    )
+    return Trace(decision, tuple(kept), tuple(misses[:_NEAR_MISSES]))
 
 
 class _Circular(Exception):
@@ -119,21 +112,6 @@ class _Tracer:
         except _Circular:
             return None if path else Proof(text, rule.location, (), doubt.what if doubt else None)
         return Proof(text, rule.location, steps, doubt.what if doubt else None)
-
-    def near_miss(self, rule: Rule) -> NearMiss:
-        met: list[Node] = []
-        lacks = []
-        bound: Names = frozenset()
-        for node, shared in order(rule.body, bound, bound)[0]:
-            if (after := binds(node, bound, shared)) is None:
-                continue  # it needs a value from a condition that is lacking already
-            solution, doubt = self._solve((*met, node), {})
-            if solution is None or doubt:
-                lacks.append(str(node))
-            else:
-                met.append(node)
-                bound = after
-        return NearMiss(rule.location, tuple(lacks))
 
     def _condition(self, node: Node, solution: Bindings, path: tuple[str, ...]) -> Iterator[Proof]:
         if node.kind == "or":
@@ -204,6 +182,8 @@ class _Tracer:
 def _json(value: Any) -> str:
     if type(value) is Event:
         return f"<event {value.id}: {value.kind} {value.name}>"
+    if type(value) is list and value and all(type(item) is Event for item in value):
+        return f"[{', '.join(map(_json, value))}]"
     text = repr(value) if isinstance(value, Unknown | float) else orjson.dumps(value, default=repr).decode()
     text = text if len(text) <= 200 else f"{text[:200]}…"
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,11 +1,14 @@
 """Finds typos that leave a rule valid but unable to fire."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import get_args
 
 from checkrein.core.errors import Problem
 from checkrein.core.graph import INJECTION, PRIVATE, UNTRUSTED
-from checkrein.policy.syntax import HEADS, ORIGIN_LEVELS, Node, Rule
+from checkrein.parse.http_request import header_name
+from checkrein.policy.builtins import SQL_FUNCTIONS
+from checkrein.policy.resolve import is_custom
+from checkrein.policy.syntax import HEADERS, HEADS, ORIGIN_LEVELS, Node, Rule
 from checkrein.spec.models import Effect, Risk
 from checkrein.spec.spelling import slip_of, suggest
 
@@ -14,6 +17,7 @@ _TOOL_CHOICES = {"tool.effect": get_args(Effect), "tool.risk": get_args(Risk)}
 
 
 def impossible_values(rule: Rule) -> Iterator[Problem]:
+    yield from _unfolded_names(rule)
     for node in rule.walk():
         for text, choices in _closed_places(node):
             if text not in choices:
@@ -21,6 +25,26 @@ def impossible_values(rule: Rule) -> Iterator[Problem]:
         label = node.args[-1].value if node.kind == "atom" and node.name == "label" else None
         if type(label) is str and (meant := slip_of(label, (UNTRUSTED, PRIVATE, INJECTION))):
             yield rule.problem(f"Unknown label `{label}`.", f"Did you mean `{meant}`?", node)
+
+
+def _unfolded_names(rule: Rule) -> Iterator[Problem]:
+    """Names of tables, statements and headers come in lower case, so no other spelling equals one."""
+    tests = [node for node in rule.walk() if node.kind == "test" and node.name in ("=", "!=", "in")]
+    folds = {node.args[0]: fold for node in tests if node.name == "in" and (fold := _folding(node.args[1]))}
+    for node in tests:
+        for own, other in (node.args, node.args[::-1]):
+            fold = _folding(other) or (folds.get(other) if other.kind == "var" else None)
+            for text in own.value if type(own.value) is list else [own.value]:
+                if fold and type(text) is str and fold(text) != text:
+                    yield rule.problem(f"`{text}` can never stand here.", f"Write `{fold(text)}`.", node)
+
+
+def _folding(names: Node) -> Callable[[str], str] | None:
+    if names.kind != "apply" or is_custom(names):
+        return None
+    if names.name in SQL_FUNCTIONS:
+        return str.lower
+    return header_name if names.name == "keys" and names.args == (HEADERS,) else None
 
 
 def _closed_places(node: Node) -> Iterator[tuple[str, Collection[str]]]:

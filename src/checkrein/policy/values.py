@@ -12,12 +12,15 @@ from checkrein.core.graph import Event
 
 
 class Unknown:
-    """A missing field, or a value of the wrong type. `what` is the policy's text for it, never content."""
+    """A missing field, or a value of the wrong type. `what` is the policy's text for it, never content.
 
-    __slots__ = ("what",)
+    An `unread` value is there but could not be read, so it is not even known to lack a field.
+    """
 
-    def __init__(self, what: str) -> None:
-        self.what = what
+    __slots__ = ("unread", "what")
+
+    def __init__(self, what: str, *, unread: bool = False) -> None:
+        self.what, self.unread = what, unread
 
     def __repr__(self) -> str:
         return "unknown"
@@ -29,7 +32,7 @@ class Range(Unknown):
     __slots__ = ("high", "low")
 
     def __init__(self, what: str, low: float, high: float) -> None:
-        self.what, self.low, self.high = what, low, high
+        self.what, self.unread, self.low, self.high = what, False, low, high
 
     def __repr__(self) -> str:
         return f"between {self.low} and {self.high}"

@@ -220,6 +220,7 @@ class Guard:
         trusted: Mapping[str, Any] | None = None,
         grants: Iterable[Mapping[str, Any]] = (),
         facts: Mapping[str, Any] | None = None,
+        stored_facts: Mapping[str, Any] | None = None,
         options: Mapping[str, Any] | None = None,
         parent: Run | None = None,
         approver: Approver | None = None,
@@ -228,7 +229,8 @@ class Guard:
 
         With an `id`, the run is stored, and continued if it exists. A run with a `parent`, as any that starts
         in a tool's handler has, inherits from it, and its prompt is an agent's. `options` tighten settings that
-        the spec lists under `overridable`, for this run and its children.
+        the spec lists under `overridable`, for this run and its children. `facts` are given at each opening,
+        while `stored_facts` stay with the run until others replace them.
         """
         self._check_names()
         if self._tools_examined != len(self.tools):
@@ -238,10 +240,11 @@ class Guard:
         for kind in vouched:
             self.spec.refuse_loosening(("trusted", kind), f"A run's `trusted={{{kind!r}: ...}}`")
         granted = self._grants(grants, caller.agent)
+        stored = self._opener.facts_to_store(stored_facts) if stored_facts else []
         run, inherited = self._opener.open(
             id, caller, facts or {}, parent._context if parent else None, options
         )
-        begin(run, inherited, prompt, _several(context) if context else [], vouched, granted)
+        begin(run, inherited + stored, prompt, _several(context) if context else [], vouched, granted)
         run.approver = (self._plugins and self._plugins.approver) or approver
         return Run(run)
 

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 # Stored runs whose state is kept at hand, so that opening one again reads only what is new.
 _CACHED_RUNS = 256
 _RUN_ID = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}")
+_NO_POLICY = "`facts` needs a policy that lists them under `run_facts`."
 _CHILD_GRANTS = (
     "A child in memory shares its parent's grants, so its own would reach the parent too. "
     "Give the child an `id`, or list them under `agents.NAME.grants`."
@@ -53,7 +54,7 @@ class Opener:
         """The run, and the entries that pass on what its parent has read. In a handler, the parent is that run."""
         guard, rules, call = self._guard, self._rules, None
         if facts and rules.policy is None:
-            raise UsageError("`facts` needs a policy that lists them under `run_facts`.")
+            raise UsageError(_NO_POLICY)
         if parent is None and (frame := next((frame for frame in frames() if frame.call), None)):
             parent, call = frame.run, frame.call
         if parent is None:
@@ -76,6 +77,12 @@ class Opener:
         if id is not None and (above.provenance.holds_secrets or above.provenance.has_unknown_secrets):
             entries.append(Entry("inherit", "secrets"))
         return run, entries
+
+    def facts_to_store(self, facts: Mapping[str, Any]) -> list[Entry]:
+        """Raises UsageError, before anything is opened, unless they fit the policy."""
+        if self._rules.policy is None:
+            raise UsageError(_NO_POLICY)
+        return [Entry("facts", content=snapshot(self._rules.policy.rows_of(facts)))]
 
     def _under(self, guard: GuardContext, rules: Rules, options: Mapping[str, Any] | None) -> Setting:
         if options is None:

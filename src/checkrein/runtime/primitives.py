@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from checkrein.confine.egress import Egress
 from checkrein.core.action import Action
 from checkrein.core.decision import Decision, Reason, Verdict
-from checkrein.core.errors import Denied
+from checkrein.core.errors import Denied, UsageError
+from checkrein.core.values import Unreadable, as_text
 from checkrein.engine.admit import CallRequest, guarded_call
 from checkrein.engine.authorize import authorize, enforce
 from checkrein.engine.context import CURRENT, RunContext
@@ -18,8 +19,9 @@ from checkrein.engine.decide import action_of, decide
 from checkrein.engine.waits import run_sync
 from checkrein.flow.targets import declared_targets
 from checkrein.model.signature import Tools, by_name
+from checkrein.parse.http_request import RequestContent, content_of
 from checkrein.parse.shell import parse_line
-from checkrein.parse.url import without_credentials
+from checkrein.parse.url import parse_url, without_credentials
 from checkrein.runtime.binding import sign
 from checkrein.store.vault import Vault
 
@@ -112,10 +114,10 @@ def egress(run: RunContext, surface: str) -> Egress:
         with in_call():
             return running.tool.confine.hosts if (running := run.running_call()) else None
 
-    def admit(method: str, href: str, found: Sequence[Reason]) -> None:
+    def admit(method: str, href: str, found: Sequence[Reason], content: RequestContent) -> None:
         with in_call():
             action = action_of(run, "http", "http", run.acting_agent(), method, href, content=href)
-            authorize(run, action, found, **_described(method, href))
+            authorize(run, action._replace(content=content), found, **_described(method, href))
 
     def refuse(method: str, href: str, reason: Reason) -> Exception:
         with in_call():
@@ -127,6 +129,20 @@ def egress(run: RunContext, surface: str) -> Egress:
 
     secret = Vault(run.guard.store).get
     return Egress(bounds.urls, bounds.resolver, surface, hosts, admit, refuse, secret, binding, run.mode)
+
+
+def with_content(request: Action, headers: Mapping[str, str] | None, body: Any) -> Action:
+    """An HTTP request with what a guarded client would send."""
+    headers = {} if headers is None else headers
+    if not isinstance(headers, Mapping) or not all(
+        isinstance(part, str) for pair in headers.items() for part in pair
+    ):
+        raise UsageError("`headers` maps each name to its value, as text.")
+    try:
+        sent = b"" if body is None else body if isinstance(body, bytes) else as_text(body).encode()
+    except (Unreadable, UnicodeEncodeError):
+        raise UsageError("`body` is bytes, text or JSON data.") from None
+    return request._replace(content=content_of(parse_url(request.subject[1]), headers.items(), sent))
 
 
 def _out_of_bounds(run: RunContext, action: Action, decision: Decision) -> Denied:

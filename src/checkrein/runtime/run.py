@@ -174,10 +174,18 @@ class Run:
         failed: bool = False,
         inputs: Ids = None,
         agent: str | None = None,
+        principal: str | None = None,
     ) -> int:
         """Add a call that already happened elsewhere, and return its result's id. Nothing is audited."""
         return record.adopt(
-            self._context, tool, args, result, failed=failed, inputs=_listed(inputs), agent=agent
+            self._context,
+            tool,
+            args,
+            result,
+            failed=failed,
+            inputs=_listed(inputs),
+            agent=agent,
+            principal=principal,
         )
 
     def record(
@@ -188,14 +196,21 @@ class Run:
         inputs: Ids = None,
         agent: str | None = None,
         metadata: Mapping[str, Any] | None = None,
+        principal: str | None = None,
     ) -> int:
         """Add a message and return its id.
 
         A `user` message with `agent` or `inputs` that follows untrusted content is taken as one agent's
-        prompt for another, and not as the user's words.
+        prompt for another, and not as the user's words. That of another `principal` is untrusted content.
         """
         return record.record(
-            self._context, content, role, inputs=_listed(inputs), agent=agent, metadata=metadata
+            self._context,
+            content,
+            role,
+            inputs=_listed(inputs),
+            agent=agent,
+            metadata=metadata,
+            principal=principal,
         )
 
     def reserve(self, *, model: str | None = None, **cost: "Unpack[Cost]") -> "Hold":
@@ -209,11 +224,19 @@ class Run:
         return admit.dry_run(self._context, tool, args, _listed(inputs), agent or self.agent)
 
     def check_request(
-        self, method: str, url: str, *, inputs: Ids = None, agent: str | None = None
+        self,
+        method: str,
+        url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        body: Any = None,
+        inputs: Ids = None,
+        agent: str | None = None,
     ) -> Decision:
-        """What the policy and the kill switch say of an HTTP request."""
+        """What the policy and the kill switch say of an HTTP request. `body` is bytes, text or JSON data."""
         with self._context.lock:
-            return decide(self._context, self._action("http", inputs, agent, method.upper(), url))
+            action = self._action("http", inputs, agent, method.upper(), url)
+            return decide(self._context, primitives.with_content(action, headers, body))
 
     def check_prompt(self, model: str, *, inputs: Ids = None, agent: str | None = None) -> Decision:
         """The same for sending the run so far to a model."""
@@ -235,12 +258,23 @@ class Run:
         with self._context.lock:
             return traced(self._context, self._prepared(tool, args, inputs, agent))
 
-    def trace_other(self, kind: Kind, *subject: str, inputs: Ids = None, agent: str | None = None) -> "Trace":
+    def trace_other(
+        self,
+        kind: Kind,
+        *subject: str,
+        headers: Mapping[str, str] | None = None,
+        body: Any = None,
+        inputs: Ids = None,
+        agent: str | None = None,
+    ) -> "Trace":
         """`trace` for a `model` call, given the model, or an `http` request, given the method and the URL."""
         from checkrein.engine.explain import traced
 
         with self._context.lock:
-            return traced(self._context, self._action(kind, inputs, agent, *subject))
+            action = self._action(kind, inputs, agent, *subject)
+            return traced(
+                self._context, primitives.with_content(action, headers, body) if kind == "http" else action
+            )
 
     # Content
 

@@ -31,6 +31,7 @@ AGENTS: frozenset[Role] = ADMINS | {"agent"}
 EVERY_ROLE: frozenset[Role] = OPERATORS | AGENTS
 
 HIDDEN = "[hidden]"
+FACTS_ROLE = "facts"
 
 _NO_RUN = "There is no such run."
 _NO_APPROVAL = "No approval with this id is waiting: it is unknown, answered or expired."
@@ -50,6 +51,14 @@ def require_all_tenants(token: Token) -> None:
     """For what concerns the whole server."""
     if token.role not in OPERATORS or token.tenant is not None:
         raise Refused(403, "This concerns every tenant, so it needs an operator's token that has no tenant.")
+
+
+def require_facts_role(token: Token) -> None:
+    """A fact can meet a policy's rule as a role can, so an agent's token does not choose its own."""
+    if token.role not in ADMINS and FACTS_ROLE not in token.further_roles:
+        raise Refused(
+            403, f"To state facts takes an admin's token, or one made with `--also-role {FACTS_ROLE}`."
+        )
 
 
 def sees(token: Token, tenant: str | None) -> bool:

@@ -48,6 +48,7 @@ class HistoryStep(CaseStep):
     role: Role | None = None
     text: str | None = None
     result: Any = None
+    principal: Text | None = None
 
 
 class Case(CaseStep, Stubs):
@@ -55,6 +56,9 @@ class Case(CaseStep, Stubs):
     run: RunOptions = RunOptions()
     history: list[HistoryStep] = Field(default_factory=list)
     request: Annotated[list[Text], Field(min_length=2, max_length=2)] | None = None
+    headers: dict[Text, str] = Field(default_factory=dict)
+    body: Any = None
+    confirmed: bool = False
     prompt: Text | None = None
     expect: Expected
     reason: Text | None = None
@@ -131,6 +135,9 @@ def _case_faults(case: Case, path: KeyPath, tools: Collection[str]) -> Iterator[
             yield Fault((*here, "id"), f"The id `{past.id}` is taken.", "Choose another.")
         ids.update(filter(None, [past.id]))
     yield from _step_faults(case, path, ids, tools)
+    for key, action in (("headers", "request"), ("body", "request"), ("confirmed", "call")):
+        if key in case.model_fields_set and not getattr(case, action):
+            yield Fault((*path, key), f"Only a {action} has this.", f"Add `{action}`, or remove `{key}`.")
     if [case.call, case.request, case.prompt].count(None) != 2:
         suggestion = "Give one of `call`, `request` and `prompt`. The user's words go in `run.prompt`."
         yield Fault(path, "A case has exactly one action.", suggestion)

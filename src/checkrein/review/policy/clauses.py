@@ -4,14 +4,17 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import chain, islice, product
 
-from checkrein.policy.syntax import Body, Node, Rule, show, var, variables
+from checkrein.policy.syntax import Body, Node, Rule, action_of, show, var, variables
 from checkrein.review.policy.limits import MIRRORED, Constraint, as_constraint, own_limit
 
 MAX_ALTERNATIVES = 32
 MAX_NODES = 100
 
 _OPPOSITE = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
-_ANY_CALL = Node("atom", "call", (var("_#call"),))
+_ANY = {
+    "call": Node("atom", "call", (var("_#call"),)),
+    "request": Node("atom", "request", (var("_#method"), var("_#url"))),
+}
 
 
 @dataclass(slots=True)
@@ -28,12 +31,13 @@ class Clause:
 
 
 def clauses(rule: Rule) -> list[Clause]:
-    is_about_calls = any(node.kind == "given" and node.name in ("args", "tool") for node in rule.walk())
+    kinds = {*filter(None, map(action_of, rule.walk()))}
+    implied = [_ANY[kind] for kind in kinds if len(kinds) == 1]
     found = []
     for body in alternatives(tuple(map(_standard, rule.body))):
         head, *conditions = _without_aliases(rule.head, body)
         acts = any(node.kind == "atom" and node.name in ("call", "request", "prompt") for node in body)
-        found.append(clause(head, (*conditions, *[_ANY_CALL] * (is_about_calls and not acts))))
+        found.append(clause(head, (*conditions, *implied * (not acts))))
     return found
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from checkrein.policy.program import Program
-from checkrein.policy.syntax import SUBJECTS, Body, Node, const
+from checkrein.policy.syntax import INPUTS, SUBJECTS, Body, Node, const
 from checkrein.review.policy.limits import as_constraint
 
 # None stands for any tool.
@@ -34,6 +34,8 @@ class Subjects:
         elif node.kind == "atom" and node.name in (*SUBJECTS, "earlier"):
             events = node.args if node.name in ("edge", "reaches") else node.args[:1]
             yield from ((event, named_tools(node, body)) for event in events)
+        elif node.name == "in" and node.args[1] == INPUTS:
+            yield node.args[0], None
         elif tools := named_tools(node, body):
             yield ARGS, tools
         elif node.kind == "atom":

@@ -1,12 +1,13 @@
 """Runs test cases against a spec. No tool runs, and nothing is recorded."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from checkrein.core.decision import Decision
-from checkrein.core.errors import SpecError, UsageError
+from checkrein.core.errors import ApprovalRequired, Denied, SpecError, UsageError
 from checkrein.policy.custom import Customs
 from checkrein.policy.program import as_row
 from checkrein.policy.syntax import DECISIONS, Rule
@@ -93,9 +94,11 @@ def _prepare(guard: Guard, case: Case) -> tuple[Run, dict[str, int]]:
     ids = {PROMPT: 1} if case.run.prompt else {}
     for past in case.history:
         if past.call:
-            event = run.adopt(past.call, past.args, past.result, **_links(past, ids))
+            event = run.adopt(
+                past.call, past.args, past.result, principal=past.principal, **_links(past, ids)
+            )
         else:
-            event = run.record(past.text, role=str(past.role), **_links(past, ids))
+            event = run.record(past.text, role=str(past.role), principal=past.principal, **_links(past, ids))
         if past.id:
             ids[past.id] = event
     return run, ids
@@ -109,9 +112,16 @@ def _links(step: CaseStep, ids: dict[str, int]) -> dict[str, Any]:
 def _act(run: Run, case: Case, ids: dict[str, int]) -> Trace:
     links = _links(case, ids)
     if case.call:
+        if case.confirmed and run.check(case.call, case.args, **links).objections:
+            with suppress(Denied, ApprovalRequired):
+                run.begin(case.call, case.args, **links)
+            if run.questions:
+                run.record("Yes.", role="user")
         return run.trace(case.call, case.args, **links)
     if case.request:
-        return run.trace_other("http", case.request[0].upper(), case.request[1], **links)
+        return run.trace_other(
+            "http", case.request[0].upper(), case.request[1], headers=case.headers, body=case.body, **links
+        )
     return run.trace_other("model", str(case.prompt), **links)
 
 

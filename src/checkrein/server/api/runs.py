@@ -36,6 +36,12 @@ class Opening(Body):
     grants: list[SkipValidation[WrittenGrant]] | None = Field(
         None, description="Calls that the application asks for."
     )
+    facts: dict[str, list[Any]] | None = Field(
+        None,
+        max_length=100,
+        description="Rows for the policy's `run_facts`. They stay with the run, and replace a predicate's earlier "
+        "rows. This needs an admin's token, or one with the further role `facts`.",
+    )
 
 
 class Message(Body):
@@ -116,7 +122,9 @@ class Closed:
 def open_run(context: RequestContext) -> Opened:
     body = context.body
     id = body.id or f"run_{secrets.token_hex(12)}"
-    given = {"trusted": body.trusted, "grants": body.grants or ()}
+    if body.facts:
+        access.require_facts_role(context.token)
+    given = {"trusted": body.trusted, "grants": body.grants or (), "stored_facts": body.facts}
     run = own_run(context, id, create=True, prompt=body.prompt, context=body.context, **given)
     return Opened(run.id, run.last, context.service.guard.instruction)
 
