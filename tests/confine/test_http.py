@@ -423,7 +423,7 @@ def test_a_policy_sees_what_is_sent_at_each_hop_and_no_secret_of_the_vault(serve
     with guard.run(tenant="acme").http_client() as guarded:
         assert guarded.post(url, json={"amount": 20}, headers=own).text == "ok"
         assert [seen["authorization"] for seen in server.seen] == [f"Bearer {SECRET}"] * 2
-        with pytest.raises(Denied, match=r"Large\.$"):
+        with pytest.raises(Denied, match=r"Large\.\n"):
             guarded.post(url, json={"amount": 7731}, headers=own)
         with pytest.raises(Denied, match="Tenant"):
             guarded.post(url, json={"amount": 20}, headers={"x-tenant": "globex"})

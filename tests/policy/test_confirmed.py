@@ -127,7 +127,7 @@ def test_another_process_knows_of_the_yes_and_of_its_use(load):
 
 def test_a_model_reader_reads_the_answer():
     def reader(request):
-        return {"agrees": request.message == "Kyllä."}
+        return {"grants": [], "agrees": request.message == "Kyllä."}
 
     with closing(Guard.load({"tools": TOOLS, "policy": {"rules": DENY}}, reader=reader)) as guard:
         run = asked(guard.run("Tee se."))

@@ -1,7 +1,10 @@
 """Facts for a run that is opened over HTTP."""
 
+from contextlib import closing
+
 import pytest
 
+from checkrein import Guard
 from checkrein.store.retention import delete_run
 from tests.server.test_api_runs import codes, post
 
@@ -59,7 +62,7 @@ def test_who_may_state_them(serve, role, status):
     [
         (SPEC, {"role": ["admin"]}, 400, "does not list `role`"),
         (SPEC, {"frozen": [["ana", "bo"]]}, 400, "rows of 1"),
-        (SPEC, {"frozen": "ana"}, 422, "frozen"),
+        (SPEC, {"frozen": "ana"}, 422, "array"),
         ({"tools": TOOLS}, {"frozen": []}, 400, "needs a policy"),
     ],
     ids=["unlisted", "arity", "no list", "no policy"],
@@ -77,6 +80,16 @@ def test_a_rule_asks_once_its_facts_are_lost(serve):
     assert check(client, "count") == check(client_of(serve(SPEC)), "count") == ["run.history_lost"]
     post(client, "runs", id="r", facts={"frozen": []})
     assert check(client, "count") == []
+
+
+def test_a_request_is_stopped_once_its_rules_facts_are_lost():
+    policy = {"rules": "deny :- request(_, Url), barred(host(Url)).", "run_facts": ["barred"]}
+    with closing(Guard.load({"policy": policy})) as guard:
+        run = guard.run(id="r", stored_facts={"barred": ["example.net"]})
+        assert run.check_request("GET", "https://example.org").verdict == "allow"
+        delete_run(guard.store, "r", by="bo")
+        [reason] = run.check_request("GET", "https://example.net").objections
+        assert reason.code == "run.history_lost"
 
 
 def test_a_rule_asks_if_the_facts_no_longer_fit_it(serve):

@@ -9,7 +9,7 @@ from checkrein.core.decision import ALLOWED, Decision, Reason, Verdict
 from checkrein.core.errors import StoreError
 from checkrein.core.values import Unreadable, copy_arguments
 from checkrein.engine.context import RunContext, frames
-from checkrein.engine.reasons import CANNOT_WAIT, NO_TENANT, RUN_CLOSED, UNKNOWN_TOOL, failure
+from checkrein.engine.reasons import CANNOT_WAIT, FACTS_LOST, NO_TENANT, RUN_CLOSED, UNKNOWN_TOOL, failure
 from checkrein.engine.state import RunState
 from checkrein.engine.tool import Check
 from checkrein.flow.lines import lines_in
@@ -148,7 +148,10 @@ def _catch_up(run: RunContext) -> Reason | None:
 
 
 def _policy(action: Action, state: RunState) -> Sequence[Reason]:
-    return rules.check(action, state.memory) if (rules := policy_rules(action, state)) else ()
+    if not (rules := policy_rules(action, state)):
+        return ()
+    reasons = rules.check(action, state.memory)
+    return reasons if rules.run_facts.isdisjoint(state.lost_facts) else [*reasons, FACTS_LOST]
 
 
 def _audience(action: Action, state: RunState) -> Sequence[Reason]:

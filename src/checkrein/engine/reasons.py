@@ -44,8 +44,8 @@ HISTORY_LOST = Reason.ask(
 )
 FACTS_LOST = Reason.ask(
     HISTORY_LOST.code,
-    "A policy rule for this tool looks at facts of the run, which are lost or no longer fit the policy.",
-    suggestion="Open the run with its `facts` again, or approve the call.",
+    "A policy rule for this looks at facts of the run, which are lost or no longer fit the policy.",
+    suggestion="Open the run with its `facts` again.",
 )
 CANNOT_WAIT = Reason.deny(
     "approval.cannot_wait",
