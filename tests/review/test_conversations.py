@@ -94,13 +94,13 @@ UNREAD = {
     "a Vercel call": {"role": "assistant", "content": [{"type": "tool-call", "toolName": "pay"}]},
     "a Bedrock call": {"role": "assistant", "content": [{"toolUse": {"name": "pay", "input": {}}}]},
     "a Bedrock text": {"role": "user", "content": [{"text": "Pay Ana"}]},
-    "a LangChain message": {"type": "ai", "data": {"content": "", "tool_calls": [CALL]}},
+    "a Vercel part": {"role": "assistant", "parts": [{"type": "tool-pay", "state": "output-available"}]},
     "a computer call": {"type": "computer_call", "action": {"type": "click"}},
     "camel case": {"role": "assistant", "content": "", "toolCalls": [CALL]},
-    "nested calls": {"role": "assistant", "content": "", "additional_kwargs": {"tool_calls": [CALL]}},
+    "nested calls": {"role": "assistant", "content": "", "extra": {"tool_calls": [CALL]}},
+    "calls as JSON text": {"messages": MESSAGES, "extra": json.dumps({"tool_calls": [CALL]})},
     "an unknown part": {"role": "model", "parts": [{"toolCall": {"name": "pay"}}]},
-    "a response": {
-        "messages": MESSAGES,
+    "a response with no request": {
         "choices": [{"message": {"role": "assistant", "tool_calls": [CALL]}}],
     },
 }

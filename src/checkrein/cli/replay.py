@@ -23,12 +23,16 @@ from checkrein.cli.output import (
 from checkrein.core.decision import Verdict
 
 if TYPE_CHECKING:
+    from checkrein.review.conversations import Conversation
     from checkrein.review.replay import Replay
 
 
 def replay(
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="OpenAI or Anthropic messages, as JSON or JSON Lines.")
+        Path,
+        typer.Argument(
+            metavar="FILE", help="Messages, requests with their responses, or traces, as JSON or JSON Lines."
+        ),
     ],
     agent: options.Agent = None,
     tenant: options.Tenant = None,
@@ -44,21 +48,13 @@ def replay(
     as_json: options.Json = False,
 ) -> None:
     """Show what would have been allowed, asked or denied in a log."""
-    from checkrein.review.conversations import is_field, read_conversations, read_principals
     from checkrein.review.replay import replay
     from checkrein.review.scratch import scratch_guard
     from checkrein.spec.load import load_spec
 
     with scratch_guard(load_spec(spec)) as guard:
-        conversations = read_conversations(file)
-        if principal is not None and is_field(conversations, principal):
-            read_principals(conversations, principal)
-        elif principal is not None:
-            note = f"The log has no field `{principal}`, so that is taken as the name of every run's user."
-            complain(note)
-            conversations = [replace(one, principal=principal) for one in conversations]
         start_run = partial(guard.run, agent=agent, tenant=tenant, roles=roles or [])
-        replays = [replay(conversation, start_run) for conversation in conversations]
+        replays = [replay(conversation, start_run) for conversation in _read(file, principal)]
         has_manifests = bool(guard.tools)
     summary = _summarise(replays)
     if as_json:
@@ -70,6 +66,16 @@ def replay(
             say(f"The spec has no tools. Draft them with: checkrein init --from {file}")
     if summary["ask"] or summary["deny"]:
         raise typer.Exit(OBJECTED)
+
+
+def _read(file: Path, principal: str | None) -> "list[Conversation]":
+    from checkrein.review.conversations import NoSuchField, read_conversations
+
+    try:
+        return read_conversations(file, principal=principal)
+    except NoSuchField:
+        complain(f"The log has no field `{principal}`, so that is taken as the name of every run's user.")
+        return [replace(one, principal=principal) for one in read_conversations(file)]
 
 
 def _summarise(replays: "list[Replay]") -> dict[str, Any]:

@@ -1,43 +1,30 @@
-"""Saved conversations, in the containers that people keep them in."""
+"""Saved conversations, in the shapes that people keep them in."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
-from typing import TypeVar
 
 from checkrein.core.errors import UsageError
 from checkrein.model.wire import formats
-from checkrein.model.wire.items import Definition, Item, WireError
-from checkrein.review import unread
 from checkrein.review.json_file import JsonValue, read_values
-
-T = TypeVar("T")
+from checkrein.review.logs import langfuse, langsmith, litellm, otel, pairs, unread
+from checkrein.review.logs.joining import conversations_of
+from checkrein.review.logs.messages import is_plainly_message, read_messages
+from checkrein.review.logs.model import USER_IDS, Exchange, Trace
+from checkrein.review.logs.model import Conversation as Conversation
+from checkrein.review.logs.model import LogItem as LogItem
+from checkrein.review.logs.requests import read_request
+from checkrein.review.logs.responses import is_response
+from checkrein.review.logs.spans import Span, traces_of
 
 _EXPECTED = (
-    "Expected a message, a list of messages, or an object with `messages` (or `input`, or `contents`)."
+    "Expected a message, a list of messages, an object with one such list, a request with its response, "
+    "or a record from LiteLLM, LangSmith, Langfuse or OpenTelemetry."
 )
-_USER_IDS = ("user_id", "userId", "user", "safety_identifier", "metadata.user_id")
-_CONVERT = "Save the log in OpenAI's, Anthropic's or Google's format."
 
 
-@dataclass(frozen=True, slots=True)
-class LogItem:
-    """One item of a conversation, and where the file has it."""
-
-    item: Item
-    node: JsonValue
-
-
-@dataclass(slots=True)
-class Conversation:
-    """One run. `principal` is the user that it was for, and `record` the object that the log keeps it in."""
-
-    entries: list[LogItem] = field(default_factory=list)
-    definitions: list[Definition] = field(default_factory=list)
-    principal: str | None = None
-    record: JsonValue | None = None
+class NoSuchField(UsageError):
+    """No record of a log has the key that a path starts with."""
 
 
 def read_conversations(path: Path, *, principal: str | None = None) -> list[Conversation]:
@@ -45,103 +32,134 @@ def read_conversations(path: Path, *, principal: str | None = None) -> list[Conv
 
     `principal` is the dotted path to the user's id in each record, such as `metadata.customer`.
     """
-    conversations = list(_gather(read_values(path), nested=False))
+    try:
+        log = _Log()
+        log.add(read_values(path))
+        traces = log.traces()
+        if principal is not None:
+            _read_principals(traces, principal)
+        conversations = conversations_of(traces)
+    except RecursionError:
+        raise UsageError(f"{path}: The JSON is nested too deeply.") from None
     if not any(conversation.entries for conversation in conversations):
-        raise UsageError(f"{path}: The file holds no messages. {_EXPECTED}")
-    if principal is not None:
-        read_principals(conversations, principal)
+        hint = "Were they recorded with content capture off?" if log.spans or log.telemetry else _EXPECTED
+        raise UsageError(f"{path}: The file holds no messages. {hint}")
     return conversations
 
 
-def is_field(conversations: Iterable[Conversation], path: str) -> bool:
-    """Whether a dotted path starts at a key that some record has."""
-    return any(one.record and one.record.find(path.partition(".")[0]) for one in conversations)
+class _Log:
+    """A file's records by shape. A trace's spans may be anywhere in the file, so they are put together last."""
 
+    def __init__(self) -> None:
+        self.spans: list[Span] = []
+        self.telemetry: list[JsonValue] = []
+        self._traces: list[Trace] = []
+        self._request: JsonValue | None = None
 
-def read_principals(conversations: Iterable[Conversation], path: str) -> None:
-    for conversation in filter(lambda one: one.entries, conversations):
-        record = conversation.record or conversation.entries[0].node
-        if (principal := _user_id(record, path)) is None:
-            raise record.error(f"The conversation has no user id, as text or a number, at `{path}`.")
-        conversation.principal = principal
+    def traces(self) -> list[Trace]:
+        return [*self._traces, *traces_of([*self.spans, *otel.read(self.telemetry)])]
 
+    def add(self, nodes: Iterable[JsonValue]) -> None:
+        """Messages that follow each other are one conversation. Every other value holds its own."""
+        self._request = None
+        for are_messages, group in groupby(nodes, _is_message):
+            members = [node for node in group if not self._take(node, is_message=are_messages)]
+            if members:
+                self._add_whole(Exchange(read_messages(members)), members[0])
+        self._request = None
 
-def _user_id(record: JsonValue, *paths: str) -> str | None:
-    values = (found.value for path in paths if (found := record.find(path)))
-    return next((str(value) for value in values if type(value) in (str, int) and value != ""), None)
-
-
-def _gather(nodes: Iterable[JsonValue], *, nested: bool) -> Iterator[Conversation]:
-    """Messages that follow each other are one conversation. Every other value holds its own."""
-    for are_messages, group in groupby(nodes, lambda node: formats.is_message(node.value)):
-        if are_messages:
-            yield Conversation(_entries(group))
-            continue
-        for node in group:
-            if isinstance(node.value, dict):
-                yield _from_object(node)
-            elif not isinstance(node.value, list):
-                raise node.error(_EXPECTED)
-            elif nested:
-                yield Conversation(_entries(node.children()))
-            else:
-                yield from _gather(node.children(), nested=True)
-
-
-def _from_object(node: JsonValue) -> Conversation:
-    if not (message_keys := formats.message_keys(node.value) or _only_message_list(node)):
-        raise node.error(_EXPECTED)
-    _refuse_unread(node, (*message_keys, *formats.SYSTEM_KEYS, *formats.TOOL_KEYS))
-    conversation = Conversation(principal=_user_id(node, *_USER_IDS), record=node)
-    for key in (*filter(node.value.get, formats.SYSTEM_KEYS), *message_keys):
-        member = node.child(key)
-        if (items := _read(member, partial(formats.read_prompt, key))) is None:
-            conversation.entries += _entries(_members(node, key))
+    def _take(self, node: JsonValue, *, is_message: bool) -> bool:
+        """Read a value, unless it is a message of a conversation."""
+        request, self._request = self._request, None
+        if request and isinstance(node.value, dict) and not _is_traced(node) and pairs.is_answer(node):
+            self._traces[-1] = pairs.read(request, node)
+        elif is_message:
+            return False
+        elif isinstance(node.value, dict):
+            self._add_record(node)
+        elif isinstance(node.value, list):
+            self.add(node.children())
         else:
-            conversation.entries += [LogItem(item, member) for item in items]
-    for key in filter(node.value.get, formats.TOOL_KEYS):
-        for tool in _members(node, key):
-            conversation.definitions += _read(tool, formats.read_definitions)
-    return conversation
+            raise node.error(_EXPECTED)
+        return True
+
+    def _add_record(self, record: JsonValue) -> None:
+        if otel.recognises(record):
+            self.telemetry.append(record)
+        elif langsmith.recognises(record):
+            self.spans += langsmith.read(record)
+        elif langfuse.recognises(record):
+            self.spans += langfuse.read(record)
+        elif litellm.recognises(record):
+            self._traces.append(litellm.read(record))
+        elif pairs.recognises(record):
+            self._traces.append(pairs.read(record))
+            self._request = record if pairs.awaits_answer(record) else None
+        elif is_response(record) and (record.label("object") or not _message_lists(record)):
+            raise record.error("This is a response that follows no request, so its calls would not be read.")
+        elif keys := formats.message_keys(record.value) or _only(_message_lists(record)):
+            unread.refuse_other_keys(record, (*keys, *formats.SYSTEM_KEYS, *formats.TOOL_KEYS))
+            self._add_whole(read_request(record, keys), record, record.label(*USER_IDS))
+            self._request = record if pairs.awaits_answer(record) else None
+        elif keys := _only([key for key in record.value if _holds_records(record.child(key))]):
+            unread.refuse_other_keys(record, keys)
+            self.add(record.child(keys[0]).children())
+        else:
+            raise record.error(_EXPECTED)
+
+    def _add_whole(self, exchange: Exchange, record: JsonValue, principal: str | None = None) -> None:
+        self._traces.append(Trace([exchange], [record], principal, is_whole=True))
 
 
-def _only_message_list(node: JsonValue) -> list[str]:
-    keys = [key for key, value in node.value.items() if _is_message_list(value)]
+def _is_traced(record: JsonValue) -> bool:
+    return any(shape.recognises(record) for shape in (otel, langsmith, langfuse, litellm))
+
+
+def _is_message(node: JsonValue) -> bool:
+    """A record may have a `type` too."""
+    if not formats.is_message(node.value):
+        return False
+    if (
+        is_plainly_message(node.value)
+        or "call_id" in node.value
+        or unread.is_context(str(node.value.get("type")))
+    ):
+        return True
+    return not (_is_traced(node) or pairs.request_in(node) or pairs.is_answer(node) or _message_lists(node))
+
+
+def _message_lists(record: JsonValue) -> list[str]:
+    lists = {key: record.child(key).parsed().value for key in record.value}
+    return [
+        key for key, value in lists.items() if isinstance(value, list) and any(map(is_plainly_message, value))
+    ]
+
+
+def _holds_records(node: JsonValue) -> bool:
+    """Whether this is the list in a page of an API's results, or in an export."""
+    first = node.child(0) if isinstance(node.value, list) and node.value else None
+    if first is None or not isinstance(first.value, dict):
+        return (
+            first is not None and isinstance(first.value, list) and any(map(is_plainly_message, first.value))
+        )
+    return bool(_is_traced(first) or pairs.request_in(first) or _message_lists(first))
+
+
+def _only(keys: list[str]) -> list[str]:
     return keys if len(keys) == 1 else []
 
 
-def _is_message_list(value: object) -> bool:
-    return isinstance(value, list) and any(isinstance(one, dict) and "role" in one for one in value)
+def _read_principals(traces: list[Trace], path: str) -> None:
+    starts = (path.partition(".")[0], path)
+    is_field = any(record.find(start) for trace in traces for record in trace.records for start in starts)
+    for trace in filter(_says_anything, traces):
+        trace.principal = next(filter(None, (record.label(path) for record in trace.records)), None)
+        if trace.principal is None:
+            error = trace.records[0].error(
+                f"The conversation has no user id, as text or a number, at `{path}`."
+            )
+            raise error if is_field else NoSuchField(str(error))
 
 
-def _members(node: JsonValue, key: str) -> list[JsonValue]:
-    member = node.child(key)
-    if not isinstance(member.value, list):
-        raise member.error("This must be a list.")
-    return member.children()
-
-
-def _entries(messages: Iterable[JsonValue]) -> list[LogItem]:
-    return [LogItem(item, node) for node in messages for item in _items(node)]
-
-
-def _items(message: JsonValue) -> list[Item]:
-    """What a message holds. Raises UsageError if a call or somebody's words in it may have been missed."""
-    items = _read(message, formats.read_message)
-    if kind := unread.unknown_block(message.value, items):
-        raise message.error(f"The block or item of type {kind!r:.60} is not understood. {_CONVERT}")
-    _refuse_unread(message, unread.keys_read(message.value))
-    return items
-
-
-def _refuse_unread(node: JsonValue, read: Collection[str]) -> None:
-    for key, value in node.value.items():
-        if key not in read and unread.holds_calls_or_messages({key: value}):
-            raise node.child(key).error(f"This holds calls or messages that would not be read. {_CONVERT}")
-
-
-def _read(node: JsonValue, reader: Callable[[object], T]) -> T:
-    try:
-        return reader(node.value)
-    except WireError as error:
-        raise node.error(str(error)) from None
+def _says_anything(trace: Trace) -> bool:
+    return any(not isinstance(step, Exchange) or step.request or step.response for step in trace.steps)

@@ -14,6 +14,7 @@ MAX_BYTES = 256 * 2**20
 
 _SPACE = re.compile(r"[\s\ufeff]*")  # files joined with `cat` keep each one's byte-order mark
 _SEPARATOR = re.compile(r"[\s,:]*")
+_ENCODED = re.compile(r'\s*[\[{"]')
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -33,25 +34,62 @@ class JsonValue:
     def children(self) -> list[Self]:
         return [self.child(index) for index in range(len(self.value))]
 
+    def holding(self, value: Any) -> Self:
+        """A value that was worked out from this one, and is reported at the same place."""
+        return type(self)(value, self.file, self.text, self.start, self.path)
+
+    def parsed(self) -> Self:
+        """JSON text counts as its value, however often it was encoded."""
+        value = self.value
+        while isinstance(value, str) and _ENCODED.match(value):
+            try:
+                value = json.loads(value)
+            except (RecursionError, ValueError):
+                break
+        return self if value is self.value else self.holding(value)
+
     def find(self, path: str) -> Self | None:
         """What a dotted path leads to. A key may itself hold dots, and a number picks from a list."""
+        holder = self.parsed()
+        if isinstance(holder.value, dict) and "." not in path:
+            return holder.child(path) if path in holder.value else None
         steps = path.split(".")
         for length in range(len(steps), 0, -1):
             key, rest = ".".join(steps[:length]), ".".join(steps[length:])
-            if isinstance(self.value, dict) and key in self.value:
-                member = self.child(key)
-            elif isinstance(self.value, list) and key.isdecimal() and int(key) < len(self.value):
-                member = self.child(int(key))
+            if isinstance(holder.value, dict) and key in holder.value:
+                member = holder.child(key)
+            elif isinstance(holder.value, list) and key.isdecimal() and int(key) < len(holder.value):
+                member = holder.child(int(key))
             else:
                 continue
             if found := (member.find(rest) if rest else member):
                 return found
         return None
 
+    def first(self, *paths: str) -> Self | None:
+        """What the first of these paths holds that leads to more than null or empty text."""
+        found = map(self.parsed().find, paths)
+        return next((one for one in found if one and one.value not in (None, "")), None)
+
+    def label(self, *paths: str) -> str | None:
+        """The first name or id at one of these paths."""
+        values = (one.value for one in map(self.parsed().find, paths) if one and one.value != "")
+        return next((str(value) for value in values if type(value) in (str, int)), None)
+
+    def members(self, *paths: str) -> list[Self]:
+        """The items of the first list at one of these paths."""
+        if not (member := self.first(*paths)):
+            return []
+        if not isinstance((member := member.parsed()).value, list):
+            raise member.error("This must be a list.")
+        return member.children()
+
     def error(self, message: str) -> UsageError:
         at = self.start
         for step in self.path:
-            at = _descend(self.text, at, step)
+            if (found := _descend(self.text, at, step)) is None:
+                break
+            at = found
         key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
         return _error(self.file, self.text.count("\n", 0, at) + 1, message, key.lstrip("."))
 
@@ -100,9 +138,11 @@ def _skip(pattern: re.Pattern[str], text: str, at: int) -> int:
     return match.end() if match else at
 
 
-def _descend(text: str, at: int, step: str | int) -> int:
+def _descend(text: str, at: int, step: str | int) -> int | None:
     """Where member `step` of the array or object at `at` starts."""
-    at, index, found = _skip(_SEPARATOR, text, at + 1), 0, at
+    if text[at] != ("{" if isinstance(step, str) else "["):
+        return None
+    at, index, found = _skip(_SEPARATOR, text, at + 1), 0, None
     while text[at] not in "]}":
         key: str | int = index
         if isinstance(step, str):
