@@ -58,6 +58,8 @@ def fetched_urls(manifest: Manifest, args: dict[str, Any]) -> list[Target]:
     """The links that a read asks for: its `url` targets, or else the arguments that are a link."""
     if "url" in (manifest.targets or {}).values():
         found = [target for target in declared_targets(manifest, args) if target.kind == "url"]
+    elif manifest.effect != "read" or manifest.egress is False:
+        return []
     else:
         sent = {name: value for name, value in args.items() if name not in manifest.unsent}
         whole = {(name, text) for name, value in sent.items() for text in strings(value)}
