@@ -1,6 +1,7 @@
-"""Whether a caller may use a tool at all, by its manifest, its tenant and its agent."""
+"""Whether a caller may use a tool at all, or only with approval, by its manifest, its tenant and its agent."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from itertools import pairwise
 
 from checkrein.core.caller import Caller
 from checkrein.core.decision import Reason
@@ -77,9 +78,42 @@ class Scope:
         ]
 
 
-def team_of(agents: Mapping[str, Agent], lead: str) -> list[str]:
+class AlwaysAsk:
+    """Holds one tool to the `always_ask` of the agent that calls it, and of each agent that the call is made for."""
+
+    def __init__(self, name: str, spec: Spec) -> None:
+        self._agents = spec.settings.agents
+        self.reasons = {
+            agent: Reason.ask(
+                "agent.always_ask",
+                f"`{name}` always needs approval when `{agent}` or one of its delegates calls it.",
+                suggestion="Approve this call.",
+                location=spec.locate("agents", agent, "always_ask", listed.always_ask.index(name)),
+            )
+            for agent, listed in self._agents.items()
+            if name in listed.always_ask
+        }
+
+    def check(self, agent: str | None, caller: Caller) -> Sequence[Reason]:
+        chain = [one for one in (*caller.delegators, caller.agent, agent) if one and one in self._agents]
+        return [
+            self.reasons[one]
+            for one in (*chain, *(skipped for pair in pairwise(chain) for skipped in self._between(*pair)))
+            if one in self.reasons
+        ][:1]
+
+    def _between(self, boss: str, worker: str) -> list[str]:
+        """A lead may name a delegate's delegate. With no way round the agents that ask, it goes through them."""
+        if worker in team_of(self._agents, boss, without=self.reasons):
+            return []
+        return [one for one in team_of(self._agents, boss) if worker in team_of(self._agents, one)]
+
+
+def team_of(agents: Mapping[str, Agent], lead: str, without: Container[str] = ()) -> list[str]:
     """An agent, and all that it may hand work to, directly or not."""
     reached = [lead]
     for agent in reached:
-        reached += [other for other in agents[agent].delegates if other not in reached]
+        reached += [
+            other for other in agents[agent].delegates if other not in reached and other not in without
+        ]
     return reached

@@ -16,7 +16,7 @@ from checkrein.content.source_code import shows_only_source
 from checkrein.controls.plan import plan_for
 from checkrein.controls.required import requirements
 from checkrein.controls.schema import SchemaCheck
-from checkrein.controls.scope import Scope, unusable
+from checkrein.controls.scope import AlwaysAsk, Scope, unusable
 from checkrein.core.action import Action
 from checkrein.core.approval import Origin
 from checkrein.core.decision import Reason
@@ -187,6 +187,8 @@ class Tool:
         return self.rules.trust(call, state.memory) if self.rules and self.rules.trusting else None
 
     def _needs_person(self) -> Iterator[Check]:
+        if (listed := AlwaysAsk(self.name, self._spec)).reasons:
+            yield lambda call, state: listed.check(call.agent, state.caller)
         if first := next(requirements(self.name, self.manifest, self._spec.settings.approvals), None):
             path = (*first.path, "") if first.path[0] == "approvals" else first.path
             reason = Reason.ask(

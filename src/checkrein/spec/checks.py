@@ -162,8 +162,9 @@ def tool_references(
 ) -> Iterator[tuple[KeyPath, str]]:
     """Each place that names a tool, and the name."""
     for name, agent in agents.items():
-        for index, tool in enumerate(agent.tools or ()):
-            yield ("agents", name, "tools", index), tool
+        for key, listed in (("tools", agent.tools or []), ("always_ask", agent.always_ask)):
+            for index, tool in enumerate(listed):
+                yield ("agents", name, key, index), tool
     for name, manifest in tools.items():
         for index, tool in enumerate(manifest.follows):
             yield ("tools", name, "follows", index), tool

@@ -80,7 +80,7 @@ def _gaps(settings: Settings, agent: str | None, tools: Tools | None) -> list[tu
     gaps = [
         _unguarded(settings),
         _ungoverned(settings, agent),
-        _unapproved(settings, tools),
+        _unapproved(settings, agent, tools),
         _unevaluated(settings, agent),
     ]
     return [(*gap, *_shadowed(settings, number)) for number, gap in enumerate(gaps, 1)]
@@ -139,11 +139,12 @@ def _ungoverned(settings: Settings, agent: str | None) -> Iterator[str]:
         yield "Add rules under `policy`."
 
 
-def _unapproved(settings: Settings, tools: Tools) -> Iterator[str]:
+def _unapproved(settings: Settings, agent: str | None, tools: Tools) -> Iterator[str]:
+    listed = settings.agents.get(agent or "")
     for name, tool in tools.items():
         if tool.effect == "read" or (tool.effect == "write" and tool.risk == "low"):
             continue
-        if not needs_approval(tool, settings.approvals):
+        if not (needs_approval(tool, settings.approvals) or (listed and name in listed.always_ask)):
             yield f"Set `tools.{name}.approval: always`, or cover it under `approvals`."
         if not (tool.idempotent or settings.idempotency_of(tool)):
             yield f"Set `tools.{name}.idempotency: true`, or cover it under `idempotency`."

@@ -39,7 +39,7 @@ CHECKS = {
     "content.injection": Check("content.injection", "content.injection"),
     "content.access": Check("content.access", "content.access tools.*.data_class"),
     "approvals": Check("approval.required", "approvals tools.*.approval tools.*.risk"),
-    "agents": Check("agent.tool agent.delegation", "agents"),
+    "agents": Check("agent.tool agent.delegation agent.always_ask", "agents"),
     "tenants": Check("manifest.tenant", "require.tenant tools.*.tenants"),
     "digests": Check("manifest.digest_missing manifest.digest_mismatch", "require.digests tools.*.digest"),
     "policy.default": Check("policy.no_allow", "policy.default"),

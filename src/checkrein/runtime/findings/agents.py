@@ -94,7 +94,10 @@ def _is_privileged(manifest: Manifest) -> bool:
 
 def _needs_approval(name: str, reach: list[Tool], settings: Settings) -> Iterator[DoctorFinding]:
     if asking := [
-        tool.name for tool in reach if any(requirements(tool.name, tool.manifest, settings.approvals))
+        tool.name
+        for tool in reach
+        if tool.name in settings.agents[name].always_ask
+        or any(requirements(tool.name, tool.manifest, settings.approvals))
     ]:
         yield DoctorFinding(
             "unattended_approval",
