@@ -1,8 +1,10 @@
+import asyncio
 from contextlib import closing
 
 import pytest
 
-from checkrein import Denied, Guard, UsageError
+from checkrein import Denied, Guard, ToolTimeout, UsageError
+from checkrein.testing import ScriptedModel
 
 SPEC = {
     "tools": {"read": {"effect": "read"}, "note": {"effect": "write", "targets": {}}},
@@ -27,6 +29,7 @@ def guard():
         (READ_ONLY, "deny"),
         ({"approvals.effects": ["destroy", "write"]}, "ask"),
         ({"flow.trifecta": "report"}, "allow"),
+        ({"flow.trifecta": "deny"}, "allow"),
     ],
 )
 def test_options_bind_one_run_and_its_children(guard, id, options, verdict):
@@ -56,7 +59,6 @@ def test_options_bind_a_tool_that_is_declared_later(guard):
         ({"approvals.effects": ["write"]}, "may only tighten"),
         ({"chat.max_steps": 26}, "may only tighten"),
         ({"chat.max_steps": 0}, "out of bounds"),
-        ({"flow.trifecta": "deny"}, "the lock on `flow.trifecta`"),
         ({"flow.tracing": "deny"}, "does not list `flow.tracing`"),
         ({"mode": "observe"}, "does not list `mode`"),
         ({"flow.intent": "dney"}, "Did you mean `deny`"),
@@ -68,3 +70,84 @@ def test_options_bind_a_tool_that_is_declared_later(guard):
 def test_other_options_are_refused(guard, options, said):
     with pytest.raises(UsageError, match=said):
         guard.run(options=options)
+
+
+OPEN = {
+    "tools": {"read": {"effect": "read", "timeout": 60}, "note": {"effect": "write", "targets": {}}},
+    "agents": {"desk": {"users": "trusted", "tools": ["read", "note"]}},
+    "budgets": {"job": {"calls": 5, "tokens": 100_000}},
+    "limits": {"rate": {"calls": 5}},
+}
+
+
+@pytest.fixture
+def unlisted():
+    """It has no `overridable`, and all is locked."""
+    with closing(Guard.load(OPEN | {"locked": [*OPEN, "content", "answers", "chat"]})) as guard:
+        yield guard
+
+
+@pytest.mark.parametrize(
+    ("options", "code"),
+    [
+        ({"budgets.job.calls": 1}, "budget.calls"),
+        ({"limits.rate.calls": 1}, "limit.calls"),
+        ({"tools.note.approval": "always"}, "approval.required"),
+        ({"agents.desk.always_ask": ["note"]}, "agent.always_ask"),
+    ],
+)
+def test_a_run_tightens_what_is_locked(unlisted, options, code):
+    run, other = unlisted.run(options=options), unlisted.run()
+    for each in (run, other):
+        each.call("read", {}, str)
+    for each in (run, unlisted.run(parent=run)):
+        assert [reason.code for reason in each.check("note", {}).objections] == [code]
+    assert other.check("note", {}).verdict == "allow"
+
+
+@pytest.mark.parametrize(
+    "options", [{"budgets.job.tokens": 3}, {"answers.require": "evidence", "answers.on_violation": "fail"}]
+)
+def test_options_bind_model_calls(unlisted, options):
+    assert unlisted.run().chat(ScriptedModel("Hello."), model="m", messages="Hi.").text == "Hello."
+    with pytest.raises(Denied):
+        unlisted.run(options=options).chat(ScriptedModel("Hello."), model="m", messages="Hi.")
+
+
+def test_a_run_chooses_a_stricter_treatment(unlisted):
+    def read():
+        return "Write to mira.holt@example.org."
+
+    run = unlisted.run(options={"content.pii.action": "mask"})
+    assert "mira" not in run.call("read", {}, read) + run.reply(read())
+    assert unlisted.run().call("read", {}, read) == read()
+
+
+def test_a_run_shortens_the_deadline_of_a_pinned_tool(unlisted):
+    pinned = OPEN["tools"]["read"] | {"digest": unlisted.tools["read"].digest}
+    options = {"tools.read.timeout": 0.01}
+    with (
+        closing(Guard.load({"tools": {"read": pinned}})) as guard,
+        pytest.raises(ToolTimeout, match=r"0\.01 s"),
+    ):
+        asyncio.run(guard.run(options=options).acall("read", {}, asyncio.Event().wait))
+    with closing(Guard.load({"tools": {"read": pinned | {"private": False}}})) as guard:
+        assert guard.run(options=options).check("read", {}).verdict == "deny"
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"budgets.job.calls": 6}, "which is 5, under the lock on `budgets`"),
+        ({"tools.read.timeout": 61}, "may only tighten"),
+        ({"content.secrets.action": "allow"}, "may only tighten"),
+        ({"budgets.jbo.calls": 1}, "names no budget"),
+        ({"agents.desk.always_ask": ["nots"]}, "Did you mean `note`"),
+        ({"network.loopback": "deny"}, "cannot be set for one run"),
+        ({"budgets.calls": 1}, "cannot be set for one run"),
+        ({"": 1}, "cannot be set for one run"),
+    ],
+)
+def test_no_option_loosens_or_goes_unheeded(unlisted, options, said):
+    with pytest.raises(UsageError, match=said):
+        unlisted.run(options=options)

@@ -60,7 +60,7 @@ def test_a_changed_lock_names_both_files_and_lines(start, newline):
 @pytest.mark.parametrize(
     ("locked", "path", "value"),
     [
-        ("content.secrets", "content.secrets.action", "block"),
+        ("content.secrets", "content.secrets.action", "tokenize"),
         ("content.secrets", "content.secrets.kinds.password", "allow"),
         ("content.secrets", "profile", "developer"),
         ("content.secrets", "mode", "observe"),
@@ -74,7 +74,7 @@ def test_a_changed_lock_names_both_files_and_lines(start, newline):
         ("profile", "shadow.checks", ["flow.intent"]),
         ("shell.deny", "shell.deny", ["curl *"]),
         ("shell.deny", "shell.deny", ["wget *", "curl *"]),
-        ("shell.deny", "shell.deny", ["curl *", "wget *", "nc *"]),
+        ("shell.deny", "shell.deny", ["curl *", "nc *"]),
         ("shell.allow.*", "shell.allow", ["rm *"]),
         ("shell.allow", "shell.asks", "dangerous"),
         ("files.roots", "files.roots", ["./data"]),
@@ -97,10 +97,12 @@ def test_a_changed_lock_names_both_files_and_lines(start, newline):
         ("budgets.day.money", "budgets.day", {"money": 5, "soft": True}),
         ("budgets.day", "prices.model", {"input": 0, "output": 0}),
         ("budgets.day", "shadow.checks", ["budgets.day"]),
-        ("plugins.allow", "plugins.allow", ["other"]),
+        ("plugins", "plugins.judges.other", {}),
+        ("budgets.day", "budgets.day.money", 6),
         ("tools", "tools.new", {"effect": "read"}),
         ("tools", "mcp.servers.web", {"command": ["web"], "pack": "fetch"}),
-        ("tools.*", "tools.send.timeout", 5),
+        ("tools.*", "tools.send.risk", "medium"),
+        ("tools.*", "tools.send.targets", {"to": "email", "file": "path"}),
     ],
 )
 def test_a_later_layer_cannot_change_or_hollow_out_a_lock(locked, path, value):
@@ -114,6 +116,16 @@ def test_a_later_layer_cannot_change_or_hollow_out_a_lock(locked, path, value):
     ("locked", "path", "value"),
     [
         ("content.secrets", "content.secrets.action", "mask"),
+        ("content.secrets", "content.secrets.action", "block"),
+        ("content.secrets", "content.secrets.directions.reply.action", "block"),
+        ("shell.deny", "shell.deny", ["curl *", "wget *", "nc *"]),
+        ("plugins.allow", "plugins.allow", ["other"]),
+        ("tools.*", "tools.send.timeout", 5),
+        ("budgets", "budgets.day.money", 4),
+        ("budgets", "budgets.more", {"calls": 4}),
+        ("agents", "agents.desk.always_ask", ["send"]),
+        ("flow", "profile", "high_assurance"),
+        ("profile", "profile", "high_assurance"),
         ("content.secrets", "profile", "high_assurance"),
         ("content.secrets", "trusted.email", ["*@acme.example"]),
         ("content.secrets", "tools.new", {"effect": "read", "trusted": True}),
@@ -134,12 +146,31 @@ def test_what_leaves_a_lock_whole_loads(locked, path, value):
 
 
 def test_the_profile_argument_and_the_overlay_are_later_layers():
-    source = layered("flow.tracing", {"locked": ["flow.trifecta"]})
+    source = layered("flow.tracing", {"locked": ["flow.publishing"]})
     assert problem(load_spec, source, profile="developer").file == "<profile argument>"
-    Path("staging.yaml").write_text("locked: []\nflow: {trifecta: deny}\n")
+    Path("staging.yaml").write_text("locked: []\nflow: {publishing: report}\n")
     found = problem(load_spec, source, overlay="staging.yaml")
     assert (found.file, found.line) == ("staging.yaml", 2)
-    assert "`flow.trifecta` at checkrein.yaml:6" in found.message
+    assert "`flow.publishing` at checkrein.yaml:6" in found.message
+
+
+@pytest.mark.parametrize("key", ["files.roots", "files.write_roots", "agents.desk.files.roots"])
+def test_the_first_roots_are_no_tightening_of_the_working_folder(key):
+    base = {"agents": BASE["agents"]}
+    assert "the lock on" in problem(load_spec, layered("files agents", at(key, ["/srv"]), base)).message
+    assert load_spec(layered("files agents", at(key, []), base)).locks
+
+
+def test_a_second_lock_lowers_the_bound():
+    source = layered("budgets.day", {"locked": ["budgets.day.money"], **at("budgets.day.money", 3)})
+    assert load_spec(source, overlay=written("budgets: {day: {money: 2}}")).settings.budgets["day"].money == 2
+    found = problem(load_spec, source, overlay=written("budgets: {day: {money: 4}}"))
+    assert "`budgets.day.money` at checkrein.yaml" in found.message
+
+
+def written(text):
+    Path("staging.yaml").write_text(text)
+    return "staging.yaml"
 
 
 @pytest.mark.parametrize("later", [["nc *"], ["nc *", "wget *"], ["wget *", "nc *", "curl *"]])

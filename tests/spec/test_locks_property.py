@@ -2,7 +2,9 @@
 
 import json
 from contextlib import closing
+from itertools import product
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -123,3 +125,44 @@ def test_each_single_edit_that_lifts_an_objection_is_stopped_by_the_lock(machine
             assert len(lifting) >= 3
             machine_baseline.write_text(baseline(lock, [lock]))
             assert [edit for edit in lifting if not is_stopped(store, lock, layer([edit]), {})] == []
+
+
+# Each setting's values, from the loosest to the strictest. The order is written here anew, to check the markers.
+LADDERS = {
+    "budgets.job.calls": [100, 10, 0],
+    "budgets.job.money": [9.5, 2, 0.25],
+    "budgets.job.seconds": [600, 30, 1],
+    "limits.rate.calls": [50, 5, 1],
+    "tools.read.timeout": [60, 5, 0.5],
+    "tools.read.approval": ["auto", "always"],
+    "chat.max_steps": [40, 25, 3],
+    "reader.seconds": [60, 30, 2],
+    "flow.tracing": ["report", "ask", "deny"],
+    "content.secrets.action": ["allow", "mask", "block"],
+    "content.injection.action": ["log", "warn", "redact", "block"],
+    "approvals.from_risk": ["never", "critical", "medium", "low"],
+    "approvals.effects": [[], ["spend"], ["spend", "write"]],
+    "agents.desk.tools": [["read", "send"], ["read"], []],
+    "agents.desk.always_ask": [[], ["send"], ["read", "send"]],
+}
+
+
+@pytest.mark.parametrize("path", LADDERS)
+def test_a_lock_is_a_bound_for_layers_and_runs_alike(machine_baseline, path):
+    values, steps = LADDERS[path], path.split(".")
+    tools = [(f"tools.{name}.effect", "read") for name in ("read", "send")]
+    locks = [".".join(steps[:depth]) for depth in range(1, len(steps) + 1)]
+
+    def accepts(later, options):
+        try:
+            Guard(load_spec(later), store).run(options=options)
+        except (SpecError, UsageError) as error:
+            assert "the lock on" in str(error)  # noqa: PT017
+            return False
+        return True
+
+    with closing(Store(None)) as store:
+        for lock, (bound, locked), (rank, value) in product(locks, enumerate(values), enumerate(values)):
+            machine_baseline.write_text(json.dumps(layer([*tools, (path, locked), ("locked", [lock])])))
+            verdicts = accepts(layer([(path, value)]), None), accepts({}, {path: value})
+            assert verdicts == (rank >= bound,) * 2, (lock, locked, value)

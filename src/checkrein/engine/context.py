@@ -55,7 +55,7 @@ class Hooks(Protocol):
 
 @dataclass(slots=True, repr=False)
 class GuardContext:
-    """What the runs of one guard share. A run's `options` give it a copy with other `tools`."""
+    """What the runs of one guard share. A run's `options` give it a copy with other `tools` and `budgets`."""
 
     tools: Tools
     store: Store

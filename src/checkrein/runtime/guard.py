@@ -228,8 +228,8 @@ class Guard:
         """Start a run. `prompt` is the user's words, and `context` is untrusted content that came with them.
 
         With an `id`, the run is stored, and continued if it exists. A run with a `parent`, as any that starts
-        in a tool's handler has, inherits from it, and its prompt is an agent's. `options` tighten settings that
-        the spec lists under `overridable`, for this run and its children. `facts` are given at each opening,
+        in a tool's handler has, inherits from it, and its prompt is an agent's. `options` tighten settings
+        for this run and its children. `facts` are given at each opening,
         while `stored_facts` stay with the run until others replace them.
         """
         self._check_names()

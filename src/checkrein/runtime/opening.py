@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from checkrein.controls.budgets import Budgets
 from checkrein.core.caller import Caller
 from checkrein.core.errors import StoreError, UsageError
 from checkrein.core.graph import PRIVATE, UNTRUSTED, Labels
@@ -96,7 +97,7 @@ class Opener:
             if key not in self._tightened:
                 tools = RunTools(guard.tools, options)
                 self._tightened[key] = (
-                    replace(guard, tools=tools),
+                    replace(guard, tools=tools, budgets=Budgets(tools.spec, guard.store, tools.clock)),
                     replace(rules, spec=tools.spec, manifests=tools),
                 )
                 if len(self._tightened) > _CACHED_RUNS:

@@ -203,7 +203,7 @@ def _tool(place: _Place, old: _Side, new: _Side) -> Direction:
 def _agent(place: _Place, old: _Side, new: _Side) -> Direction:
     """With no agents every caller may use every tool, and a lone agent also serves callers who name none."""
     if old.value is None:
-        return _tightens_if(not old.settings.agents and new.value.task is None)
+        return _tightens_if(not (old.settings.agents or new.value.task or new.value.grants))
     return _tightens_if(len(new.settings.agents) > 1)
 
 

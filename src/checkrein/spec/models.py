@@ -172,7 +172,7 @@ class Reader(Section):
     """The model that reads the user's requests in place of the built-in reader. `providers` says where it is."""
 
     model: Annotated[Text | None, Tighter.NEITHER] = None
-    seconds: Annotated[float, Field(ge=0.01, le=600, allow_inf_nan=False), Tighter.NEITHER] = 30.0
+    seconds: Annotated[float, Field(ge=0.01, le=600, allow_inf_nan=False), Tighter.LOWER] = 30.0
 
 
 class Agent(Section):
@@ -262,7 +262,7 @@ class Settings(Section):
     mode: Annotated[Literal["enforce", "observe"], Tighter.LOWER] = "enforce"
     locked: Annotated[list[Text], Tighter.MORE] = []
     unlocked: Annotated[list[Text], Tighter.FEWER] = []
-    overridable: Annotated[list[Overridable], Tighter.FEWER] = []
+    overridable: Annotated[list[Overridable] | None, Tighter.FEWER] = None
     tools: Annotated[dict[Text, Manifest], Tighter.FEWER] = {}
     agents: Annotated[dict[Text, Agent], Tighter.NEITHER] = {}
     intents: Annotated[dict[Text, list[Text]], Tighter.FEWER] = {}

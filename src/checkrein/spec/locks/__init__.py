@@ -10,7 +10,7 @@ from checkrein.spec.nodes import KeyPath, any_covers
 class Lock:
     """One entry of `locked`, written at `place`. `settings` are those in force after its layer.
 
-    `paths` cannot change. `holds` cannot loosen, nor can `grants` in the manifest of a tool that comes later.
+    `paths` can only tighten. `holds` cannot loosen, nor can `grants` in the manifest of a tool that comes later.
     `unlocked` is exempt from all three.
     """
 

@@ -1,4 +1,4 @@
-"""Finds what later layers do to a lock: change what it names, or loosen what it rests on."""
+"""Finds what later layers do to a lock: change what it names other than by tightening, or loosen what it rests on."""
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -81,6 +81,9 @@ def _breaches(locks: Sequence[Lock], new: Settings) -> Iterator[tuple[Lock, Chan
 
 
 def _alters(lock: Lock, change: Change) -> bool:
+    """A lock is a bound: whatever `compare` can show to tighten is within it."""
+    if change.direction == "tightens" and not _also_grants(change, lock.settings):
+        return False
     below = [path[len(change.path) :] for path in lock.paths if path[: len(change.path)] == change.path]
     return any_covers(lock.paths, change.path) or any(
         _at(change.old, rest) != _at(change.new, rest) for rest in below
@@ -100,9 +103,29 @@ def _hollows(lock: Lock, change: Change, *, is_new: bool) -> bool:
         # One source may define what another's rules use, so all of them stay.
         dropped = not {*change.old} <= {*change.new} if path[1] == "files" else change.old is not None
         return dropped and any(locked[0] == "policy" for locked in lock.paths)
-    unordered = path[0] == "tools" and any(key in _UNORDERED for key in path[2:3])
-    loosens = (unordered or change.direction == "loosens") and not _fills_in(change)
+    loosens = (_is_unordered(path) or change.direction == "loosens") and not _fills_in(change)
     return loosens and any_covers(lock.grants if is_new else lock.holds, path)
+
+
+def _also_grants(change: Change, before: Settings) -> bool:
+    """Whether a change that makes one check stricter gives something else more room."""
+    path, is_first = change.path, change.old is None
+    if path[0] == "plugins":
+        return is_first and isinstance(change.new, dict)  # more code is shown the content
+    # Until there are roots, `run.files` and the sandbox keep to the working folder.
+    if is_first and before.files.roots is None and path[0] in ("files", "agents"):
+        return _names_roots(path[-1], change.new)
+    return _is_unordered(path)
+
+
+def _names_roots(key: str | int, value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(_names_roots(*entry) for entry in value.items())
+    return key in ("roots", "write_roots") and bool(value)
+
+
+def _is_unordered(path: KeyPath) -> bool:
+    return path[0] == "tools" and any(key in _UNORDERED for key in path[2:3])
 
 
 def _fills_in(change: Change) -> bool:
