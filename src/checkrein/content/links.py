@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from heapq import merge
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 from checkrein.content.cleaning import markdown
 from checkrein.content.encodings import ENTITY, unescape
@@ -59,7 +60,7 @@ _PLAIN_LINK = (
 )
 _PLAIN_OR_BARE = re.compile(f"{_PLAIN_LINK}|{_BARE.pattern}", re.IGNORECASE)
 # Where a writer's address ends, although some renderers read on.
-_BREAK = re.compile(r"""(?<=["`])|(?=[|—。、，；）」”]|\[\^?\d++\])""")
+_BREAK = re.compile(r"""(?<=["`)])|(?=[|—。、，；）」”]|\[\^?\d++\])""")
 _HAS_PATH = re.compile(r"""[^/:]/[^/"`]""")
 _SET_APART = re.compile(rf"[{re.escape(_CLOSING)}]{{0,{_LONGEST_CLOSING}}}+(?!\S)")
 _INLINE_IMAGE = r"[^\[\]`<>|$\\\r\n]*+\]\(https?://[\w./:%?=&#~+,@-]++\)"
@@ -70,6 +71,7 @@ _REMOTE = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+$)|[/\\]{2}", re.IGNORECASE)
 _PLAIN_HOST = re.compile(r"(?:[a-z]{1,10}\.)?[^.]+\.(?:[a-z]{2,3}\.)?[a-z]+")
 _CONTACT = re.compile(r"(?:mailto|tel):[^?]*", re.IGNORECASE)
 _ESCAPED = re.compile(r"\\([!-/:-@\[\]-`{-~])")
+_ENCODED_BY_PARSER = re.compile("%5[BDE]|%7[BCD]")
 _SKIPPED_BY_BROWSERS = re.compile(r"[\x00-\x1f]")
 
 _ANGLE = r"<(?!=?\s)"
@@ -229,7 +231,11 @@ class _Links:
     def verdicts(self, tokens: Iterable["Token"]) -> Iterator[bool]:
         for token in tokens:
             if address := token.attrs.get("src") or token.attrs.get("href"):
-                yield self._permits(str(address), image=token.type == "image")
+                spellings = {
+                    str(address),
+                    _ENCODED_BY_PARSER.sub(lambda code: unquote(code[0]), str(address)),
+                }
+                yield any(self._permits(one, image=token.type == "image") for one in spellings)
             yield from self.verdicts(token.children or ())
 
     def _permits(self, written: str, *, image: bool = False) -> bool:
@@ -243,7 +249,10 @@ class _Links:
         bare_site = url.path in ("", "/") and not url.query and not url.fragment
         if bare_site and not image and _PLAIN_HOST.fullmatch(url.host):
             return True
-        return self._traces(address) or (not image and self._is_source(address))
+        # In a list of sources, a sentence's full stop becomes part of a definition's address.
+        return self._traces(address) or (
+            not image and any(map(self._is_source, {address, address.removesuffix(".")}))
+        )
 
     def _inline(self, link: re.Match[str]) -> str:
         bang, text, address = link.groups()
