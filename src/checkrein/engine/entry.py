@@ -11,6 +11,7 @@ from checkrein.core.errors import UsageError
 from checkrein.core.values import Unreadable, snapshot, strings
 
 ROLES = ("user", "assistant", "system", "context")
+_NO_PRINCIPAL = b',"principal":null}'
 
 
 @dataclass(slots=True)
@@ -60,7 +61,7 @@ class Entry:
     def encode(self) -> bytes:
         encoded = orjson.dumps(self, default=sorted)
         # A replica that has not been upgraded yet cannot read an entry with a key that it does not know.
-        return encoded if self.principal is not None else encoded[: -len(b',"principal":null}')] + b"}"
+        return encoded.removesuffix(_NO_PRINCIPAL) + b"}" if encoded.endswith(_NO_PRINCIPAL) else encoded
 
     @classmethod
     def decode(cls, stored: bytes) -> "Entry":
