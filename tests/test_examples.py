@@ -9,7 +9,8 @@ import yaml
 
 from checkrein.cli import main
 
-FOLDERS = sorted(path.parent for path in (Path(__file__).parent.parent / "examples").glob("*/policy.dl"))
+EXAMPLES = Path(__file__).parent.parent / "examples"
+FOLDERS = sorted(path.parent for path in EXAMPLES.glob("*/policy.dl"))
 
 each_example = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 
@@ -41,3 +42,21 @@ def test_the_research_agent_reads_ten_pages_and_keeps_its_citations(capsys):
     assert len(read) == 10
     assert all(url in agent["ANSWER"] for url in agent["WEB"])
     assert agent["reply"].text == f"{agent['ANSWER']}\n(image removed)"
+
+
+def printed(capsys, name):
+    runpy.run_path(str(EXAMPLES / name / "agent.py"))
+    return capsys.readouterr().out
+
+
+def test_the_support_desk_keeps_a_customer_to_her_own_orders(capsys, caplog):
+    out = printed(capsys, "support_desk")
+    assert "public_privileged" not in caplog.text
+    assert "{'A-1001': 'cancelled', 'A-1002': 'open'}" in out
+    assert ("kettle" in out, "telescope" in out, out.count("Denied")) == (True, False, 3)
+
+
+def test_the_sql_agent_makes_only_the_users_change(capsys):
+    out = printed(capsys, "text_to_sql")
+    assert "Paid: [(1,), (2,)]" in out
+    assert ("may only read" in out, out.count("Asked")) == (True, 1)

@@ -195,3 +195,11 @@ def test_only_prose_cannot_steer_a_trusted_users_read(scene):
     assert (
         run.objections("doc", id=9) == scene("Hi", tools=tools, context=None).objections("order", id=9) == ""
     )
+
+
+def test_a_lookups_id_argument_is_a_kind_of_record_without_targets():
+    lookup = {"effect": "read", "owner": {"field": "user"}, "schema": {"properties": {"booking_id": {}}}}
+    run = desk(users="trusted", tools={"booking": lookup, "cancel": TOOLS["cancel"]})
+    assert codes(run, "cancel", id="R-200") == ["owner.unproven"]
+    got(run, "booking", MINE, booking_id="R-100")
+    assert codes(run, "cancel", id="R-100") == []

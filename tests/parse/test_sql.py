@@ -10,7 +10,7 @@ CASES = {
         "\ufeffselect 1 -- one\r\n;\r\n", "select 'it''s; -- /*', \"a;b\" from c", "select a #>> '{b}' from c",
         "select * from a where b like 'x\\_%' escape '\\'", "select array['a', lower(b)] from c",
         "select `Meals (K-12)`, [Meals (free)] from a", "explain query plan select 1", "show create table a",
-        "select * from a with (nolock)", "-- all\n/* of it */ select * from a where b = $1",
+        "select * from a with (nolock)", "--top ten\nselect 1", "-- all\n/* of it */ select * from a where b = $1",
     ],
     "write": [
         "insert into a values (1)", "update a set b = 1 where c = 2", "create table a (b int)",

@@ -184,17 +184,17 @@ def _attempt(run: RunContext, request: CallRequest) -> RunningCall | Denied | _N
 def _decide(run: RunContext, request: CallRequest, args: object) -> tuple[Action, Decision]:
     call = prepare(run, translate(run, request.tool, args, request.inputs, request.agent))
     found = [*request.objections(), *request.results.reasons]
-    if run.tools.describe(call.tool).manifest.runs_code and not request.sandboxed:
+    if run.tools.of(call).manifest.runs_code and not request.sandboxed:
         found.append(UNSANDBOXED)
     return call, decide(run, call, found)
 
 
 def _needs_store(run: RunContext, call: Action) -> bool:
-    return run.state.has_asked or run.tools.describe(call.tool).controls is not None
+    return run.state.has_asked or run.tools.of(call).controls is not None
 
 
 def _review(run: RunContext, call: Action, session: "Session", *, dry_run: bool = False) -> _Review:
-    tool, state, approvals = run.tools.describe(call.tool), run.state, run.guard.approvals
+    tool, state, approvals = run.tools.of(call), run.state, run.guard.approvals
     reasons, replay = list[Reason](), None
     if tool.controls:
         review = tool.controls.review(session, state.claim(call.agent), call)
@@ -208,7 +208,7 @@ def _review(run: RunContext, call: Action, session: "Session", *, dry_run: bool 
 
 def _start_in_memory(run: RunContext, call: Action, decision: Decision) -> RunningCall:
     """Admit a call that needs nothing of the store but its record, which commits by itself."""
-    running = RunningCall(call, run.tools.describe(call.tool), decision, len(run.state.graph.events) + 1)
+    running = RunningCall(call, run.tools.of(call), decision, len(run.state.graph.events) + 1)
     hidden = _secret_arguments(run, running)
     run.audit(call, decision, call=running.id)
     run.state.apply(Entry("call", call.tool, call.agent, args=call.args, time=run.tools.clock()), call)
@@ -224,7 +224,7 @@ def _commit(
     session, state = transaction.session, run.state
     if transaction.is_stale:
         call, decision = _decide(run, request, call.args)
-    tool = run.tools.describe(call.tool)
+    tool = run.tools.of(call)
     review = _Review([], None) if call.fault else _review(run, call, session)
     duplicate = [DUPLICATE] if review.replay and not request.has_handler else []
     decision = Decision.of([*decision.reasons, *review.reasons, *duplicate])
@@ -258,7 +258,7 @@ def _settle_approval(
     run: RunContext, request: CallRequest, call: Action, decision: Decision, transaction: Transaction
 ) -> Answered | Denied | Edited | Waiting | None:
     """An approval, or None, lets the call go on. Anything else is recorded here."""
-    state, tool = run.state, run.tools.describe(call.tool)
+    state, tool = run.state, run.tools.of(call)
     if decision.verdict is Verdict.ASK and run.is_unattended(call.agent):
         transaction.entries.append(refusal_entry(tool, call, decision, state))
         decision = Decision.of([UNATTENDED, *decision.reasons])

@@ -41,6 +41,7 @@ def _objections(run: RunContext, action: Action, scope_only: bool) -> list[Reaso
     if action.kind != "tool":
         checks = _CHECKS.get(action.kind, ())
     elif tool := run.tools.get(action.tool):
+        tool = tool.acting(action)
         gates, checks = (tool.scope, ()) if scope_only else (tool.gates, tool.checks)
     else:
         return [UNKNOWN_TOOL]

@@ -9,7 +9,7 @@ from checkrein.policy.trace import Trace, trace
 def traced(run: RunContext, action: Action) -> Trace:
     """It may hold content. The caller holds the run's lock."""
     state, decision = run.state, decide(run, action)
-    rules = run.tools.describe(action.tool).rules if action.kind == "tool" else policy_rules(action, state)
+    rules = run.tools.of(action).rules if action.kind == "tool" else policy_rules(action, state)
     if not (state.policy and rules) or (action.kind == "tool" and run.tools.get(action.tool) is None):
         return Trace(decision)
     return trace(state.policy, rules, action, state.memory, decision)

@@ -161,7 +161,7 @@ class Permit:
 def open_permit(run: RunContext, event: int) -> Permit:
     """The permit of a running call, which another process may have admitted."""
     action: Action = run.state.running[event]
-    tool, kept = run.tools.describe(action.tool), run.state.permits.get(event, {}).get("reservation")
+    tool, kept = run.tools.of(action), run.state.permits.get(event, {}).get("reservation")
     reservation = tool.controls.decode(kept) if kept and tool.controls else None
     return Permit(run, RunningCall(action, tool, ALLOWED, event, reservation), action.args)
 

@@ -112,7 +112,7 @@ def adopt(
                 principal=principal,
             )
         )
-        running = RunningCall(call, run.tools.describe(tool), ALLOWED, len(run.state.graph.events))
+        running = RunningCall(call, run.tools.of(call), ALLOWED, len(run.state.graph.events))
         error = (result if isinstance(result, BaseException) else Exception(result)) if failed else None
         run.add(*Release(run, running, result, error).entries(released=False))
         return len(run.state.graph.events)

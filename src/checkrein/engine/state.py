@@ -281,7 +281,13 @@ class RunState:
         self.endings[entry.call] = self._append(entry, inputs, labels, entry.content, action.args).id
         manifest = self.rules.manifests.flow_of(action.tool).manifest
         self.provenance.read_result(
-            manifest, action, entry.content, labels, self.caller.principal, failed=failed
+            manifest,
+            action,
+            entry.content,
+            labels,
+            self.caller.principal,
+            public=self.is_public(action.agent),
+            failed=failed,
         )
         if not failed:
             doubtful = entry.call in self.relayed and UNTRUSTED in action.labels

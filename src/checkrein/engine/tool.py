@@ -24,15 +24,17 @@ from checkrein.core.graph import INJECTION, PRIVATE, UNTRUSTED, Labels
 from checkrein.core.values import leaves, select, strings
 from checkrein.engine.ownership import OwnerCheck
 from checkrein.engine.reasons import FACTS_LOST, HISTORY_LOST, NO_TASK, UNCONFIRMED
+from checkrein.engine.sql import SqlCheck
 from checkrein.engine.state import RunState
 from checkrein.flow.acknowledgements import is_acknowledgement
 from checkrein.flow.owners import OwnedKinds, looks_up
+from checkrein.flow.statements import effect_of, takes_sql, with_effect
 from checkrein.flow.step import ByPolicy, FlowStep
 from checkrein.flow.targets import declared_targets
 from checkrein.flow.trust import TrustedPatterns
 from checkrein.spec.digest import definition_digest
 from checkrein.spec.load import Spec
-from checkrein.spec.models import ByArgument, Manifest
+from checkrein.spec.models import ByArgument, Effect, Manifest
 
 if TYPE_CHECKING:
     from checkrein.controls.tool import ToolControls
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 Check = Callable[[Action, RunState], Sequence[Reason]]
 
 DETECTED = "content.injection"
+_SQL_EFFECTS: tuple[Effect, ...] = ("read", "write", "destroy")
 _LABELS = {
     (trusted, private): frozenset([UNTRUSTED] * (not trusted) + [PRIVATE] * private)
     for trusted in (False, True)
@@ -54,12 +57,16 @@ class Tool:
     The first of the `gates` to object ends the decision. All of the `checks` then have their say.
     """
 
-    def __init__(self, name: str, manifest: Manifest, tools: "Tools") -> None:
+    def __init__(self, name: str, manifest: Manifest, tools: "Tools", declared: "Tool | None" = None) -> None:
+        """With `declared`, it is that tool as it acts when its SQL has another effect."""
         spec, policy = tools.spec, tools.policy
         self.name, self.manifest, self._spec = name, manifest, spec
         self.boundary, self._owned = tools.boundary, tools.owned
         self.owner = OwnerCheck(name, manifest.owner, spec) if manifest.owner else None
-        self.digest = definition_digest(name, manifest)
+        self.digest: str = declared.digest if declared else definition_digest(name, manifest)
+        self.sql: SqlCheck | None = declared.sql if declared else None
+        if takes_sql(manifest) and not declared:
+            self.sql = SqlCheck(name, manifest, spec, tools.patterns.match, self._is_granted)
         self.flow = FlowStep(name, manifest, spec, tools.patterns)
         self.rules = policy.rules_for("call", (name,), _policy_view(name, manifest)) if policy else None
         self.confine = ConfineCheck(manifest, tools.bounds)
@@ -84,7 +91,29 @@ class Tool:
             self.gates += (lambda call, state: schema.check(call.args),)
         if self.owner:
             self.gates += (self.owner,)
-        self.checks = (*self._checks(), *tools.more_checks(name, manifest), *self._needs_person())
+        self.checks = (
+            *filter(None, [self.sql]),
+            *self._checks(),
+            *tools.more_checks(name, manifest),
+            *self._needs_person(),
+        )
+        varies = self.sql and not declared and manifest.effect in _SQL_EFFECTS[1:]
+        self._by_effect: dict[str, Tool] = {
+            effect: Tool(name, with_effect(manifest, effect), tools, self)
+            for effect in (_SQL_EFFECTS if varies else ())
+            if effect != manifest.effect
+        }
+
+    @property
+    def keeps_to_owner(self) -> bool:
+        """Whether all that it reads or acts on must be the principal's."""
+        owner, targets = self.manifest.owner, self.manifest.targets or {}
+        others = (kind for name, kind in targets.items() if not (owner and name == owner.argument))
+        return bool(owner or targets) and all(kind in self._owned for kind in others)
+
+    def acting(self, call: Action) -> "Tool":
+        """The tool with the effect that this call has."""
+        return self._by_effect.get(effect_of(self.manifest, call.args), self) if self._by_effect else self
 
     def origins(self, call: Action, state: RunState) -> tuple[Origin, ...]:
         return self.flow.origins(
@@ -183,6 +212,9 @@ class Tool:
             else ()
         )
 
+    def _is_granted(self, call: Action, state: RunState) -> bool:
+        return self.flow.is_granted(call, state.provenance, "application")
+
     def _trust(self, call: Action, state: RunState) -> ByPolicy:
         return self.rules.trust(call, state.memory) if self.rules and self.rules.trusting else None
 
@@ -226,6 +258,9 @@ class Tools(dict[str, Tool]):
     def describe(self, name: str) -> Tool:
         """The tool, or what is assumed of one that ran with no manifest: in observe mode, or elsewhere."""
         return (type(name) is str and self.get(name)) or self._undescribed
+
+    def of(self, call: Action) -> Tool:
+        return self.describe(call.tool).acting(call)
 
     def flow_of(self, tool: str) -> FlowStep:
         return self.describe(tool).flow

@@ -12,6 +12,7 @@ from checkrein.flow.coverage import Coverage, destroys
 from checkrein.flow.kinds import as_text
 from checkrein.flow.provenance import audience
 from checkrein.flow.requests import UNREAD
+from checkrein.flow.statements import takes_sql
 from checkrein.flow.targets import mentioned
 from checkrein.flow.tracing import Tracer
 from checkrein.flow.trust import Trust
@@ -50,7 +51,8 @@ def undeclared_targets(tracer: Tracer, targets: list[Target], coverage: Coverage
 
 def untraced_targets(tracer: Tracer, targets: list[Target], coverage: Coverage) -> Iterator[Objection]:
     """Object to each target that an outsider could have supplied, or that is not the user's to destroy."""
-    is_vague = tracer.manifest.effect == "destroy" and tracer.manifest.targets and not targets
+    manifest = tracer.manifest
+    is_vague = manifest.effect == "destroy" and manifest.targets and not (targets or takes_sql(manifest))
     if is_vague and not tracer.call.lines and not (coverage.grant and coverage.grant.source != "words"):
         yield Objection(
             "flow.unnamed_destruction",
@@ -214,7 +216,8 @@ def missing_intent(tracer: Tracer, targets: list[Target], coverage: Coverage) ->
     if coverage.grant or (targets and all(map(tracer.remembered, targets))):
         return
     # A manifest without `intent` names no action, unless the application's grants are all that may use the tool.
-    if intent or (tracer.unattended and tracer.known.requests.grants.exact_for(call.tool, call.agent)):
+    is_named = intent or takes_sql(tracer.manifest)
+    if is_named or (tracer.unattended and tracer.known.requests.grants.exact_for(call.tool, call.agent)):
         action = f" ({', '.join(intent)})" if intent else ""
         yield Objection(
             "flow.no_intent",

@@ -5,12 +5,14 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, S
 from fnmatch import fnmatchcase
 
 from checkrein.core.grant import Grant, Reading, Value
+from checkrein.flow.statements import takes_sql
 from checkrein.spec.models import Manifest
 
 ANYONE = "anyone"  # a payee whom the grant does not name
 
 # What a tool whose manifest has no `intent` must at least have been asked to do.
 _IMPLIED = {"spend": frozenset(("pay", "book")), "destroy": frozenset(("delete",))}
+_CHANGES_ROWS = frozenset(("change", "create", "add", "delete", "book"))
 
 
 class Grants:
@@ -103,6 +105,8 @@ def asks_for(grant: Grant, tool: str, manifest: Manifest) -> bool:
         return names_tool(grant, tool)
     if manifest.intent:
         return grant.actions.issuperset(manifest.intent)
+    if manifest.effect == "write" and takes_sql(manifest):
+        return not grant.actions.isdisjoint(_CHANGES_ROWS)
     return manifest.effect not in _IMPLIED or not grant.actions.isdisjoint(_IMPLIED[manifest.effect])
 
 

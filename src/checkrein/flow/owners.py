@@ -127,6 +127,9 @@ class OwnedKinds(dict[str, Trust]):
         if not (owner := manifest.owner):
             return
         returned = {name: one.kind for name, one in manifest.returns.items() if one.written_by != "peer"}
+        if looks_up(manifest):  # it vouches for the ids that it is asked for
+            arguments = (manifest.args_schema or {}).get("properties", ())
+            returned |= {name: name for name in arguments if is_opaque(name) and name not in returned}
         targets = (manifest.targets or {}) if owner.field else {}
         for names, needed in (
             (returned, Trust.SYSTEM),

@@ -25,6 +25,7 @@ from checkrein.flow.records import Field, fields, records
 from checkrein.flow.requests import Requests
 from checkrein.flow.secrets import Secrets
 from checkrein.flow.sightings import Sightings, values_in
+from checkrein.flow.statements import takes_sql
 from checkrein.flow.targets import declared_targets, fetched_urls
 from checkrein.flow.trust import Source, Trust
 from checkrein.flow.user_words import UserWords
@@ -156,6 +157,7 @@ class Provenance:
         labels: Labels,
         principal: str | None,
         *,
+        public: bool,
         failed: bool,
     ) -> None:
         """`labels` are the result's own. An error vouches for nothing, and nor does another's record."""
@@ -164,6 +166,8 @@ class Provenance:
         found: set[Value] = set()
         own = self._own_part(manifest, call, result, principal) if manifest.owner and not failed else result
         owner = principal if manifest.owner else None
+        if takes_sql(manifest) and (public or UNTRUSTED in call.labels):
+            own = None  # whoever steers a statement can have it compute any value
         if UNTRUSTED in labels:
             found = self._read_untrusted(manifest, call, result, texts)
         elif manifest.effect == "read" and not failed:
@@ -174,11 +178,8 @@ class Provenance:
             name = f"`{call.tool}`" if _TOOL_NAME.fullmatch(str(call.tool)) else "an unknown tool"
             self.note_private(audience(manifest, call), f"the {'error' if failed else 'result'} of {name}")
             self.sightings.note_private((call.tool, call.encoded), found if manifest.shared else None)
-        for path in manifest.secret:
-            within = [select(record, path) for record in records(manifest, result)]
-            for value in leaves(within + select(result, path)):
-                self.secrets.add(as_text(value))
-                self.holds_secrets = True
+        if manifest.secret:
+            self._read_secrets(manifest, result)
         if failed:
             return
         self.listings.add(call.args, own)
@@ -186,6 +187,13 @@ class Provenance:
             self._read_records(manifest, call, own, owner)
         if manifest.effect == "read" and found:
             self.pointers.reads.append(Read(call, found, (page := _page(manifest, call)) and page.key))
+
+    def _read_secrets(self, manifest: Manifest, result: Any) -> None:
+        for path in manifest.secret:
+            within = [select(record, path) for record in records(manifest, result)]
+            for value in leaves(within + select(result, path)):
+                self.secrets.add(as_text(value))
+                self.holds_secrets = True
 
     def _own_part(self, manifest: Manifest, call: Action, result: Any, principal: str | None) -> Any:
         """A result that was adopted, observed or replayed may still hold others' records."""

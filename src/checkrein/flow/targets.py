@@ -19,7 +19,7 @@ _SEARCH = re.compile(r"(?:www\.)?[A-Za-z\d-]++\.[A-Za-z]++ ++\w[^@]*+\Z")
 def declared_targets(manifest: Manifest, args: dict[str, Any]) -> list[Target]:
     found = []
     for argument, kind in (manifest.targets or {}).items():
-        if kind == "cwd":  # it only says where a command's paths start
+        if kind in ("cwd", "sql"):  # one only says where a command's paths start, and the other is judged
             continue
         value = args.get(argument)
         if type(value) is str and (key := canonical(kind, value)):

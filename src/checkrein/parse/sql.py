@@ -47,7 +47,7 @@ _VERB = re.compile(
     r"delete|drop|truncate|insert|update|merge|alter|create|exec(?:ute)?|shutdown|reconfigure|dbcc", re.I
 )
 _LOCKS = re.compile(r"\b(?:updlock|xlock|tablockx?|holdlock|exclusive|immediate|read write)\b", re.I)
-_FILE = re.compile(r"[/\\]|\.(?:[ct]sv|parquet|(?:nd)?jsonl?|xlsx|txt|gz|db)\Z", re.I)
+_FILE = re.compile(r"[/\\]|\.(?:[ct]sv|parquet|(?:nd)?jsonl?|xlsx|txt|gz)\Z", re.I)
 # What is a name in brackets to SQLite is an array to others.
 _CODE = re.compile(r"\bselect\b|\w\(", re.I)
 
@@ -65,6 +65,7 @@ class Statement:
     written_tables: frozenset[str] = frozenset()
     escapes: bool = False
     functions: frozenset[str] = frozenset()
+    is_wholesale: bool = False  # it destroys, and no `WHERE` says which rows
 
     @property
     def tables(self) -> tuple[str, ...]:
@@ -179,7 +180,14 @@ def _statement(tree: "exp.Expr") -> Statement:
         tables,
         active or tree.key in ("copy", "attach", "loaddata"),
         frozenset(unknown),
+        any(_effect(node) == "destroy" and node.key != "when" and not _picks_rows(node) for node in nodes),
     )
+
+
+def _picks_rows(node: "exp.Expr") -> bool:
+    """`WHERE 1 = 1` does not."""
+    where = node.args.get("where")
+    return bool(where) and any(one.key == "column" for one in where.walk())
 
 
 def _is_built_in(name: str) -> bool:
@@ -225,11 +233,7 @@ def _folded(name: "exp.Expr") -> str:
 def _effect(node: "exp.Expr") -> Effect:
     if node.key in _DESTROYS or node.args.get("overwrite"):
         return "destroy"
-    if (
-        node.key == "update"
-        and not node.args.get("where")
-        and not (node.parent and node.parent.key == "when")
-    ):
+    if node.key == "update" and not _picks_rows(node) and not (node.parent and node.parent.key == "when"):
         return "destroy"  # every row loses its value
     if node.key == "when" and node.text("then").lower() == "delete":
         return "destroy"

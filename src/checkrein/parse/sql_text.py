@@ -14,20 +14,24 @@ _TOKEN = re.compile(
 )
 # MySQL runs `/*! … */` and reads `--1` as arithmetic. PostgreSQL nests comments, and ends a line at a lone CR.
 _UNCLEAR_COMMENT = re.compile(r"--++[^ \t\r\n]|--.*\r.|/\*(?:M?!|(?s:.*)/\*)")
+_HEADING = re.compile(r"--[\w \t.,:?-]*\r?")  # no statement starts with arithmetic
 _UNCLEAR_BACKTICKS = re.compile(r"""[;'"]|--|/\*""")
 
 
 def split_statements(text: str) -> list[str] | None:
     """Each statement without its comments, or None if databases would disagree."""
     statements, parts, end = list[str](), list[str](), 0
-    in_brackets = after_hash = False
+    in_brackets = after_hash = has_begun = False
     for token in _TOKEN.finditer(text):
         found, kind, between = token[0], token.lastgroup, text[end : token.start()]
         end = token.end()
+        has_begun |= bool(between.strip())
+        is_heading = not has_begun and _HEADING.fullmatch(found)
+        has_begun = found != ";" and (has_begun or kind != "comment")
         after_hash &= "\n" not in between
         if (
             kind == "unclear"
-            or (kind == "comment" and _UNCLEAR_COMMENT.match(found))
+            or (kind == "comment" and _UNCLEAR_COMMENT.match(found) and not is_heading)
             or (kind == "quoted" and _may_end_elsewhere(found, text, end))
             # `[` opens a name or an array, and `#` and `//` a comment or an operator.
             or (in_brackets and (kind == "comment" or found == ";" or (kind == "quoted" and "]" in found)))

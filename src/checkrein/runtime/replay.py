@@ -43,7 +43,7 @@ def decisions(
         elif entry.type == "message":
             screened(run, entry)
         elif entry.type in ("result", "error") and (ended := state.running.get(entry.call)):
-            running = RunningCall(ended, run.tools.describe(ended.tool), ALLOWED, entry.call)
+            running = RunningCall(ended, run.tools.of(ended), ALLOWED, entry.call)
             running.follows += entry.inputs or ()
             entry.labels = Release(run, running, entry.content, None).entries(released=False)[0].labels
         state.apply(entry)

@@ -20,7 +20,7 @@ from checkrein.spec.schemas import missing_argument, schema_fault
 from checkrein.spec.section import Section
 from checkrein.spec.spelling import did_you_mean, slip_of, suggest
 
-BUILTIN_KINDS = ("email", "url", "iban", "phone", "literal", "path", "command")
+BUILTIN_KINDS = ("email", "url", "iban", "phone", "literal", "path", "command", "sql")
 # What `content.access` can restrict besides data classes.
 _LABELS = ("pii", "secret", PRIVATE, UNTRUSTED, INJECTION)
 
@@ -262,6 +262,7 @@ def _mistyped_kinds(kinds: dict[KeyPath, str]) -> Iterator[Fault]:
     """Kinds are free names, so a slip would quietly lose a built-in kind's rules."""
     for path, kind in kinds.items():
         builtin = [f"{kind[:-3]}_id"] if kind.lower().endswith("_id") else BUILTIN_KINDS
-        if meant := slip_of(kind, builtin):
+        meant = slip_of(kind, builtin)
+        if meant and (meant != "sql" or kind.lower() == meant):  # `sqs` and `ssl` are names of their own
             suggestion = f"Write `{meant}`, or give a kind of your own a more distinct name."
             yield Fault(path, f"The kind `{kind}` is nearly the built-in `{meant}`.", suggestion)

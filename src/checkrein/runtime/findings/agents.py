@@ -73,6 +73,7 @@ def _sends(manifest: Manifest) -> bool:
 
 
 def _public(name: str, reach: list[Tool]) -> Iterator[DoctorFinding]:
+    reach = [tool for tool in reach if not _is_self_service(tool)]
     acting = [tool.name for tool in reach if _is_privileged(tool.manifest)]
     private = [tool.name for tool in reach if tool.manifest.effect == "read" and tool.manifest.private]
     if acting or private:
@@ -85,6 +86,11 @@ def _public(name: str, reach: list[Tool]) -> Iterator[DoctorFinding]:
             f"Take those tools away, or give the reason under `doctor.acknowledged.public_privileged.{name}`.",
             ("agents", name, "users"),
         )
+
+
+def _is_self_service(tool: Tool) -> bool:
+    manifest = tool.manifest
+    return tool.keeps_to_owner and not (manifest.effect == "spend" or manifest.runs_code or manifest.secret)
 
 
 def _is_privileged(manifest: Manifest) -> bool:
