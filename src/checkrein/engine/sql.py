@@ -17,7 +17,7 @@ from checkrein.spec.models import Manifest
 _UNPARSED = Reason.deny(
     "sql.unparsed",
     "cannot be read as SQL, or databases would differ on where its quotes and comments end.",
-    suggestion=f"Write plain SQL of up to {MAX_LENGTH:,} characters, with no comments, `$$` or backslash before a quote.",
+    suggestion=f"Write plain SQL of up to {MAX_LENGTH:,} characters, with no comments, `$$` or escaped quotes.",
 )
 _NOT_A_READ = Reason.deny(
     "sql.not_a_read",
