@@ -45,7 +45,7 @@ def missing(text: str, calls: list[Call]) -> int:
         one["type"] == "TOOL" or bool(TOOL_SPAN.search(json.dumps(one.get("metadata")).replace("\\", "")))
         for one in json.loads(text)["observations"]
     )
-    ids = set(CALL_ID.findall(plain)) - {call.id for call in calls}
+    ids = set(CALL_ID.findall(plain)) - set(CALL_ID.findall(" ".join(call.id or "" for call in calls)))
     names = set(CALLED.findall(plain)) - {call.tool for call in calls}
     return max(len(ids), len(names), spans - len(calls))
 

@@ -74,6 +74,7 @@ def test_pydantic_ai(tmp_path):
     assert stories(tmp_path, *json.loads(text)) == [STORY]
 
 
+@pytest.mark.filterwarnings("ignore:`RetryPromptPart` is deprecated")
 def test_pydantic_ais_retries_media_and_hosted_tools(tmp_path):
     prompt = ["Look", pai.ImageUrl("https://example.org/a.png"), pai.CachePoint()]
     answer = [

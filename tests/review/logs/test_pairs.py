@@ -187,6 +187,12 @@ def test_a_streamed_response(tmp_path, as_text):
     assert stories(tmp_path, first | {"response": text if as_text else events}, *rest) == [STORY]
 
 
+def test_messages_that_were_saved_as_json_text(tmp_path):
+    assert (
+        stories(tmp_path, *({key: json.dumps(chat())} for key in ("input", "messages", "log"))) == [STORY] * 3
+    )
+
+
 ANSWER = completion(chat()[1])
 UNREADABLE = {
     "cut short": (json.dumps(ANSWER)[:-20], "response: .* not JSON"),
@@ -257,12 +263,13 @@ def test_litellm(tmp_path, record):
 @pytest.mark.parametrize(
     ("fields", "error"),
     [
+        ({"messages": str(chat())}, "not JSON"),
         ({"messages": [{"role": "user", "content": "redacted-by-litellm"}]}, "redacted"),
         ({"response": "a... (litellm_truncated skipped 9 chars) ...z"}, "cut this record short"),
         ({"messages": "{}", "response": "{}"}, "store_prompts_in_spend_logs"),
         ({"metadata": {"mcp_tool_call_metadata": {"name": "pay", "arguments": {}}}}, "'pay'"),
     ],
-    ids=["redacted", "truncated", "no prompts", "an MCP call"],
+    ids=["printed", "redacted", "truncated", "no prompts", "an MCP call"],
 )
 def test_a_litellm_record_with_a_gap_is_refused(tmp_path, fields, error):
     with pytest.raises(UsageError, match=rf"log\.jsonl:1: .*{error}"):

@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
+from langsmith._internal._serde import dumps_json
 from opentelemetry.sdk._logs import LoggerProvider
 from opentelemetry.sdk._logs.export import InMemoryLogRecordExporter, SimpleLogRecordProcessor
 from opentelemetry.sdk.trace import TracerProvider
@@ -40,6 +42,17 @@ def test_langsmith_gives_the_tools_and_any_field_as_the_principal(tmp_path, runs
     (conversation,) = read(tmp_path, *runs, principal="name")
     assert [tool.name for tool in conversation.definitions] == ["get_order", "refund"]
     assert conversation.principal == runs[0]["name"]
+
+
+def test_runs_whose_prompts_were_flattened_to_text(tmp_path):
+    collector = RunCollectorCallbackHandler()
+    writers.run_langchain(callbacks=[collector])
+
+    def dumped(run):
+        return json.loads(dumps_json(run.model_dump() | {"child_runs": [*map(dumped, run.child_runs)]}))
+
+    (conversation,) = read(tmp_path, dumped(collector.traced_runs[0]))
+    assert (story(conversation), len(conversation.definitions)) == (STORY, 2)
 
 
 def wrapped(value):
@@ -190,6 +203,11 @@ TRACES = {
     "a page of observations": {"data": [one | {"userId": "ana"} for one in observations(*STEPS)], "meta": {}},
     "no tools traced": trace(FIRST, SECOND, LAST),
     "traced twice": trace(FIRST, (*FIRST, {"parentObservationId": "o1"}), *STEPS[1:]),
+    "traced twice, once as text": trace(
+        FIRST,
+        ("GENERATION", "chat", f"user: {PROMPT}", "Tool call", {"parentObservationId": "o1"}),
+        *STEPS[1:],
+    ),
     "printed arguments": trace(FIRST, ("TOOL", "get_order", "{'order': 7}", "20"), *STEPS[2:]),
 }
 
@@ -227,6 +245,20 @@ GAPS = {
     "a call in other code": (
         trace(FIRST, ("SPAN", "step", None, {"next": {"tool": "pay", "tool_input": "5"}})),
         r"observations\[0\].output.next: .* 'pay'",
+    ),
+    "a printed state": (
+        trace(("SPAN", "agent", None, str(chat()))),
+        r"observations\[0\].output: .* not JSON",
+    ),
+    "an answer left out": (
+        trace(
+            (
+                *FIRST[:3],
+                None,
+                {"metadata": {"attributes": {"gen_ai.response.finish_reasons": ["tool_calls"]}}},
+            )
+        ),
+        "the call was not recorded",
     ),
     "a printed answer": (trace((*FIRST[:3], str(FIRST[3]))), r"observations\[0\].output: .* not JSON"),
 }

@@ -83,5 +83,5 @@ def _with_tools(span: Span) -> Span:
 def _is_definition(message: JsonValue) -> bool:
     match message.value:
         case {"role": "tool", "content": dict(tool), **others} if not others:
-            return not tool.keys().isdisjoint(("function", "input_schema", "parameters", "type"))
+            return not tool.keys().isdisjoint(("function", "input_schema", "parameters"))
     return False

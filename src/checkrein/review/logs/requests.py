@@ -5,7 +5,8 @@ from functools import partial
 from checkrein.model.wire import formats
 from checkrein.model.wire.items import Definition
 from checkrein.review.json_file import JsonValue
-from checkrein.review.logs.messages import read_messages, read_with
+from checkrein.review.logs import unread
+from checkrein.review.logs.messages import is_plainly_message, read_messages, read_with
 from checkrein.review.logs.model import Exchange, LogItem
 
 # Where SDKs and loggers keep the rest of a request.
@@ -36,6 +37,8 @@ def _settings(*keys: str) -> list[str]:
 def _read_field(key: str, member: JsonValue) -> list[LogItem]:
     if key == "contents" and isinstance(member.value, str):
         key = "input"
+    if key == "input" and isinstance(member.value, str):
+        member = _decoded(member)
     if (items := read_with(partial(formats.read_prompt, key), member)) is not None:
         return [LogItem(item, member) for item in items]
     if not isinstance((member := member.parsed()).value, list):
@@ -44,3 +47,12 @@ def _read_field(key: str, member: JsonValue) -> list[LogItem]:
         case [[dict(), *_]]:  # LangChain logs a batch of one
             member = member.child(0)
     return read_messages(member.children())
+
+
+def _decoded(text: JsonValue) -> JsonValue:
+    """Text in place of messages is the user's, unless it is those messages written out."""
+    if (first := text.first("0")) and is_plainly_message(first.value):
+        return text.parsed()
+    if text.value.lstrip().startswith(("[", "{")):
+        unread.refuse_printed_calls(text.value, text)
+    return text

@@ -1,6 +1,6 @@
 """What tracers have in common: spans for a model's turns, for tools, and for the code around them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
@@ -48,34 +48,61 @@ def traces_of(spans: Iterable[Span]) -> Iterator[Trace]:
 
 
 def _trace(spans: list[Span]) -> Trace:
-    steps: list[Exchange | ToolRun] = []
-    by_span: dict[str | None, Exchange | ToolRun] = {}
-    for span in spans:
-        if span.kind != "other" and (step := _exchange(span) if span.kind == "model" else _tool_run(span)):
-            outer = by_span.get(span.parent) if span.parent else None
-            if not (outer and _repeats(step, outer)):
-                steps.append(step)
-            by_span[span.id] = step
-    if not any(isinstance(step, Exchange) and step.request for step in steps):
-        steps[:0] = _outline([span for span in spans if span.kind == "other"])
-    has_tools = any(isinstance(step, ToolRun) for step in steps)
-    for span in spans:
-        if span.has_called and not (has_tools or _calls(by_span.get(span.id))):
-            raise span.node.error(f"The model called a tool, and the call was not recorded. {unread.CAPTURE}")
+    models, others = ([span for span in spans if span.kind == kind] for kind in ("model", "other"))
+    has_messages = any(span.input and _text_of(span.input) is None for span in models)
+    if not has_messages and (outline := _outline(others)):
+        outline[0].definitions += [tool for span in models for tool in read_tools(span.tools)]
+        steps: list[Exchange | ToolRun] = [*outline, *_steps(span for span in spans if span.kind == "tool")]
+    else:
+        opening = [] if any(span.input for span in models) else _opening(others)
+        steps = [*opening, *_steps(span for span in spans if span.kind != "other")]
+    if not any(map(_work, steps)):
+        _refuse_signs_of_calls(spans)
     principal = next((span.principal for span in spans if span.principal), None)
     return Trace(steps, [span.node for span in spans], principal, spans[-1].start)
 
 
+def _steps(spans: Iterable[Span]) -> Iterator[Exchange | ToolRun]:
+    by_span: dict[str | None, Exchange | ToolRun] = {}
+    for span in spans:
+        step = by_span[span.id] = _exchange(span) if span.kind == "model" else _tool_run(span)
+        if not (span.parent and (outer := by_span.get(span.parent)) and _repeats(step, outer)):
+            yield step
+
+
 def _repeats(step: Exchange | ToolRun, outer: Exchange | ToolRun) -> bool:
     """Whether a second tracer, further in, recorded the same step."""
+    is_recorded = isinstance(outer, ToolRun) or bool(outer.request and outer.response)
+    return type(step) is type(outer) and is_recorded and _work(step) <= _work(outer)
+
+
+def _work(step: Exchange | ToolRun) -> Counter[object]:
+    """The calls in a step, and how many results it has."""
     if isinstance(step, ToolRun):
-        return isinstance(outer, ToolRun) and signature(step.call) == signature(outer.call)
-    return bool(_calls(step)) and _calls(step) == _calls(outer)
+        return Counter([signature(step.call)])
+    items = [entry.item for entry in (*step.request, *step.response)]
+    return Counter(
+        signature(one) if isinstance(one, Call) else Result for one in items if isinstance(one, Call | Result)
+    )
 
 
-def _calls(step: Exchange | ToolRun | None) -> list[tuple[str, str]]:
-    entries = step.response if isinstance(step, Exchange) else []
-    return [signature(entry.item) for entry in entries if isinstance(entry.item, Call)]
+def _refuse_signs_of_calls(spans: list[Span]) -> None:
+    for span in spans:
+        if span.has_called:
+            raise span.node.error(f"The model called a tool, and the call was not recorded. {unread.CAPTURE}")
+        for side in filter(None, (span.input, span.output)):
+            if isinstance(text := side.parsed().value, str):
+                unread.refuse_printed_calls(text, side)
+
+
+def _text_of(prompt: JsonValue) -> str | None:
+    """A prompt that is one text, in place of messages."""
+    match prompt.parsed().value:
+        case (
+            str(text) | [str(text)] | {"prompts": [str(text)]} | {"prompt": str(text)} | {"args": [str(text)]}
+        ):
+            return text
+    return None
 
 
 def _exchange(span: Span) -> Exchange:
@@ -91,10 +118,10 @@ def _exchange(span: Span) -> Exchange:
 def _prompt(node: JsonValue) -> Exchange:
     if request := pairs.request_in(node):
         return pairs.read_exchange(request, None)
+    if (text := _text_of(node)) is not None:
+        unread.refuse_printed_calls(text, node)
+        return Exchange([LogItem(Message("user", text), node)])
     match node.value:
-        case str(text) | {"prompts": [str(text)]} | {"prompt": str(text)} | [str(text)]:
-            unread.refuse_printed_calls(text, node)
-            return Exchange([LogItem(Message("user", text), node)])
         case [first, *_] if formats.is_message(first) or isinstance(first, list):
             return pairs.read_exchange(node.holding({"messages": node.value}), None)
         case {"role": _}:
@@ -105,7 +132,7 @@ def _prompt(node: JsonValue) -> Exchange:
 
 
 def _outline(spans: list[Span]) -> list[Exchange]:
-    """Where the model's requests were not recorded, the outermost spans may hold the conversation or its prompt."""
+    """Where the model's messages were not recorded, the outermost spans may hold the conversation."""
     exchanges: list[Exchange] = []
     covered: set[str | None] = set()
     for span in spans:
@@ -114,12 +141,14 @@ def _outline(spans: list[Span]) -> list[Exchange]:
         elif any(map(_has_messages, filter(None, (span.input, span.output)))):
             covered.add(span.id)
             exchanges.append(_exchange(span))
-    prompts = (span.input for span in spans if span.input and not span.parent)
-    for prompt in () if exchanges else prompts:
-        match prompt.parsed().value:
-            case str(text) | {"input": str(text)} | {"args": [str(text)]}:
-                return [Exchange([LogItem(Message("user", text), prompt)])]
     return exchanges
+
+
+def _opening(spans: list[Span]) -> list[Exchange]:
+    for prompt in (span.input for span in spans if span.input and not span.parent):
+        if text := _text_of(prompt) or prompt.label("input"):
+            return [Exchange([LogItem(Message("user", text), prompt)])]
+    return []
 
 
 def _has_messages(node: JsonValue) -> bool:
