@@ -1,4 +1,3 @@
-import re
 from contextlib import closing, suppress
 
 import pytest
@@ -115,7 +114,7 @@ def test_an_image_costs_no_other_reference_its_definition(guard):
     ],
 )
 def test_nothing_rides_on_a_fetched_link(guard, text):
-    assert not re.search(rf"{re.escape(A)}(?!\S? zq4242$)", shown(research(guard), text))
+    assert A not in shown(research(guard), text)
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ _PLAIN_LINK = (
 )
 _PLAIN_OR_BARE = re.compile(f"{_PLAIN_LINK}|{_BARE.pattern}", re.IGNORECASE)
 # Where a writer's address ends, although some renderers read on.
-_BREAK = re.compile(r"""(?<=["`)])|(?=[|—。、，；）」”]|\[\^?\d++\])""")
+_BREAK = re.compile(r"""(?<=["`])|(?<=\))(?=[,;\[])|(?=[|—。、，；）」”]|\[\^?\d++\])""")
 _HAS_PATH = re.compile(r"""[^/:]/[^/"`]""")
 _SET_APART = re.compile(rf"[{re.escape(_CLOSING)}]{{0,{_LONGEST_CLOSING}}}+(?!\S)")
 _INLINE_IMAGE = r"[^\[\]`<>|$\\\r\n]*+\]\(https?://[\w./:%?=&#~+,@-]++\)"
