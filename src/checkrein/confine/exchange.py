@@ -11,7 +11,7 @@ from checkrein.confine.connect import resolve, vetted_addresses
 from checkrein.confine.egress import Egress, added_headers, refused_headers
 from checkrein.core.decision import Reason
 from checkrein.core.errors import Denied
-from checkrein.parse.http_request import content_of
+from checkrein.parse.http_request import RequestContent
 from checkrein.parse.url import Url, parse_url
 
 _TRAIL = "checkrein.trail"
@@ -59,7 +59,7 @@ class Exchange:
         ]
         sent = b"".join(request.stream) if type(request.stream) is httpx2.ByteStream else None
         pairs = zip(names, (value.decode(errors="replace") for _, value in headers), strict=True)
-        egress.admit(self.method, self.href, reasons, content_of(url, pairs, sent))
+        egress.admit(self.method, self.href, reasons, RequestContent(self.href, pairs, sent))
 
         replaced = added_headers(egress, self.method, url) if url and trail.origin else {}
         target, extensions = request.url, request.extensions

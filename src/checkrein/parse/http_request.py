@@ -10,7 +10,7 @@ from urllib.parse import parse_qs
 
 import orjson
 
-from checkrein.parse.url import Url
+from checkrein.parse.url import parse_url
 
 MAX_BODY_BYTES = 4 * 2**20
 MAX_BODY_DEPTH = 64
@@ -29,20 +29,24 @@ def header_name(name: str) -> str:
 class RequestContent:
     """Each part is read when first needed. `sent` is None for a stream, which cannot be read in advance."""
 
-    def __init__(self, headers: Iterable[tuple[str, str]], sent: bytes | None) -> None:
-        self._headers, self._sent = headers, sent
+    def __init__(self, url: str, headers: Iterable[tuple[str, str]], sent: bytes | None) -> None:
+        self._url, self._headers, self._sent = url, headers, sent
 
     @cached_property
     def headers(self) -> dict[str, str]:
-        """The values of a repeated header are joined."""
+        """The values of a repeated header are joined. The `Host` that is sent is always the URL's."""
         values: dict[str, list[str]] = {}
         for name, value in self._headers:
             values.setdefault(header_name(name), []).append(value.strip())
+        url = parse_url(self._url)
+        values["host"] = [url.authority if url else ""]
         return {name: ", ".join(each) for name, each in values.items()}
 
     @cached_property
     def text(self) -> Any:
         """The body as it is sent, or UNREAD."""
+        if (url := parse_url(self._url)) and url.scheme in ("ws", "wss"):
+            return UNREAD  # its messages are still to come
         if self._sent == b"":
             return ""
         is_plain = self.headers.get("content-encoding", "").lower() in (
@@ -70,14 +74,6 @@ class RequestContent:
             return _json(text) if looks_like_json or kind.endswith(("/json", "+json")) else text
         except (ValueError, RecursionError):
             return UNREAD
-
-
-def content_of(url: Url | None, headers: Iterable[tuple[str, str]], sent: bytes | None) -> RequestContent:
-    """The `Host` that is sent is always the URL's. What a WebSocket will send is a stream."""
-    own = [(name, value) for name, value in headers if name.lower() != "host"]
-    if url is None:
-        return RequestContent(own, sent)
-    return RequestContent([("host", url.authority), *own], None if url.scheme in ("ws", "wss") else sent)
 
 
 def _form(text: str) -> dict[str, Any]:

@@ -111,15 +111,16 @@ class Policy:
     ) -> Memory:
         """The memory of a run, up to date with the events that it has."""
         relations = self._derivations.for_run(self.rows_of(facts))
-        # The events arrive one by one, as they did.
-        (past := copy(graph)).events = []
+        past, events = graph, graph.events
+        if events:  # they arrive one by one, as they did
+            (past := copy(graph)).events = []
         memory = Memory(self._limits, relations, past, caller, clock, origin)
         try:
             for stage in self._derivations.stages[BindingTime.RUN]:
                 self._derivations.compute(Frame(memory, _NO_CALL, _NO_SUBJECT), stage, memory.relations)
         except LimitPassed as limit:
             memory.fault = limit
-        for event in graph.events:
+        for event in events:
             past.events.append(event)
             self.follow(memory, event)
         memory.graph = graph

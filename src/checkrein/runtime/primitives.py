@@ -19,9 +19,9 @@ from checkrein.engine.decide import action_of, decide
 from checkrein.engine.waits import run_sync
 from checkrein.flow.targets import declared_targets
 from checkrein.model.signature import Tools, by_name
-from checkrein.parse.http_request import RequestContent, content_of
+from checkrein.parse.http_request import RequestContent
 from checkrein.parse.shell import parse_line
-from checkrein.parse.url import parse_url, without_credentials
+from checkrein.parse.url import without_credentials
 from checkrein.runtime.binding import sign
 from checkrein.store.vault import Vault
 
@@ -142,7 +142,7 @@ def with_content(request: Action, headers: Mapping[str, str] | None, body: Any) 
         sent = b"" if body is None else body if isinstance(body, bytes) else as_text(body).encode()
     except (Unreadable, UnicodeEncodeError):
         raise UsageError("`body` is bytes, text or JSON data.") from None
-    return request._replace(content=content_of(parse_url(request.subject[1]), headers.items(), sent))
+    return request._replace(content=RequestContent(request.subject[1], headers.items(), sent))
 
 
 def _out_of_bounds(run: RunContext, action: Action, decision: Decision) -> Denied:
