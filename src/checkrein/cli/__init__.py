@@ -18,6 +18,7 @@ from checkrein.cli import (
     explain,
     hook,
     init,
+    learn,
     mcp,
     policy,
     quarantine,
@@ -42,6 +43,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(init.init)
+app.command()(learn.learn)
 app.command()(check.check)
 app.command()(replay.replay)
 app.command()(scan.scan)

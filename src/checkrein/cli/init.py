@@ -78,6 +78,8 @@ def _draft(log: Path, path: Path, *, force: bool, as_json: bool) -> None:
         say(f"Left out {draft.name}: {' '.join(draft.notes)}")
     replay = "" if is_agent else f", then run: checkrein replay {log} --spec {path}"
     say(f"These are guesses. Review them{replay or '.'}")
+    if not is_agent:
+        say(f"To remove needless questions, run: checkrein learn {log} --spec {path}")
 
 
 def _write(path: Path, text: str, *, force: bool) -> None:

@@ -6,6 +6,7 @@ import secrets
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from checkrein.core.decision import Reason
 
@@ -86,6 +87,16 @@ def replace_file(folder: int, name: str, data: bytes) -> None:
     finally:
         with suppress(FileNotFoundError):
             os.unlink(draft, dir_fd=folder)
+
+
+def replace_path(path: Path, data: bytes) -> None:
+    """The same for an operator's own file, whose links are followed."""
+    real = path.resolve()
+    folder = os.open(real.parent, os.O_RDONLY)
+    try:
+        replace_file(folder, real.name, data)
+    finally:
+        os.close(folder)
 
 
 def names_in(folder: int) -> list[str]:

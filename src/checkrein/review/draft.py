@@ -6,16 +6,19 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import yaml
 
-from checkrein.core.errors import SpecError
+from checkrein.core.errors import SpecError, UsageError
 from checkrein.core.values import Unreadable, as_data, copy_arguments, leaves, strings
 from checkrein.flow.kinds import as_text
-from checkrein.model.wire.items import Call, Definition, Result
+from checkrein.model.wire import formats
+from checkrein.model.wire.items import Call, Definition, Result, WireError
 from checkrein.parse.text import visible
 from checkrein.review.conversations import Conversation
+from checkrein.review.json_file import read_values
 from checkrein.review.tool_arguments import Arguments
 from checkrein.review.tool_effects import Guess, guess_effect
 from checkrein.spec.load import trial_settings
@@ -50,6 +53,30 @@ class _Seen:
 
 
 def draft_manifests(conversations: Iterable[Conversation]) -> list[Drafted]:
+    return [_draft(name, seen) for name, seen in sorted(_tools_in(conversations).items())]
+
+
+def likely_targets(conversations: Iterable[Conversation]) -> dict[str, dict[str, str]]:
+    """By tool, the arguments that look like targets, each with its kind. A draft leaves out most of a read's."""
+    return {name: seen.arguments.targets(name) for name, seen in _tools_in(conversations).items()}
+
+
+def read_definitions(path: Path) -> list[Definition]:
+    """Tool definitions as a model is offered them: a list, one a line, or under `tools`."""
+    definitions = []
+    for node in read_values(path):
+        tools = node.find("tools") or node
+        for tool in tools.children() if isinstance(tools.value, list) else [tools]:
+            try:
+                definitions += formats.read_definitions(tool.value)
+            except WireError as error:
+                raise tool.error(str(error)) from None
+    if not definitions:
+        raise UsageError(f"{path}: The file holds no tool definitions.")
+    return definitions
+
+
+def _tools_in(conversations: Iterable[Conversation]) -> dict[str, _Seen]:
     tools: defaultdict[str, _Seen] = defaultdict(_Seen)
     for conversation in conversations:
         for definition in conversation.definitions:
@@ -63,7 +90,7 @@ def draft_manifests(conversations: Iterable[Conversation]) -> list[Drafted]:
             elif isinstance(entry.item, Result):
                 content = as_data(entry.item.content)
                 returned.update(strings(content), map(as_text, leaves(content)))
-    return [_draft(name, tools[name]) for name in sorted(tools)]
+    return tools
 
 
 def to_yaml(drafts: Iterable[Drafted], header: str = _HEADER) -> str:
@@ -155,13 +182,21 @@ class _Dumper(yaml.SafeDumper):
 
     def represent_items(self, items: list[Any]) -> yaml.SequenceNode:
         is_flat = not any(isinstance(item, dict | list) for item in items)
-        return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=is_flat)
+        return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=is_flat or None)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
 _Dumper.add_representer(list, _Dumper.represent_items)
 
 
-def dump_yaml(entry: dict[str, Any]) -> str:
+def dump_yaml(entry: dict[str, Any] | list[Any], *, flow: bool = False) -> str:
+    """With `flow`, on one line."""
     text = json.dumps(entry, ensure_ascii=False)
-    return yaml.dump(entry, Dumper=_Dumper, sort_keys=False, width=108, allow_unicode=visible(text) == text)
+    return yaml.dump(
+        entry,
+        Dumper=_Dumper,
+        sort_keys=False,
+        default_flow_style=flow,
+        width=2**30 if flow else 108,
+        allow_unicode=visible(text) == text,
+    )

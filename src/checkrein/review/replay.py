@@ -24,10 +24,12 @@ class ReplayedCall:
 class Replay:
     """The decisions on one conversation's calls.
 
+    Each of `results` has the number of calls that were checked before it came.
     `unchecked` counts, by type, what was neither words nor a call with its result.
     """
 
     calls: list[ReplayedCall] = field(default_factory=list)
+    results: list[tuple[int, Call, Result]] = field(default_factory=list)
     unchecked: Counter[str] = field(default_factory=Counter)
 
 
@@ -106,6 +108,7 @@ class _Player:
             self._read_untrusted("result with no call", str(result.content))
         else:
             self._waiting.remove(call)
+            self.replay.results.append((len(self.replay.calls), call, result))
             self._run.adopt(call.tool, call.arguments, result.content, failed=result.failed)
 
     def _read_untrusted(self, type: str, text: str) -> None:

@@ -95,7 +95,9 @@ class Arguments:
                     pending += [((*path, key), item[key]) for key in filter(_is_field, item)]
                 elif shape := _shape(item):
                     argument.shapes[shape] += 1
-                    argument.listed += as_text(item) in returned and is_like_an_id(as_text(item))
+                    argument.listed += as_text(item) in returned and bool(
+                        _LIKE_AN_ID.fullmatch(as_text(item))
+                    )
 
     def keep_only(self, schema: dict[str, Any]) -> None:
         """Forget the arguments that a model made up."""
@@ -140,22 +142,12 @@ class Arguments:
         return min(money)[-1] if money else None
 
 
-def is_like_an_id(text: str) -> bool:
-    return _LIKE_AN_ID.fullmatch(text) is not None
-
-
 def money_word(name: str) -> str | None:
     """The word that a name is about, if that is money: `amount_eur`, but not `total_bags`."""
     words = words_of(name)
     while words and words[-1] in _MONEY_UNITS:
         words.pop()
     return words[-1] if words and words[-1] in _AMOUNTS and _NOT_MONEY.isdisjoint(words) else None
-
-
-def kind_of(tool: str, argument: str) -> str:
-    """The kind for an argument that is known to name a record."""
-    path = tuple(argument.split("."))
-    return _kind(path, _Argument(said={"id"}), path[-2] if len(path) > 1 else tool) or "record_id"
 
 
 def _properties(schema: dict[str, Any]) -> dict[str, Any]:

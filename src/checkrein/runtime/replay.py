@@ -8,13 +8,13 @@ from checkrein.core.decision import ALLOWED, Decision
 from checkrein.core.graph import Event, Labels
 from checkrein.engine.context import RunContext, RunningCall
 from checkrein.engine.decide import decide, prepare, translate
-from checkrein.engine.entry import Entry
+from checkrein.engine.entry import Entry, text_of
 from checkrein.engine.record import screened
 from checkrein.engine.release import Release
 from checkrein.engine.state import RunState
 from checkrein.runtime.guard import Guard
 
-__all__ = ["Entry", "decisions", "events"]
+__all__ = ["Entry", "decisions", "events", "text_of"]
 
 
 def events(guard: Guard, entries: Sequence[Entry]) -> Iterator[tuple[Entry, Event]]:

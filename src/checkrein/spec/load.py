@@ -18,7 +18,7 @@ from checkrein.spec.locks import Lock
 from checkrein.spec.mcp_checks import server_problems
 from checkrein.spec.models import Manifest, Settings
 from checkrein.spec.nodes import KeyPath, Node, joined, split
-from checkrein.spec.reader import read_mapping
+from checkrein.spec.reader import read_bytes, read_mapping
 from checkrein.spec.secrets import commented_keys, literal_keys, without_keys
 from checkrein.spec.shape import EMPTY, shape_faults
 from checkrein.spec.spelling import suggest
@@ -188,6 +188,20 @@ def load_spec(
         source, profile, beneath, baseline.baseline_files(), last, as_of.as_read if as_of else None
     )
     return _load(layers, [*looked_for, *{baseline.MACHINE_FILE}.difference(layers.files)])
+
+
+def load_edited(path: os.PathLike[str], content: bytes | Mapping[str, Any]) -> Spec:
+    """The spec as it would load if the file at `path` held `content`."""
+    file, problems = os.fspath(path), list[Problem]()
+    if isinstance(content, bytes):
+        tree = read_bytes(file, content, problems)
+    else:
+        tree = read_mapping(content, file, None, problems)
+    _raise_any(problems)
+    overlay = os.environ.get("CHECKREIN_OVERLAY") or None
+    return _load(
+        Layers(file, None, (), baseline.baseline_files(), overlay, {os.path.abspath(file): tree}), []
+    )
 
 
 def trial_settings(mapping: Mapping[str, Any]) -> Settings:

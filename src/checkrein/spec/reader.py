@@ -45,6 +45,11 @@ def read_file(file: str, problems: list[Problem]) -> Node:
     """Raises OSError, or SpecError if no tree can be built. Lesser faults are added to `problems`."""
     with open(file, "rb") as stream:
         data = stream.read(MAX_SIZE + 1)
+    return read_bytes(file, data, problems)
+
+
+def read_bytes(file: str, data: bytes, problems: list[Problem]) -> Node:
+    """As `read_file`, for what `file` is to hold."""
     return _YamlReader(file, data, problems).document()
 
 

@@ -6,7 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from checkrein.confine.descriptors import replace_file
+from checkrein.confine.descriptors import replace_path
 from checkrein.core.errors import Problem, SpecError, UsageError
 from checkrein.gateway.mcp.survey import Compared
 from checkrein.model.wire.items import Definition
@@ -19,7 +19,7 @@ from checkrein.spec.nodes import Node
 from checkrein.spec.reader import read_file
 
 _HEADER = """\
-# Written by `checkrein tools pin`. The manifests of new tools are guesses from names: review them.
+# Written by `checkrein tools pin`. The manifests of new tools are guesses: review them.
 # After an edit, pin again to renew the digest. That keeps your keys, and the comments right above a tool.
 version: 1
 
@@ -38,7 +38,7 @@ class PinFile:
         elif self.path.exists() or "extends" in _read(spec_path).children():
             # Editing a list in place could lose the comments in it.
             if not self.path.exists():
-                _replace(self.path, to_yaml([], _HEADER).encode())
+                replace_path(self.path, to_yaml([], _HEADER).encode())
             raise UsageError(f"Add `{self.path.name}` to `extends` in {spec_path}, and run this again.")
 
     def pin(self, tools: Iterable[Compared], accepted: Collection[str]) -> dict[str, str]:
@@ -102,14 +102,14 @@ class PinFile:
         old = {path: path.read_bytes() for path in new if path.exists()}
         try:
             for path, data in new.items():
-                _replace(path, data)
+                replace_path(path, data)
             load_spec(self._spec_path)
         except (SpecError, OSError) as error:
             for path in new:
                 if path not in old:
                     path.unlink(missing_ok=True)
                 elif path.read_bytes() != old[path]:
-                    _replace(path, old[path])
+                    replace_path(path, old[path])
             hint = "" if self._extended else f" Create {self.path} with `version: 1`, and extend it by hand."
             raise UsageError(f"Nothing was pinned. {error}{hint}") from None
 
@@ -131,12 +131,3 @@ def _entries(path: Path) -> dict[str, Drafted]:
 def _read(path: Path) -> Node:
     problems: list[Problem] = []  # none, since the spec has loaded
     return read_file(str(path), problems)
-
-
-def _replace(path: Path, data: bytes) -> None:
-    real = path.resolve()
-    folder = os.open(real.parent, os.O_RDONLY)
-    try:
-        replace_file(folder, real.name, data)
-    finally:
-        os.close(folder)

@@ -58,8 +58,8 @@ def decide_again(
     """Each history stays as it happened, whatever the new verdicts. A run's `roles` are not stored."""
     tally = _Tally()
     with scratch_guard(candidate, customs, lambda: tally.now) as guard:
-        for row in _rows(store, run, tenant):
-            if not (entries := _entries(store, row)):
+        for row, entries in stored_runs(store, run, tenant):
+            if not entries:
                 tally.without_content += 1
                 continue
             tally.runs, tally.now = tally.runs + 1, row.created
@@ -97,14 +97,17 @@ def decide_logs(
         return summarise(candidate.settings, seen)
 
 
-def _rows(store: Store, run: str | None, tenant: str | None) -> Iterator[runs.RunRow]:
+def stored_runs(
+    store: Store, run: str | None = None, tenant: str | None = None
+) -> Iterator[tuple[runs.RunRow, list[Entry]]]:
+    """Each run, with the entries that are left of it."""
     if run is None:
         rows: Iterator[runs.RunRow] = (row for page in run_pages(store) for row in page)
     elif row := store.read(lambda session: runs.find(session, run)):
         rows = iter([row])
     else:
         raise UsageError("No stored run has this id. A run is stored if it is started with `id=`.")
-    return (row for row in rows if tenant in (None, row.tenant))
+    return ((row, _entries(store, row)) for row in rows if tenant in (None, row.tenant))
 
 
 def _entries(store: Store, row: runs.RunRow) -> list[Entry]:
