@@ -91,8 +91,8 @@ class Tool:
             self.gates += (lambda call, state: schema.check(call.args),)
         if self.owner:
             self.gates += (self.owner,)
-        self.checks = (
-            *filter(None, [self.sql]),
+        self.checks: tuple[Check, ...] = (
+            *([self.sql] if self.sql else []),
             *self._checks(),
             *tools.more_checks(name, manifest),
             *self._needs_person(),

@@ -68,7 +68,7 @@ class FlowStep:
         # The file rules bound a read of a path, and its `owner` a lookup.
         is_guarded = not acts and manifest.private is not False and not looks_up(manifest)
         self._read_kinds = kinds - {"url", "path", "cwd", "command", "sql"} if is_guarded else set()
-        self._for_reads = [(checks.untraced_reads, _VERDICTS[flow.tracing])]
+        self._for_reads: list[tuple[Check, Verdict]] = [(checks.untraced_reads, _VERDICTS[flow.tracing])]
         self._looks_up = looks_up(manifest)
         self.applies = self._always or self._may_fetch or bool(self._read_kinds)
         leaves = self._sends or self._may_fetch

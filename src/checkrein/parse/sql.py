@@ -187,7 +187,7 @@ def _statement(tree: "exp.Expr") -> Statement:
 def _picks_rows(node: "exp.Expr") -> bool:
     """`WHERE 1 = 1` does not."""
     where = node.args.get("where")
-    return bool(where) and any(one.key == "column" for one in where.walk())
+    return where is not None and any(one.key == "column" for one in where.walk())
 
 
 def _is_built_in(name: str) -> bool:
