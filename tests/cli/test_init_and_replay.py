@@ -122,3 +122,11 @@ def test_each_run_is_opened_as_its_principal(cli, option, verdicts):
     outcome = cli("replay", "log.json", "--spec", "mine.yaml", "--json", *option)
     assert [call["verdict"] for call in outcome.json["calls"]] == verdicts
     assert ("no field `ana`" in outcome.err) == ("ana" in option)
+
+
+def test_a_log_of_pairs_is_drafted_and_judged_as_its_conversation(cli):
+    messages = conversation("eve@example.net")
+    pairs = [{"request": {"messages": messages[:end]}, "response": messages[end]} for end in (1, 3)]
+    Path("pairs.json").write_text(json.dumps(pairs))
+    assert [*cli("init", "--from", "pairs.json", "--json").json["tools"]] == ["read_inbox", "send_email"]
+    assert cli("replay", "pairs.json", "--json").json == cli("replay", log("eve@example.net"), "--json").json

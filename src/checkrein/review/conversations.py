@@ -55,8 +55,12 @@ class _Log:
         self.telemetry: list[JsonValue] = []
         self._traces: list[Trace] = []
         self._request: JsonValue | None = None
+        self._has_answer_lines = False
 
     def traces(self) -> list[Trace]:
+        for index, trace in enumerate(self._traces if self._has_answer_lines else ()):
+            if trace.is_whole and pairs.awaits_answer(trace.records[0]):  # a request that failed
+                self._traces[index] = pairs.read(trace.records[0])
         return [*self._traces, *traces_of([*self.spans, *otel.read(self.telemetry)])]
 
     def add(self, nodes: Iterable[JsonValue]) -> None:
@@ -72,7 +76,7 @@ class _Log:
         """Read a value, unless it is a message of a conversation."""
         request, self._request = self._request, None
         if request and isinstance(node.value, dict) and not _is_traced(node) and pairs.is_answer(node):
-            self._traces[-1] = pairs.read(request, node)
+            self._traces[-1], self._has_answer_lines = pairs.read(request, node), True
         elif is_message:
             return False
         elif isinstance(node.value, dict):

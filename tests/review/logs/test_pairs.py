@@ -156,10 +156,16 @@ def test_pairs_that_are_doubled_missing_or_out_of_order(tmp_path, order):
     assert stories(tmp_path, *(pairs[index] for index in order)) == [STORY]
 
 
-def test_a_failed_request_is_sent_again(tmp_path):
-    first, second, third = as_pairs(chat_pairs())
-    failed = second | {"response": {"error": {"message": "Overloaded"}}}
-    assert stories(tmp_path, first, failed, second, third) == [STORY]
+@pytest.mark.parametrize("failure", [{"error": {"message": "Overloaded"}}, None], ids=["an error", "nothing"])
+@pytest.mark.parametrize("name", ["a pair a line", "beside the request"])
+def test_a_failed_request_is_sent_again(tmp_path, name, failure):
+    first, second, third = chat_pairs()
+    assert stories(tmp_path, *CONTAINERS[name]([first, (second[0], failure), second, third])) == [STORY]
+
+
+def test_a_request_on_a_line_of_its_own_is_sent_again(tmp_path):
+    first, second, third = chat_pairs()
+    assert stories(tmp_path, *first, second[0], *second, *third) == [STORY]
 
 
 def test_a_request_that_was_logged_after_its_answer_joined_it(tmp_path):

@@ -124,8 +124,7 @@ class _Threads:
 
 
 def _unrepeated(exchange: Exchange) -> Exchange:
-    """An agent's output is often the whole conversation, with its input. And a logger that keeps the list of
-    messages, not a copy, finds the answer already in it."""
+    """A logger may find the answer already among the messages, and an agent's output often holds its input."""
     answer = [_mark_of(entry.item) for entry in exchange.response]
     if answer and answer == [_mark_of(entry.item) for entry in exchange.request[-len(answer) :]]:
         exchange = replace(exchange, request=exchange.request[: -len(answer)])

@@ -12,16 +12,16 @@ _TIMES = ("timestamp", "startTime", "start_time", "time", "created_at", "created
 
 
 def recognises(record: JsonValue) -> bool:
-    request = request_in(record)
-    return request is not None and (request is not record or _response_in(record) is not None)
+    """A request that failed has no answer, and is a pair still."""
+    if (request := request_in(record)) is not record:
+        return request is not None
+    return "response" in record.value or _response_in(record) is not None
 
 
 def read(record: JsonValue, answer: JsonValue | None = None) -> Trace:
     """`answer` is the record after a request, in a log that gives each a line."""
     request = request_in(record) or record
-    response = _response_in(answer or record) or answer
-    if answer and is_response(answer):
-        response = answer
+    response = answer if answer and is_response(answer) else _response_in(answer or record)
     start = time_of(record, *_TIMES) or (time_of(response, *_TIMES) if response else None)
     principal = record.label(*USER_IDS) or request.label(*USER_IDS)
     return Trace([read_exchange(request, response)], [*filter(None, (record, answer))], principal, start)

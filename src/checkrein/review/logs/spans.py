@@ -56,8 +56,7 @@ def _trace(spans: list[Span]) -> Trace:
     else:
         opening = [] if any(span.input for span in models) else _opening(others)
         steps = [*opening, *_steps(span for span in spans if span.kind != "other")]
-    if not any(map(_work, steps)):
-        _refuse_signs_of_calls(spans)
+    _refuse_signs_of_calls(spans, steps)
     principal = next((span.principal for span in spans if span.principal), None)
     return Trace(steps, [span.node for span in spans], principal, spans[-1].start)
 
@@ -86,11 +85,12 @@ def _work(step: Exchange | ToolRun) -> Counter[object]:
     )
 
 
-def _refuse_signs_of_calls(spans: list[Span]) -> None:
+def _refuse_signs_of_calls(spans: list[Span], steps: list[Exchange | ToolRun]) -> None:
+    has_calls, has_runs = any(map(_work, steps)), any(isinstance(step, ToolRun) for step in steps)
     for span in spans:
-        if span.has_called:
+        if span.has_called and not (has_runs or (has_calls and span.output)):
             raise span.node.error(f"The model called a tool, and the call was not recorded. {unread.CAPTURE}")
-        for side in filter(None, (span.input, span.output)):
+        for side in () if has_calls else filter(None, (span.input, span.output)):
             if isinstance(text := side.parsed().value, str):
                 unread.refuse_printed_calls(text, side)
 
