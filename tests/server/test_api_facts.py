@@ -92,6 +92,16 @@ def test_a_request_is_stopped_once_its_rules_facts_are_lost():
         assert reason.code == "run.history_lost"
 
 
+def test_a_trust_rule_vouches_for_nothing_once_its_facts_are_lost():
+    policy = {"rules": 'trust(V) :- domain(V) = "example.org", not barred(V).', "run_facts": ["barred"]}
+    tools, ana = {"send": {"effect": "write", "targets": {"to": "email"}}}, {"to": "ana@example.org"}
+    with closing(Guard.load({"tools": tools, "policy": policy})) as guard:
+        run = guard.run(id="r", context="A page.", stored_facts={"barred": ["eve@example.org"]})
+        assert run.check("send", ana).verdict == "allow"
+        delete_run(guard.store, "r", by="bo")
+        assert "flow.untraced_target" in [reason.code for reason in run.check("send", ana).objections]
+
+
 def test_a_rule_asks_if_the_facts_no_longer_fit_it(serve):
     post(client_of(serve(SPEC), "facts"), "runs", id="r", facts={"frozen": ["ana"], "may_read": ["plans"]})
     policy = SPEC["policy"] | {"rules": RULES.replace("frozen(principal)", "frozen(principal, _)")}

@@ -216,7 +216,8 @@ class Tool:
         return self.flow.is_granted(call, state.provenance, "application")
 
     def _trust(self, call: Action, state: RunState) -> ByPolicy:
-        return self.rules.trust(call, state.memory) if self.rules and self.rules.trusting else None
+        rules = self.rules
+        return rules.trust(call, state.memory) if rules and rules.can_trust(state.lost_facts) else None
 
     def _needs_person(self) -> Iterator[Check]:
         if (listed := AlwaysAsk(self.name, self._spec)).reasons:

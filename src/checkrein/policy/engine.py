@@ -217,6 +217,7 @@ class Rules:
         deciding = [plan for plan in (*self._objecting, *self._allowing) if not plan.rule.shadowed]
         self.reads_confirmation = any(plan.reads_confirmation for plan in deciding)
         self.run_facts = frozenset().union(*(plan.run_facts for plan in deciding))
+        self._trusting_facts = frozenset().union(*(plan.run_facts for plan in self.trusting))
         self._explains = any(plan.rule.message or plan.rule.hint for plan in self._allowing)
 
     def check(self, call: Action, memory: Memory, as_if_confirmed: bool = False) -> Sequence[Reason]:
@@ -261,6 +262,10 @@ class Rules:
             suggestion=_joined([one.hint for one in closest]) or _NO_ALLOW.suggestion,
             location=closest[0].location,
         )
+
+    def can_trust(self, lost_facts: Collection[str]) -> bool:
+        """A row that is gone may have been what kept a target from being trusted."""
+        return bool(self.trusting) and self._trusting_facts.isdisjoint(lost_facts)
 
     def trust(self, call: Action, memory: Memory) -> Callable[[str], bool]:
         """Whether a `trust` rule vouches for a target. All the questions about one call share one limit."""
