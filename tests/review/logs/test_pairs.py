@@ -2,6 +2,10 @@ import json
 from itertools import chain
 
 import pytest
+from anthropic.types import Message
+from google.genai.types import GenerateContentResponse
+from openai.types.chat import ChatCompletion
+from openai.types.responses import Response
 
 from checkrein import UsageError
 from checkrein.model.wire.items import Call, Result
@@ -91,6 +95,27 @@ CONTAINERS = {
 )
 def test_successive_pairs_are_one_conversation(tmp_path, pairs, container):
     assert stories(tmp_path, *container(pairs())) == [STORY]
+
+
+@pytest.mark.parametrize(
+    ("pairs", "model"),
+    [
+        (chat_pairs, ChatCompletion),
+        (responses_pairs, Response),
+        (anthropic_pairs, Message),
+        (google_pairs, GenerateContentResponse),
+    ],
+)
+def test_responses_as_the_sdks_dump_them(tmp_path, pairs, model):
+    build = model.model_validate if model is GenerateContentResponse else lambda one: model.construct(**one)
+    dumped = [(request, build(response).model_dump(mode="json")) for request, response in pairs()]
+    assert stories(tmp_path, *as_pairs(dumped)) == [STORY]
+
+
+def test_calls_that_googles_sdk_ran_by_itself(tmp_path):
+    request, response = google_pairs()[-1]
+    response |= {"automatic_function_calling_history": request["contents"]}
+    assert stories(tmp_path, *as_pairs([({"contents": [PROMPT]}, response)])) == [STORY]
 
 
 def test_conversations_that_interleave_and_open_alike_stay_apart(tmp_path):

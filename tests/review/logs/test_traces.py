@@ -140,6 +140,12 @@ def with_openinference(span, history, answer):
     span.set_attributes(flattened([nested(answer)], "llm.output_messages"))
 
 
+def with_langfuse(span, history, answer):
+    tool = {"role": "tool", "content": {"type": "function", "function": {"name": "refund"}}}
+    fields = {"type": "generation", "input": json.dumps([*history, tool]), "output": json.dumps(answer)}
+    span.set_attributes(flattened(fields, "langfuse.observation"))
+
+
 def traced(describe):
     """A trace for each request, as a client's instrumentation makes them."""
     tracer, spans = TracerProvider().get_tracer("test"), []
@@ -151,7 +157,7 @@ def traced(describe):
 
 
 @exporters
-@pytest.mark.parametrize("describe", [with_events, with_openllmetry, with_openinference])
+@pytest.mark.parametrize("describe", [with_events, with_openllmetry, with_openinference, with_langfuse])
 def test_other_conventions(tmp_path, export, describe):
     (conversation,) = read(tmp_path, *export(traced(describe)))
     assert (story(conversation), conversation.principal) == (STORY, "ana")

@@ -1,7 +1,6 @@
 """Langfuse's traces with their observations, or observations on their own."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from checkrein.review.json_file import JsonValue
 from checkrein.review.logs import genai_attributes
@@ -67,21 +66,4 @@ def _observation(node: JsonValue, trace: str | None) -> Span:
     )
     if (attributes := node.first("metadata.attributes")) and isinstance(attributes.parsed().value, dict):
         span = genai_attributes.described(span, attributes.parsed())
-    return _with_tools(span) if span.kind == "model" else span
-
-
-def _with_tools(span: Span) -> Span:
-    """The handler for LangChain appends each tool's definition to the prompt, as a tool's message."""
-    if not (span.input and isinstance((prompt := span.input.parsed()).value, list)):
-        return span
-    messages = prompt.children()
-    while messages and _is_definition(messages[-1]):
-        span.tools.insert(0, messages.pop().child("content"))
-    return replace(span, input=prompt.holding(prompt.value[: len(messages)]))
-
-
-def _is_definition(message: JsonValue) -> bool:
-    match message.value:
-        case {"role": "tool", "content": dict(tool), **others} if not others:
-            return not tool.keys().isdisjoint(("function", "input_schema", "parameters"))
-    return False
+    return span

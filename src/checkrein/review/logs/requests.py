@@ -46,6 +46,8 @@ def _read_field(key: str, member: JsonValue) -> list[LogItem]:
     match member.value:
         case [[dict(), *_]]:  # LangChain logs a batch of one
             member = member.child(0)
+        case [str(), *_] if key == "contents":  # Google's SDK takes one message's parts
+            member = member.holding([{"parts": member.value}])
     return read_messages(member.children())
 
 

@@ -54,7 +54,8 @@ def _read(node: JsonValue, depth: int) -> list[LogItem]:
         unread.refuse_printed_calls(str(value), node)
         return [LogItem(Message("assistant", str(value)), node)]
     if key := next((key for key in _LISTS if key in value), None):
-        return read_response(node.child(key), depth)
+        before = node.members("automatic_function_calling_history")  # the turns that Google's SDK ran itself
+        return [*read_messages(before), *read_response(node.child(key), depth)]
     if _is_message(node):
         return read_messages([node if "type" in value else node.holding(_as_assistant(node))])
     keys = [key for key in (*_WRAPPERS, "content", "text") if value.get(key) is not None]

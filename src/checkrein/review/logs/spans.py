@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from checkrein.model.wire import common, formats
@@ -106,6 +106,7 @@ def _text_of(prompt: JsonValue) -> str | None:
 
 
 def _exchange(span: Span) -> Exchange:
+    span = _with_tools(span)
     exchange = _prompt(span.input.parsed()) if span.input else Exchange()
     if span.system:
         exchange.request[:0] = read_messages([span.system])
@@ -113,6 +114,23 @@ def _exchange(span: Span) -> Exchange:
     if span.output:
         exchange.response, exchange.id = read_response(span.output), span.output.label("id")
     return exchange
+
+
+def _with_tools(span: Span) -> Span:
+    """Langfuse's handler for LangChain appends each tool's definition to the prompt, as a tool's message."""
+    if not (span.input and isinstance((prompt := span.input.parsed()).value, list)):
+        return span
+    messages, tools = prompt.children(), [*span.tools]
+    while messages and _is_definition(messages[-1]):
+        tools.insert(0, messages.pop().child("content"))
+    return replace(span, tools=tools, input=prompt.holding(prompt.value[: len(messages)]))
+
+
+def _is_definition(message: JsonValue) -> bool:
+    match message.value:
+        case {"role": "tool", "content": dict(tool), **others} if not others:
+            return not tool.keys().isdisjoint(("function", "input_schema", "parameters"))
+    return False
 
 
 def _prompt(node: JsonValue) -> Exchange:
