@@ -151,14 +151,18 @@ def measure(clone: Path, folder: Path, *, with_definitions: bool, on_learnt_half
     log.write_text(json.dumps(learnt), encoding="utf-8")
     conversations = read_conversations(log, principal="info.task.user_id")
     learner = Learner(spec, conversations, definitions=[*definitions(clone)] if with_definitions else [])
-    answers = {}
+    judged, answers = learnt if on_learnt_half else unseen, {}
+    draft = judge(learner, spec, judged)
     for proposal in learner.proposals():
         answers[proposal.id] = truthful(proposal)
         learner.answer(proposal, answers[proposal.id])
+    return {"draft": draft, "answers": answers, "learnt": judge(learner, spec, judged)}
+
+
+def judge(learner: Learner, spec: Path, rows: list[Row]) -> Row:
     learner.save()
-    judged = learnt if on_learnt_half else unseen
     with scratch_guard(load_spec(spec)) as guard:
-        return {"answers": answers, **interruptions(guard, judged), **intrusions(guard, judged)}
+        return interruptions(guard, rows) | intrusions(guard, rows)
 
 
 def main() -> None:

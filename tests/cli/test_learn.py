@@ -262,7 +262,11 @@ def test_a_value_that_the_model_keeps_using_may_be_trusted(learn):
     assert load_spec("checkrein.yaml").settings.trusted == {"email": ["desk@example.org"]}
 
 
-def test_at_a_terminal_answers_are_asked_for_and_saved(cli, monkeypatch):
+@pytest.mark.parametrize(
+    "saved", ["", "\ufeff# Mine.\r\n", '{"old": "no"}'], ids=["empty", "comment", "json"]
+)
+def test_at_a_terminal_answers_are_asked_for_and_saved(cli, monkeypatch, saved):
+    Path("answers.yaml").write_bytes(saved.encode())
     write_log("log.jsonl", map(shop, range(10, 13)))
     typed = io.StringIO("\nperhaps\nY\nyes\nno\ns\nq\n")
     typed.isatty = lambda: True
@@ -361,3 +365,23 @@ def test_bad_input_is_named_and_changes_nothing(cli, files, arguments, cause):
     outcome = cli("learn", "log.jsonl", *arguments)
     assert (outcome.status, cause in outcome.err) == (2, True), outcome.err
     assert {file: file.read_bytes() for file in Path().glob("*.*")} == before
+
+
+@pytest.mark.parametrize(
+    "odd", ["x\nmode: observe", "x: {trusted: true} #", "\x1b[2J", "a.b", "*"], ids=ascii
+)
+def test_odd_names_in_a_log_stay_names(cli, monkeypatch, odd):
+    steps = [
+        (f"get {odd}", {odd: 1}, {odd: "A-1001", "more": "A-1002"}),
+        (f"ship {odd}", {"box_id": "A-1001"}, ""),
+    ]
+    write_log("log.jsonl", [("me", steps)])
+    typed = io.StringIO("y\n" + "n\n" * 9)
+    typed.isatty = lambda: True
+    monkeypatch.setattr("sys.stdin", typed)
+    outcome = cli("learn", *LOG, "--answers", "answers.yaml")
+    assert (outcome.status, "\x1b[2J" in outcome.out) == (0, False), outcome.err
+    settings = load_spec("checkrein.yaml").settings
+    assert (settings.mode, [tool for tool in settings.tools.values() if tool.trusted]) == ("enforce", [])
+    assert not [tool for tool in settings.tools.values() if "*" in tool.returns]
+    assert cli("learn", *LOG, "--answers", "answers.yaml", "--json").status == 0

@@ -75,8 +75,20 @@ def test_a_payment_names_its_amount(tmp_path):
     assert draft(tmp_path, [("pay", {"iban": "x", "amount_eur": 3})])[1]["pay"].amount == "amount_eur"
 
 
-def test_a_read_that_takes_a_statement_is_not_a_read(tmp_path):
-    assert draft(tmp_path, [("get_rows", {"sql": "SELECT 1"})])[1]["get_rows"].effect == "write"
+@pytest.mark.parametrize(
+    ("name", "args", "effect", "targets"),
+    [
+        ("get_rows", {"sql": "SELECT 1"}, "read", {"sql": "sql"}),
+        ("query_database", {"query": "select a from b"}, "read", {"query": "sql"}),
+        ("execute_sql", {"query": "VACUUM"}, "write", {"query": "sql"}),
+        ("get_nodes", {"statement": "MATCH (a) DELETE a"}, "write", None),
+        ("query_graph", {"query": "MATCH (a) DELETE a"}, "write", None),
+        ("search", {"query": "sql tutorials"}, "read", None),
+    ],
+)
+def test_a_read_takes_a_statement_only_if_that_is_judged(tmp_path, name, args, effect, targets):
+    manifest = draft(tmp_path, [(name, args)])[1][name]
+    assert (manifest.effect, manifest.targets) == (effect, targets)
 
 
 def test_no_value_reaches_the_draft(tmp_path):
@@ -222,3 +234,13 @@ def test_an_argument_that_repeats_ids_from_results_is_a_target(tmp_path):
     ]
     (log := tmp_path / "log.json").write_text(json.dumps(messages))
     assert draft_manifests(read_conversations(log))[1].manifest["targets"] == {"sim": "sim_id"}
+
+
+@pytest.mark.parametrize(
+    ("choices", "effect"),
+    [(["get", "list_labels"], "read"), (["GET", "POST"], "write"), (["get", "frob"], "write")],
+)
+def test_a_method_that_can_only_read_leaves_a_read(tmp_path, choices, effect):
+    assert (
+        draft(tmp_path, [], [defined("issue_get", method={"enum": choices})])[1]["issue_get"].effect == effect
+    )

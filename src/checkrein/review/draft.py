@@ -140,8 +140,12 @@ def _definition(name: str, definition: Definition | None, notes: list[str]) -> d
 
 def _read(name: str, guess: Guess, arguments: Arguments, notes: list[str]) -> dict[str, Any]:
     notes.append("It seems to be a read: confirm that it changes nothing.")
-    if urls := {argument: kind for argument, kind in arguments.targets(name).items() if kind == "url"}:
-        return {"effect": "read", "egress": True, "targets": urls}
+    if targets := {one: kind for one, kind in arguments.targets(name).items() if kind in ("url", "sql")}:
+        return {
+            "effect": "read",
+            **({"egress": True} if "url" in targets.values() else {}),
+            "targets": targets,
+        }
     return {"effect": "read", "egress": False} if guess.computes else {"effect": "read"}
 
 

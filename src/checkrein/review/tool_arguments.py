@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from checkrein.flow.kinds import as_amount, as_text
-from checkrein.parse.tool_names import words_of
+from checkrein.parse.tool_names import says_read, words_of
 
 Path = tuple[str, ...]
 
@@ -17,6 +17,9 @@ _SHAPES = {
     "iban": re.compile(r"[A-Z]{2}\d{2}( ?[A-Z\d]){11,30}"),
     "phone": re.compile(r"\+\d[\d ()-]{6,20}"),
 }
+_LIKE_SQL = re.compile(
+    r"\s*(?:select\s.*\sfrom|insert\s+into|delete\s+from|update\s+\S+\s+set)\s", re.I | re.S
+)
 _LIKE_AN_ID = re.compile(r"(?!\d{4}-\d\d-\d\d)(?=.*\d)#?[\w-]{4,80}")
 _FORMATS = {"email": "email", "uri": "url", "uuid": "id"}
 _DESCRIBED = {
@@ -24,6 +27,7 @@ _DESCRIBED = {
     "url": re.compile(r"urls?\b", re.I),
     "id": re.compile(r"(\w+ )?(unique )?(ids?|identifiers?)\b", re.I),
     "place": re.compile(r".{0,60}\b(city|airport|station|country|language|currency|unit|date)\b", re.I),
+    "sql": re.compile(r".{0,40}\b(sql|sqlite|postgres(ql)?|mysql)\b", re.I),
     "count": re.compile(r"(\w+ ){0,2}(number|count|quantity) of\b", re.I),
 }
 _ARTICLE = re.compile(r"\A\s*(?:(?:the|an?|list of|array of)\s+)*", re.I)
@@ -34,7 +38,7 @@ _NAMES = {
     "phone": "phone msisdn",
     "path": "path file filename filepath dir directory folder",
     "command": "command cmd",
-    "literal": "password sql script",
+    "literal": "password script",
     "user": "user username member assignee owner",
     "recipient": "to recipient receiver participant attendee invitee payee beneficiary destination target",
     "account": "account",
@@ -48,7 +52,9 @@ _FILLER = {"address", "addresses", "name", "names", "number", "numbers", "list"}
 _PROSE = {"body", "comment", "content", "description", "message", "note", "query", "subject", "text", "title"}
 _PROSE |= {"summary", "reason", "thought", "expression"}
 _POSTAL = {"zip", "zipcode", "postal", "postcode", "house", "street"}
-_ACTING = {"action", "body", "cmd", "code", "command", "method", "operation", "script", "sql", "statement"}
+_ACTING = {"action", "body", "cmd", "code", "command", "method", "operation", "script", "statement"}
+_ACTING |= {"function", "javascript"}
+_STATEMENTS = {"query", "queries", "statement", "statements", "sql"}
 _ID_WORDS = {"id", "uuid", "guid"}
 _REFERENCES = {"number", "no", "nr", "ref", "reference", "key", "code"}
 _PAID = {"to", "destination", "target"}
@@ -106,7 +112,10 @@ class Arguments:
 
     def can_act(self) -> bool:
         """Whether an argument could turn a tool that is named like a read into something else."""
-        return any(path[0].lower() in _ACTING for path in self.seen)
+        acting = (
+            (path, one) for path, one in self.seen.items() if len(path) == 1 and path[0].lower() in _ACTING
+        )
+        return any("reads" not in one.said and not _is_sql(path, one, "") for path, one in acting)
 
     def are_prose(self) -> bool:
         return all(not _PROSE.isdisjoint(words_of(path[0])) for path in self.seen)
@@ -174,6 +183,8 @@ def _said(part: dict[str, Any]) -> Iterator[str]:
     yield from (kind for form, kind in _FORMATS.items() if part.get("format") == form)
     if part.get("type") == "boolean":
         yield "flag"
+    if isinstance(choices := part.get("enum"), list) and all(says_read(str(one)) for one in choices):
+        yield "reads"
     if isinstance(description := part.get("description"), str):
         opening = _ARTICLE.sub("", description[:200])
         yield from (kind for kind, pattern in _DESCRIBED.items() if pattern.match(opening))
@@ -189,8 +200,20 @@ def _shape(value: object) -> str | None:
         return "flag"
     if value in (None, "") or isinstance(value, dict):
         return None
+    if _LIKE_SQL.match(str(value)[:2048]):
+        return "sql"
     shaped = (kind for kind, pattern in _SHAPES.items() if pattern.fullmatch(str(value)[:2048]))
     return next(shaped, "other" if as_amount(value) is None else "number")
+
+
+def _is_sql(path: Path, argument: _Argument, holder: str) -> bool:
+    """A `query` is as often a search, so something else must say that it is SQL."""
+    name = words_of(path[-1])
+    is_said = (
+        "sql" in (*argument.said, *name, *words_of(holder))
+        or 2 * argument.shapes["sql"] > argument.shapes.total()
+    )
+    return is_said and not _STATEMENTS.isdisjoint(name[-1:])
 
 
 def _kind(path: Path, argument: _Argument, holder: str) -> str | None:
@@ -198,6 +221,8 @@ def _kind(path: Path, argument: _Argument, holder: str) -> str | None:
     shapes, name = argument.shapes, words_of(path[-1])
     words = [word for word in name if word not in _FILLER]
     last = words[-1].removesuffix("s") if words else ""
+    if _is_sql(path, argument, holder):
+        return "sql"
     if set(shapes) == {"flag"} or "flag" in argument.said or last in _PROSE or money_word(path[-1]):
         return None
     if last in _ID_WORDS:

@@ -7,7 +7,7 @@ from checkrein.parse.tool_names import is_acting, says_read, side_effect, words_
 from checkrein.review.tool_arguments import Arguments, money_word
 
 _COMPUTING = {"think", "thinking", "sequentialthinking", "calculate", "calculator", "compute", "reflect"}
-_LOOKING = {"check", "count", "inspect", "query", "retrieve", "estimate", "compare", "look"}
+_LOOKING = {"check", "count", "inspect", "retrieve", "estimate", "compare", "look"}
 _TURNING = {"and", "or", "then", "in", "out", "off"}  # `search_and_frob`, `check_in`
 _HANDING = {"transfer", "escalate", "handoff", "handover", "hand", "route", "connect"}
 _STAFF = {"human", "agent", "operator", "representative", "specialist", "staff", "supervisor"}
@@ -29,7 +29,7 @@ class Guess(NamedTuple):
 def guess_effect(name: str, description: str | None, arguments: Arguments) -> Guess:
     words = words_of(name.rpartition("__")[2])
     said = _verbs(description or "")
-    acting = [verb for verb in said if is_acting(verb)]
+    acting = [verb for verb in said if is_acting(verb) and not (verb == "download" and says_read(name))]
     if _HANDING.intersection(words[:2]) and _STAFF.intersection(word.removesuffix("s") for word in words):
         if not arguments.amount():
             return Guess("write", hands_over=True)
@@ -37,7 +37,9 @@ def guess_effect(name: str, description: str | None, arguments: Arguments) -> Gu
         named = not any(map(is_acting, words)) and _TURNING.isdisjoint(words)
         if named and _COMPUTING.intersection(words[:2]):
             return Guess("read", computes=True)
-        if says_read(name) or (named and any(map(_only_looks, [*words[:1], *said[:1]]))):
+        # A query in another language may write, and nothing would judge it.
+        is_judged = "query" in (*words, *said[:1]) and "sql" in arguments.targets(name).values()
+        if says_read(name) or (named and (is_judged or any(map(_only_looks, [*words[:1], *said[:1]])))):
             return Guess("read")
     is_named = any(map(is_acting, words)) and not says_read(name)
     effect, intent = side_effect(name if is_named else " ".join(acting))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from checkrein.flow.kinds import is_opaque
+from checkrein.flow.statements import takes_sql
 from checkrein.parse.tool_names import words_of
 from checkrein.review.learn.evidence import Evidence, Field
 from checkrein.review.learn.proposal import Changes, Proposal, listed, place
@@ -62,7 +63,7 @@ def owners(
         is_fit = (
             at.tool in tools and at.path != "." and (at.key == "argument" or tools[at.tool].effect == "read")
         )
-        if is_fit and not tools[at.tool].owner:
+        if is_fit and not (tools[at.tool].owner or takes_sql(tools[at.tool])):
             best.setdefault((at.tool, at.key), at)
     groups = defaultdict(list)
     for at in sorted(best.values()):

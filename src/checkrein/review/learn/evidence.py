@@ -112,7 +112,11 @@ def _values(value: Any, steps: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...
         for key, inner in value.items():
             if keys_are_data:
                 yield steps, str(key)
-            yield from _values(inner, (*steps, "*" if keys_are_data else key))
+                yield from _values(inner, (*steps, "*"))
+            elif (
+                type(key) is str and key not in ("", "*") and not (steps and "." in key)
+            ):  # else no path leads to it
+                yield from _values(inner, (*steps, key))
 
 
 def _has_data_keys(mapping: dict[Any, Any]) -> bool:
