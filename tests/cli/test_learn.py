@@ -385,3 +385,9 @@ def test_odd_names_in_a_log_stay_names(cli, monkeypatch, odd):
     assert (settings.mode, [tool for tool in settings.tools.values() if tool.trusted]) == ("enforce", [])
     assert not [tool for tool in settings.tools.values() if "*" in tool.returns]
     assert cli("learn", *LOG, "--answers", "answers.yaml", "--json").status == 0
+
+
+def test_a_lookup_that_returns_its_errors_is_pointed_out(learn):
+    user, steps = shop(10)
+    write_log("log.jsonl", [(user, [*steps, ("get_order", {"order_id": "#W0"}, "Error: not found")])])
+    assert "Have `get_order` raise errors" in learn(*LOG)[1]["notes"][-1]

@@ -12,6 +12,7 @@ from typing import Any
 
 from checkrein.confine.descriptors import replace_path
 from checkrein.core.errors import SpecError, UsageError
+from checkrein.flow.owners import looks_up
 from checkrein.model.wire.items import Call, Definition
 from checkrein.review.conversations import Conversation
 from checkrein.review.draft import draft_manifests, likely_targets, to_yaml
@@ -145,6 +146,11 @@ class Learner:
                 )
         elif self._who_writes == "public" and not self.blocked_by:
             notes.append("No tool has an `owner`, so nothing ties a record to a user. See --principal.")
+        erring = {one.calls[position].tool for one in self._evidence for position in one.refused}
+        if lookups := sorted(name for name in erring & tools.keys() if looks_up(tools[name])):
+            notes.append(
+                f"Have {listed(lookups)} raise errors: one that is returned names no owner, and is withheld."
+            )
         if stale := [name for name, tool in self._pinned.items() if tools[name] != tool]:
             notes.append(
                 f"Pin {listed(stale)} again: a changed manifest is denied until its digest is renewed."
