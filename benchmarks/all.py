@@ -35,6 +35,7 @@ BENCHMARKS = {
     "growth": Benchmark("growth", "--rounds 2", "--rounds 1"),
     "policy": Benchmark("policy.run", "--rounds 200", "--rounds 20 --events 1000"),
     "store": Benchmark("store.run", "--postgres-records 10000 100000", "--records 10000"),
+    "writers": Benchmark("store.writers", quick="--seconds 0.5"),
     "network": Benchmark("network.run", quick="--requests 100"),
     "chat": Benchmark("chat.run", "--conversations 7", "--conversations 1"),
     "adapters": Benchmark("adapters.run", "--rounds 12", "--rounds 1 langchain"),

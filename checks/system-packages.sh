@@ -9,6 +9,7 @@ has node || missing="$missing nodejs"
 has npm || missing="$missing npm"
 has pg_ctl || ls /usr/lib/postgresql/*/bin/pg_ctl >/dev/null 2>&1 || missing="$missing postgresql"
 has chromium || has chromium-browser || missing="$missing chromium"
+has pgrep || missing="$missing procps"
 has git || missing="$missing git"
 has bwrap || [ "$(uname -s)" != Linux ] || missing="$missing bubblewrap"
 [ -n "$missing" ] || exit 0

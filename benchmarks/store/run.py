@@ -60,6 +60,7 @@ def measure(name: str, state: str, sizes: list[int]) -> Iterator[list[str]]:
             for _ in range((size - records) // BATCH - 1):
                 store.write(lambda session: [append() for _ in range(BATCH)])
             lone = median(repeat(append, number=1, repeat=BATCH))
+            store.audit.chain_queued()
             with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
                 records, seconds, peak = pool.submit(verify, state).result()
             size = f"{name}, {records:,} records"

@@ -29,6 +29,7 @@ def sql(store):
     """Run statements from another connection. Bytes among the values go where the script has `?`."""
 
     def run(script, *values):
+        store.close()  # so that every record is in the chain
         with connect(store) as connection:
             for statement in script.split("; "):
                 connection.execute(statement.replace("?", "%s" if store.backend.shared else "?"), values)
@@ -38,13 +39,15 @@ def sql(store):
 
 @pytest.fixture
 def locked(store, monkeypatch):
-    """Hold the store's write lock from another connection."""
+    """Keep records from being written, from another connection."""
     monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0.05)
 
     @contextmanager
     def hold():
+        store.audit.chain_queued()
         with connect(store) as connection:
-            store.backend.begin(connection.cursor())
+            shared = store.backend.shared
+            connection.execute("BEGIN; LOCK audit_queue IN EXCLUSIVE MODE" if shared else "BEGIN IMMEDIATE")
             yield
 
     return hold

@@ -97,11 +97,9 @@ def objections(
 ) -> list[Reason]:
     """A call that uses none of a unit passes, even where it is all spent. Every call takes some time."""
     usage = {"seconds": 1, **usage}
-    return [
-        meter.reason
-        for meter in meters
-        if (more := usage.get(meter.unit)) and meter.is_passed(session, claim, more, now)
-    ]
+    used = [meter for meter in meters if usage.get(meter.unit)]
+    counters.lock(session, (one for meter in used for one in meter.counters(claim, now)))
+    return [meter.reason for meter in used if meter.is_passed(session, claim, usage[meter.unit], now)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +128,11 @@ class Charge:
     def settle(self, session: Session, spent: Usage, now: float) -> None:
         """Correct the units in `spent`, in the period that they were taken from, and add the time."""
         spent = {"seconds": to_parts("seconds", round(max(now - self.began, 0), 3)), **spent}
-        for unit, counter in self.taken:
-            if unit in spent and (more := spent[unit] - self.usage.get(unit, 0)):
-                counters.add(session, counter, more, now)
+        changes = [
+            (counter, more)
+            for unit, counter in self.taken
+            if unit in spent and (more := spent[unit] - self.usage.get(unit, 0))
+        ]
+        counters.lock(session, (counter for counter, _ in changes))
+        for counter, more in changes:
+            counters.add(session, counter, more, now)

@@ -1,5 +1,6 @@
 """The kill switch: stops a tool, an agent, a tenant or everything, on every replica."""
 
+import math
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -54,8 +55,9 @@ class Stops(frozenset[tuple[str, str]]):
 class Switches:
     def __init__(self, store: Store, clock: Callable[[], float] = time.time) -> None:
         self._store, self._clock = store, clock
-        # When it goes stale, and what is stopped: one value, so that threads replace both together.
-        self._known = -1.0, Stops()
+        # When it was read, and what is stopped: one value, so that threads replace both together.
+        self._known = -math.inf, Stops()
+        self._flipped = -math.inf
 
     def stop(
         self,
@@ -88,22 +90,14 @@ class Switches:
 
     def in_force(self) -> Stops:
         """Raises StoreError rather than answer from what is stale."""
-        stale_at, stops = self._known
+        read_at, stops = self._known
         # Real time, whatever `clock` says: other replicas are promised a second.
-        return stops if (now := time.monotonic()) < stale_at else self._refresh(now)
-
-    def _refresh(self, now: float) -> Stops:
-        def read(session: "Session") -> Stops:
-            from checkrein.store import switches
-
-            # Set while the store's lock is held, so that it cannot overwrite a later `_flip`.
-            self._known = now + REFRESH_SECONDS, Stops(row[:2] for row in switches.every(session))
-            return self._known[1]
-
-        if self._store.exists():
-            return self._store.read(read)
-        self._known = now + REFRESH_SECONDS, Stops()  # a dry run creates no store
-        return self._known[1]
+        now = time.monotonic()
+        if read_at <= self._flipped or now >= read_at + REFRESH_SECONDS:
+            # A dry run creates no store.
+            stops = Stops((one.kind, one.name) for one in self.list()) if self._store.exists() else Stops()
+            self._known = now, stops
+        return stops
 
     def _flip(self, action: str, target: tuple[str, str], by: str) -> bool:
         from checkrein.store import switches
@@ -121,11 +115,13 @@ class Switches:
                 changed = switches.remove(session, kind, name)
             if changed:
                 self._store.audit.append({"type": "switch", "outcome": action, kind: name or True, "by": by})
+            session.after_commit(self._forget)
             return changed
 
-        changed = self._store.write(flip)
-        self._known = -1.0, self._known[1]
-        return changed
+        return self._store.write(flip, lock="switches")
+
+    def _forget(self) -> None:
+        self._flipped = time.monotonic()
 
 
 def _target(tool: str | None, agent: str | None, tenant: str | None, everything: bool) -> tuple[str, str]:

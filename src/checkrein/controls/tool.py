@@ -96,11 +96,11 @@ class ToolControls:
     def settle(self, session: Session, reservation: Reservation, outcome: str, result: Any) -> None:
         """`outcome` is the audit log's. A call that failed stays counted, since it may have had its effect first."""
         now, never_ran = self._clock(), outcome == "cancelled"
+        if self._keys and reservation.key:
+            self._keys.settle(session, reservation.key, _KEY_OUTCOMES.get(outcome, "uncertain"), result, now)
         reservation.charge.settle(
             session, dict.fromkeys(reservation.charge.usage, 0) if never_ran else {}, now
         )
-        if self._keys and reservation.key:
-            self._keys.settle(session, reservation.key, _KEY_OUTCOMES.get(outcome, "uncertain"), result, now)
         for counter in (
             self._breaker.counters(reservation.claim, now) if self._breaker and not never_ran else ()
         ):

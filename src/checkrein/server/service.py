@@ -58,7 +58,8 @@ class Service:
     def first_token(self) -> str | None:
         """An admin's token for all tenants, if the store has never had a token. One replica alone gets it."""
         return self.store.write(
-            lambda _: None if self.tokens.all() else self.tokens.create("admin", by="first start")[0]
+            lambda _: None if self.tokens.all() else self.tokens.create("admin", by="first start")[0],
+            lock="tokens",
         )
 
     def close(self) -> None:

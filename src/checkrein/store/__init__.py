@@ -46,14 +46,28 @@ class Store:
         """Run `work` outside a transaction. Each statement sees what is committed at that moment."""
         return self._database.run(work, create=self._create)
 
-    def write(self, work: "Callable[[Session], T]") -> T:
-        """Run `work` in a transaction that excludes all other writers. It may be retried."""
+    def write(self, work: "Callable[[Session], T]", *, lock: str | None = None) -> T:
+        """Run `work` in a transaction, which may be retried. It waits for those that share a lock with it.
+
+        Runs, idempotency keys, limits and approvals are locked as they are read. Anything else needs a `lock`.
+        """
+
+        def locked(session: "Session") -> T:
+            if lock:
+                session.lock(lock)
+            return work(session)
 
         def whole(session: "Session") -> T:
             self.audit.catch_up(session)
-            return session.transaction(work)
+            return session.transaction(locked)
 
         return self._database.run(whole, create=self._create)
+
+    def check_writable(self) -> None:
+        """Raises StoreError unless a call could be recorded now."""
+        from checkrein.store import audit_queue
+
+        self.write(audit_queue.try_writing)
 
     def empty_wal(self) -> None:
         """Erase the copies of deleted rows that SQLite keeps in its write-ahead log."""

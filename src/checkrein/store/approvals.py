@@ -54,10 +54,14 @@ _REMOVE = Statement(approvals.delete().where(_this))
 
 
 def by_id(session: Session, id: str, now: float) -> ApprovalRow | None:
+    """In a transaction, this locks the call, as `by_call` does."""
+    if session.in_transaction:
+        session.lock(*(f"call {call}" for _, call, *_ in session.rows(_BY_ID, key=id, now=now)))
     return next(iter(_read(session, _BY_ID, key=id, now=now)), None)
 
 
 def by_call(session: Session, call: str, now: float) -> ApprovalRow | None:
+    session.lock(f"call {call}")
     return next(iter(_read(session, _BY_CALL, key=call, now=now)), None)
 
 

@@ -3,11 +3,12 @@
 import atexit
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cached_property, partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from threading import Timer
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from checkrein.core.errors import StoreError, UsageError
 from checkrein.store.backlog import Backlog
@@ -29,12 +30,23 @@ if TYPE_CHECKING:
     from checkrein.store.keys import Keys
     from checkrein.store.session import Session
 
-_WATCHER: ContextVar[dict[int, bytes] | None] = ContextVar("checkrein_audit", default=None)
+# On a server, a process chains the queued records this long after it has committed one.
+CHAIN_SECONDS = 0.1
+
+
+class Written(NamedTuple):
+    """A committed record. Asking for its number may use the store."""
+
+    body: bytes
+    number: Callable[[], int]
+
+
+_WATCHER: ContextVar[list[Written] | None] = ContextVar("checkrein_audit", default=None)
 
 
 @contextmanager
-def watching(written: dict[int, bytes]) -> Iterator[None]:
-    """Collect, by number, the records that this context writes at once."""
+def watching(written: list[Written]) -> Iterator[None]:
+    """Collect the records that this context writes at once."""
     token = _WATCHER.set(written)
     try:
         yield
@@ -50,6 +62,7 @@ class AuditLog:
         self._backlog = Backlog()
         self._head: Link | None = None
         self._failing = False
+        self._timer: Timer | None = None
 
     def append(self, entry: Mapping[str, Any], *, content: bytes | None = None) -> None:
         """Commit `entry`, or raise StoreError. Of `content` only a keyed hash is kept.
@@ -64,12 +77,11 @@ class AuditLog:
         try:
             self._commit(draft, wait=not self._failing)
         except StoreError as error:
-            with self._database.lock:
-                if keys := self._database.keys:
-                    draft.hash_content(keys.content_hash)
-                if not self._backlog:
-                    atexit.register(self.close)
-                self._backlog.add(draft, str(error))
+            if keys := self._database.keys:
+                draft.hash_content(keys.content_hash)
+            if not self._backlog:
+                atexit.register(self.close)
+            self._backlog.add(draft, str(error))
 
     def records(
         self,
@@ -144,11 +156,24 @@ class AuditLog:
         def batch(session: "Session") -> int:
             return session.transaction(lambda _: audit_table.prune_page(session, before))
 
+        self.chain_queued()
         total = 0
         while pruned := self._database.run(batch, create=self._create):
             total += pruned
             let_others_write()
         return total
+
+    def chain_queued(self) -> None:
+        """Give every committed record its place in the chain. Whatever reads the chain does this first."""
+        if not self._database.backend.shared:
+            return
+        from checkrein.store import audit_queue
+
+        def page(session: "Session") -> bool:
+            return not audit_queue.is_empty(session) and session.transaction(audit_queue.chain_page)
+
+        while self._database.run(page, create=False):
+            pass
 
     def close(self) -> None:
         """Write the waiting records, or else log them."""
@@ -156,15 +181,19 @@ class AuditLog:
             try:
                 self._database.run(self.catch_up, create=self._create)
             except StoreError as error:
-                with self._database.lock:
-                    self._backlog.abandon(str(error))
+                self._backlog.abandon(str(error))
+        if timer := self._timer:
+            timer.cancel()
+            self._chain_now()
 
     def _commit(self, draft: PendingRecord, *, wait: bool) -> None:
         def work(session: "Session") -> None:
             self.catch_up(session)
-            seq = self._write(session, draft)
+            self._write(session, draft)
             if (written := _WATCHER.get()) is not None:
-                written[seq] = draft.body
+                session.after_commit(
+                    partial(written.append, Written(draft.body, partial(self._number, draft)))
+                )
 
         try:
             self._database.run(work, create=self._create, wait=wait)
@@ -174,11 +203,19 @@ class AuditLog:
         self._failing = False
 
     def catch_up(self, session: "Session") -> None:
-        """Write the waiting records. Never in a transaction, whose rollback would lose them."""
-        if self._backlog and not session.in_transaction:
-            self._backlog.hash_contents(session.keys.content_hash)
-            self._backlog.drain(lambda draft: self._write(session, draft))
-            atexit.unregister(self.close)
+        """Write the waiting records. Never in another transaction, whose rollback would lose them."""
+        if not self._backlog or session.in_transaction:
+            return
+
+        def write(drafts: list[PendingRecord]) -> None:
+            for draft in drafts:
+                draft.hash_content(session.keys.content_hash)
+            session.transaction(lambda _: [self._write(session, draft) for draft in drafts])
+
+        self._backlog.drain(write)
+        atexit.unregister(self.close)
+        if self._backlog:  # another thread has added one meanwhile
+            atexit.register(self.close)
 
     def _keys(self) -> "Keys":
         return self._database.run(lambda session: session.keys, create=False)
@@ -191,6 +228,7 @@ class AuditLog:
     def _rows(self, *, newest_first: bool) -> Iterator[Row]:
         from checkrein.store import audit_table
 
+        self.chain_queued()
         for page in audit_table.pages(
             partial(self._database.run, create=False), None, newest_first=newest_first
         ):
@@ -202,7 +240,42 @@ class AuditLog:
 
         return append
 
-    def _write(self, session: "Session", draft: PendingRecord) -> int:
+    def _write(self, session: "Session", draft: PendingRecord) -> None:
         draft.hash_content(session.keys.content_hash)
-        self._head = self._append(session, draft.body, self._head)
-        return self._head[0]
+        if self._database.backend.shared:
+            session.transaction(partial(self._queue, draft))
+        else:
+            self._head = head = self._append(session, draft.body, self._head)
+            draft.after = head[0] - 1
+
+    def _queue(self, draft: PendingRecord, session: "Session") -> None:
+        from checkrein.store import audit_queue
+
+        # A connection that was lost during the commit leaves it unknown whether the record is there.
+        if draft.after is None or not audit_queue.was_committed(session, draft.body, draft.after):
+            draft.after = audit_queue.add(session, draft.body)
+        session.after_commit(self._chain_soon)
+
+    def _chain_soon(self) -> None:
+        if not ((timer := self._timer) and timer.is_alive()):
+            self._timer = timer = Timer(CHAIN_SECONDS, self._chain_now)
+            timer.name, timer.daemon = "checkrein-audit", False  # so that an exit waits for it
+            with suppress(RuntimeError):  # the interpreter is shutting down
+                timer.start()
+
+    def _chain_now(self) -> None:
+        self._timer = None
+        with suppress(StoreError):  # they stay queued, for the next process that writes or reads
+            self.chain_queued()
+
+    def _number(self, draft: PendingRecord) -> int:
+        after = draft.after or 0
+        if not self._database.backend.shared:
+            return after + 1
+        from checkrein.store import audit_queue
+
+        self.chain_queued()
+        seq = self._database.run(partial(audit_queue.number_of, body=draft.body, after=after), create=False)
+        if seq is None:
+            raise StoreError("The audit log no longer holds this record.")
+        return seq

@@ -67,6 +67,7 @@ def batches(store: Store, wanted: AuditQuery) -> Iterator[list[dict[str, Any]]]:
 def _pages(store: Store, before: int | None) -> Iterator[list[Row]]:
     from checkrein.store import audit_table  # loads SQLAlchemy
 
+    store.audit.chain_queued()
     return audit_table.pages(store.read, before, newest_first=True)
 
 

@@ -22,6 +22,7 @@ from checkrein.store.schema import Statement, audit, properties
 from checkrein.store.session import Session
 
 PAGE_ROWS = 1000
+LOCK = "audit chain"
 
 # SQLite lets an edit leave a value of any type in a column.
 _rows = select(audit.c.seq, cast(audit.c.body, LargeBinary), cast(audit.c.mac, LargeBinary))
@@ -49,10 +50,15 @@ _ADD_ANCHOR = Statement(properties.insert())
 
 
 def append(session: Session, body: bytes, head: Link | None) -> Link:
-    """Add a record and return the new head. `head` is the last one known, which saves a read if it is current."""
-    if not session.writes_alone:
-        return session.transaction(lambda _: append(session, body, head))
+    """Add a record where one writer works at a time, and return the new head.
+
+    `head` is the last one known, which saves a read if it is current.
+    """
     return _insert_if_next(session, body, head) or session.transaction(lambda _: _insert_last(session, body))
+
+
+def insert(session: Session, rows: list[Row]) -> None:
+    session.change_each(_INSERT, [{"seq": seq, "body": body, "mac": mac} for seq, body, mac in rows])
 
 
 def pages(read: Callable[..., list[Row]], beyond: int | None, *, newest_first: bool) -> Iterator[list[Row]]:
@@ -79,6 +85,7 @@ def read_anchor(session: Session) -> ChainPosition | None:
 
 def prune_page(session: Session, before: float) -> int:
     """Delete a page of old records, in a transaction. They are verified first, or the anchor would hide an edit."""
+    session.lock(LOCK)
     anchor = read_anchor(session)
     rows, old = page(session, None, newest_first=False), []
     for seq, body, mac in follow(session.keys.audit_chain, anchor.link if anchor else START, rows):
@@ -102,12 +109,12 @@ def _insert_if_next(session: Session, body: bytes, head: Link | None) -> Link | 
 
 
 def _insert_last(session: Session, body: bytes) -> Link:
-    seq, mac = link = next_link(session.keys.audit_chain, _stored_head(session), body)
+    seq, mac = link = next_link(session.keys.audit_chain, stored_head(session), body)
     session.change(_INSERT, seq=seq, body=body, mac=mac)
     return link
 
 
-def _stored_head(session: Session) -> Link:
+def stored_head(session: Session) -> Link:
     for seq, _, mac in session.rows(_HEAD):
         return seq, mac
     return anchor.link if (anchor := read_anchor(session)) else START

@@ -1,5 +1,6 @@
 """What differs between SQLite and PostgreSQL. All else in the store is written once."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from checkrein.core.errors import StoreError
@@ -20,25 +21,33 @@ class DatabaseFault(NamedTuple):
     cause: str
     busy: bool = False
     disconnected: bool = False
+    timed_out: bool = False
 
 
 class Backend(Protocol):
     """The operations that depend on the database. Its `str` names the store, without any password."""
 
-    # On a server, writers run side by side unless `begin` keeps them apart.
+    # On a server, writers run side by side unless `lock` keeps them apart.
     shared: bool
+    connections: int  # the most that one process opens
 
     def exists(self) -> bool:
         """False only if it is known, without connecting, that there is no store."""
 
-    def connect(self, *, create: bool) -> "Connection":
-        """Open a connection in autocommit mode. Errors are the driver's own."""
+    def connect(self, *, create: bool, deadline: Callable[[], float]) -> "Connection":
+        """Open a connection in autocommit mode, which waits for no answer past the monotonic time `deadline()`.
+
+        Errors are the driver's own.
+        """
 
     def prepare(self, cursor: Any) -> None:
         """Set up a connection to what is known to be a store, or empty."""
 
-    def begin(self, cursor: Any) -> None:
-        """Start a transaction that keeps every other writer out, so that what it reads stays true."""
+    def begin(self, cursor: Any, *, long: bool = False) -> None:
+        """Start a transaction. Unless it is `long`, a server ends it when it stalls."""
+
+    def lock(self, cursor: Any, names: list[str]) -> None:
+        """Wait for each name in turn, and keep other transactions from it until this one ends."""
 
     def commit(self, cursor: Any) -> None:
         """Commit, or raise if the transaction was aborted, even by an error that its work caught."""

@@ -1,5 +1,6 @@
 """Usage counters for rate limits and budgets. A row counts until it expires."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from sqlalchemy import BigInteger, Column, Double, Table, Text, and_, bindparam, exists, func, or_, select
@@ -51,6 +52,11 @@ _abandoned = and_(
 _PRUNE = Statement(counters.delete().where(or_(counters.c.expires <= bindparam("now"), _abandoned)))
 
 
+def lock(session: Session, wanted: Iterable[Counter]) -> None:
+    """Lock all that a transaction will check or change at once, so that they are taken in one order."""
+    session.lock(*(f"counter {counter.meter} {counter.holder}" for counter in wanted))
+
+
 def used(session: Session, counter: Counter, now: float) -> int:
     return int(session.rows(_USED, of_meter=counter.meter, of_holder=counter.holder, now=now)[0][0] or 0)
 
@@ -62,6 +68,7 @@ def holders(session: Session, meter: str, now: float) -> list[tuple[str, int]]:
 
 def add(session: Session, counter: Counter, more: int, now: float) -> None:
     """Add to a counter, or refund with a negative `more`. A pruned row gets no refund."""
+    lock(session, [counter])
     found = session.change(
         _ADD, of_meter=counter.meter, of_holder=counter.holder, until=counter.expires, more=more, now=now
     )

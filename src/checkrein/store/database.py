@@ -1,15 +1,18 @@
-"""The one way to the open store: on demand, one thread at a time, with a bounded wait and plain errors."""
+"""The one way to the store: a pool of connections that opens on demand, with a deadline and plain errors."""
 
+import math
 import os
 import random
 import time
-from collections.abc import Callable
-from threading import RLock
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from queue import Empty, SimpleQueue
+from threading import RLock, local
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakSet
 
 from checkrein.core.errors import StoreError
-from checkrein.store.backend import Backend
+from checkrein.store.backend import Backend, DatabaseFault
 
 if TYPE_CHECKING:
     from checkrein.store.keys import Keys
@@ -17,7 +20,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+DEADLINE_SECONDS = 5.0
 LOCK_WAIT_SECONDS = 2.0
+# One call uses the store several times. After a timeout, its other uses fail at once and do not wait again.
+REST_SECONDS = 1.0
 _RETRY_SECONDS = 0.002
 
 
@@ -26,83 +32,139 @@ def let_others_write() -> None:
     time.sleep(2 * _RETRY_SECONDS)
 
 
+class Operation(local):
+    """This thread's use of the store. What it calls meanwhile shares its session and its deadline."""
+
+    is_running = False
+    session: "Session | None" = None
+    deadline = math.inf
+
+
 class Database:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self.lock = RLock()
         self.keys: Keys | None = None  # known once the store has been open
-        self._session: Session | None = None
-        self._opening = False
+        self._operation = Operation()
+        self._idle: list[Session] = []
+        self._turns = SimpleQueue[None]()  # one for each connection that may be in use
+        for _ in range(backend.connections):
+            self._turns.put(None)
+        self._closing = RLock()
+        self._timed_out = -math.inf, DatabaseFault("")
         with _registry_lock:
             _databases.add(self)
 
     def run(self, work: "Callable[[Session], T]", *, create: bool, wait: bool = True) -> T:
-        """Do `work` under `lock`. It starts again while the store is locked, and once on a stale connection."""
-        deadline = None
+        """Do `work`, or raise StoreError by the deadline.
+
+        It starts again while the store is locked, and once on a stale connection.
+        """
+        operation = self._operation
+        if operation.is_running:
+            # A library that logs while connecting can come back here, through a filter that reads the vault.
+            if operation.session is None:
+                raise StoreError(f"The store at {self.backend} is still being opened.")
+            return work(operation.session)
+        operation.deadline, patience = time.monotonic() + DEADLINE_SECONDS, None
         while True:
-            with self.lock:
-                stale = self._session
-                try:
-                    session = self._session or self._open(create=create)
-                    return work(session)
-                except Exception as error:
-                    if (fault := self.backend.fault(error)) is None or (stale and stale.in_transaction):
-                        raise
-                    deadline = deadline or time.monotonic() + LOCK_WAIT_SECONDS
-                    again = fault.busy and wait and time.monotonic() < deadline
-                    if fault.disconnected:
-                        again = stale is not None and not stale.committing
-                        self.close()
-                    if not again:
-                        raise StoreError(
-                            f"The store at {self.backend} cannot be used: {fault.cause}."
-                        ) from None
+            self._take_turn()
+            reused = None
+            try:
+                operation.is_running = True
+                reused = self._idle_session()
+                operation.session = reused or self._open(create=create)
+                return work(operation.session)
+            except Exception as error:
+                if (fault := self.backend.fault(error)) is None:
+                    raise
+                now = time.monotonic()
+                patience = patience or min(now + LOCK_WAIT_SECONDS, operation.deadline)
+                again = fault.busy and wait and now < patience
+                if fault.disconnected:
+                    again = reused is not None and not reused.committing and not fault.timed_out
+                    self._disconnect()
+                if fault.timed_out:
+                    self._timed_out = now, fault
+                if not again:
+                    raise self._error(fault.cause) from None
+            finally:
+                self._end_turn()
             time.sleep(_RETRY_SECONDS * random.random())  # noqa: S311 - so that waiters do not wake together
 
     @property
     def is_open(self) -> bool:
-        return self._session is not None
+        return bool(self._idle) or self._operation.session is not None
 
     def close(self) -> None:
-        with self.lock:
-            session, self._session = self._session, None
-            if session:
-                session.close()
+        with self.closed():
+            pass
+
+    @contextmanager
+    def closed(self) -> Iterator[None]:
+        """Wait for the other threads, close every connection, and open none until the block ends."""
+        with self._closing, ExitStack() as turns:
+            for _ in range(self.backend.connections - self._operation.is_running):
+                turns.callback(self._turns.put, self._turns.get())
+            self._disconnect()
+            yield
+
+    def _take_turn(self) -> None:
+        try:
+            self._turns.get(timeout=max(self._operation.deadline - time.monotonic(), 0))
+        except Empty:
+            raise self._error("all of this process's connections to it stay busy") from None
+        when, fault = self._timed_out
+        if time.monotonic() < when + REST_SECONDS:
+            self._turns.put(None)
+            raise self._error(fault.cause)
+
+    def _end_turn(self) -> None:
+        operation = self._operation
+        if operation.session:
+            self._idle.append(operation.session)
+        operation.session, operation.is_running = None, False
+        self._turns.put(None)
+
+    def _idle_session(self) -> "Session | None":
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
 
     def _open(self, *, create: bool) -> "Session":
         from checkrein.store.session import Session
 
-        # A library that logs while connecting can come back here, through a filter that reads the vault.
-        if self._opening:
-            raise StoreError(f"The store at {self.backend} is still being opened.")
-        self._opening = True
-        try:
-            self._session = Session(self.backend, create=create)
-        finally:
-            self._opening = False
-        self.keys = self._session.keys
-        return self._session
+        session = Session(self.backend, self._operation, create=create)
+        self.keys = session.keys
+        return session
+
+    def _disconnect(self) -> None:
+        """Close the idle connections too: what ended this one has most likely ended them."""
+        session, self._operation.session = self._operation.session, None
+        while session := session or self._idle_session():
+            session.close()
+            session = None
+
+    def _error(self, cause: str) -> StoreError:
+        return StoreError(f"The store at {self.backend} cannot be used: {cause}.")
 
 
 # A child would share an inherited PostgreSQL connection, and would believe that it holds its parent's SQLite
 # locks. So every store is closed before a fork; both sides reopen it.
 _databases: WeakSet[Database] = WeakSet()
 _registry_lock = RLock()
-_paused: list[Database] = []
+_paused = ExitStack()
 
 
 def _pause_all() -> None:
     _registry_lock.acquire()
+    _paused.callback(_registry_lock.release)
     for database in _databases:
-        database.lock.acquire()
-        _paused.append(database)
-        database.close()
+        _paused.enter_context(database.closed())
 
 
 def _resume_all() -> None:
-    while _paused:
-        _paused.pop().lock.release()
-    _registry_lock.release()
+    _paused.pop_all().close()
 
 
 if hasattr(os, "register_at_fork"):

@@ -44,6 +44,8 @@ _ERASE = Statement(idempotency_keys.update().where(_key.run == bindparam("of_run
 
 
 def find(session: Session, key: str) -> KeyRow | None:
+    """In a transaction, this locks the key."""
+    session.lock(f"key {key}")
     return next(map(KeyRow._make, session.rows(_FIND, of_key=key)), None)
 
 
@@ -53,6 +55,7 @@ def create(session: Session, row: KeyRow) -> None:
 
 def remove(session: Session, row: KeyRow) -> bool:
     """Delete the key. False if another attempt has taken it since."""
+    session.lock(f"key {row.key}")
     return session.change(_REMOVE, of_key=row.key, by=row.attempt) > 0
 
 

@@ -49,6 +49,10 @@ class Keys:
         return _mac(self.derive(b"audit-chain"))
 
     @cached_property
+    def audit_queue(self) -> Callable[[bytes], bytes]:
+        return _mac(self.derive(b"audit-queue"))
+
+    @cached_property
     def audit_signing(self) -> Ed25519PrivateKey:
         return Ed25519PrivateKey.from_private_bytes(self.derive(b"audit-signing"))
 

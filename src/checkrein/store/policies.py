@@ -84,7 +84,7 @@ class Policies:
                 self._record("uploaded", digest, None, by)
             return self._find(session, digest)
 
-        return self._store.write(work)
+        return self._store.write(work, lock=f"policies {self._key}")
 
     def find(self, digest: str) -> Uploaded:
         return self._store.read(lambda session: self._find(session, digest))
@@ -104,7 +104,7 @@ class Policies:
             session.change(_DELETE, tenant=self._key, digest=digest)
             self._record("deleted", digest, None, by)
 
-        self._store.write(work)
+        self._store.write(work, lock=f"policies {self._key}")
 
     def bind(self, digest: str, run: str | None, *, by: str) -> Uploaded:
         """Bind a policy to one run, or with None to all of the tenant's runs."""
@@ -117,7 +117,7 @@ class Policies:
                 self._record("bound", digest, run, by)
             return self._find(session, digest)
 
-        return self._store.write(work)
+        return self._store.write(work, lock=f"policies {self._key}")
 
     def unbind(self, digest: str, run: str | None, *, by: str) -> Uploaded:
         def work(session: Session) -> Uploaded:
@@ -125,7 +125,7 @@ class Policies:
                 self._record("unbound", digest, run, by)
             return self._find(session, digest)
 
-        return self._store.write(work)
+        return self._store.write(work, lock=f"policies {self._key}")
 
     def in_force(self, run: str | None) -> tuple[str, ...]:
         """The digests of those that are bound to the tenant or to this run, sorted."""

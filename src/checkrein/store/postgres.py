@@ -1,9 +1,14 @@
 """The PostgreSQL backend, for a store that several machines share."""
 
+import math
+import time
+from collections.abc import Callable, Generator
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import psycopg
+from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
 from checkrein.core.errors import StoreError
@@ -13,15 +18,52 @@ from checkrein.store.keys import KEY_VARIABLE, Keys, keys_from_environment
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-# A server that has gone silent must end in a denial, not in a wait without end. The URL can override these.
-_TIMEOUTS = {"connect_timeout": 3, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
+# The URL can override these. Of several hosts, the one that takes writes is used.
+_DEFAULTS = {
+    "connect_timeout": 2,
+    "tcp_user_timeout": 10_000,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "target_session_attrs": "read-write",
+}
 _SHOWN = ("host", "port", "dbname")
 _CONNECTION_LOST = (
     psycopg.OperationalError,
     psycopg.InterfaceError,
-    psycopg.errors.IdleInTransactionSessionTimeout,
+    errors.IdleInTransactionSessionTimeout,
+    errors.ReadOnlySqlTransaction,  # another server has become the primary
 )
-_WRITE_LOCK = int.from_bytes(b"checkrn")
+# A frozen process loses its locks after 2 s, and its place in the line for one after 1 s. The settings last for
+# one transaction, since PgBouncer gives the next one to another connection.
+_BEGIN = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '1s'; "
+    "SET LOCAL statement_timeout = '{statement}'; SET LOCAL idle_in_transaction_session_timeout = '{idle}'"
+)
+_BEGIN_SHORT, _BEGIN_LONG = _BEGIN.format(statement="5s", idle="2s"), _BEGIN.format(statement=0, idle="60s")
+_LOCK = "SELECT pg_advisory_xact_lock(hashtextextended(name, 0)) FROM unnest(%s::text[]) name"
+
+
+class _Connection(psycopg.Connection[Any]):
+    """Gives up at a deadline. TCP's timeouts miss a paused server, whose kernel still acknowledges."""
+
+    deadline: Callable[[], float] = staticmethod(lambda: math.inf)
+
+    def wait(self, gen: Any, *args: Any, **options: Any) -> Any:
+        try:
+            return super().wait(self._until_deadline(gen), *args, **options)
+        except errors.ConnectionTimeout:
+            self.close()
+            raise
+
+    def _until_deadline(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        """psycopg resumes `steps` when the socket is ready, and with nothing ten times a second."""
+        try:
+            wanted = next(steps)
+            while (ready := (yield wanted)) or time.monotonic() < self.deadline():
+                wanted = steps.send(ready)
+        except StopIteration as end:
+            return end.value
+        raise errors.ConnectionTimeout("the server does not answer")
 
 
 def _options(url: str) -> dict[str, Any]:
@@ -29,12 +71,13 @@ def _options(url: str) -> dict[str, Any]:
         options = conninfo_to_dict(url)
         # An unescaped @ or / in a password leaves some of it in these parts, which errors show.
         if not any("@" in str(options.get(part)) for part in _SHOWN):
-            return _TIMEOUTS | options
+            return _DEFAULTS | options
     raise StoreError("The postgresql:// URL is malformed. Percent-encode any @, /, ? or % in its password.")
 
 
 class Postgres:
     shared = True
+    connections = 16
 
     def __init__(self, url: str) -> None:
         self._options = _options(url)
@@ -49,23 +92,26 @@ class Postgres:
     def exists(self) -> bool:
         return True
 
-    def connect(self, *, create: bool) -> "Connection":
-        return connect("postgresql+psycopg://", creator=self.driver_connection)
+    def connect(self, *, create: bool, deadline: Callable[[], float]) -> "Connection":
+        return connect("postgresql+psycopg://", creator=partial(self.driver_connection, deadline))
 
-    def driver_connection(self) -> psycopg.Connection[Any]:
-        """A new connection to the store's database, without the store's session settings."""
-        return psycopg.connect(**self._options)
+    def driver_connection(self, deadline: Callable[[], float] = lambda: math.inf) -> psycopg.Connection[Any]:
+        """A new connection to the store's database. It prepares no statements, which PgBouncer would lose."""
+        connection = _Connection.connect(**self._options, prepare_threshold=None)
+        connection.deadline = deadline
+        return connection
 
     def prepare(self, cursor: Any) -> None:
-        cursor.execute(
-            "SET lock_timeout = '2s'; SET statement_timeout = '60s'; SET idle_in_transaction_session_timeout = '30s'"
-        )
+        """Prepared statements save the server's planning, but a pooler loses them. It gives a made-up process id."""
+        connection = cursor.connection
+        if cursor.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
+            connection.prepare_threshold = 2
 
-    def begin(self, cursor: Any) -> None:
-        cursor.execute(
-            f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITE_LOCK})",
-            prepare=False,
-        )
+    def begin(self, cursor: Any, *, long: bool = False) -> None:
+        cursor.execute(_BEGIN_LONG if long else _BEGIN_SHORT, prepare=False)
+
+    def lock(self, cursor: Any, names: list[str]) -> None:
+        cursor.execute(_LOCK, [names])
 
     def commit(self, cursor: Any) -> None:
         # After an error, COMMIT alone would roll back and report success.
@@ -75,10 +121,11 @@ class Postgres:
         return self._keys
 
     def fault(self, error: Exception) -> DatabaseFault | None:
-        if isinstance(error, psycopg.errors.LockNotAvailable):
-            return DatabaseFault("another connection keeps it locked")
+        if isinstance(error, errors.LockNotAvailable | errors.DeadlockDetected):
+            return DatabaseFault("another connection keeps it locked", busy=True)
         if not isinstance(error, psycopg.Error):
             return None
         # The first line has the cause; later ones may quote a row.
         cause = str(error).partition("\n")[0].rstrip(".")
-        return DatabaseFault(cause, disconnected=isinstance(error, _CONNECTION_LOST))
+        timed_out = isinstance(error, errors.ConnectionTimeout | errors.QueryCanceled)
+        return DatabaseFault(cause, disconnected=isinstance(error, _CONNECTION_LOST), timed_out=timed_out)

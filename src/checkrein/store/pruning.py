@@ -74,7 +74,7 @@ class Pruning:
                 return False
             return session.change(_TAKE, me=self._me, until=now + LEASE_SECONDS) == 1
 
-        return self._store.write(take)
+        return self._store.write(take, lock="pruning")
 
     def run(self, go_on: Callable[[], bool] = lambda: True) -> None:
         """Prune, then release the lease. `go_on` is asked between steps; a pass that it stops stays due."""

@@ -10,7 +10,7 @@ from checkrein.store import Store
 from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
 
-# An item can be as large as a result, and no call is admitted while a batch is deleted.
+# An item can be as large as a result, and on SQLite no call is admitted while a batch is deleted.
 PRUNE_ROWS = 16
 
 quarantine = Table(
@@ -86,7 +86,7 @@ def reveal(store: Store, id: str, *, now: float, by: str) -> tuple[QuarantinedIt
             return item, session.keys.unseal(sealed, item.place)
         raise _unknown()
 
-    return store.write(work)
+    return store.write(work, lock=f"id {id}")
 
 
 def delete(store: Store, id: str, *, by: str) -> None:
@@ -97,7 +97,7 @@ def delete(store: Store, id: str, *, by: str) -> None:
         session.change(_DROP, id=id)
         _record(store, QuarantinedItem(*found[0]), "deleted", by)
 
-    store.write(work)
+    store.write(work, lock=f"id {id}")
     store.empty_wal()
 
 

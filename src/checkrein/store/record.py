@@ -18,13 +18,14 @@ def now() -> str:
 class PendingRecord:
     """An audit record that is not written yet. Its time and fields are fixed when it is made."""
 
-    __slots__ = ("_content", "body")
+    __slots__ = ("_content", "after", "body")
 
     def __init__(self, entry: Mapping[str, Any], content: bytes | None) -> None:
         fields = {name: value for name, value in entry.items() if value is not None}
         fields["time"] = datetime.now(UTC)
         self.body = _encode(fields)
         self._content = content
+        self.after: int | None = None  # once it is sent: a number that its place in the chain comes after
 
     @property
     def size(self) -> int:

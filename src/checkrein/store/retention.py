@@ -20,7 +20,7 @@ usage = Table(
 Index("approvals_by_run", approvals.c.run)
 
 _run, _entry = runs.runs.c, runs.entries.c
-_USED = Statement(select(usage.c.size).where(usage.c.tenant == bindparam("tenant")))
+_USED = Statement(select(usage.c.size).where(usage.c.tenant == bindparam("tenant")).with_for_update())
 _TOTAL = Statement(select(func.sum(_run.size)).where(func.coalesce(_run.tenant, "") == bindparam("tenant")))
 _TRACK = Statement(usage.insert())
 _DROP_APPROVALS = Statement(approvals.delete().where(approvals.c.run == bindparam("run")))
@@ -47,7 +47,10 @@ def over_quota(session: Session, settings: Retention, tenant: str | None, more: 
     quota = settings.tenant_quota_bytes.get(tenant, settings.quota_bytes)
     if quota is None:
         return False
-    if tracked := session.rows(_USED, tenant=tenant):
+    if not (tracked := session.rows(_USED, tenant=tenant)):
+        session.lock(f"quota {tenant}")  # the trigger shares this lock
+        tracked = session.rows(_USED, tenant=tenant)
+    if tracked:
         used: int = tracked[0][0]
     else:
         used = int(session.rows(_TOTAL, tenant=tenant)[0][0] or 0)
@@ -57,9 +60,9 @@ def over_quota(session: Session, settings: Retention, tenant: str | None, more: 
 
 def finish_run(session: Session, settings: Retention, run_id: str, now: float) -> None:
     """Mark a run as ended, and drop its approvals and the entries that are not to be kept."""
+    row = runs.find(session, run_id)
     session.change(_DROP_APPROVALS, run=run_id)
     questions.erase_run(session, run_id)
-    row = runs.find(session, run_id)
     if row is None:
         return
     runs.end(session, run_id, now)

@@ -86,6 +86,8 @@ _END = Statement(runs.update().where(_this, runs.c.ended.is_(None)).values(ended
 
 
 def find(session: Session, run: str) -> RunRow | None:
+    """In a transaction, this locks the run."""
+    _lock(session, run)
     return next(map(RunRow._make, session.rows(_FIND, run=run)), None)
 
 
@@ -113,12 +115,18 @@ def append(session: Session, run: str, seq: int, entry: bytes, labels: str, now:
 
 def erase(session: Session, run: str) -> None:
     """Drop a run's entries. It keeps its owner and labels, and whoever continues it finds its history lost."""
+    _lock(session, run)
     session.change(_ERASE, run=run)
     session.change(_RESTART, run=run)
 
 
 def end(session: Session, run: str, now: float) -> None:
+    _lock(session, run)
     session.change(_END, run=run, now=now)
+
+
+def _lock(session: Session, run: str) -> None:
+    session.lock(f"run {run}")
 
 
 def run_pages(store: Store) -> Iterator[list[RunRow]]:

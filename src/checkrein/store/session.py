@@ -1,5 +1,7 @@
 """An open store. Its schema is brought up to date and its key is checked before anything else."""
 
+import math
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
@@ -8,6 +10,7 @@ from sqlalchemy import column, inspect, select, table
 
 from checkrein.core.errors import StoreError
 from checkrein.store.backend import Backend, WrongKey, no_store
+from checkrein.store.database import Operation
 from checkrein.store.keys import Keys
 from checkrein.store.schema import REVISIONS, Statement, check_text, properties
 
@@ -20,13 +23,17 @@ _versions = table("alembic_version", column("version_num"))
 class Session:
     """A connection that runs statements and transactions. Without `create`, the store must exist already."""
 
-    def __init__(self, backend: Backend, *, create: bool) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend, operation: Operation, *, create: bool) -> None:
+        self._backend, self._operation = backend, operation
         self.in_transaction = False
+        self._locks: set[str] = set()
+        self._afterwards: list[Callable[[], object]] = []
         # Once a commit has been sent, a lost connection leaves it unknown whether it took effect.
         self.committing = False
         with ExitStack() as on_failure:
-            self.connection = on_failure.enter_context(backend.connect(create=create))
+            self.connection = on_failure.enter_context(
+                backend.connect(create=create, deadline=lambda: operation.deadline)
+            )
             driver: Any = self.connection.connection.driver_connection
             self._cursor, self._dialect = driver.cursor(), self.connection.dialect
             revision = self._revision()
@@ -40,11 +47,6 @@ class Session:
                 self._migrate()
             on_failure.pop_all()
 
-    @property
-    def writes_alone(self) -> bool:
-        """Whether a statement that writes now keeps every other writer out."""
-        return self.in_transaction or not self._backend.shared
-
     def rows(self, statement: Statement, **values: Any) -> list[Any]:
         return self._execute(statement, values).fetchall()  # type: ignore[no-any-return]
 
@@ -52,13 +54,26 @@ class Session:
         """The number of rows inserted, updated or deleted."""
         return self._execute(statement, values).rowcount  # type: ignore[no-any-return]
 
-    def transaction(self, work: "Callable[[Session], T]") -> T:
-        """All of `work` commits, or none of it. No other transaction runs meanwhile."""
+    def change_each(self, statement: Statement, rows: list[dict[str, Any]]) -> None:
+        text, constants = statement.compiled(self._dialect)
+        for values in rows:
+            check_text(values)
+        self._cursor.executemany(text, [constants | values for values in rows])
+
+    def transaction(self, work: "Callable[[Session], T]", *, long: bool = False) -> T:
+        """All of `work` commits, or none of it. What it reads stays true only under a `lock`.
+
+        A `long` one, such as a migration, does not count towards the deadline.
+        """
         if self.in_transaction:
             return work(self)
+        operation, self._afterwards = self._operation, []
+        left = operation.deadline - time.monotonic()
         try:
             self.in_transaction, self.committing = True, False
-            self._backend.begin(self._cursor)
+            self._backend.begin(self._cursor, long=long)
+            if long:
+                operation.deadline = math.inf
             result = work(self)
             self.committing = True
             self._backend.commit(self._cursor)
@@ -69,7 +84,30 @@ class Session:
             raise
         finally:
             self.in_transaction = False
+            self._locks.clear()
+            if long:
+                operation.deadline = time.monotonic() + left
+        for step in self._afterwards:
+            step()
         return result
+
+    def lock(self, *names: str) -> None:
+        """Keep other transactions from these names until this one ends. Outside a transaction it does nothing.
+
+        A call locks in this order, so that no two wait for each other: its run, its idempotency key, its
+        counters, its approval, its tenant's quota. Should two do so all the same, one starts again.
+        """
+        if self.in_transaction and self._backend.shared and (wanted := sorted(set(names) - self._locks)):
+            for name in wanted:
+                check_text({name.partition(" ")[0]: name})
+            self._backend.lock(self._cursor, wanted)
+            self._locks.update(wanted)
+
+    def after_commit(self, step: Callable[[], object]) -> None:
+        if self.in_transaction:
+            self._afterwards.append(step)
+        else:
+            step()
 
     def close(self) -> None:
         self.connection.invalidate()  # closes the driver's connection, even a broken one, and sends nothing
@@ -108,6 +146,7 @@ class Session:
         from checkrein.store.migrations import upgrade  # slow, so not under the lock
 
         def work(_: Session) -> None:
+            self.lock("schema")
             # Read again: another process may have got here first.
             revision = self._revision()
             if revision != REVISIONS[-1]:
@@ -116,4 +155,4 @@ class Session:
                 fingerprint = self._backend.keys(generate=True).fingerprint
                 self.connection.execute(properties.insert().values(name=_FINGERPRINT, value=fingerprint))
 
-        self.transaction(work)
+        self.transaction(work, long=True)

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -48,6 +49,7 @@ def prepare_folder(folder: Path) -> None:
 
 class Sqlite:
     shared = False
+    connections = 1
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -58,7 +60,7 @@ class Sqlite:
     def exists(self) -> bool:
         return (self.folder / DATABASE_FILE).exists()
 
-    def connect(self, *, create: bool) -> "Connection":
+    def connect(self, *, create: bool, deadline: Callable[[], float]) -> "Connection":
         file = self.folder / DATABASE_FILE
         if create:
             prepare_folder(self.folder)
@@ -76,8 +78,11 @@ class Sqlite:
         for setting in ("journal_mode = WAL", "synchronous = NORMAL", "secure_delete = ON"):
             cursor.execute(f"PRAGMA {setting}").fetchall()
 
-    def begin(self, cursor: Any) -> None:
+    def begin(self, cursor: Any, *, long: bool = False) -> None:
         cursor.execute("BEGIN IMMEDIATE")
+
+    def lock(self, cursor: Any, names: list[str]) -> None:
+        """`begin` has locked the whole file."""
 
     def commit(self, cursor: Any) -> None:
         cursor.execute("COMMIT")

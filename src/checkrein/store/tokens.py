@@ -106,7 +106,7 @@ class Tokens:
             session.change(_ADD, **row, hash=_hash(session, text, token))
             self._record("created", token, by)
 
-        self._store.write(work)
+        self._store.write(work, lock="tokens")
         return text, token
 
     def verify(self, text: str) -> Token | None:
@@ -138,7 +138,7 @@ class Tokens:
                 session.change(_REVOKE, token=id, now=self._clock())
                 self._end_run(session, "revoked", token, by)
 
-        self._store.write(work)
+        self._store.write(work, lock="tokens")
 
     def reset(self, id: str, *, by: str | None = None) -> None:
         """End the token's run, and give it a new one that has read nothing."""
@@ -150,7 +150,7 @@ class Tokens:
             session.change(_RESET, token=id, fresh=_new_run())
             self._end_run(session, "reset", token, by)
 
-        self._store.write(work)
+        self._store.write(work, lock="tokens")
 
     def _end_run(self, session: Session, outcome: str, token: Token, by: str | None) -> None:
         # Whoever stops a token may want to see what it did, so erasing is left to pruning.

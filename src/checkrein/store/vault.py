@@ -36,7 +36,7 @@ class Vault:
             vault_table.write(session, name, encoded)
             self._record("set", by, secret=name)
 
-        self._store.write(work)
+        self._store.write(work, lock="vault")
         self._stale_at = 0.0
 
     def get(self, name: str) -> str:
@@ -58,7 +58,7 @@ class Vault:
                 raise _unknown(name)
             self._record("deleted", by, secret=name)
 
-        self._store.write(work)
+        self._store.write(work, lock="vault")
         self._store.empty_wal()
 
     def names(self) -> list[str]:
@@ -97,7 +97,7 @@ class Vault:
             self._record("rotated", by, key_version=version)
             return version
 
-        version = self._store.write(work)
+        version = self._store.write(work, lock="vault")
         self._store.empty_wal()
         return version
 

@@ -28,6 +28,7 @@ from checkrein.model.wire.base import masked_options
 from checkrein.model.wire.common import json_of
 from checkrein.model.wire.items import Item, Json, Message, Request, Turn, Usage
 from checkrein.model.wire.provider import provider_of, url_of
+from checkrein.store.audit import Written
 
 _CUT_OFF = Reason.deny(
     "reply.cut_off", "The model's reply broke off.", suggestion="Make the same call again."
@@ -100,7 +101,7 @@ class Loop:
         self._added: list[Json] = []
         self._spent = Usage(0, 0)
         self._has_spoken = False
-        self.written: dict[int, bytes] = {}
+        self.written: list[Written] = []
         self.reply: Reply | None = None
 
     async def pieces(self) -> AsyncGenerator[str, None]:

@@ -14,6 +14,7 @@ from checkrein.core.hooks import Point
 from checkrein.engine.context import RunContext
 from checkrein.model.wire.items import Usage
 from checkrein.spec.schemas import compile_schema, schema_fault
+from checkrein.store.audit import Written
 from checkrein.store.record import read_record
 
 Schema = dict[str, Any] | type[BaseModel]
@@ -30,16 +31,19 @@ class Report:
     """The checks that were in force, and the audit records that one `chat` wrote."""
 
     boundaries: tuple[str, ...]
-    _written: dict[int, bytes] = field(repr=False)
+    _written: list[Written] = field(repr=False)
 
     @property
     def audit_ids(self) -> list[int]:
-        return sorted(self._written)
+        return [record["seq"] for record in self._records]
 
     @cached_property
     def decisions(self) -> list[dict[str, Any]]:
-        records = (read_record(seq, self._written[seq]) for seq in self.audit_ids)
-        return [record for record in records if "verdict" in record]
+        return [record for record in self._records if "verdict" in record]
+
+    @cached_property
+    def _records(self) -> list[dict[str, Any]]:
+        return [read_record(*row) for row in sorted((one.number(), one.body) for one in self._written)]
 
 
 @dataclass(frozen=True, slots=True)

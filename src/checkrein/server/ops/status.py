@@ -39,7 +39,7 @@ async def health(context: RequestContext) -> Health:
 
 @endpoint("GET", "/v1/ready", roles=EVERY_ROLE, summary="Whether the store takes writes", reply=InForce)
 def readiness(context: RequestContext) -> InForce:
-    context.service.store.write(lambda session: None)
+    context.service.store.check_writable()
     return _in_force(context)
 
 

@@ -59,7 +59,8 @@ def stop(context: RequestContext) -> Response:
 @page("POST", f"{_PATH}/resume", roles=ADMINS, summary="Lift a kill switch")
 def resume(context: RequestContext) -> Response:
     context.service.store.write(
-        lambda _: _lift(context.service.guard.switches, context.token, context.body.get("key"))
+        lambda _: _lift(context.service.guard.switches, context.token, context.body.get("key")),
+        lock="switches",
     )
     return redirect(_PATH)
 
