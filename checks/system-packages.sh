@@ -8,6 +8,7 @@ missing=
 has node || missing="$missing nodejs"
 has npm || missing="$missing npm"
 has pg_ctl || ls /usr/lib/postgresql/*/bin/pg_ctl >/dev/null 2>&1 || missing="$missing postgresql"
+has pgbouncer || ls /usr/sbin/pgbouncer >/dev/null 2>&1 || missing="$missing pgbouncer"
 has chromium || has chromium-browser || missing="$missing chromium"
 has pgrep || missing="$missing procps"
 has git || missing="$missing git"

@@ -95,13 +95,14 @@ def set_up_machine(tmp_path):
 
 
 def test_a_complete_machine_is_left_alone(set_up_machine):
-    result = set_up_machine("apt-get sudo node npm pg_ctl chromium git bwrap")
+    result = set_up_machine("apt-get sudo node npm pg_ctl pgbouncer chromium pgrep git bwrap")
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 
 
 @pytest.mark.parametrize(("user", "command"), [(0, "apt-get"), (1000, "sudo apt-get")])
 def test_missing_programs_are_announced_and_then_installed(set_up_machine, user, command):
-    said, update, install = set_up_machine("apt-get sudo node npm pg_ctl git", user).stdout.splitlines()
+    result = set_up_machine("apt-get sudo node npm pg_ctl pgbouncer pgrep git", user)
+    said, update, install = result.stdout.splitlines()
     assert said == f"The tests need: chromium bubblewrap. Installing them on this machine with {command}."
     assert update == f"{command} update -qq"
     assert install.endswith("apt-get install -qq --no-install-recommends chromium bubblewrap")
@@ -111,4 +112,4 @@ def test_missing_programs_are_announced_and_then_installed(set_up_machine, user,
 def test_without_apt_or_sudo_the_missing_programs_are_named(set_up_machine, programs):
     result = set_up_machine(programs)
     assert (result.returncode, result.stdout) == (1, "")
-    assert "The tests need: nodejs npm postgresql chromium git bubblewrap." in result.stderr
+    assert "The tests need: nodejs npm postgresql pgbouncer chromium procps git bubblewrap." in result.stderr

@@ -20,27 +20,48 @@ def _signal(processes, number):
             os.kill(int(process), number)
 
 
-class PostgresServer:
-    """A real PostgreSQL on loopback, with its data in a temporary folder."""
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
-    def __init__(self, folder, settings="-c fsync=off"):
+
+def server_user(folder):
+    """Who runs a server, and is given its `folder`. PostgreSQL and PgBouncer refuse to run as root."""
+    if os.geteuid() != 0:
+        return None
+    shutil.chown(folder, "postgres")
+    return "postgres"
+
+
+class PostgresServer:
+    """A real PostgreSQL on loopback, with its data in a temporary folder. It may be another's standby."""
+
+    def __init__(self, folder, settings="-c fsync=off", *, follows=None):
         self._settings = settings
         self._control, self._data = find_postgres(), Path(folder) / "data"
-        # It refuses to run as root.
-        self._user = "postgres" if os.geteuid() == 0 else None
-        if self._user:
-            shutil.chown(folder, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-        self._run("initdb", "-o", "--auth=trust --username=checkrein --encoding=UTF8 --no-sync")
+        self._user, self.port = server_user(folder), free_port()
+        if follows:
+            copy = [Path(self._control).with_name("pg_basebackup"), "-D", self._data, "-d", follows.url()]
+            options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync"]
+            subprocess.run([*copy, *options], user=self._user, cwd="/", check=True)
+        else:
+            self._run("initdb", "-o", "--auth=trust --username=checkrein --encoding=UTF8 --no-sync")
         self.start()
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= {self._settings}"
         self._run("start", "-w", "-l", str(self._data / "log"), "-o", options)
 
-    def stop(self):
-        self._run("stop", "-w", "-m", "fast")
+    def stop(self, mode="fast"):
+        """The mode `immediate` is a crash."""
+        self._run("stop", "-w", "-m", mode)
+
+    def promote(self):
+        self._run("promote", "-w")
+
+    @property
+    def is_running(self):
+        return (self._data / "postmaster.pid").exists()
 
     @contextmanager
     def paused(self):
@@ -55,13 +76,21 @@ class PostgresServer:
         finally:
             _signal([*children, main], signal.SIGCONT)
 
-    def new_database(self):
+    def url(self, database="postgres"):
+        return f"postgresql://checkrein@127.0.0.1:{self.port}/{database}"
+
+    def execute(self, statement):
+        """Returns the rows, if there are any."""
         import psycopg
 
-        server, name = f"postgresql://checkrein@127.0.0.1:{self.port}", f"test_{secrets.token_hex(6)}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
+
+    def new_database(self):
+        name = f"test_{secrets.token_hex(6)}"
+        self.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
 
     def _run(self, *arguments):
         command = [self._control, "-D", self._data, *arguments]
