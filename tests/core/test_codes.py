@@ -72,7 +72,9 @@ def computed():
         # These pass on a code that was made elsewhere.
         ("core/decision.py", "self.code"): set(),
         ("core/errors.py", "code"): set(),
+        ("engine/reasons.py", "HISTORY_LOST.code"): set(),
         ("flow/step.py", "code"): set(),
+        ("policy/engine.py", "_NO_ALLOW.code"): set(),
     }
 
 

@@ -187,7 +187,11 @@ def test_a_call_that_is_cancelled_before_its_handler_starts_is_released(
     tools = {"pay": PLAIN | {"idempotency": True, "cost": 1, "limits": {"calls": 1}}}
     guard = process(tools=tools, budgets={"task": {"money": 5}})
     run, entered, go_on, write = guard.run("Pay."), threading.Event(), threading.Event(), guard.store.write
-    monkeypatch.setattr(guard.store, "write", lambda work: entered.set() or (go_on.wait(10) and write(work)))
+    monkeypatch.setattr(
+        guard.store,
+        "write",
+        lambda work, **options: entered.set() or (go_on.wait(10) and write(work, **options)),
+    )
 
     async def main():
         task = asyncio.create_task(

@@ -215,7 +215,7 @@ def test_a_rule_about_the_past_asks_once_the_past_is_lost(process, clock, codes)
 
 
 def test_a_denial_keeps_its_reason_when_the_store_fails(load, handler, codes, monkeypatch):
-    def down(work):
+    def down(work, **options):
         raise StoreError("The store is down.")
 
     guard = load(policy={"rules": 'deny "No." :- call("read").'})

@@ -207,12 +207,16 @@ class AuditLog:
         if not self._backlog or session.in_transaction:
             return
 
-        def write(drafts: list[PendingRecord]) -> None:
+        def write(drafts: list[PendingRecord], _: "Session") -> None:
+            for draft in drafts:
+                self._write(session, draft)
+
+        def commit(drafts: list[PendingRecord]) -> None:
             for draft in drafts:
                 draft.hash_content(session.keys.content_hash)
-            session.transaction(lambda _: [self._write(session, draft) for draft in drafts])
+            session.transaction(partial(write, drafts))
 
-        self._backlog.drain(write)
+        self._backlog.drain(commit)
         atexit.unregister(self.close)
         if self._backlog:  # another thread has added one meanwhile
             atexit.register(self.close)
