@@ -42,6 +42,7 @@ CHANGES = {
     "records": "items",
     "returns": {"id": {"kind": "file_id", "written_by": "system"}},
     "named_by": "title",
+    "owner": {"field": "customer"},
     "secret": ["pin"],
 }
 
