@@ -6,9 +6,19 @@ import threading
 import pytest
 
 from checkrein import ApprovalRequired
-from checkrein.store import counters, idempotency
+from checkrein.spec.retention import Retention
+from checkrein.store.pruning import Pruning
 
 ORDER = {"order": "A7", "sum": 20}
+
+
+def prune(guard, now):
+    """How many counters and keys go. Idle runs stay."""
+    guard.close()  # its own pruning is then over
+    pruning = Pruning(guard.store, Retention(idle_run_seconds=500 * 86400), lambda: now)
+    assert pruning.begin(only_if_due=False)
+    pruning.run()
+    return pruning.removed["counters_and_keys"]
 
 
 def test_a_duplicate_is_denied_until_it_expires(load, attempt, clock):
@@ -75,7 +85,7 @@ def test_a_timeout_stays_uncertain_through_pruning_and_a_failed_repeat(load, att
     assert attempt(guard.run("Pay"), handler=done.wait) == "ToolTimeout"
     done.set()
     clock.now += 400 * 86400
-    guard.store.write(lambda session: idempotency.prune(session, clock.now))
+    assert prune(guard, clock.now) == 0
     assert attempt(guard.run("Pay")) == "idempotency.uncertain"
     assert (
         attempt(guard.run("Pay", approver=lambda request: True), handler=lambda: 1 / 0) == "ZeroDivisionError"
@@ -103,14 +113,7 @@ def test_erasing_a_run_drops_the_result_and_keeps_the_key(load, attempt):
 def test_pruning_keeps_the_counts_of_open_stored_runs(load, attempt, clock):
     guard = load({"idempotency": True, "limits": [{"calls": 1}, {"calls": 9, "every": "day"}]})
     assert [attempt(guard.run("Pay", id="kept")), attempt(guard.run("Pay"))] == ["ran", "ran"]
-
-    def prune(days):
-        now = clock.now + days * 86400
-        return guard.store.write(
-            lambda session: counters.prune(session, now) + idempotency.prune(session, now)
-        )
-
-    assert [prune(0), prune(1), prune(31), prune(400)] == [0, 3, 1, 0]
+    assert [prune(guard, clock.now + days * 86400) for days in (0, 1, 31, 400)] == [0, 3, 1, 0]
     assert attempt(guard.run("Pay", id="kept")) == "limit.calls"
 
 

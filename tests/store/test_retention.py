@@ -1,6 +1,9 @@
+import math
 import sqlite3
 import time
 from contextlib import closing
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -9,7 +12,7 @@ from checkrein.core.errors import StoreError
 from checkrein.runtime.upkeep import Upkeep
 from checkrein.spec.load import load_spec
 from checkrein.spec.retention import DAY, Retention
-from checkrein.store import Store, approvals, retention, runs
+from checkrein.store import Store, approvals, counters, expiry, idempotency, retention, runs
 from checkrein.store.pruning import LEASE_SECONDS, Pruning
 from checkrein.store.runs import PAGE_ROWS, run_pages
 
@@ -123,6 +126,36 @@ def test_pruning_goes_past_one_page(store):
         add_run(store, f"run-{number:04}", entries=number % 100 == 0)
         add_approval(store, f"approval-{number}", "run", 0)
     assert prune(store, 8 * DAY) == {"idle_runs": 3, "approvals": PAGE_ROWS + 1}
+
+
+def test_counters_and_keys_go_in_short_transactions(store):
+    many = 2 * expiry.PAGE_ROWS + 2
+
+    def fill(session, numbers):
+        for number in numbers:
+            until = (math.inf, 5)[number % 2]
+            counters.add(session, counters.Counter("meter", str(number % 3), until + number / many, None), 1, 0)
+            idempotency.create(session, idempotency.KeyRow(str(number), "done", "", "", until, "run", None))
+
+    def left():
+        return store.read(lambda session: sum(used for _, used in counters.holders(session, "meter", 0)))
+
+    for first in range(10):
+        store.write(partial(fill, numbers=range(first, many, 10)))
+    pruning, seen = Pruning(store, Retention(), lambda: 6), [0]
+    assert pruning.begin(only_if_due=False)
+    pruning.run(lambda: seen.append(pruning.removed["counters_and_keys"]) or True)
+    assert (seen[-1], left()) == (many, many // 2)
+    assert max(after - before for before, after in pairwise(seen)) == counters.EXPIRY.batch_rows
+
+
+def test_a_key_that_is_taken_again_while_pruning_stays(store):
+    row = idempotency.KeyRow("key", "done", "", "", 5, "run", None)
+    store.write(lambda session: idempotency.create(session, row))
+    keys, _ = store.read(lambda session: idempotency.EXPIRY.page(session, idempotency.EXPIRY.start, 6))
+    store.write(lambda session: idempotency.remove(session, row))
+    store.write(lambda session: idempotency.create(session, row._replace(until=9)))
+    assert (len(keys), store.write(lambda session: idempotency.EXPIRY.delete(session, keys, 6))) == (1, 0)
 
 
 def test_audit_records_go_only_when_the_spec_says_so(store):

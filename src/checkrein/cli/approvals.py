@@ -1,7 +1,6 @@
 """`checkrein approvals`: see and answer the calls that wait for a person."""
 
 import getpass
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
@@ -26,7 +25,7 @@ def _approvals(state: str | None) -> Iterator["Approvals"]:
     from checkrein.runtime.public import Approvals
 
     with options.open_store(state) as store:
-        yield Approvals(store, time.time)
+        yield Approvals(store, store.now)
 
 
 @app.command("list")

@@ -1,6 +1,5 @@
 """`checkrein budgets`: what has been used of each budget."""
 
-import time
 from dataclasses import asdict
 
 import typer
@@ -19,7 +18,7 @@ def show(spec: options.Spec = None, state: options.State = None, as_json: option
 
     loaded = load_spec(spec)
     with options.open_store(state) as store:
-        balances = Budgets(loaded, store, time.time).balances()
+        balances = Budgets(loaded, store, store.now).balances()
     if as_json:
         say_json([asdict(one) | {"used": f"{one.used:f}", "cap": f"{one.cap:f}"} for one in balances])
         return

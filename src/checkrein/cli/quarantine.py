@@ -1,7 +1,6 @@
 """`checkrein quarantine`: see the originals of flagged text, or erase them."""
 
 import getpass
-import time
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -29,7 +28,7 @@ def list_items(
     from checkrein.store import quarantine
 
     with options.open_store(state) as store:
-        items = store.read(lambda session: quarantine.items(session, time.time()))
+        items = store.read(lambda session: quarantine.items(session, session.now()))
     found = [_summary(item) for item in items if run in (None, item.run) and tenant in (None, item.tenant)]
     if as_json:
         say_json(found)
@@ -46,7 +45,7 @@ def show(
     from checkrein.store import quarantine
 
     with options.open_store(state) as store:
-        item, content = quarantine.reveal(store, id, now=time.time(), by=getpass.getuser())
+        item, content = quarantine.reveal(store, id, now=store.read(lambda session: session.now()), by=getpass.getuser())
     text = content.decode(errors="backslashreplace")
     if as_json:
         say_json(_summary(item) | {"content": text})

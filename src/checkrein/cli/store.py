@@ -1,7 +1,6 @@
 """`checkrein store`: prune it, and back it up."""
 
 import os
-import time
 from pathlib import Path
 from typing import Annotated
 
@@ -24,7 +23,7 @@ def prune(state: options.State = None, spec: options.Spec = None, as_json: optio
         raise UsageError("Name the spec with --spec. The default retention could remove what yours keeps.")
     settings = load_spec(spec).settings.retention
     with options.open_store(state) as store:
-        pruning = Pruning(store, settings, time.time)
+        pruning = Pruning(store, settings, store.now)
         if not pruning.begin(only_if_due=False):
             raise StoreError("Another process is pruning the store. Try again in a minute.")
         pruning.run()

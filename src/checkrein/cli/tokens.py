@@ -2,7 +2,6 @@
 
 import getpass
 import re
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -65,7 +64,7 @@ def create(
             seconds=seconds,
             by=getpass.getuser(),
         )
-    say_outcome({"token": text} | _summary(token), text, as_json=as_json)
+    say_outcome({"token": text} | _summary(token, tokens), text, as_json=as_json)
 
 
 @app.command("list")
@@ -74,7 +73,7 @@ def list_tokens(
 ) -> None:
     """List the ids and what each grants."""
     with _tokens(state) as tokens:
-        summaries = [_summary(token) for token in tokens.all()]
+        summaries = [_summary(token, tokens) for token in tokens.all()]
     if as_json:
         say_json(summaries)
         return
@@ -115,7 +114,7 @@ def _seconds(text: str) -> int | None:
     return int(match[1]) * _UNITS[match[2]]
 
 
-def _summary(token: "Token") -> dict[str, Any]:
+def _summary(token: "Token", tokens: "Tokens") -> dict[str, Any]:
     times = {key: getattr(token, key) for key in ("created", "expires", "revoked")}
     moments = {key: at and moment(at) for key, at in times.items()}
-    return asdict(token) | moments | {"status": token.status(time.time())}
+    return asdict(token) | moments | {"status": tokens.status(token)}

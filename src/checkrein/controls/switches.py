@@ -53,8 +53,8 @@ class Stops(frozenset[tuple[str, str]]):
 
 
 class Switches:
-    def __init__(self, store: Store, clock: Callable[[], float] = time.time) -> None:
-        self._store, self._clock = store, clock
+    def __init__(self, store: Store, clock: Callable[[], float] | None = None) -> None:
+        self._store, self._clock = store, clock or store.now
         # When it was read, and what is stopped: one value, so that threads replace both together.
         self._known = -math.inf, Stops()
         self._flipped = -math.inf

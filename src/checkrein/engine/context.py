@@ -70,6 +70,7 @@ class GuardContext:
     confine_job: Callable[[Any, str, str | None], tuple[Sandbox, Sequence[str]]]
     nudge_upkeep: Callable[[], None]
     open_servers: Callable[[Any], Any]  # gives a `Run` its own connections to the spec's MCP servers
+    local_clock: Callable[[], float]  # for a time that another service compares with its own
     reader: Callable[["RunContext", ReaderRequest], object] | None = None
     announce: Callable[[ApprovalRequest], None] = lambda request: None
 

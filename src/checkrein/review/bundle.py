@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import re
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict
@@ -20,7 +21,7 @@ from checkrein.runtime.posture import posture_of
 from checkrein.spec.content import Content
 from checkrein.spec.load import load_spec
 from checkrein.store import Store
-from checkrein.store.record import now
+from checkrein.store.record import time_text
 from checkrein.store.vault import Vault
 
 T = TypeVar("T")
@@ -54,7 +55,7 @@ def collect(source: Path | None, state: str | None, *, records: int) -> dict[str
         "records": recent,
         "missing": missing,
     }
-    return {"format": 1, "time": now(), "versions": _versions(), **_masked(parts, secrets or ())}
+    return {"format": 1, "time": time_text(time.time()), "versions": _versions(), **_masked(parts, secrets or ())}
 
 
 def write(bundle: dict[str, Any], file: Path) -> None:

@@ -62,13 +62,17 @@ class Guard:
         spec: Spec,
         store: Store,
         *,
-        clock: Callable[[], float] = time.time,
+        clock: Callable[[], float] | None = None,
         customs: Customs | None = None,
         resolver: Resolver = system_resolver,
         reader: Reader | ModelReader | None = None,
         offline: bool = False,
     ) -> None:
-        """An `offline` guard has the built-in reader in place of the spec's `reader.model`."""
+        """An `offline` guard has the built-in reader in place of the spec's `reader.model`.
+
+        Time is the store's, unless a `clock` is given.
+        """
+        local_clock, clock = clock or time.time, clock or store.now
         self.spec = spec
         self.store = store
         settings = spec.settings
@@ -108,6 +112,7 @@ class Guard:
             plugins.sandbox.confine if plugins and plugins.sandbox else lambda *job: (settings.sandbox, ()),
             self._upkeep.nudge,
             self._open_servers,
+            local_clock,
             reads,
         )
         rules = self._rules = Rules(spec, self.tools, self.policy, clock, self.mask, reads is not None)

@@ -125,7 +125,7 @@ def egress(run: RunContext, surface: str) -> Egress:
         return run.denial(action, Decision.of([reason]), **_described(method, href))
 
     def binding(method: str, href: str) -> str:
-        return sign(run.guard.store, state.id, state.caller.tenant, method, href, run.tools.clock())
+        return sign(run.guard.store, state.id, state.caller.tenant, method, href, run.guard.local_clock())
 
     secret = Vault(run.guard.store).get
     return Egress(bounds.urls, bounds.resolver, surface, hosts, admit, refuse, secret, binding, run.mode)

@@ -42,6 +42,13 @@ class Store:
         """Whether there is a store to read. A PostgreSQL store is assumed to exist."""
         return self._database.is_open or self.backend.exists()
 
+    def now(self) -> float:
+        """The database's time, in seconds since the epoch. It waits for nothing.
+
+        Until PostgreSQL has been reached it is this machine's, so take a time for a row inside `read` or `write`.
+        """
+        return self.backend.clock.now()
+
     def read(self, work: "Callable[[Session], T]") -> T:
         """Run `work` outside a transaction. Each statement sees what is committed at that moment."""
         return self._database.run(work, create=self._create)

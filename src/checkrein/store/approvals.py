@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Column, ColumnElement, Double, Index, LargeBinary, Table, Text, bindparam, or_, select
 
+from checkrein.store.expiry import Expiry
 from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
 
@@ -51,6 +52,7 @@ _PENDING = _live(approvals.c.answer.is_(None))
 _ADD = Statement(approvals.insert())
 _ANSWER = Statement(approvals.update().where(_this).values(answer=bindparam("sealed")))
 _REMOVE = Statement(approvals.delete().where(_this))
+EXPIRY = Expiry(approvals, approvals.c.expires <= bindparam("now"))
 
 
 def by_id(session: Session, id: str, now: float) -> ApprovalRow | None:

@@ -24,7 +24,7 @@ from checkrein.store.chain import (
     verify_log,
 )
 from checkrein.store.database import Database, let_others_write
-from checkrein.store.record import PendingRecord, now, read_record, time_of
+from checkrein.store.record import PendingRecord, read_record, time_of, time_text
 
 if TYPE_CHECKING:
     from checkrein.store.keys import Keys
@@ -59,7 +59,7 @@ class AuditLog:
 
     def __init__(self, database: Database, *, create: bool) -> None:
         self._database, self._create = database, create
-        self._backlog = Backlog()
+        self._backlog, self._clock = Backlog(), database.backend.clock
         self._head: Link | None = None
         self._failing = False
         self._timer: Timer | None = None
@@ -69,16 +69,16 @@ class AuditLog:
 
         Inside `Store.write`, the record is part of that transaction.
         """
-        self._commit(PendingRecord(entry, content), wait=True)
+        self._commit(PendingRecord(entry, content, self._clock), wait=True)
 
     def append_eventually(self, entry: Mapping[str, Any], *, content: bytes | None = None) -> None:
         """Like `append`, but if the store fails the entry waits for the next append, `close` or exit."""
-        draft = PendingRecord(entry, content)
+        draft = PendingRecord(entry, content, self._clock)
         try:
             self._commit(draft, wait=not self._failing)
         except StoreError as error:
             if keys := self._database.keys:
-                draft.hash_content(keys.content_hash)
+                draft.complete(keys.content_hash)
             if not self._backlog:
                 atexit.register(self.close)
             self._backlog.add(draft, str(error))
@@ -124,10 +124,10 @@ class AuditLog:
     def examine(self, checkpoint: ChainPosition | None = None) -> Verified:
         """Like `verify`, and says where the chain starts and ends."""
         while True:
-            anchor = self._anchor()
+            anchor, now = self._anchor(), time_text(self._clock.now())
             try:
                 return verify_log(
-                    self._keys().audit_chain, anchor, self._rows(newest_first=False), checkpoint, now()
+                    self._keys().audit_chain, anchor, self._rows(newest_first=False), checkpoint, now
                 )
             except BrokenChain:
                 if self._anchor() == anchor:  # otherwise pruning overtook the reading
@@ -213,7 +213,7 @@ class AuditLog:
 
         def commit(drafts: list[PendingRecord]) -> None:
             for draft in drafts:
-                draft.hash_content(session.keys.content_hash)
+                draft.complete(session.keys.content_hash)
             session.transaction(partial(write, drafts))
 
         self._backlog.drain(commit)
@@ -245,7 +245,7 @@ class AuditLog:
         return append
 
     def _write(self, session: "Session", draft: PendingRecord) -> None:
-        draft.hash_content(session.keys.content_hash)
+        draft.complete(session.keys.content_hash)
         if self._database.backend.shared:
             session.transaction(partial(self._queue, draft))
         else:

@@ -17,7 +17,7 @@ from checkrein.store.chain import (
     read_signed,
     sign,
 )
-from checkrein.store.record import now, read_record, time_of
+from checkrein.store.record import read_record, time_of, time_text
 from checkrein.store.schema import Statement, audit, properties
 from checkrein.store.session import Session
 
@@ -93,7 +93,7 @@ def prune_page(session: Session, before: float) -> int:
             break
         old.append((seq, mac.hex()))
     if old:
-        mark = ChainPosition(anchor.log if anchor else old[0][1], *old[-1], now())
+        mark = ChainPosition(anchor.log if anchor else old[0][1], *old[-1], time_text(session.now()))
         session.change(_DELETE_THROUGH, seq=mark.seq)
         session.change(_DROP_ANCHOR)
         session.change(_ADD_ANCHOR, name=_ANCHOR_NAME, value=sign("anchor", mark, session.keys.audit_signing))

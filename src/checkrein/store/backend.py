@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from checkrein.core.errors import StoreError
+from checkrein.store.clock import Clock
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -31,6 +32,9 @@ class Backend(Protocol):
     shared: bool
     connections: int  # the most that one process opens
 
+    @property
+    def clock(self) -> Clock: ...
+
     def exists(self) -> bool:
         """False only if it is known, without connecting, that there is no store."""
 
@@ -42,6 +46,9 @@ class Backend(Protocol):
 
     def prepare(self, cursor: Any) -> None:
         """Set up a connection to what is known to be a store, or empty."""
+
+    def read_clock(self, cursor: Any) -> None:
+        """Set `clock` by the database's. `begin` does so too."""
 
     def begin(self, cursor: Any, *, long: bool = False) -> None:
         """Start a transaction. Unless it is `long`, a server ends it when it stalls."""

@@ -1,6 +1,5 @@
 """Maps a conversation's fingerprint to its run. A bookmark is single-use, and is stored as an idempotency key."""
 
-import time
 
 import orjson
 
@@ -18,7 +17,7 @@ def leave(store: Store, fingerprint: str, run: str, seconds: float, *, last_reso
         key = _key(session, fingerprint)
         twins = [twin for twin in _remove(session, key)[0] if twin != run]
         runs = [run, *twins] if last_resort else [*twins, run]
-        _create(session, key, runs[-_MOST_TWINS:], time.time() + seconds)
+        _create(session, key, runs[-_MOST_TWINS:], session.now() + seconds)
 
     store.write(work)
 

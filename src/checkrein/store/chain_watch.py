@@ -38,7 +38,7 @@ class ChainWatch:
         return self._last
 
     def _check(self) -> None:
-        began, start = time.time(), time.monotonic()
+        began, start = self._store.now(), time.monotonic()
         try:
             self._last = ChainStatus(began, self._store.audit.examine())
         except StoreError as error:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import BigInteger, Column, Double, Table, Text, and_, bindparam, exists, func, or_, select
 
+from checkrein.store.expiry import Expiry
 from checkrein.store.runs import runs
 from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
@@ -46,10 +47,10 @@ _CREATE = Statement(counters.insert())
 _CLEAR = Statement(counters.delete().where(_meter, _holder))
 _abandoned = and_(
     counters.c.run.is_not(None),
-    counters.c.touched < bindparam("idle_since"),
+    counters.c.touched < bindparam("now", type_=Double) - IDLE_COUNTER_SECONDS,
     ~exists().where(runs.c.id == counters.c.run, runs.c.ended.is_(None)),
 )
-_PRUNE = Statement(counters.delete().where(or_(counters.c.expires <= bindparam("now"), _abandoned)))
+EXPIRY = Expiry(counters, or_(~_live, _abandoned))
 
 
 def lock(session: Session, wanted: Iterable[Counter]) -> None:
@@ -78,8 +79,3 @@ def add(session: Session, counter: Counter, more: int, now: float) -> None:
 
 def clear(session: Session, counter: Counter) -> None:
     session.change(_CLEAR, of_meter=counter.meter, of_holder=counter.holder)
-
-
-def prune(session: Session, now: float) -> int:
-    """Delete the expired and the abandoned counters, and return how many."""
-    return session.change(_PRUNE, now=now, idle_since=now - IDLE_COUNTER_SECONDS)

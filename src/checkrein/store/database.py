@@ -73,6 +73,8 @@ class Database:
                 operation.is_running = True
                 reused = self._idle_session()
                 operation.session = reused or self._open(create=create)
+                if self.backend.clock.is_stale():
+                    operation.session.read_clock()
                 return work(operation.session)
             except Exception as error:
                 if (fault := self.backend.fault(error)) is None:

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Column, Double, Index, LargeBinary, Table, Text, bindparam, null, select
 
+from checkrein.store.expiry import Expiry
 from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
 
@@ -39,8 +40,9 @@ _FIND = Statement(select(idempotency_keys).where(_this))
 _REMOVE = Statement(idempotency_keys.delete().where(_this, idempotency_keys.c.attempt == bindparam("by")))
 _CREATE = Statement(idempotency_keys.insert())
 _key = idempotency_keys.c
-_PRUNE = Statement(idempotency_keys.delete().where(_key.state == "done", _key.until <= bindparam("now")))
 _ERASE = Statement(idempotency_keys.update().where(_key.run == bindparam("of_run")).values(result=null()))
+# An uncertain key stays until a person clears it. A result can be large, so few go at a time.
+EXPIRY = Expiry(idempotency_keys, (_key.state == "done") & (_key.until <= bindparam("now")), batch_rows=32)
 
 
 def find(session: Session, key: str) -> KeyRow | None:
@@ -57,11 +59,6 @@ def remove(session: Session, row: KeyRow) -> bool:
     """Delete the key. False if another attempt has taken it since."""
     session.lock(f"key {row.key}")
     return session.change(_REMOVE, of_key=row.key, by=row.attempt) > 0
-
-
-def prune(session: Session, now: float) -> int:
-    """Delete the expired keys, and return how many. An uncertain key stays until a person clears it."""
-    return session.change(_PRUNE, now=now)
 
 
 def erase_run(session: Session, run: str) -> int:

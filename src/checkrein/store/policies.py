@@ -1,6 +1,5 @@
 """Uploaded policies, and the tenants and runs that they are bound to. Each is identified by its text's digest."""
 
-import time
 from dataclasses import dataclass
 
 from sqlalchemy import Column, Double, Table, Text, bindparam, or_, select
@@ -79,7 +78,7 @@ class Policies:
             if (digest,) not in known:
                 if len(known) >= MAX_POLICIES:
                     raise UsageError(f"A tenant can keep {MAX_POLICIES} policies. Delete one.")
-                row = {"digest": digest, "name": name, "text": text, "created": time.time()}
+                row = {"digest": digest, "name": name, "text": text, "created": session.now()}
                 session.change(_ADD, tenant=self._key, **row)
                 self._record("uploaded", digest, None, by)
             return self._find(session, digest)

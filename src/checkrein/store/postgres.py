@@ -13,6 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from checkrein.core.errors import StoreError
 from checkrein.store.backend import DatabaseFault, connect
+from checkrein.store.clock import ServerClock
 from checkrein.store.keys import KEY_VARIABLE, Keys, keys_from_environment
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ _BEGIN = (
     "SET LOCAL statement_timeout = '{statement}'; SET LOCAL idle_in_transaction_session_timeout = '{idle}'"
 )
 _BEGIN_SHORT, _BEGIN_LONG = _BEGIN.format(statement="5s", idle="2s"), _BEGIN.format(statement=0, idle="60s")
+_NOW = "SELECT extract(epoch FROM clock_timestamp())::float8"
 _LOCK = "SELECT pg_advisory_xact_lock(hashtextextended(name, 0)) FROM unnest(%s::text[]) name"
 
 
@@ -75,12 +77,17 @@ def _options(url: str) -> dict[str, Any]:
     raise StoreError("The postgresql:// URL is malformed. Percent-encode any @, /, ? or % in its password.")
 
 
+def _last_value(cursor: Any, statements: str) -> Any:
+    return cursor.execute(statements, prepare=False).set_result(-1).fetchone()[0]
+
+
 class Postgres:
     shared = True
     connections = 16
 
     def __init__(self, url: str) -> None:
         self._options = _options(url)
+        self.clock = ServerClock()
         if (keys := keys_from_environment()) is None:
             raise StoreError(f"A PostgreSQL store needs {KEY_VARIABLE}, the same on every machine.")
         self._keys = keys
@@ -107,8 +114,11 @@ class Postgres:
         if cursor.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
             connection.prepare_threshold = 2
 
+    def read_clock(self, cursor: Any) -> None:
+        self.clock.read(partial(_last_value, cursor, _NOW))
+
     def begin(self, cursor: Any, *, long: bool = False) -> None:
-        cursor.execute(_BEGIN_LONG if long else _BEGIN_SHORT, prepare=False)
+        self.clock.read(partial(_last_value, cursor, f"{_BEGIN_LONG if long else _BEGIN_SHORT}; {_NOW}"))
 
     def lock(self, cursor: Any, names: list[str]) -> None:
         cursor.execute(_LOCK, [names])

@@ -10,10 +10,10 @@ from sqlalchemy import Column, Double, Table, Text, bindparam, select
 
 from checkrein.core.errors import StoreError
 from checkrein.spec.retention import DAY, Retention
-from checkrein.store import Store, counters, idempotency, quarantine, questions, runs
-from checkrein.store.approvals import approvals
+from checkrein.store import Store, approvals, counters, idempotency, quarantine, questions, runs
 from checkrein.store.database import let_others_write
-from checkrein.store.runs import PAGE_ROWS, run_pages
+from checkrein.store.expiry import Expiry, Key
+from checkrein.store.runs import run_pages
 from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
 
@@ -39,8 +39,12 @@ _FINISH = Statement(_mine.values(finished=bindparam("now")))
 
 _run = runs.runs.c
 _FORGET_RUN = Statement(runs.runs.delete().where(_run.id == bindparam("run")))
-_expired = select(approvals.c.id).where(approvals.c.expires <= bindparam("now")).limit(PAGE_ROWS)
-_DROP_APPROVALS = Statement(approvals.delete().where(approvals.c.id.in_(_expired.correlate(None))))
+_EXPIRING = (
+    ("approvals", approvals.EXPIRY),
+    ("approvals", questions.EXPIRY),
+    ("counters_and_keys", counters.EXPIRY),
+    ("counters_and_keys", idempotency.EXPIRY),
+)
 
 
 class Pruning:
@@ -88,21 +92,28 @@ class Pruning:
 
     def _steps(self, now: float) -> Iterator[None]:
         yield from self._prune_runs(now)
-        while dropped := self._write(lambda session: session.change(_DROP_APPROVALS, now=now)):
-            self.removed["approvals"] += dropped
-            yield
-        self.removed["approvals"] += self._write(lambda session: questions.prune(session, now))
+        for kind, expiry in _EXPIRING:
+            yield from self._prune_expired(kind, expiry, now)
         while dropped := self._write(lambda session: quarantine.prune(session, now)):
             self.removed["quarantined"] += dropped
             yield
-        self.removed["counters_and_keys"] += self._write(
-            lambda session: counters.prune(session, now) + idempotency.prune(session, now)
-        )
         if self._settings.audit_days:
             yield
             before = now - self._settings.audit_days * DAY
             self.removed["audit_records"] += self._store.audit.prune(before)
         self._store.write(lambda session: session.change(_FINISH, me=self._me, now=now))
+
+    def _prune_expired(self, kind: str, expiry: Expiry, now: float) -> Iterator[None]:
+        after: Key | None = expiry.start
+        while after:
+            keys, after = self._store.read(partial(expiry.page, after=after, now=now))
+            for first in range(0, len(keys), expiry.batch_rows):
+                batch = keys[first : first + expiry.batch_rows]
+                self.removed[kind] += self._write(partial(expiry.delete, keys=batch, now=now))
+                yield
+            if after:
+                self._write(lambda session: None)  # renews the turn
+                yield
 
     def _prune_runs(self, now: float) -> Iterator[None]:
         for page in run_pages(self._store):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Column, Double, LargeBinary, Table, Text, bindparam, select
 
+from checkrein.store.expiry import Expiry
 from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
 
@@ -32,7 +33,7 @@ _ADD = Statement(questions.insert(), unless_present=True)
 _BY_ID = Statement(_live.where(_row.id == bindparam("key")))
 _SINCE = Statement(_live.where(_row.asked >= bindparam("since")))
 _DROP_RUN = Statement(questions.delete().where(_row.run == bindparam("run")))
-_DROP_EXPIRED = Statement(questions.delete().where(_row.expires <= bindparam("now")))
+EXPIRY = Expiry(questions, _row.expires <= bindparam("now"))
 
 
 def add(session: Session, row: QuestionRow) -> None:
@@ -52,10 +53,6 @@ def since(session: Session, moment: float, now: float) -> list[QuestionRow]:
 
 def erase_run(session: Session, run: str) -> int:
     return session.change(_DROP_RUN, run=run)
-
-
-def prune(session: Session, now: float) -> int:
-    return session.change(_DROP_EXPIRED, now=now)
 
 
 def _read(session: Session, statement: Statement, **values: object) -> list[QuestionRow]:

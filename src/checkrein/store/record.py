@@ -1,6 +1,7 @@
 """An audit record's stored form: one JSON object."""
 
 import json
+import time
 from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -9,20 +10,22 @@ from typing import Any
 import orjson
 
 from checkrein.store.chain import BrokenChain, Mac
+from checkrein.store.clock import Clock
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat("T", "microseconds")
+def time_text(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat("T", "microseconds")
 
 
 class PendingRecord:
     """An audit record that is not written yet. Its time and fields are fixed when it is made."""
 
-    __slots__ = ("_content", "after", "body")
+    __slots__ = ("_content", "_undated", "after", "body")
 
-    def __init__(self, entry: Mapping[str, Any], content: bytes | None) -> None:
+    def __init__(self, entry: Mapping[str, Any], content: bytes | None, clock: Clock) -> None:
         fields = {name: value for name, value in entry.items() if value is not None}
-        fields["time"] = datetime.now(UTC)
+        self._undated = None if clock.is_known else (fields, clock, time.monotonic())
+        fields["time"] = datetime.fromtimestamp(clock.now(), UTC)
         self.body = _encode(fields)
         self._content = content
         self.after: int | None = None  # once it is sent: a number that its place in the chain comes after
@@ -31,8 +34,12 @@ class PendingRecord:
     def size(self) -> int:
         return len(self.body) + len(self._content or b"")
 
-    def hash_content(self, keyed: Mac) -> None:
-        """Put the content's keyed hash in the body, and forget the content."""
+    def complete(self, keyed: Mac) -> None:
+        """Add what needs the store to have been open: its time, and the content's keyed hash for the content."""
+        if self._undated:
+            (fields, clock, made), self._undated = self._undated, None
+            then = clock.now() - (time.monotonic() - made)
+            self.body = _encode(fields | {"time": datetime.fromtimestamp(then, UTC)})
         if self._content is not None:
             digest = keyed(self._content).hex().encode()
             self.body = b'%b,"args_hash":"%b"}' % (self.body[:-1], digest)

@@ -36,6 +36,7 @@ class Session:
             )
             driver: Any = self.connection.connection.driver_connection
             self._cursor, self._dialect = driver.cursor(), self.connection.dialect
+            self.read_clock()
             revision = self._revision()
             if revision is None and not create:
                 raise no_store(backend)
@@ -54,11 +55,12 @@ class Session:
         """The number of rows inserted, updated or deleted."""
         return self._execute(statement, values).rowcount  # type: ignore[no-any-return]
 
-    def change_each(self, statement: Statement, rows: list[dict[str, Any]]) -> None:
+    def change_each(self, statement: Statement, rows: list[dict[str, Any]]) -> int:
         text, constants = statement.compiled(self._dialect)
         for values in rows:
             check_text(values)
         self._cursor.executemany(text, [constants | values for values in rows])
+        return self._cursor.rowcount  # type: ignore[no-any-return]
 
     def transaction(self, work: "Callable[[Session], T]", *, long: bool = False) -> T:
         """All of `work` commits, or none of it. What it reads stays true only under a `lock`.
@@ -102,6 +104,12 @@ class Session:
                 check_text({name.partition(" ")[0]: name})
             self._backend.lock(self._cursor, wanted)
             self._locks.update(wanted)
+
+    def now(self) -> float:
+        return self._backend.clock.now()
+
+    def read_clock(self) -> None:
+        self._backend.read_clock(self._cursor)
 
     def after_commit(self, step: Callable[[], object]) -> None:
         if self.in_transaction:

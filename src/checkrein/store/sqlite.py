@@ -12,6 +12,7 @@ from platformdirs import user_state_path
 
 from checkrein.core.errors import StoreError
 from checkrein.store.backend import DatabaseFault, connect, no_store
+from checkrein.store.clock import Clock
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -50,6 +51,7 @@ def prepare_folder(folder: Path) -> None:
 class Sqlite:
     shared = False
     connections = 1
+    clock = Clock()
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -77,6 +79,9 @@ class Sqlite:
         # A commit survives the death of the process, and costs no disk flush. Deleted content is overwritten.
         for setting in ("journal_mode = WAL", "synchronous = NORMAL", "secure_delete = ON"):
             cursor.execute(f"PRAGMA {setting}").fetchall()
+
+    def read_clock(self, cursor: Any) -> None:
+        """It is this machine's."""
 
     def begin(self, cursor: Any, *, long: bool = False) -> None:
         cursor.execute("BEGIN IMMEDIATE")

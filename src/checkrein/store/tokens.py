@@ -4,7 +4,6 @@ import hmac
 import json
 import re
 import secrets
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, get_args
@@ -77,8 +76,8 @@ class Token:
 class Tokens:
     """Issues, verifies and revokes bearer tokens. `by` says in the audit log who made a change."""
 
-    def __init__(self, store: Store, clock: Callable[[], float] = time.time) -> None:
-        self._store, self._clock = store, clock
+    def __init__(self, store: Store, clock: Callable[[], float] | None = None) -> None:
+        self._store, self._clock = store, clock or store.now
 
     def create(
         self,
@@ -95,7 +94,7 @@ class Tokens:
         granted, further = tuple(dict.fromkeys(agents)), tuple(dict.fromkeys(further_roles))
         _check(role, tenant, principal, granted, seconds)
         _check_further(further)
-        now = float(self._clock())
+        now = float(self._store.read(lambda _: self._clock()))
         expires = None if seconds is None else now + seconds
         id = secrets.token_hex(6)
         token = Token(id, role, tenant, principal, granted, now, expires, None, _new_run(), further)
@@ -122,6 +121,9 @@ class Tokens:
             return None
 
         return self._store.read(work)
+
+    def status(self, token: Token) -> str:
+        return token.status(self._clock())
 
     def find(self, id: str) -> Token:
         return self._store.read(lambda session: _find(session, id))

@@ -1,6 +1,5 @@
 """A question of the hook's: what it is about, which rules would quiet it, and the id under which that is kept."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
@@ -98,13 +97,13 @@ def examine(guard: Guard, local: Local, run: Run, event: Event, decision: Decisi
 
 def keep(guard: Guard, run: str, question: Question) -> str:
     """Count the question, and return its id. Questions that the same rules would quiet share one."""
-    now, seconds = time.time(), guard.spec.settings.retention.idle_run_seconds
+    seconds = guard.spec.settings.retention.idle_run_seconds
     subjects = {code: about for code, about in question.subjects.items() if code != _REFUSED}
     same = orjson.dumps([question.project, question.rules or (question.tool, subjects)], default=list)
 
     def work(session: Session) -> str:
         id = session.keys.hash(b"question " + same)[:_ID_LENGTH]
-        content = orjson.dumps(question, default=list)
+        content, now = orjson.dumps(question, default=list), session.now()
         questions.add(session, questions.QuestionRow(id, run, now, now + seconds, content))
         return id
 
@@ -114,7 +113,7 @@ def keep(guard: Guard, run: str, question: Question) -> str:
 def allow(store: Store, id: str, *, always: bool, by: str) -> Allowance:
     """Write the rules that quiet a question. That also approves the calls which raised it and were refused."""
     is_id = id.isascii() and id.isalnum()
-    rows = store.read(lambda session: questions.by_id(session, id, time.time())) if is_id else []
+    rows = store.read(lambda session: questions.by_id(session, id, session.now())) if is_id else []
     if not rows:
         raise UsageError(
             "No question has this id: it is unknown or expired. Check that this is the state that the hook uses."
@@ -127,7 +126,7 @@ def allow(store: Store, id: str, *, always: bool, by: str) -> Allowance:
         raise UsageError(f"{replace(question, lock=lock).refusal}.")
     allowance = Allowance(id, None if always else question.project, question.rules)
     AllowedFile(store).add(allowance)
-    approvals = Approvals(store, time.time)
+    approvals = Approvals(store, store.now)
     for approval in {one.approval for one in asked if one.approval}:
         with suppress(UsageError):  # it has expired or been answered, or needs another approver
             approvals.approve(approval, by=by)
@@ -137,8 +136,7 @@ def allow(store: Store, id: str, *, always: bool, by: str) -> Allowance:
 
 def most_frequent(store: Store, seconds: float) -> list[Frequent]:
     """The questions of the last `seconds` that have not been allowed since, commonest first."""
-    now = time.time()
-    rows = store.read(lambda session: questions.since(session, now - seconds, now))
+    rows = store.read(lambda session: questions.since(session, session.now() - seconds, session.now()))
     latest, allowed = {row.id: row for row in rows}, {one.id for one in AllowedFile(store).read()}
     counts = Counter(row.id for row in reversed(rows) if row.id not in allowed)
     return [Frequent(id, times, Question.decode(latest[id].content)) for id, times in counts.most_common()]

@@ -2,7 +2,6 @@
 
 import hmac
 import secrets
-import time
 from hashlib import sha256
 
 from starlette.requests import Request
@@ -35,7 +34,7 @@ def identify(service: Service, request: Request) -> Token:
         expires, token = keys.unseal(bytes.fromhex(request.cookies.get(SESSION, "")), _PLACE).decode().split()
     except (Tampered, ValueError):
         raise Refused(401, _SIGNED_OUT) from None
-    if time.time() >= int(expires):
+    if service.store.now() >= int(expires):
         raise Refused(401, _SIGNED_OUT)
     return authenticate(service, token)
 

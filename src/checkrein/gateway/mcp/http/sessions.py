@@ -129,4 +129,4 @@ class Sessions:
         if not session.streams and time.monotonic() - session.used > IDLE_SECONDS:
             return True
         token = self._tokens.find(session.token.id)
-        return token != session.token or token.status(time.time()) != "active"
+        return token != session.token or self._tokens.status(token) != "active"

@@ -1,6 +1,5 @@
 """What a browser gets before it has a session, and how a session starts and ends."""
 
-import time
 from importlib.resources import files
 
 from starlette.responses import Response
@@ -40,7 +39,7 @@ def sign_in(context: RequestContext) -> Response:
         return sign_in_form(context.request, refusal.status, refusal.message)
     response = redirect("/console")
     session.set_cookie(
-        context.request, response, session.SESSION, session.seal(context.service, text, time.time())
+        context.request, response, session.SESSION, session.seal(context.service, text, context.service.store.now())
     )
     return response
 
