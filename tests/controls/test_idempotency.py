@@ -7,15 +7,16 @@ import pytest
 
 from checkrein import ApprovalRequired
 from checkrein.spec.retention import Retention
+from checkrein.store import idempotency
 from checkrein.store.pruning import Pruning
 
 ORDER = {"order": "A7", "sum": 20}
 
 
 def prune(guard, now):
-    """How many counters and keys go. Idle runs stay."""
+    """How many counters and keys go."""
     guard.close()  # its own pruning is then over
-    pruning = Pruning(guard.store, Retention(idle_run_seconds=500 * 86400), lambda: now)
+    pruning = Pruning(guard.store, Retention(), lambda: now)
     assert pruning.begin(only_if_due=False)
     pruning.run()
     return pruning.removed["counters_and_keys"]

@@ -6,6 +6,7 @@ import secrets
 import time
 from contextlib import ExitStack, closing, contextmanager
 
+import httpx2
 import psycopg
 import pytest
 from typer.testing import CliRunner
@@ -24,6 +25,7 @@ from checkrein.store.record import time_of
 from checkrein.store.tokens import Tokens
 from checkrein.testing import FakeClock
 from tests.server.conftest import serve  # noqa: F401
+from tests.server.test_console import sign_in
 
 PAYMENT = {"effect": "spend", "targets": {}}
 SPEC = {
@@ -158,7 +160,7 @@ def test_what_has_expired_stays_expired(load, wrong_clock):
 
 
 def test_a_hooks_question_lasts(load, wrong_clock):
-    question = hook_questions.Question.decode(b"{}")
+    question = hook_questions.Question("/shop", "look", {}, ())
     with wrong_clock():
         guard = load()
         hook_questions.keep(guard, "r", question)
@@ -168,17 +170,15 @@ def test_a_hooks_question_lasts(load, wrong_clock):
 
 
 def test_a_console_session_passes_between_replicas(serve, wrong_clock):  # noqa: F811
-    from tests.server.test_console import sign_in
-
     right = serve()
-    with wrong_clock():
-        wrong = serve()
-        theirs = sign_in(wrong)
-        assert theirs.get("/console").status_code == 200
-    ours = sign_in(right)
-    assert theirs.get(f"{right.url}/console").status_code == 200
-    with wrong_clock():
-        assert ours.get(f"{wrong.url}/console").status_code == 200
+    with httpx2.Client(base_url=right.url, trust_env=False, verify=False) as browser:
+        sign_in(browser, right.tokens["viewer", None])
+        with wrong_clock():
+            browser.base_url = serve().url
+            assert browser.get("/console").status_code == 200
+            browser.cookies.clear()
+            sign_in(browser, right.tokens["viewer", None])
+        assert browser.get(f"{right.url}/console").status_code == 200
 
 
 def test_a_run_binding_keeps_the_machines_time(load, wrong_clock):

@@ -134,7 +134,9 @@ def test_counters_and_keys_go_in_short_transactions(store):
     def fill(session, numbers):
         for number in numbers:
             until = (math.inf, 5)[number % 2]
-            counters.add(session, counters.Counter("meter", str(number % 3), until + number / many, None), 1, 0)
+            counters.add(
+                session, counters.Counter("meter", str(number % 3), until + number / many, None), 1, 0
+            )
             idempotency.create(session, idempotency.KeyRow(str(number), "done", "", "", until, "run", None))
 
     def left():

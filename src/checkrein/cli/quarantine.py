@@ -45,7 +45,8 @@ def show(
     from checkrein.store import quarantine
 
     with options.open_store(state) as store:
-        item, content = quarantine.reveal(store, id, now=store.read(lambda session: session.now()), by=getpass.getuser())
+        now = store.read(lambda session: session.now())
+        item, content = quarantine.reveal(store, id, now=now, by=getpass.getuser())
     text = content.decode(errors="backslashreplace")
     if as_json:
         say_json(_summary(item) | {"content": text})

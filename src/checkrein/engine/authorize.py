@@ -73,25 +73,26 @@ def admit_model(
 def reserve(
     run: RunContext, action: Action, priced_as: str | None, cost: Cost, url: str | None = None
 ) -> Hold:
-    """Set aside one call and its cost. A model call gets a decision record before its budget record."""
+    """Set aside one call and its cost. A model call gets a decision and a budget record, and counts once."""
     budgets, state = run.guard.budgets, run.state
     quote = budgets.quote(priced_as, cost, url)
 
     def work(transaction: Transaction) -> Hold | Denied:
-        decision = decided
+        decision, earlier = decided, ALLOWED
         if transaction.is_stale:
             labels = action.labels | state.graph.labels_of(action.inputs)
             decision = without_waiting(decide(run, action._replace(labels=labels)))
         if action.kind == "model":
-            decision = run.audit(action, decision, transaction, model=action.subject[0])
+            decision = run.record(action, decision, transaction, model=action.subject[0])
             if run.mode.stops(decision) or (decision.objections and action.tool != "model"):
-                return Denied(
-                    decision
-                )  # nor is a judge or a reader shown, in observe mode, what it may not see
-            decision = ALLOWED
+                # Nor is a judge or a reader shown, in observe mode, what it may not see.
+                run.count(action, decision, transaction, always_enforced=True)
+                return Denied(decision)
+            decision, earlier = ALLOWED, decision
         session, claim = transaction.session, state.claim(action.agent)
         decision = Decision.of([*decision.reasons, *budgets.objections(session, claim, quote)])
         run.guard.audit.budget(state, action, decision, wait=True)
+        run.count(action, Decision.of([*earlier.reasons, *decision.reasons]), transaction)
         return Denied(decision) if run.mode.stops(decision) else budgets.take(session, claim, quote, decision)
 
     with run.lock:

@@ -20,6 +20,7 @@ from checkrein.core.mode import Mode
 from checkrein.engine.approvals import Approvals
 from checkrein.engine.audit import AuditWriter
 from checkrein.engine.entry import Entry
+from checkrein.engine.metrics import count
 from checkrein.engine.state import RunState
 from checkrein.engine.telemetry import emit
 from checkrein.engine.tool import Tool, Tools
@@ -197,6 +198,23 @@ class RunContext:
             return self.state.refusals
 
     def audit(
+        self, action: Action, decision: Decision, within: Transaction | None = None, /, **more: object
+    ) -> Decision:
+        """Record a decision and count it."""
+        decision = self.record(action, decision, within, **more)
+        self.count(action, decision, within, always_enforced=more.get("enforced") is True)
+        return decision
+
+    def count(
+        self, action: Action, decision: Decision, within: Transaction | None, *, always_enforced: bool = False
+    ) -> None:
+        enforced = always_enforced or not self.mode.observes
+        if within:
+            within.afterwards.append(partial(count, self.tools, action, decision, enforced))
+        else:
+            count(self.tools, action, decision, enforced)
+
+    def record(
         self, action: Action, decision: Decision, within: Transaction | None = None, /, **more: object
     ) -> Decision:
         """Record a decision, and return it with its id. Raises StoreError if it lets an action go on unrecorded."""

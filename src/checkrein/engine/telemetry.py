@@ -2,7 +2,6 @@
 
 import logging
 import sys
-import threading
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -20,19 +19,10 @@ _ATTRIBUTES = {
     "approval": "checkrein.approval",
     "spec": "checkrein.spec",
 }
-_verdicts = dict.fromkeys(("allow", "ask", "deny"), 0)
-_counting = threading.Lock()
-
-
-def verdicts() -> dict[str, int]:
-    """How many decisions of each kind this process has recorded."""
-    return dict(_verdicts)
 
 
 def emit(entry: dict[str, Any]) -> None:
     """Never raises, and loads nothing into an application that does not use OpenTelemetry's logs."""
-    with _counting:
-        _verdicts[entry["verdict"]] += 1
     if not (api := _api()):
         return
     try:

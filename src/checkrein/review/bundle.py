@@ -55,7 +55,12 @@ def collect(source: Path | None, state: str | None, *, records: int) -> dict[str
         "records": recent,
         "missing": missing,
     }
-    return {"format": 1, "time": time_text(time.time()), "versions": _versions(), **_masked(parts, secrets or ())}
+    return {
+        "format": 1,
+        "time": time_text(time.time()),
+        "versions": _versions(),
+        **_masked(parts, secrets or ()),
+    }
 
 
 def write(bundle: dict[str, Any], file: Path) -> None:

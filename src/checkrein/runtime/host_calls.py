@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 
 from checkrein.confine.check import created
-from checkrein.core.decision import Decision, Verdict
+from checkrein.core.decision import Decision, Reason, Verdict
 from checkrein.core.errors import AlreadyFinished, ApprovalRequired, Denied, UsageError
 from checkrein.core.finding import Strength
 from checkrein.core.graph import UNTRUSTED
@@ -98,11 +98,12 @@ def before(run: Run, tool: str, args: Arguments) -> None:
     permit = run_sync(run.admission(tool, args, can_confirm=False))
     if permit.args != args:
         permit.cancel()
-        raise Denied.because(
+        reason = Reason.deny(
             "host.rewritten",
             "The arguments hold a mask or were edited, and the host would run them as they were given.",
             suggestion="Change only the text around a mask, or repeat the call with the edited arguments.",
         )
+        raise run.refuse(tool, reason)
     _expect_result(run, tool, args)
     call, known = permit.call.action, permit.call.tool
     if new := known.confine.new_files(call, declared_targets(known.manifest, call.args)):

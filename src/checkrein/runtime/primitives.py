@@ -38,7 +38,8 @@ def files(run: RunContext) -> "Files":
     agent = run.acting_agent()
 
     def refuse(operation: str, reason: Reason) -> Exception:
-        return _out_of_bounds(run, Action.named(f"files.{operation}", agent), Decision.of([reason]))
+        action = Action.named(f"files.{operation}", agent, kind="file")
+        return _out_of_bounds(run, action, Decision.of([reason]))
 
     def admit(operation: str) -> None:
         with run.lock:

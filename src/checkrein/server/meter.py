@@ -5,8 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
 
+from checkrein.core.decision import Verdict
+from checkrein.runtime import public
+
 _BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
 _SECONDS = "http_response_seconds"
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
 class Meter:
@@ -33,6 +37,23 @@ class Meter:
             yield _sample(f"{_SECONDS}_count", {"route": route}, sum(buckets))
 
 
+def decision_lines() -> Iterator[str]:
+    decisions, reasons = public.counts()
+    totals = dict.fromkeys(Verdict, 0)
+    for (_, verdict, _), count in decisions.items():
+        totals[verdict] += count
+    by_verdict = [({"verdict": verdict}, count) for verdict, count in totals.items()]
+    by_tool = [(_labels(*key), count) for key, count in decisions.items()]
+    by_code = [(_labels(*key[:3]) | {"code": key[3]}, count) for key, count in reasons.items()]
+    yield from family("decisions_total", "counter", "Recorded decisions.", by_verdict)
+    yield from family("tool_decisions_total", "counter", "Recorded decisions, by tool.", by_tool)
+    yield from family("decision_reasons_total", "counter", "Decisions that gave a reason code.", by_code)
+
+
+def _labels(tool: str, verdict: Verdict, enforced: bool) -> dict[str, str]:
+    return {"tool": tool, "verdict": verdict, "enforced": "true" if enforced else "false"}
+
+
 def family(
     name: str, kind: str, meaning: str, samples: Iterable[tuple[Mapping[str, object], float]]
 ) -> Iterator[str]:
@@ -41,5 +62,5 @@ def family(
 
 
 def _sample(name: str, labels: Mapping[str, object], value: float) -> str:
-    pairs = ",".join(f'{key}="{text}"' for key, text in labels.items())
+    pairs = ",".join(f'{key}="{str(text).translate(_ESCAPES)}"' for key, text in labels.items())
     return f"checkrein_{name}{{{pairs}}} {value}\n" if pairs else f"checkrein_{name} {value}\n"

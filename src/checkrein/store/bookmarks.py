@@ -1,6 +1,5 @@
 """Maps a conversation's fingerprint to its run. A bookmark is single-use, and is stored as an idempotency key."""
 
-
 import orjson
 
 from checkrein.store import Store, idempotency

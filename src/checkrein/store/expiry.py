@@ -23,7 +23,9 @@ class Expiry:
         after = tuple_(*key.values()) > tuple_(*map(bindparam, key))
         rows = select(expired.label("expired"), *key.values()).where(after)
         self._page = Statement(rows.order_by(*key.values()).limit(PAGE_ROWS))
-        self._delete = Statement(table.delete().where(expired, *(key[name] == bindparam(name) for name in key)))
+        self._delete = Statement(
+            table.delete().where(expired, *(key[name] == bindparam(name) for name in key))
+        )
 
     def page(self, session: Session, after: Key, now: float) -> tuple[list[Key], Key | None]:
         """The expired among the next rows, and where the following page starts, if there may be one."""

@@ -8,9 +8,8 @@ from starlette.responses import Response
 
 from checkrein.core.errors import SpecError
 from checkrein.review.doctor import DoctorFinding, examine, is_ready
-from checkrein.runtime import public
 from checkrein.server.access import ADMINS, EVERY_ROLE, OPERATORS, Refused, name_of, require_all_tenants
-from checkrein.server.meter import family
+from checkrein.server.meter import decision_lines, family
 from checkrein.server.routing import PUBLIC, RequestContext, endpoint, json_reply
 
 _PROMETHEUS = "text/plain; version=0.0.4"
@@ -62,11 +61,10 @@ async def metrics(context: RequestContext) -> Response:
     require_all_tenants(context.token)
     service = context.service
     waiting = len(await run_in_threadpool(service.guard.approvals.pending))
-    verdicts = [({"verdict": verdict}, count) for verdict, count in public.verdicts().items()]
     reloads = [({"outcome": outcome}, count) for outcome, count in service.reloads.items()]
     lines = (
         *service.meter.lines(),
-        *family("decisions_total", "counter", "Recorded decisions.", verdicts),
+        *decision_lines(),
         *family("approvals_waiting", "gauge", "Calls that wait, on all replicas.", [({}, waiting)]),
         *family("reloads_total", "counter", "Reloads of the spec.", reloads),
         *family("spec_info", "gauge", "The spec in force.", [({"digest": service.guard.spec.digest}, 1)]),

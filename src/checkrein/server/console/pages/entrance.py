@@ -39,7 +39,10 @@ def sign_in(context: RequestContext) -> Response:
         return sign_in_form(context.request, refusal.status, refusal.message)
     response = redirect("/console")
     session.set_cookie(
-        context.request, response, session.SESSION, session.seal(context.service, text, context.service.store.now())
+        context.request,
+        response,
+        session.SESSION,
+        session.seal(context.service, text, context.service.store.now()),
     )
     return response
 
