@@ -4,6 +4,7 @@ import statistics
 import tempfile
 import time
 from contextlib import closing
+from itertools import cycle
 
 from starlette.testclient import TestClient
 
@@ -11,18 +12,21 @@ from checkrein.server.app import create_app
 from checkrein.server.service import Service
 
 BATCHES, BATCH = 100, 10_000
-PAGES = ("activity", "activity?before=500", "activity?tool=absent", "spend", "tools", "posture", "switch")
+SEARCHES = ("", "?before=500", "?tool=absent", "?principal=first", "?agent=even&verdict=deny")
+PAGES = (*(f"activity{search}" for search in SEARCHES), "spend", "tools", "posture", "switch")
 
 
 def fill(service: Service) -> None:
-    """Copies of one real decision, each in a run of its own."""
-    service.guard.run("Read it", tenant="acme", principal="dana").call("fetch", {}, dict)
+    """Copies of one real decision, each in a run of its own. No record is both `even` and denied."""
+    service.guard.run("Read it", tenant="acme", principal="first").call("fetch", {}, dict)
     record = next(one for one in service.store.audit.records() if one["type"] == "decision")
     del record["seq"]
+    record["principal"] = "dana"
+    turns = cycle([record | {"agent": "even"}, record | {"agent": "odd", "verdict": "deny"}])
 
     def add(_: object) -> None:
         for _ in range(BATCH):
-            service.store.audit.append(record | {"run": f"run_{time.monotonic_ns()}"})
+            service.store.audit.append(next(turns) | {"run": f"run_{time.monotonic_ns()}"})
 
     for _ in range(BATCHES):
         service.store.write(add)
@@ -38,6 +42,9 @@ def main() -> None:
     spec = {"tools": {"fetch": {"effect": "read"}}}
     with tempfile.TemporaryDirectory() as state, closing(Service(spec, state)) as service:
         fill(service)
+        start = time.perf_counter()
+        service.store.audit.update_index()
+        print(f"indexed in {time.perf_counter() - start:.1f} s")
         headers = {"Authorization": f"Bearer {service.tokens.create('viewer')[0]}"}
         client = TestClient(create_app(service), "http://127.0.0.1", headers=headers)
         start = time.perf_counter()

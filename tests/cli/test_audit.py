@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from checkrein import Denied, Guard
+from checkrein import ApprovalRequired, Denied, Guard
 from checkrein.store import Store
+from checkrein.store.audit_index import BLOCK_RECORDS, terms
 from checkrein.store.schema import audit
 
 
@@ -13,7 +14,7 @@ from checkrein.store.schema import audit
 def state(state):
     """Two runs: an allowed call with its outcome, then a denial."""
     with closing(Guard.load({"version": 1, "tools": {"ping": {"effect": "read"}}})) as guard:
-        guard.run("Ping", tenant="acme").call("ping", {}, lambda: "pong")
+        guard.run("Ping", tenant="acme", principal="dana").call("ping", {}, lambda: "pong")
         with pytest.raises(Denied):
             guard.run("Ping").call("wipe\x1b[2J", {}, lambda: None)
     return state
@@ -38,6 +39,11 @@ def test_the_three_commands_filter_alike(cli, state):
         (["--run", last["run"]], records[2:]),
         (["--tenant", "acme"], records[:2]),
         (["--tenant", "acme", "--run", last["run"]], []),
+        (["--tool", "ping"], records[:2]),
+        (["--tool", "ping", "--type", "outcome"], records[1:2]),
+        (["--verdict", "deny"], records[2:]),
+        (["--principal", "dana"], records[:2]),
+        (["--agent", "absent"], []),
         (["--since", last["time"]], records[2:]),
         (["--since", first["time"], "--until", last["time"].removesuffix("+00:00")], records[:2]),
         (["--until", "2020-01-01"], []),
@@ -47,6 +53,48 @@ def test_the_three_commands_filter_alike(cli, state):
         assert cli("audit", "verify", "--json", *options).json["matching"] == len(expected)
     unclear = cli("audit", "export", "--since", "yesterday")
     assert (unclear.status, "2026-03-01" in unclear.err) == (2, True)
+    unclear = cli("audit", "list", "--verdict", "denied")
+    assert (unclear.status, "'deny'" in unclear.err) == (2, True)
+
+
+def test_an_agent_s_approvals_are_found_with_its_calls(cli, state):
+    spec = {
+        "tools": {"pay": {"effect": "spend", "approval": "always"}},
+        "agents": {"billing": {"tools": ["pay"]}},
+    }
+    with closing(Guard.load(spec)) as guard:
+        run = guard.run("Pay", id="bills", agent="billing", principal="dana")
+        with pytest.raises(ApprovalRequired) as asked:
+            run.call("pay", {}, dict)
+        guard.approvals.reject(asked.value.approval_id, by="bo")
+    filters = ["--agent", "billing", "--run", "bills", "--tool", "pay", "--principal", "dana"]
+    assert [one["type"] for one in cli("audit", "list", "--json", *filters).json] == ["decision", "approval"]
+
+
+def test_a_switch_s_line_says_what_was_stopped(cli, state):
+    with closing(Guard.load({})) as guard:
+        for target in ({"tool": "ping"}, {"agent": "billing"}, {"tenant": "acme"}, {"everything": True}):
+            guard.switches.stop(**target, by="bo")
+        guard.switches.resume(agent="billing", by="bo")
+    assert [
+        " ".join(line.split()[4:]) for line in cli("audit", "list", "--type", "switch").out.splitlines()
+    ] == [
+        "stop tool ping by=bo",
+        "stop agent billing by=bo",
+        "stop tenant acme by=bo",
+        "stop everything by=bo",
+        "resume agent billing by=bo",
+    ]
+
+
+def test_a_changed_index_hides_nothing_from_export_and_verify(cli, state):
+    with closing(Store(state)) as store:
+        store.write(lambda _: [store.audit.append({}) for _ in range(BLOCK_RECORDS)])
+    assert len(cli("audit", "list", "--json", "--tenant", "acme").json) == 2
+    change(state, terms.delete())
+    assert cli("audit", "list", "--json", "--tenant", "acme").json == []
+    assert len(lines(cli("audit", "export", "--tenant", "acme"))) == 2
+    assert cli("audit", "verify", "--json", "--tenant", "acme").json["matching"] == 2
 
 
 def test_export_objects_to_a_broken_chain(cli, state):

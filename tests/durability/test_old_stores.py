@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pytest
 
+from checkrein.store.audit_index import BLOCK_RECORDS
 from tests.durability.make_store import MASTER_KEY, OWNER, STORES, open_guard
 from tests.durability.shop import attempt, effect, effects
 
@@ -40,6 +41,11 @@ def test_it_opens_whole(kept, tmp_path, monkeypatch):
         assert [attempt(run, "refund", request.args) for _ in range(2)] == ["ran", "approval.required"]
         assert effects() == [{"order": 3}, {"order": 2}]
         assert audit.verify(checkpoint) == 17
+
+        orders = list(audit.records(run="orders"))
+        guard.store.write(lambda _: [audit.append({}) for _ in range(BLOCK_RECORDS)])
+        audit.update_index()
+        assert list(audit.records(run="orders")) == orders
 
 
 @each_store

@@ -3,13 +3,16 @@ import io
 import re
 import sqlite3
 import sys
+import time
 from contextlib import closing, suppress
 from html import unescape
 
 import pytest
 
 from checkrein.core.errors import Denied
+from checkrein.server import indexing
 from checkrein.store import chain_watch
+from checkrein.store.audit_index import BLOCK_RECORDS, blocks
 
 SPEC = {
     "tools": {
@@ -117,6 +120,22 @@ def test_paging_keeps_the_filters(server):
     assert 'rel="next"' not in second
 
 
+def test_the_server_indexes_the_log_and_keeps_tenants_apart(serve, monkeypatch):
+    monkeypatch.setattr(indexing, "EVERY_SECONDS", 0.01)
+    server = serve()
+    store = server.service.store
+    entries = [{"agent": "mailer", "tenant": tenant} for tenant in ("acme", "globex")] + [{}] * BLOCK_RECORDS
+    store.write(lambda _: [store.audit.append(entry) for entry in entries])
+    deadline = time.monotonic() + 30
+    while not store.read(lambda session: session.connection.execute(blocks.select()).all()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    for tenant, expected in ((None, ["globex", "acme"]), ("acme", ["acme"])):
+        assert [row["tenant"] for row in exported(server, tenant, agent="mailer")] == expected
+        found = server.client("viewer", tenant).get("/v1/audit", params={"agent": "mailer"}).json()
+        assert [record["tenant"] for record in found["records"]] == expected
+
+
 def test_names_stay_text(server):
     cells = {
         "=1+1": "'=1+1",
@@ -191,6 +210,9 @@ def test_the_switch_stops_and_resumes_calls(server):
         assert (flip(server, "resume", key=key), verdict(server, "acme")) == (303, "allow")
         assert flip(server, "resume", key=key) == 404
     assert [row["by"] for row in exported(server, type="switch")] == ["admin@all"] * 4
+    targets = ["tool fetch"] * 2 + ["everything"] * 2
+    assert [row["target"] for row in exported(server, type="switch")] == targets
+    assert re.findall("<code>([^<]+)</code>", html(server, "activity", type="switch")) == targets
 
 
 def test_a_tenant_switches_only_itself(server):

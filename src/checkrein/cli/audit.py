@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from checkrein.store import Store
 
 MAX_CHECKPOINT_BYTES = 64 * 1024
+_FILTERS = ("run", "tenant", "principal", "agent", "tool", "type", "verdict", "since", "until")
 
 
 def _seconds(text: str) -> float:
@@ -29,6 +30,17 @@ def _seconds(text: str) -> float:
 
 Run = Annotated[str | None, typer.Option("--run", metavar="ID", help="Only this run's records.")]
 Tenant = Annotated[str | None, typer.Option("--tenant", metavar="NAME", help="Only this tenant's records.")]
+Principal = Annotated[
+    str | None, typer.Option("--principal", metavar="NAME", help="Only this principal's records.")
+]
+Agent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's records.")]
+Tool = Annotated[str | None, typer.Option("--tool", metavar="NAME", help="Only this tool's records.")]
+Type = Annotated[
+    str | None, typer.Option("--type", metavar="TYPE", help="Only one type, such as approval or switch.")
+]
+Verdict = Annotated[
+    Literal["allow", "ask", "deny"] | None, typer.Option("--verdict", help="Only records with this verdict.")
+]
 Since = Annotated[
     float | None,
     typer.Option(parser=_seconds, metavar="TIME", help="From this time on. ISO 8601; UTC by default."),
@@ -40,9 +52,15 @@ app = typer.Typer(no_args_is_help=True, help="Read, verify or export the audit l
 
 @app.command("list")
 def list_records(
+    context: typer.Context,
     state: options.State = None,
     run: Run = None,
     tenant: Tenant = None,
+    principal: Principal = None,
+    agent: Agent = None,
+    tool: Tool = None,
+    type: Type = None,
+    verdict: Verdict = None,
     since: Since = None,
     until: Until = None,
     limit: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only the newest N.")] = None,
@@ -51,7 +69,7 @@ def list_records(
 ) -> None:
     """Print the records, oldest first."""
     with _opened(state) as store:
-        records = store.audit.records(run=run, tenant=tenant, since=since, until=until, limit=limit)
+        records = store.audit.records(**_filters(context), limit=limit)
         if as_json:
             say_json(list(records))
         else:
@@ -60,16 +78,22 @@ def list_records(
 
 @app.command()
 def export(
+    context: typer.Context,
     state: options.State = None,
     run: Run = None,
     tenant: Tenant = None,
+    principal: Principal = None,
+    agent: Agent = None,
+    tool: Tool = None,
+    type: Type = None,
+    verdict: Verdict = None,
     since: Since = None,
     until: Until = None,
     spec: options.UnusedSpec = None,
 ) -> None:
     """Print the records as JSON Lines, then verify the chain."""
     with _opened(state) as store:
-        for record in store.audit.records(run=run, tenant=tenant, since=since, until=until):
+        for record in store.audit.records(**_filters(context), use_index=False):
             print(json.dumps(record, separators=(",", ":")))
         store.audit.verify()
 
@@ -83,12 +107,18 @@ def checkpoint(state: options.State = None, spec: options.UnusedSpec = None) -> 
 
 @app.command()
 def verify(
+    context: typer.Context,
     state: options.State = None,
     checkpoint: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also show whether the log was cut since this one.")
     ] = None,
     run: Run = None,
     tenant: Tenant = None,
+    principal: Principal = None,
+    agent: Agent = None,
+    tool: Tool = None,
+    type: Type = None,
+    verdict: Verdict = None,
     since: Since = None,
     until: Until = None,
     spec: options.UnusedSpec = None,
@@ -97,8 +127,8 @@ def verify(
     """Check that no record was edited, moved or removed. All are checked; filters count those that match."""
     with _opened(state) as store:
         chain = check_chain(store, checkpoint)
-        if chain["intact"] and any(given is not None for given in (run, tenant, since, until)):
-            matching = sum(1 for _ in store.audit.records(run=run, tenant=tenant, since=since, until=until))
+        if chain["intact"] and _filters(context):
+            matching = sum(1 for _ in store.audit.records(**_filters(context), use_index=False))
             chain["matching"] = matching
             chain["message"] += f" The filters match {count(matching, 'record')}."
     say_outcome(chain, chain["message"], as_json=as_json)
@@ -131,6 +161,10 @@ def check_chain(store: "Store", checkpoint: Path | None = None) -> dict[str, Any
     return chain | {"message": message}
 
 
+def _filters(context: typer.Context) -> dict[str, Any]:
+    return {name: context.params[name] for name in _FILTERS if context.params[name] is not None}
+
+
 @contextmanager
 def _opened(state: str | None) -> Iterator["Store"]:
     from checkrein.store import BrokenChain
@@ -145,12 +179,16 @@ def _opened(state: str | None) -> Iterator["Store"]:
 
 def say_record(record: dict[str, Any], *, brief: bool = False) -> None:
     """One line. Records are listed unverified, so no field is assumed to be there."""
+    from checkrein.store.record import switch_target
+
     finding = str(record.get("verdict") or record.get("answer") or record.get("outcome") or "")
-    details = [record.get("tool"), *_codes(record)]
-    details += [f"{key}={record[key]}" for key in ("error", "approver", "by", "agent", "id") if key in record]
+    target = switch_target(record)
+    keys = ("by",) if target else ("error", "approver", "by", "agent", "id")
+    details = [target or record.get("tool"), *_codes(record)]
+    details += [f"{key}={record[key]}" for key in keys if key in record]
     if record.get("enforced") is False:
         details.append("(not enforced)")
-    place = "" if brief else f"{str(record.get('time'))[:19]}Z  {record.get('run')}  "
+    place = "" if brief else f"{str(record.get('time'))[:19]}Z  {record.get('run', '-')}  "
     before = f"{record['seq']!s:>{3 if brief else 6}}  {place}{record.get('type')!s:10}"
     say_verdict(finding, "  ".join(map(str, filter(None, details))), before=before)
 

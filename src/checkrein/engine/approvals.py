@@ -227,6 +227,8 @@ def _answer_record(request: ApprovalRequest, answer: Answer) -> dict[str, Any]:
         "type": "approval",
         "run": request.run_id,
         "tenant": request.tenant,
+        "principal": request.principal,
+        "agent": request.agent,
         "tool": request.tool,
         "approval": request.id,
         "approver": answer.by,

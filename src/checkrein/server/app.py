@@ -11,6 +11,7 @@ from starlette.responses import Response
 from checkrein.core.errors import UsageError
 from checkrein.server import api, console, models, ops
 from checkrein.server.front import Front
+from checkrein.server.indexing import indexing
 from checkrein.server.ops.mcp import lifespan
 from checkrein.server.routing import Endpoint, json_reply
 from checkrein.server.service import Service
@@ -31,7 +32,8 @@ def create_app(service: Service, *, hosts: Iterable[str] = ()) -> Starlette:
 @asynccontextmanager
 async def _lifespan(app: Starlette) -> AsyncIterator[None]:
     async with lifespan(app), models.lifespan(app):
-        yield
+        with indexing(app.state.service.store):
+            yield
 
 
 async def _unrouted(request: Request, error: HTTPException) -> Response:

@@ -1,16 +1,19 @@
 """The tamper-evident audit log of decisions and outcomes. It stores hashes of content, never the content."""
 
 import atexit
+import math
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain, islice
 from threading import Timer
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from checkrein.core.errors import StoreError, UsageError
+from checkrein.store.audit_query import AuditQuery, SearchResult
 from checkrein.store.backlog import Backlog
 from checkrein.store.chain import (
     BrokenChain,
@@ -24,7 +27,7 @@ from checkrein.store.chain import (
     verify_log,
 )
 from checkrein.store.database import Database, let_others_write
-from checkrein.store.record import PendingRecord, read_record, time_of, time_text
+from checkrein.store.record import PendingRecord, time_text
 
 if TYPE_CHECKING:
     from checkrein.store.keys import Keys
@@ -32,6 +35,8 @@ if TYPE_CHECKING:
 
 # On a server, a process chains the queued records this long after it has committed one.
 CHAIN_SECONDS = 0.1
+
+_EVERY_NUMBER = range(-(2**63), 2**63)
 
 
 class Written(NamedTuple):
@@ -88,34 +93,54 @@ class AuditLog:
         *,
         run: str | None = None,
         tenant: str | None = None,
+        principal: str | None = None,
+        agent: str | None = None,
+        tool: str | None = None,
+        type: str | None = None,
+        verdict: str | None = None,
         since: float | None = None,
         until: float | None = None,
         limit: int | None = None,
+        use_index: bool = True,
     ) -> Iterator[dict[str, Any]]:
-        """The records, oldest first and not verified. `until` is exclusive, and `limit` keeps the newest."""
+        """The records, oldest first and not verified. `until` is exclusive, and `limit` keeps the newest.
+
+        Without `use_index` every record is read, so an altered index cannot hide one.
+        """
         if limit is not None and limit < 0:
             raise UsageError("`limit` cannot be negative.")
-        stored = (read_record(seq, body) for seq, body, _ in self._rows(newest_first=limit is not None))
-        found = (
-            record
-            for record in stored
-            if (run is None or record.get("run") == run)
-            and (tenant is None or record.get("tenant") == tenant)
-            and (since is None or time_of(record) >= since)
-            and (until is None or time_of(record) < until)
+        given = {"run": run, "tenant": tenant, "principal": principal, "agent": agent}
+        given |= {"tool": tool, "type": type, "verdict": verdict}
+        query = AuditQuery({name: value for name, value in given.items() if value is not None}, since, until)
+        found = chain.from_iterable(
+            self._batches(query, newest_first=limit is not None, strict=True, use_index=use_index)
         )
         return found if limit is None else reversed(list(islice(found, min(limit, sys.maxsize))))
 
+    def search(self, query: AuditQuery, *, before: int | None = None, limit: int) -> SearchResult:
+        """Up to `limit` records numbered below `before`. A damaged one does not end the search."""
+        among = _EVERY_NUMBER if before is None else range(_EVERY_NUMBER.start, before)
+        found = list(islice(chain.from_iterable(self._batches(query, among)), limit + 1))
+        return SearchResult(found[:limit], found[limit]["seq"] + 1 if found[limit:] else None)
+
+    def batches(self, query: AuditQuery) -> Iterator[Iterator[dict[str, Any]]]:
+        """All that `search` would find. Each batch, which may be empty, takes one short read."""
+        return self._batches(query)
+
     def decision(self, name: str) -> dict[str, Any] | None:
         """The newest decision with this id, approval id or record number. It is not verified."""
-        quoted = f'"{name}"'.encode(errors="replace")
-        for seq, body, _ in self._rows(newest_first=True):
-            if str(seq) == name or quoted in (body or b""):
-                record = read_record(seq, body)
-                names = (str(seq), record.get("id"), record.get("approval"))
-                if record.get("type") == "decision" and name in names:
-                    return record
-        return None
+        fields, among = {"type": "decision"}, _EVERY_NUMBER
+        if re.fullmatch("[1-9][0-9]{0,17}", name):
+            among = range(int(name), int(name) + 1)
+        else:
+            fields["approval" if name.startswith("apr_") else "id"] = name
+        return next(chain.from_iterable(self._batches(AuditQuery(fields), among)), None)
+
+    def update_index(self, go_on: Callable[[], bool] = lambda: True) -> None:
+        """Index now what a later search would have to. `go_on` is asked between blocks."""
+        for _ in self._batches(AuditQuery(until=-math.inf)):  # a search that matches nothing
+            if not go_on():
+                return
 
     def verify(self, checkpoint: str | bytes | None = None) -> int:
         """Check the whole chain and return how many records it holds. Raises BrokenChain at the first bad one."""
@@ -126,9 +151,7 @@ class AuditLog:
         while True:
             anchor, now = self._anchor(), time_text(self._clock.now())
             try:
-                return verify_log(
-                    self._keys().audit_chain, anchor, self._rows(newest_first=False), checkpoint, now
-                )
+                return verify_log(self._keys().audit_chain, anchor, self._rows(), checkpoint, now)
             except BrokenChain:
                 if self._anchor() == anchor:  # otherwise pruning overtook the reading
                     raise
@@ -229,14 +252,27 @@ class AuditLog:
 
         return self._database.run(audit_table.read_anchor, create=False)
 
-    def _rows(self, *, newest_first: bool) -> Iterator[Row]:
+    def _rows(self) -> Iterator[Row]:
         from checkrein.store import audit_table
 
         self.chain_queued()
-        for page in audit_table.pages(
-            partial(self._database.run, create=False), None, newest_first=newest_first
-        ):
+        for page in audit_table.pages(partial(self._database.run, create=False)):
             yield from page
+
+    def _batches(
+        self,
+        query: AuditQuery,
+        among: range = _EVERY_NUMBER,
+        *,
+        newest_first: bool = True,
+        strict: bool = False,
+        use_index: bool = True,
+    ) -> Iterator[Iterator[dict[str, Any]]]:
+        from checkrein.store.audit_search import Search
+
+        self.chain_queued()
+        search = Search(self._database, query, strict=strict, use_index=use_index)
+        yield from search.batches(among, newest_first=newest_first)
 
     @cached_property
     def _append(self) -> "Callable[[Session, bytes, Link | None], Link]":

@@ -1,83 +1,104 @@
-"""Searches the audit log, newest first. The log has no index, so a search is bounded and resumable."""
+"""The one search of the audit log. The index proposes records, and each is checked against the query.
 
-import json
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from datetime import date
-from typing import Any, NamedTuple
+A block that is not indexed yet is read whole, and indexed on the way.
+"""
 
-from checkrein.store import Store
-from checkrein.store.chain import BrokenChain, Row
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from checkrein.core.errors import StoreError
+from checkrein.store import audit_index, audit_table
+from checkrein.store.audit_index import BLOCK_RECORDS, block_of, numbers_in
+from checkrein.store.audit_query import AuditQuery
+from checkrein.store.chain import BrokenChain
+from checkrein.store.database import Database
 from checkrein.store.record import read_record
 
-MOST_EXAMINED = 100_000
+Record = dict[str, Any]
+
+_BLOCKS_AT_ONCE = 128
 
 
-@dataclass(frozen=True, slots=True)
-class AuditQuery:
-    """Records whose `fields` have exactly these values, made in these days (UTC, both included)."""
+class Search:
+    """One pass over the log, in short reads.
 
-    fields: Mapping[str, str] = field(default_factory=dict)
-    first_day: date = date.min
-    last_day: date = date.max
+    If it is `strict`, a damaged record that it reads raises BrokenChain. Otherwise that has the type `unreadable`.
+    """
 
-    def among(self, rows: list[Row]) -> Iterator[dict[str, Any]]:
-        """The matching records. Raw bytes are filtered first, since parsing takes ten times as long."""
-        rows = [row for row in rows if row[1]]
-        for pair in self.fields.items():
-            # A record with a lone surrogate is stored with everything escaped.
-            plain, escaped = _spelt(pair, escaped=False), _spelt(pair, escaped=True)
-            rows = [row for row in rows if plain in row[1] or (escaped != plain and escaped in row[1])]
-        if (self.first_day, self.last_day) != (date.min, date.max):
-            first, last = str(self.first_day).encode(), str(self.last_day).encode()
-            rows = [row for row in rows if first <= row[1].rpartition(b'"time":"')[2][:10] <= last]
-        for seq, body, _ in rows:
-            record = _readable(seq, body)
-            if all(record.get(name) == value for name, value in self.fields.items()):
-                yield record
+    def __init__(self, database: Database, query: AuditQuery, *, strict: bool, use_index: bool) -> None:
+        self._run = partial(database.run, create=False)
+        self._query, self._strict = query, strict
+        self._use_index = self._may_write = use_index and query != AuditQuery()
+
+    def batches(self, among: range, *, newest_first: bool) -> Iterator[Iterator[Record]]:
+        """The matches with these numbers. A batch may be empty, so that a caller can stop a long search."""
+        step = -1 if newest_first else 1
+        while among and (held := self._run(partial(audit_table.extent, among=among))):
+            blocks = range(block_of(held[0]), block_of(held[-1]) + 1)
+            if newest_first:
+                blocks = blocks[-_BLOCKS_AT_ONCE:]
+                among = range(held.start, numbers_in(blocks[0]).start)
+            else:
+                blocks = blocks[:_BLOCKS_AT_ONCE]
+                among = range(numbers_in(blocks[-1]).stop, held.stop)
+            indexed = self._candidates(blocks)
+            for block in blocks[::step]:
+                if block not in indexed:
+                    yield self._matches(self._read_block(block, held)[::step])
+                elif numbers := [seq for seq in indexed[block] if seq in held]:
+                    yield self._matches(self._read_numbers(numbers)[::step])
+
+    def _candidates(self, blocks: range) -> dict[int, list[int]]:
+        if not self._use_index:
+            return {}
+        query = self._query
+        return self._run(
+            lambda session: audit_index.candidates(session, blocks, query.fields, query.since, query.until)
+        )
+
+    def _read_numbers(self, numbers: list[int]) -> list[Record]:
+        rows = self._run(partial(audit_table.bodies, first=numbers[0], last=numbers[-1]))
+        wanted = set(numbers)
+        return [_parsed(seq, body) for seq, body in rows if seq in wanted]
+
+    def _read_block(self, block: int, held: range) -> list[Record]:
+        numbers = numbers_in(block)
+        first, last = max(numbers[0], held[0]), min(numbers[-1], held[-1])
+        records = [_parsed(*row) for row in self._run(partial(audit_table.bodies, first=first, last=last))]
+        if self._may_write and len(records) == BLOCK_RECORDS:
+            self._index(block, records)
+        return records
+
+    def _index(self, block: int, records: list[Record]) -> None:
+        try:
+            add = partial(audit_index.add, index=audit_index.build(block, records))
+            self._run(lambda session: session.transaction(add))
+        except BrokenChain:
+            return  # so every search reads this block, and meets the damage
+        except StoreError:
+            self._may_write = False  # a full or locked store can still be searched
+
+    def _matches(self, records: list[Record]) -> Iterator[Record]:
+        for record in records:
+            try:
+                if self._strict and isinstance(record, _Unreadable):
+                    raise record.error
+                if self._query.matches(record):
+                    yield record
+            except BrokenChain:
+                if self._strict:
+                    raise
 
 
-class SearchResult(NamedTuple):
-    """One page of matches, newest first and not verified. Pass `older` as `before` to get the next."""
-
-    records: list[dict[str, Any]]
-    older: int | None
-
-
-def search(store: Store, wanted: AuditQuery, *, before: int | None = None, limit: int) -> SearchResult:
-    """Up to `limit` records numbered below `before`. Fewer, if `MOST_EXAMINED` records hold no more."""
-    records: list[dict[str, Any]] = []
-    examined = 0
-    for rows in _pages(store, before):
-        if examined >= MOST_EXAMINED:
-            return SearchResult(records, rows[0][0] + 1)
-        for record in wanted.among(rows):
-            if len(records) == limit:
-                return SearchResult(records, record["seq"] + 1)
-            records.append(record)
-        examined += len(rows)
-    return SearchResult(records, None)
+class _Unreadable(dict[str, Any]):
+    def __init__(self, error: BrokenChain) -> None:
+        super().__init__(seq=error.seq, type="unreadable")
+        self.error = error
 
 
-def batches(store: Store, wanted: AuditQuery) -> Iterator[list[dict[str, Any]]]:
-    """Every match, newest first. Each batch, which may be empty, takes one short read."""
-    return (list(wanted.among(rows)) for rows in _pages(store, None))
-
-
-def _pages(store: Store, before: int | None) -> Iterator[list[Row]]:
-    from checkrein.store import audit_table  # loads SQLAlchemy
-
-    store.audit.chain_queued()
-    return audit_table.pages(store.read, before, newest_first=True)
-
-
-def _spelt(pair: tuple[str, str], *, escaped: bool) -> bytes:
-    return ":".join(json.dumps(part, ensure_ascii=escaped) for part in pair).encode(errors="surrogatepass")
-
-
-def _readable(seq: int, body: bytes) -> dict[str, Any]:
-    """Parse a record, or mark it unreadable, so that one damaged record does not end the search."""
+def _parsed(seq: int, body: bytes) -> Record:
     try:
-        return read_record(seq, body) | {"seq": seq}
-    except BrokenChain:
-        return {"seq": seq, "type": "unreadable"}
+        return read_record(seq, body)
+    except BrokenChain as error:
+        return _Unreadable(error)

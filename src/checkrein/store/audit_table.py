@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from sqlalchemy import LargeBinary, bindparam, cast, exists, select
+from sqlalchemy import LargeBinary, bindparam, cast, exists, func, select
 
+from checkrein.store import audit_index
 from checkrein.store.chain import (
     START,
     BrokenChain,
@@ -28,7 +29,13 @@ LOCK = "audit chain"
 _rows = select(audit.c.seq, cast(audit.c.body, LargeBinary), cast(audit.c.mac, LargeBinary))
 _HEAD = Statement(_rows.order_by(audit.c.seq.desc()).limit(1))
 _AFTER = Statement(_rows.where(audit.c.seq > bindparam("seq")).order_by(audit.c.seq).limit(PAGE_ROWS))
-_BEFORE = Statement(_rows.where(audit.c.seq < bindparam("seq")).order_by(audit.c.seq.desc()).limit(PAGE_ROWS))
+_between = audit.c.seq.between(bindparam("first"), bindparam("last"))
+_BODIES = Statement(
+    select(audit.c.seq, cast(audit.c.body, LargeBinary)).where(_between).order_by(audit.c.seq)
+)
+_EXTENT = Statement(
+    select(*(select(end(audit.c.seq)).where(_between).scalar_subquery() for end in (func.min, func.max)))
+)
 _INSERT = Statement(audit.insert())
 # A remembered head may be stale. Then either the next number is taken, or the head itself is gone: pruning
 # and a rollback free the number too.
@@ -61,17 +68,26 @@ def insert(session: Session, rows: list[Row]) -> None:
     session.change_each(_INSERT, [{"seq": seq, "body": body, "mac": mac} for seq, body, mac in rows])
 
 
-def pages(read: Callable[..., list[Row]], beyond: int | None, *, newest_first: bool) -> Iterator[list[Row]]:
-    """The records past `beyond`. `read` lends a session for one page at a time, so no writer is held up."""
-    while rows := read(partial(page, beyond=beyond, newest_first=newest_first)):
+def pages(read: Callable[..., list[Row]]) -> Iterator[list[Row]]:
+    """Every row, oldest first. `read` lends a session for one page at a time, so no writer is held up."""
+    beyond = None
+    while rows := read(partial(page, beyond=beyond)):
         yield rows
         beyond = rows[-1][0]
 
 
-def page(session: Session, beyond: int | None, *, newest_first: bool) -> list[Row]:
-    if beyond is None:
-        beyond = 2**63 - 1 if newest_first else -(2**63)
-    return session.rows(_BEFORE if newest_first else _AFTER, seq=beyond)
+def page(session: Session, beyond: int | None) -> list[Row]:
+    return session.rows(_AFTER, seq=-(2**63) if beyond is None else beyond)
+
+
+def extent(session: Session, among: range) -> range:
+    """From the lowest to the highest of these numbers that a record has."""
+    [(first, last)] = session.rows(_EXTENT, first=among[0], last=among[-1])
+    return range(0) if first is None else range(first, last + 1)
+
+
+def bodies(session: Session, first: int, last: int) -> list[tuple[int, bytes]]:
+    return session.rows(_BODIES, first=first, last=last)
 
 
 def read_anchor(session: Session) -> ChainPosition | None:
@@ -87,7 +103,7 @@ def prune_page(session: Session, before: float) -> int:
     """Delete a page of old records, in a transaction. They are verified first, or the anchor would hide an edit."""
     session.lock(LOCK)
     anchor = read_anchor(session)
-    rows, old = page(session, None, newest_first=False), []
+    rows, old = page(session, None), []
     for seq, body, mac in follow(session.keys.audit_chain, anchor.link if anchor else START, rows):
         if not time_of(read_record(seq, body)) < before:
             break
@@ -95,6 +111,7 @@ def prune_page(session: Session, before: float) -> int:
     if old:
         mark = ChainPosition(anchor.log if anchor else old[0][1], *old[-1], time_text(session.now()))
         session.change(_DELETE_THROUGH, seq=mark.seq)
+        audit_index.drop_through(session, mark.seq)
         session.change(_DROP_ANCHOR)
         session.change(_ADD_ANCHOR, name=_ANCHOR_NAME, value=sign("anchor", mark, session.keys.audit_signing))
     return len(old)

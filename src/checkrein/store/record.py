@@ -58,9 +58,19 @@ def _encode(fields: dict[str, Any]) -> bytes:
 
 def read_record(seq: int, body: bytes) -> dict[str, Any]:
     try:
-        return {"seq": seq, **json.loads(body)}
+        record = {"seq": seq, **json.loads(body)}
     except (ValueError, TypeError, RecursionError):
         raise BrokenChain(seq, "it is not a JSON object") from None
+    record["seq"] = seq  # whatever the body says
+    return record
+
+
+def switch_target(record: Mapping[str, Any]) -> str | None:
+    """What a switch record stopped or resumed, such as `agent billing` or `everything`. None for other records."""
+    if record.get("type") != "switch":
+        return None
+    named = (f"{kind} {record[kind]}" for kind in ("tool", "agent", "tenant") if kind in record)
+    return "everything" if record.get("everything") else next(named, None)
 
 
 def time_of(record: dict[str, Any]) -> float:

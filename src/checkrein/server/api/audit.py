@@ -14,14 +14,16 @@ from checkrein.server.access import EVERY_ROLE, OPERATORS, Refused
 from checkrein.server.api.common import Query
 from checkrein.server.routing import RequestContext, endpoint
 from checkrein.store import BrokenChain
-from checkrein.store.audit_search import AuditQuery, search
+from checkrein.store.audit_query import AuditQuery
 
-_FIELDS = {"tenant", "run", "type", "tool", "verdict"}
+_FIELDS = {"tenant", "run", "principal", "agent", "type", "tool", "verdict"}
 
 
 class RecordFilter(Query):
     tenant: str | None = None
     run: str | None = Field(None, description="The id that the server gave the run.")
+    principal: str | None = None
+    agent: str | None = None
     type: str | None = None
     tool: str | None = None
     verdict: Literal["allow", "ask", "deny"] | None = None
@@ -33,7 +35,7 @@ class RecordFilter(Query):
 
 @dataclass(slots=True)
 class Records:
-    """Newest first. While `older` is set, the log goes on."""
+    """Newest first. While `older` is set, there are older matches."""
 
     records: list[dict[str, Any]]
     older: int | None
@@ -62,8 +64,8 @@ def list_records(context: RequestContext) -> Records:
     fields = query.model_dump(include=_FIELDS, exclude_none=True)
     if tenant is not None and fields.setdefault("tenant", tenant) != tenant:
         return Records([], None)
-    wanted = AuditQuery(fields, query.first_day or date.min, query.last_day or date.max)
-    return Records(*search(context.service.store, wanted, before=query.before, limit=query.limit))
+    wanted = AuditQuery.in_days(fields, query.first_day, query.last_day)
+    return Records(*context.service.store.audit.search(wanted, before=query.before, limit=query.limit))
 
 
 @endpoint("GET", "/v1/audit/chain", roles=OPERATORS, summary="Verify the whole audit chain", reply=Chain)

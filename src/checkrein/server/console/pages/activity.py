@@ -12,7 +12,7 @@ from checkrein.server.console.page import page, render
 from checkrein.server.console.pages import chain
 from checkrein.server.console.pages.export import as_csv, row_of
 from checkrein.server.routing import RequestContext
-from checkrein.store.audit_search import AuditQuery, batches, search
+from checkrein.store.audit_query import AuditQuery
 
 PAGE_RECORDS = 50
 
@@ -45,8 +45,8 @@ class Filters(BaseModel):
     principal: Name = None
     tenant: Name = None
     run: Name = None
-    first_day: date = date.min
-    last_day: date = date.max
+    first_day: date | None = None
+    last_day: date | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -62,14 +62,13 @@ class Paged(Filters):
 @page("GET", "/console/activity", roles=OPERATORS, summary="Search the audit log", query=Paged)
 def activity(context: RequestContext) -> Response:
     query: Paged = context.query
-    found = search(context.service.store, _wanted(context), before=query.before, limit=PAGE_RECORDS)
+    found = context.service.store.audit.search(_wanted(context), before=query.before, limit=PAGE_RECORDS)
     return render(
         context,
         "pages/activity.html",
         records=found.records,
         lines=[row_of(record) for record in found.records],
         older=found.older,
-        full=len(found.records) == PAGE_RECORDS,
         before=query.before,
         given=query.model_dump(mode="json", exclude_defaults=True, exclude={"before"}),
         run_page=_stored_run(context, query.run),
@@ -89,20 +88,20 @@ def activity(context: RequestContext) -> Response:
 )
 def export_activity(context: RequestContext) -> Response:
     headers = {"Content-Disposition": 'attachment; filename="checkrein-activity.csv"'}
-    rows = as_csv(batches(context.service.store, _wanted(context)))
+    rows = as_csv(context.service.store.audit.batches(_wanted(context)))
     return StreamingResponse(rows, headers=headers, media_type="text/csv")
 
 
 def _wanted(context: RequestContext) -> AuditQuery:
     query: Filters = context.query
-    if query.first_day > query.last_day:
+    if query.first_day and query.last_day and query.first_day > query.last_day:
         raise Refused(422, "The first day is after the last.")
     if query.tenant is not None and not sees(context.token, query.tenant):
         raise Refused(403, "This token sees only its own tenant.")
     fields = query.model_dump(exclude_none=True, exclude={"first_day", "last_day", "before"})
     if context.token.tenant is not None:
         fields["tenant"] = context.token.tenant
-    return AuditQuery(fields, query.first_day, query.last_day)
+    return AuditQuery.in_days(fields, query.first_day, query.last_day)
 
 
 def _stored_run(context: RequestContext, id: str | None) -> str | None:

@@ -8,10 +8,11 @@ from typing import Any
 
 from checkrein.core.values import select
 from checkrein.parse.text import visible
+from checkrein.store.record import switch_target
 
 COLUMNS = (
     *("seq", "time", "type", "result", "enforced", "tool", "reasons", "agent", "principal", "tenant"),
-    *("run", "id", "approval", "by", "error", "spec", "policy"),
+    *("run", "id", "approval", "by", "error", "spec", "policy", "target"),
 )
 
 # Also after a separator, since a spreadsheet set to another one would start a cell there.
@@ -25,6 +26,7 @@ def row_of(record: Mapping[str, Any]) -> dict[str, str]:
         "result": record.get("verdict") or record.get("answer") or record.get("outcome"),
         "reasons": " ".join(dict.fromkeys(map(str, select(record, "reasons.code")))),
         "by": record.get("by") or record.get("approver"),
+        "target": switch_target(record),
     }
     return {column: _text(fields.get(column)) for column in COLUMNS}
 

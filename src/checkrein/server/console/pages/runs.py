@@ -16,9 +16,8 @@ from checkrein.server.console.page import page, render
 from checkrein.server.console.timeline import Trail, steps_of, trail_to
 from checkrein.server.routing import RequestContext
 from checkrein.store import Store, runs
-from checkrein.store.audit_search import AuditQuery, search
+from checkrein.store.audit_query import AuditQuery
 from checkrein.store.keys import Tampered
-from checkrein.store.record import time_of
 from checkrein.store.runs import run_pages
 
 if TYPE_CHECKING:
@@ -101,11 +100,10 @@ def run_page(context: RequestContext) -> Response:
 
 
 def _records(store: Store, row: runs.RunRow) -> tuple[list[dict[str, Any]], bool]:
-    """Oldest first, and whether the search went back as far as the run's start."""
-    found = search(store, AuditQuery({"run": row.id}), limit=MOST_RECORDS)
-    beyond = search(store, AuditQuery(), before=found.older, limit=1).records if found.older else []
+    """The newest of the run's records, oldest first, and whether those are all."""
+    found = store.audit.search(AuditQuery({"run": row.id}), limit=MOST_RECORDS)
     records = [record for record in reversed(found.records) if record.get("tenant") == row.tenant]
-    return records, all(time_of(record) < row.created for record in beyond)
+    return records, found.older is None
 
 
 def _entries(context: RequestContext, row: runs.RunRow) -> list[Entry] | None:
