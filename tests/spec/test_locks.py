@@ -331,3 +331,26 @@ def test_a_locked_check_that_an_adapter_cannot_reach_fails():
         assert "cannot apply this check" in problem(Adapter, guard).message
     with closing(Guard.load(layered("flow", {}, chat={"max_steps": 5}))) as guard:
         assert Adapter(guard).guard is guard
+
+
+REPLAYS = {"duplicate": "replay", "scope": "tenant"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(False, REPLAYS), ({"duplicate": "replay"}, REPLAYS), (REPLAYS, REPLAYS | {"key": ["to"]})],
+)
+def test_replaying_more_results_across_users_is_no_tightening(before, after):
+    base = {"tools": {"send": TOOLS["send"] | {"idempotency": before}}}
+    source = layered("tools", at("tools.send.idempotency", after), base)
+    assert "the lock on `tools`" in problem(load_spec, source).message
+    assert load_spec(
+        layered("tools", at("tools.send.idempotency", after | {"duplicate": "deny"}), base)
+    ).locks
+
+
+def test_a_first_list_of_servers_is_no_tightening_where_one_is_required():
+    later = at("mcp.allow.urls", ["https://tools.example/mcp"])
+    assert load_spec(layered("mcp.allow", later, {})).locks
+    source = layered("mcp.allow", later, {"mcp": {"require_allow": True}})
+    assert "the lock on `mcp.allow`" in problem(load_spec, source).message

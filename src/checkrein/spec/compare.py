@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 from pydantic import BaseModel
 
 from checkrein.spec import content
+from checkrein.spec.controls import Idempotency
 from checkrein.spec.levels import tier_of
 from checkrein.spec.models import Manifest, Risk, Settings
 from checkrein.spec.nodes import KeyPath
@@ -260,6 +261,21 @@ def _every(place: _Place, old: _Side, new: _Side) -> Direction:
     return _unset_is_strictest(place, old, new) if old.section.holder == new.section.holder else "loosens"
 
 
+def _shares_results(rule: Idempotency | None) -> bool:
+    """Whether one user's call may be answered with another's result."""
+    return rule is not None and (rule.duplicate, rule.scope) == ("replay", "tenant")
+
+
+def _idempotency(place: _Place, old: _Side, new: _Side) -> Direction:
+    return "loosens" if old.value is None and _shares_results(new.value) else _optional(place, old, new)
+
+
+def _same_calls(place: _Place, old: _Side, new: _Side) -> Direction:
+    """What makes two calls the same."""
+    direction = _by_marker(place, old, new)
+    return "loosens" if direction == "tightens" and _shares_results(new.section) else direction
+
+
 def _roots(place: _Place, old: _Side, new: _Side) -> Direction:
     """Relative paths start in the first root."""
     direction = _by_marker(place, old, new)
@@ -274,8 +290,9 @@ def _hosts(place: _Place, old: _Side, new: _Side) -> Direction:
 
 
 def _servers(place: _Place, old: _Side, new: _Side) -> Direction:
-    """Once there is a list of either sort, an unset list of the other admits nothing."""
-    if old.value is None and (old.section.urls, old.section.commands) != (None, None):
+    """Under `require_allow`, or once there is a list of the other sort, an unset list admits nothing."""
+    is_closed = old.settings.mcp.require_allow or (old.section.urls, old.section.commands) != (None, None)
+    if old.value is None and is_closed:
         return _tightens_if(not new.value)
     if new.value is None and (new.section.urls, new.section.commands) != (None, None):
         return "tightens" if old.value else "neutral"
@@ -323,7 +340,9 @@ _JUDGES: dict[str, Judge] = {
     "tools.*.restores": _restores,
     "tools.*.limits": _limits,
     "tools.*.breaker": _in_force(lambda tool, spec: tool.breaker or spec.breaker, _optional),
-    "tools.*.idempotency": _in_force(lambda tool, spec: spec.idempotency_of(tool), _optional),
+    "tools.*.idempotency": _in_force(lambda tool, spec: spec.idempotency_of(tool), _idempotency),
+    "tools.*.idempotency.key": _same_calls,
+    "tools.*.idempotency.scope": _same_calls,
     "agents.*": _agent,
     "agents.*.risk": _tier,
     "agents.*.files": _optional,
