@@ -72,6 +72,15 @@ def test_a_changed_link_does_not(guard, form):
 
 
 @pytest.mark.parametrize(
+    "url", [f"{A}/zq4242/..", f"{A}/zq4242/%2e%2E", f"{A}/../zq4242/../a", "https://one.example/zq4242/.%2e"]
+)
+def test_a_segment_that_only_a_browser_drops_carries_data(guard, url):
+    run = research(guard, private=False)
+    assert "zq4242" not in shown(run, f"[a]({url}) and {url} and <{url}>")
+    assert run.check("fetch", {"url": url}).verdict == "ask"
+
+
+@pytest.mark.parametrize(
     ("fragment", "stays"),
     [
         *((name, True) for name in ("sec-4.2", "running-costs", "Running_costs", "history")),

@@ -19,7 +19,7 @@ from urllib.parse import unquote
 
 from checkrein.content.cleaning import markdown
 from checkrein.content.encodings import ENTITY, unescape
-from checkrein.parse.url import parse_url
+from checkrein.parse.url import climbs, parse_url
 
 if TYPE_CHECKING:
     from markdown_it.token import Token
@@ -244,7 +244,7 @@ class _Links:
         if not _REMOTE.match(address) or (not image and _CONTACT.fullmatch(address)):
             return True
         address = f"https:{address}" if address.startswith("//") else address
-        if (url := parse_url(address)) is None or url.scheme == "javascript":
+        if (url := parse_url(address)) is None or url.scheme == "javascript" or climbs(address):
             return False
         bare_site = url.path in ("", "/") and not url.query and not url.fragment
         if bare_site and not image and _PLAIN_HOST.fullmatch(url.host):

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from checkrein.parse.address import canonical_address, mailboxes
 from checkrein.parse.text import lower
-from checkrein.parse.url import parse_url
+from checkrein.parse.url import climbs, parse_url
 
 _IBAN = re.compile(r"[A-Z]{2}\d{2}[A-Z\d]{4,30}", re.ASCII)
 _PLAIN = re.compile(r"-?\d{1,30}(?:\.\d{1,30})?")
@@ -50,7 +50,7 @@ def name_key(text: str) -> str:
 
 
 def _url(text: str) -> str | None:
-    if not (url := parse_url(text)):
+    if not (url := parse_url(text)) or climbs(text):
         return None
     scheme = "" if url.scheme in ("http", "https") else f"{url.scheme}:"
     host = url.host.removeprefix("www.").removesuffix(".")

@@ -26,6 +26,7 @@ _SERVICE_PORTS = {
     "bolt": 7687, "neo4j": 7687, "amqp": 5672, "amqps": 5671, "nats": 4222,
     "s3": 443, "gs": 443, "az": 443, "oci": 443, "docker": 443,
 }  # fmt: skip
+_CLIMBS = re.compile(r"[^?#]*/(?:\.|%2e){2} *(?:[/?#]|\Z)", re.IGNORECASE)
 _NAME = re.compile(r"[\w-]+(?:\.[\w-]+)*\.?")
 
 
@@ -83,6 +84,11 @@ def parse_url(text: str) -> Url | None:
     return Url(
         scheme, host, port, path, query.removesuffix("?") and query, fragment.removesuffix("#") and fragment
     )
+
+
+def climbs(text: str) -> bool:
+    """Whether its path has a `..`. A browser drops the segment before that, and many other clients send it."""
+    return bool(_CLIMBS.match(text))
 
 
 def resolve(page: str, link: str) -> str | None:
