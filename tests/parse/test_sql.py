@@ -10,6 +10,7 @@ CASES = {
         "\ufeffselect 1 -- one\r\n;\r\n", "select 'it''s; -- /*', \"a;b\" from c", "select a #>> '{b}' from c",
         "select * from a where b like 'x\\_%' escape '\\'", "select array['a', lower(b)] from c",
         "select `Meals (K-12)`, [Meals (free)] from a", "explain query plan select 1", "show create table a",
+        "select a.url, a.file, a.lo_price, a.sleep_hours, pg_sleep from a",
         "select * from a with (nolock)", "--top ten\nselect 1", "-- all\n/* of it */ select * from a where b = $1",
     ],
     "write": [
@@ -18,7 +19,8 @@ CASES = {
         "pragma journal_mode = wal", "grant select on a to b", "select * from a for update", "pragma optimize",
         "select * from a with (updlock)", "select pg_catalog.pg_sleep(9)", "select next value for s",
         "select s.nextval from dual", "replace into a values (1)", "begin exclusive", "attach 'b.db' as b",
-        "select load_extension('a')", "select * from 'a.csv'", "select array[pg_read_file('a')]",
+        "select ('a'::text).pg_read_file", "select (9).pg_sleep", "select p.lo_unlink from unnest(array[1]) p",
+        "use other", "select load_extension('a')", "select * from 'a.csv'", "select array[pg_read_file('a')]",
     ],
     "destroy": [
         "drop table a", "DROP DATABASE shop", "truncate a", "delete from a where b = 1", "update a set b = 1",
@@ -67,7 +69,8 @@ UNCLEAR = [
     "select 1 /* /* */ ; drop table a -- */", "select $$'$$; drop table a; --'", "select 1 -- a\r; drop table a",
     "select [a'] from b; drop table a; --']", "select 1 # '\n; drop table a; -- '", "select 1 delete from a",
     "select `'`; drop table a; -- '", 'select U&"pg_sl\\0065ep"(1)', "select 1 into outfile 'a'", "vacuum into 'a'",
-    "select * from a exec('b')", "select 1\0", "show a delete from b", "select 1" + " " * 20_000,
+    "select * from a exec('b')", "select 1\0", "begin tran a shutdown",
+    "show a delete from b", "select 1" + " " * 20_000,
 ]  # fmt: skip
 
 
@@ -108,3 +111,8 @@ def test_each_statement_has_its_type_and_effect():
 def test_functions_that_are_not_built_in_are_named():
     (found,) = statements("select strftime('%Y', a), julianday(a), iif(a, 1, 2), count(*), Tidy(a) from b")
     assert found.functions == {"tidy"}
+
+
+def test_a_schemas_own_function_is_not_built_in():
+    (found,) = statements("select shop.total(1), pg_catalog.age(a), datepart(year, a) from shop.json_each(1)")
+    assert found.functions == {"total", "json_each"}

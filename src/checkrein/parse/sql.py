@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Literal
 
-from checkrein.parse.sql_functions import CHANGING, COMPUTING, ESCAPING
+from checkrein.parse.sql_functions import AS_FIELD, CHANGING, COMPUTING, ESCAPING
 from checkrein.parse.sql_text import has_hash, split_statements
 
 if TYPE_CHECKING:
@@ -23,10 +23,10 @@ _QUERIES = frozenset({"select", "union", "intersect", "except", "subquery", "val
 _READS = _QUERIES | {"describe", "show"}
 _CHANGES_ROWS = frozenset({"insert", "update", "delete", "merge"})
 _TYPES = {"truncatetable": "truncate", "transaction": "begin", "loaddata": "load"}
-_NEUTRAL = frozenset({"transaction", "commit", "rollback", "use"})
+_NEUTRAL = frozenset({"transaction", "commit", "rollback"})
 _WRITES = frozenset(
     {"insert", "update", "merge", "create", "alter", "grant", "revoke", "comment", "analyze", "set", "pragma"}
-    | {"copy", "attach", "detach", "loaddata", "into", "kill", "lock"}
+    | {"copy", "attach", "detach", "loaddata", "into", "kill", "lock", "use"}
 )
 _DESTROYS = frozenset({"delete", "drop", "truncatetable", "droppartition"})
 _STATEMENTS = _READS | _NEUTRAL | _WRITES | _DESTROYS
@@ -122,7 +122,7 @@ def _unknown(text: str) -> Statement:
 
 def _read(text: str) -> list[Statement]:
     """The first dialect that understands the statement counts."""
-    if _SHOW.fullmatch(text) and not any(map(_VERB.fullmatch, text.lower().replace("create", "").split())):
+    if _SHOW.fullmatch(text) and not _has_verb(text.lower().replace("create", "")):
         return [Statement("show", "read")]
     plain = _REPLACE.sub("insert or replace", _EXPLAIN.sub("", text))
     for dialect in _DIALECTS:
@@ -130,6 +130,10 @@ def _read(text: str) -> list[Statement]:
             inner = [cte.this for cte in tree.walk() if cte.key == "cte" and cte.this.key in _CHANGES_ROWS]
             return [_statement(one) for one in (tree, *inner)]
     return [_unknown(text)]
+
+
+def _has_verb(text: str) -> bool:
+    return any(map(_VERB.fullmatch, text.split()))
 
 
 @cache
@@ -146,7 +150,7 @@ def _tree(text: str, dialect: str) -> "exp.Expr | None":
         (tree,) = sqlglot.parse(text, read=dialect)
     except Exception:  # noqa: BLE001 - on odd input, its builders raise more than its own errors
         return None
-    if not tree or tree.key not in _STATEMENTS:
+    if not tree or tree.key not in _STATEMENTS or (tree.key in _NEUTRAL and _has_verb(text)):
         return None
     return None if any(_is_misread(node, text) for node in tree.walk()) else tree
 
@@ -168,20 +172,33 @@ def _statement(tree: "exp.Expr") -> Statement:
         node.name.lower() for node in nodes if isinstance(node, exp.Anonymous | exp.AnonymousAggFunc)
     }
     called = anonymous | {node.sql_name() for node in nodes if isinstance(node, exp.Func)}
+    called |= {name for name in map(_field, nodes) if AS_FIELD.fullmatch(name)}
     active = any(map(ESCAPING.fullmatch, called)) or any(map(_FILE.search, tables))
     changes = active or any(map(CHANGING.fullmatch, called | (tables & {"pragma_optimize"})))
     effects: list[Effect] = ["write" if changes else "read", *map(_effect, nodes)]
-    unknown = (
-        () if tree.key in ("pragma", "create") else (name for name in anonymous if not _is_built_in(name))
-    )
+    unknown = {name for name in anonymous if not _is_built_in(name)} | {*filter(None, map(_in_schema, nodes))}
     return Statement(
         "select" if tree.key in _QUERIES else _TYPES.get(tree.key, tree.key),
         strongest(effects),
         tables,
         active or tree.key in ("copy", "attach", "loaddata"),
-        frozenset(unknown),
+        frozenset(() if tree.key in ("pragma", "create") else unknown),
         any(_effect(node) == "destroy" and node.key != "when" and not _picks_rows(node) for node in nodes),
     )
+
+
+def _field(node: "exp.Expr") -> str:
+    is_field = node.key == "dot" or (node.key == "column" and node.text("table"))
+    return node.name if is_field else ""
+
+
+def _in_schema(node: "exp.Expr") -> str | None:
+    """The name of a function in a schema of the database's own, where no name is built in."""
+    if node.key != "anonymous" or not (parent := node.parent):
+        return None
+    is_after_dot = parent.key == "dot" and node.arg_key == "expression"
+    schema = parent.this.name if is_after_dot else parent.text("db")
+    return None if schema.lower() in ("", "pg_catalog") else node.name.lower()
 
 
 def _picks_rows(node: "exp.Expr") -> bool:
@@ -244,6 +261,4 @@ def _effect(node: "exp.Expr") -> Effect:
     if node.key in ("withtablehint", "transaction"):
         said = " ".join([node.text("this"), *map(str, node.args.get("modes") or node.expressions)])
         return "write" if _LOCKS.search(said) else "read"
-    if node.key == "column" and node.text("table") and node.name.lower() == "nextval":
-        return "write"
     return "write" if node.key in _WRITES else "read"

@@ -31,6 +31,8 @@ COMPUTING = re.compile(
     r"|cur(?:date|time)|sysdate|(?:add|sub)(?:date|time)|(?:day|month)name|weekday|yearweek|period_(?:add|diff)"
     r"|time_(?:format|to_sec)|sec_to_time|(?:from|to)_days|unix_timestamp|make(?:date|time)|field|find_in_set|mid"
     r"|strcmp|std|conv|oct|bin|ord|isnull|isnumeric|isdate|choose|patindex|datalength|str|get(?:utc)?date|stdevp?"
-    r"|varp?|date|time|log1p|st_(?:distance\w*|area|length|contains|within|dwithin|intersects|astext|x|y)",
+    r"|varp?|datepart|date|time|log1p|st_(?:distance\w*|area|length|contains|within|dwithin|intersects|astext|x|y)",
     re.I,
 )
+# PostgreSQL reads `a.f` as `f(a)`. Other names there are far more likely to be columns.
+AS_FIELD = re.compile(r"pg_\w+|lo_(?:unlink|import|get|create?)|dblink\w*|nextval|ts_stat", re.I)
