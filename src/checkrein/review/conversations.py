@@ -39,6 +39,8 @@ def read_conversations(path: Path, *, principal: str | None = None) -> list[Conv
         if principal is not None:
             _read_principals(traces, principal)
         conversations = conversations_of(traces)
+        for conversation in conversations:
+            unread.refuse_written_calls(conversation)
     except RecursionError:
         raise UsageError(f"{path}: The JSON is nested too deeply.") from None
     if not any(conversation.entries for conversation in conversations):

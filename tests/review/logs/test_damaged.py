@@ -38,3 +38,30 @@ def test_any_value_may_be_of_the_wrong_type(tmp_path, records):
         with suppress(UsageError):
             writers.read(tmp_path, *records)
         holder[key] = kept
+
+
+WRITTEN = json.dumps({"name": "refund", "arguments": {"id": 1}})
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {"content": f"One moment.\n<tool_call>\n{WRITTEN}\n</tool_call>\n"},
+        {"content": f"[TOOL_CALLS] [{WRITTEN}]"},
+        {"content": WRITTEN},
+        {"content": json.dumps([{"type": "tool_use", "id": "a", "name": "refund", "input": {}}])},
+        {"blocks": [{"block_type": "tool_call", "tool_name": "refund", "tool_kwargs": {}}]},
+        {"items": [{"content_type": "function_call", "name": "refund", "arguments": "{}"}]},
+        {"content": "Done.", "tools": [{"tool_name": "refund", "tool_args": {"id": 1}}]},
+    ],
+    ids=range(7),
+)
+def test_a_call_in_another_form_is_refused(tmp_path, answer):
+    with pytest.raises(UsageError, match=r"log.jsonl:1: \[1\].* read"):
+        writers.read(tmp_path, [{"role": "user", "content": "Hi"}, {"role": "assistant", **answer}])
+
+
+@pytest.mark.parametrize("text", ['{"name": "Ana", "age": 3}', "Wrap it in <tool_call></tool_call> tags."])
+def test_an_answer_that_is_no_call_is_read(tmp_path, text):
+    (conversation,) = writers.read(tmp_path, [{"role": "assistant", "content": text}])
+    assert conversation.entries[0].item.text == text

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from checkrein.model.wire import common
-from checkrein.model.wire.items import Attachment, Call, Item, Json
+from checkrein.model.wire.items import Attachment, Call, Item, Json, Message
 from checkrein.model.wire.openai_responses_editor import qualified
 from checkrein.review.json_file import JsonValue
-from checkrein.review.logs.model import signature
+from checkrein.review.logs.model import Conversation, signature
 
 CAPTURE = "Turn the instrumentation's content capture on."
 CONVERT = "Save the log in OpenAI's, Anthropic's or Google's format."
@@ -23,6 +23,8 @@ _PRINTED_CALLS = re.compile(
     re.IGNORECASE,
 )
 _WORDS = ("content", "text")
+_KIND_KEYS = ("type", "part_kind", "role", "block_type", "content_type")
+_INPUT_KEYS = ("tool_input", "tool_args", "tool_kwargs")
 # Media, and the work of tools that the provider hosts. Neither is a call to one of the application's tools.
 _CONTEXT = re.compile(
     r"(?:input_|output_)?(?:image|audio|video|file|document)(?:_url|_data)?|inline_data|\w+_metadata"
@@ -130,12 +132,33 @@ def refuse_printed_calls(text: str, node: JsonValue) -> None:
         raise node.error("This holds calls as text that is not JSON. Was it cut short, or printed?")
 
 
+def refuse_written_calls(conversation: Conversation) -> None:
+    """Refuse an answer that is a call written out as text, unless a call of that tool was read too."""
+    called = {entry.item.tool for entry in conversation.entries if isinstance(entry.item, Call)}
+    for entry in conversation.entries:
+        match entry.item:
+            case Message("assistant", text) if _is_written_call(entry.node.holding(text)):
+                if not any(tool in text for tool in called):
+                    raise entry.node.error(
+                        f"This answer is a call written as text, which is not read. {CONVERT}"
+                    )
+
+
+def _is_written_call(text: JsonValue) -> bool:
+    if isinstance(value := text.parsed().value, str):
+        return value.rstrip().endswith(("</tool_call>", "</function_calls>")) or value.startswith(
+            "[TOOL_CALLS]"
+        )
+    is_bare = isinstance(value, dict) and value.keys() in ({"name", "arguments"}, {"name", "parameters"})
+    return is_bare or any(calls_in(text))
+
+
 def _may_hold_calls(value: object) -> bool:
     return isinstance(value, dict | list) or (isinstance(value, str) and "{" in value)
 
 
 def _kinds(value: Json) -> list[str]:
-    return [kind for key in ("type", "part_kind", "role") if isinstance(kind := value.get(key), str)]
+    return [kind for key in _KIND_KEYS if isinstance(kind := value.get(key), str)]
 
 
 def _is_data(value: Json, key: str) -> bool:
@@ -145,12 +168,12 @@ def _is_data(value: Json, key: str) -> bool:
 
 
 def _as_call(place: JsonValue, key: str) -> Call | None:
-    if not (any(map(_CALL.search, (key, *_kinds(place.value)))) or "tool_input" in place.value):
+    if not (any(map(_CALL.search, (key, *_kinds(place.value)))) or place.value.keys() & _INPUT_KEYS):
         return None
     tool = place.label("name", "function.name", "tool_name", "toolName", "tool")
     if tool is None or (key == "function_call" and len(place.value) == 1):  # the option that forces a call
         return None
-    arguments = place.first("arguments", "args", "function.arguments", "input", "tool_input")
+    arguments = place.first("arguments", "args", "function.arguments", "input", *_INPUT_KEYS)
     id = place.label("call_id", "tool_call_id", "toolCallId", "toolUseId", "id")
     tool = qualified(place.value.get("namespace"), tool)
     return Call(id, tool, arguments.value if arguments else {})
