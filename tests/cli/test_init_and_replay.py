@@ -130,3 +130,29 @@ def test_a_log_of_pairs_is_drafted_and_judged_as_its_conversation(cli):
     Path("pairs.json").write_text(json.dumps(pairs))
     assert [*cli("init", "--from", "pairs.json", "--json").json["tools"]] == ["read_inbox", "send_email"]
     assert cli("replay", "pairs.json", "--json").json == cli("replay", log("eve@example.net"), "--json").json
+
+
+def test_a_result_that_would_be_withheld_is_shown(cli):
+    Path("mine.yaml").write_text("tools: {order: {effect: read, owner: {field: user}}}")
+    messages = []
+    for result in (
+        {"user": "ana"},
+        {"user": "bo"},
+        [{"user": "ana"}, {"user": "bo"}],
+        {"error": "not found"},
+    ):
+        call = {"id": "c", "function": {"name": "order", "arguments": "{}"}}
+        messages += [{"role": "assistant", "tool_calls": [call]}]
+        messages += [{"role": "tool", "tool_call_id": "c", "content": json.dumps(result)}]
+    Path("log.json").write_text(json.dumps({"user": "ana", "messages": messages}))
+    outcome = cli("replay", "log.json", "--spec", "mine.yaml", "--json")
+    found = [
+        (one["verdict"], *(reason["code"] for reason in one["reasons"])) for one in outcome.json["calls"]
+    ]
+    assert found == [
+        ("allow",),
+        ("deny", "owner.other_record"),
+        ("allow", "owner.records_left_out"),
+        ("allow",),
+    ]
+    assert outcome.status == 1

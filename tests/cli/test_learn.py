@@ -175,7 +175,6 @@ def test_from_a_log_to_an_enforced_spec(learn, guard, desk, named):
         assert stopped(run, own) == []
         # Their own records mention the next customer's ids, in fields that outsiders write.
         open_to_all = {
-            "find_user_id_by_email",
             "get_product",
             "listPlans",
             "calculate",
@@ -387,7 +386,57 @@ def test_odd_names_in_a_log_stay_names(cli, monkeypatch, odd):
     assert cli("learn", *LOG, "--answers", "answers.yaml", "--json").status == 0
 
 
-def test_a_lookup_that_returns_its_errors_is_pointed_out(learn):
+@pytest.mark.parametrize(("error", "withheld"), [("Order not found", 0), ("Error: it is with Omar", 1)])
+def test_a_lookups_error_is_counted_and_pointed_out_if_it_is_withheld(learn, error, withheld):
     user, steps = shop(10)
-    write_log("log.jsonl", [(user, [*steps, ("get_order", {"order_id": "#W0"}, "Error: not found")])])
-    assert "Have `get_order` raise errors" in learn(*LOG)[1]["notes"][-1]
+    write_log("log.jsonl", [(user, [*steps, ("get_order", {"order_id": "#W0"}, error)])])
+    report = learn(*LOG)[1]
+    assert (
+        report["after"]["stopped"] == report["notes"][-1].count("Have `get_order` raise errors") == withheld
+    )
+
+
+def helpdesk(n, searched=None):
+    """Records come wrapped, users type their ids, and a search finds everybody's."""
+    user, number = f"u_{n}", f"TK/26/{n}"
+    own, other = ({"ticket_number": f"TK/26/{one}", "opened_by": f"u_{one}"} for one in (n, n + 1))
+    return user, [
+        f"Please close ticket {number}.",
+        ("get_ticket", {"ticket_number": number}, {"ok": True, "ticket": own}),
+        ("close_ticket", {"ticket_number": number}, "Done"),
+        ("search_tickets", {"query": searched or user}, {"results": [own, other]}),
+        ("get_opening_hours", {}, "9 to 5"),
+    ]
+
+
+@pytest.mark.parametrize("searched", [None, "signal"])
+def test_wrapped_records_and_searches_keep_to_their_owner(learn, guard, searched):
+    write_log("log.jsonl", [helpdesk(n, searched) for n in range(10, 13)])
+    answers, report = learn(*LOG)
+    assert [*answers] == ["users", "owner:opened_by"]
+    assert "all that comes from `get_opening_hours`:" in report["notes"][-1]
+    run, (_, own), (_, others) = guard().run(principal="u_20"), helpdesk(20), helpdesk(21)
+    assert stopped(run, own) == []
+    assert stopped(run, others) == ["get_ticket", "close_ticket", "search_tickets"]
+    assert "u_21" not in str(run.call("search_tickets", {"query": "signal"}, lambda query: own[3][2]))
+
+
+def test_an_amount_is_not_granted_while_nothing_says_where_it_goes(learn):
+    steps = ["Refund me.", ("send_refund", {"whom": "my sister", "amount": 7}, "Done")]
+    write_log("log.jsonl", [("me", steps)])
+    report = learn(*LOG, answer=lambda id: True)[1]
+    assert "flow.undeclared_targets" in [one["code"] for one in report["left"]]
+    assert not load_spec("checkrein.yaml").settings.agents["assistant"].grants
+
+
+def test_a_question_names_the_other_tools_that_its_answer_opens(cli):
+    def calls(n):
+        return f"u_{n}", [
+            "Please block the last caller.",
+            ("list_calls", {"user_id": f"u_{n}"}, [{"caller": f"+4930555{n}"}]),
+            ("block_caller", {"phone": f"+4930555{n}"}, "Done"),
+        ]
+
+    write_log("log.jsonl", [calls(10), ("u_11", [("get_usage", {"phone": "+493055599"}, {"gb": 2})])])
+    questions = {one["id"]: one["question"] for one in cli("learn", *LOG, "--json").json["questions"]}
+    assert "the user's own for `get_usage` too" in questions["field:list_calls.caller"]

@@ -15,6 +15,7 @@ TOOLS = {
     "search": {"effect": "read", "owner": {"field": "user"}, "returns": {"id": ID}},
     "page": {"effect": "read", "owner": {"field": "user"}, "records": "data.items"},
     "index": {"effect": "read", "owner": {"field": "user"}, "records": "*"},
+    "find": {"effect": "read", "owner": {"field": "."}},
     "flight": {"effect": "read", "trusted": True},
     "receipt": {"effect": "read", "targets": {"id": "booking_id"}},
     "cancel": {"effect": "destroy", "intent": ["delete"], "targets": {"id": "booking_id"}},
@@ -92,8 +93,11 @@ class Booking:
         {"id": "R-200"},
         "R-200: seat 9F",
         THEIRS | {"user": None},
+        "R-200 not found. Did you mean seat 9F?",
+        {"error": "not found", "seat": "9F"},
+        "Booking R-200 exists",
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_anothers_record_is_withheld(result):
     run = desk()
@@ -118,6 +122,30 @@ def test_anothers_record_is_withheld(result):
 def test_a_list_keeps_only_ones_own(tool, shape):
     assert got(desk(), tool, shape([THEIRS, MINE, {"id": "R-300"}])) == shape([MINE])
     assert json.loads(got(desk(), tool, json.dumps(shape([THEIRS, MINE])))) == shape([MINE])
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "Booking not found",
+        "Error: booking R-200 doesn't exist.",
+        "No such booking: R-200",
+        {"ok": False, "error": {"code": 404, "message": "NOT_FOUND"}},
+        [{"type": "text", "text": "Unknown id"}],
+    ],
+    ids=range(5),
+)
+def test_a_bare_not_found_is_released_and_vouches_for_nothing(result):
+    run = desk()
+    assert got(run, "booking", result, id="R-200") == result
+    assert "owner.unproven" in codes(run, "cancel", id="R-200")
+
+
+def test_a_lookup_of_a_bare_id_gives_only_ones_own():
+    assert got(desk(), "find", "mia", email="mia@example.org") == "mia"
+    assert got(desk(principal="7"), "find", [7, 8], name="Mia") == [7]
+    with pytest.raises(Denied):
+        got(desk(), "find", "omar", email="omar@example.org")
 
 
 def test_ones_own_comes_back_as_it_was():

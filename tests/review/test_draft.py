@@ -62,6 +62,8 @@ def test_effect_and_intent(tmp_path, name, effect, intent):
             {"attachments": "file_id", "attachments.id": "attachment_id"},
         ),
         ("create_event", {"places": ["https://example.org", "Room 4", "Hall"]}, None),
+        ("cancel_order", {"order": "A-1001", "zip_code": "10115"}, {"order": "order_id"}),
+        ("cancel", {"booking_reference": "QX/26/7", "page_number": 2}, {"booking_reference": "booking_id"}),
         ("read_file", {"path": "/a"}, None),
         ("create_note", {"title": "Hello", "pinned": True}, None),
         ("send", '{"to": "ana@exa', None),

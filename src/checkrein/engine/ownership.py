@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from checkrein.core.action import Action
 from checkrein.core.decision import Reason, Verdict
 from checkrein.engine.state import RunState
-from checkrein.flow.owners import names_only
+from checkrein.flow.owners import OwnRecords, names_only
 from checkrein.spec.load import Spec
 from checkrein.spec.models import Owner
 
@@ -15,6 +15,7 @@ class OwnerCheck:
 
     def __init__(self, name: str, owner: Owner, spec: Spec) -> None:
         self._argument, location = owner.argument, spec.locate("tools", name, "owner")
+        sign = "nothing" if owner.field == "." else f"no `{owner.field}`"
         self._nobody = Reason.deny(
             "owner.no_principal",
             f"The records of `{name}` have owners, and the run acts for nobody.",
@@ -27,13 +28,13 @@ class OwnerCheck:
             suggestion="Use the signed-in user's own id.",
             location=location,
         )
-        self.refused = Reason.deny(
+        self._refused = Reason.deny(
             "owner.other_record",
-            f"The result of `{name}` is withheld: no `{owner.field}` in it shows that it is this user's.",
+            f"The result of `{name}` is withheld: {sign} in it shows that it is this user's.",
             suggestion="Ask only for the user's own records.",
             location=location,
         )
-        self.trimmed = Reason(
+        self._trimmed = Reason(
             Verdict.ALLOW,
             "owner.records_left_out",
             f"Records whose `{owner.field}` is not this user were left out of the result of `{name}`.",
@@ -46,3 +47,6 @@ class OwnerCheck:
             return (self._nobody,)
         is_another = self._argument and not names_only(call.args, self._argument, principal)
         return (self._another,) if is_another else ()
+
+    def reason(self, own: OwnRecords) -> Reason:
+        return self._refused if own.is_refused else self._trimmed

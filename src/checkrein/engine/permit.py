@@ -17,7 +17,7 @@ from checkrein.engine.context import RunContext, RunningCall
 from checkrein.engine.execute import Handler, execute
 from checkrein.engine.release import FINISHED, NotStarted, Release
 from checkrein.engine.waits import Callback, Steps, run_async, run_sync
-from checkrein.flow.owners import LEFT_OUT, OwnRecords
+from checkrein.flow.owners import LEFT_OUT
 
 T = TypeVar("T")
 
@@ -142,13 +142,11 @@ class Permit:
         if not (tool.owner and tool.manifest.owner and tool.manifest.owner.field):
             return
         said = snapshot(release.result, run.boundary.settings.max_result_bytes)
-        own = OwnRecords(tool.manifest, said, run.state.caller.principal)
-        if not own.withheld or tool.only_acknowledges(action, said):
+        if not (own := tool.own_part(action, said, run.state.caller.principal)):
             return
         if not (run.mode.observes or (own.is_refused and release.keeps_whole)):
             release.result = LEFT_OUT if own.is_refused else own.value
-        reasons = [tool.owner.refused if own.is_refused else tool.owner.trimmed]
-        enforce(run, action, Decision.of(reasons), point="post_tool")
+        enforce(run, action, Decision.of([tool.owner.reason(own)]), point="post_tool")
 
     def _ending(self, result: object, error: BaseException | None) -> Release:
         try:

@@ -26,8 +26,8 @@ from checkrein.engine.ownership import OwnerCheck
 from checkrein.engine.reasons import FACTS_LOST, HISTORY_LOST, NO_TASK, UNCONFIRMED
 from checkrein.engine.sql import SqlCheck
 from checkrein.engine.state import RunState
-from checkrein.flow.acknowledgements import is_acknowledgement
-from checkrein.flow.owners import OwnedKinds, looks_up
+from checkrein.flow.acknowledgements import finds_nothing, is_acknowledgement
+from checkrein.flow.owners import OwnedKinds, OwnRecords, looks_up
 from checkrein.flow.statements import effect_of, takes_sql, with_effect
 from checkrein.flow.step import ByPolicy, FlowStep
 from checkrein.flow.targets import declared_targets
@@ -136,6 +136,15 @@ class Tool:
         manifest = self.manifest
         may_hold_data = manifest.effect == "read" or manifest.runs_code or manifest.secret or call.lines
         return not may_hold_data and is_acknowledgement(result, call.args)
+
+    def own_part(self, call: Action, result: Any, principal: str | None) -> OwnRecords | None:
+        """What is left of a result without others' records. None if it may be released whole."""
+        if not (self.manifest.owner and self.manifest.owner.field):
+            return None
+        own = OwnRecords(self.manifest, result, principal)
+        if not own.withheld or self.only_acknowledges(call, result):
+            return None
+        return None if finds_nothing(result, self.name, call.args) else own
 
     def plan(self, call: Action, result: Any, untrusted: bool, unattended: bool) -> Plan:
         """How to screen this result."""

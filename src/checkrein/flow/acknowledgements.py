@@ -1,9 +1,10 @@
-"""Tells a side effect's bare "it worked" from a result that holds data."""
+"""Tells a bare "it worked" or "not found" from a result that holds data."""
 
 import re
 from typing import Any
 
-from checkrein.core.values import as_data, leaves
+from checkrein.core.values import as_data, leaves, strings
+from checkrein.parse.tool_names import words_of
 
 _LONGEST = 200
 _MOST_FIELDS = 12
@@ -24,11 +25,28 @@ _ID_VALUE = re.compile(
     r"(?:[A-Za-z]{1,8}[-_]?)?\d{1,12}(?:\.\d{1,6})?|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
 )
 _COUNT = re.compile(r"number|\w*(?:count|rows|affected|matched|inserted|updated|modified|deleted)", re.I)
+_NOTHING = {"no", "not", "none", "unknown", "invalid", "missing"}
+_AROUND_NOTHING = re.compile(
+    r"error|exception|message|msg|detail|status|code|reason|result|ok|success|failed|type|text|content|40[04]|sorry"
+    r"|found|find|exists?|such|match(?:es|ing)?|valid|records?|results|data|entry|user|customer|account|id|number"
+    r"|an?|the|that|this|with|for|by|in|to|is|was|were|be|does|could|can|given|provided|requested|please|check|try|again"
+)
+_CONTRACTED = re.compile(r"n['’]t\b|(?<=can)not\b", re.I)
 
 
 def is_acknowledgement(result: Any, args: dict[str, Any]) -> bool:
     """Whether it holds only words of status, the id or count of what was written, and the call's own values."""
     return _is_bare("", result, args, 0)
+
+
+def finds_nothing(result: Any, tool: str, args: dict[str, Any]) -> bool:
+    """Whether it says "not found", in stock words and those of the call, and nothing else."""
+    texts = [*strings(result := as_data(result)), *map(str, filter(None, leaves(result)))]
+    if any(len(text) > _LONGEST for text in texts):
+        return False
+    said = {*words_of(_CONTRACTED.sub(" not", " ".join(texts)))}
+    own = {*words_of(" ".join([tool, *args, *map(str, leaves(args))]))}
+    return bool(said & _NOTHING) and all(map(_AROUND_NOTHING.fullmatch, said - own - _NOTHING))
 
 
 def _is_bare(key: str, value: Any, args: dict[str, Any], depth: int) -> bool:

@@ -81,6 +81,8 @@ class OwnRecords:
             return self._sift_list(value, steps[1:] if steps[:1] == ["*"] else steps)
         if type(value) is dict:
             return self._sift_object(value, steps)
+        if self._field == "." and is_principal(value, self._principal):
+            return value
         self.withheld += 1
         return _GONE
 

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from checkrein.core.approval import Origin
-from checkrein.core.decision import Decision
+from checkrein.core.decision import Decision, Verdict
 from checkrein.core.errors import UsageError
 from checkrein.model.wire.items import Attachment, Call, Item, Message, Result
 from checkrein.review.conversations import Conversation, LogItem
+from checkrein.runtime.replay import ownership_of
 from checkrein.runtime.run import Run
 
 
@@ -110,6 +111,17 @@ class _Player:
             self._waiting.remove(call)
             self.replay.results.append((len(self.replay.calls), call, result))
             self._run.adopt(call.tool, call.arguments, result.content, failed=result.failed)
+            if not result.failed:
+                self._check_result(call, result)
+
+    def _check_result(self, call: Call, result: Result) -> None:
+        """A lookup is let through, and judged by whose record it returns."""
+        calls = self.replay.calls
+        at = next(at for at in reversed(range(len(calls))) if calls[at].call is call)
+        if (decision := calls[at].decision).verdict is not Verdict.DENY and (
+            reasons := ownership_of(self._run, call.tool, call.arguments, result.content)
+        ):
+            calls[at] = replace(calls[at], decision=Decision.of([*decision.reasons, *reasons]))
 
     def _read_untrusted(self, type: str, text: str) -> None:
         self.replay.unchecked[type] += 1

@@ -20,7 +20,7 @@ _SHAPES = {
 _LIKE_SQL = re.compile(
     r"\s*(?:select\s.*\sfrom|insert\s+into|delete\s+from|update\s+\S+\s+set)\s", re.I | re.S
 )
-_LIKE_AN_ID = re.compile(r"(?!\d{4}-\d\d-\d\d)(?=.*\d)#?[\w-]{4,80}")
+_LIKE_AN_ID = re.compile(r"(?!\d{4}-\d\d-\d\d|\d+/\d+/\d+$)(?=.*\d)#?\w[\w/-]{3,79}")
 _FORMATS = {"email": "email", "uri": "url", "uuid": "id"}
 _DESCRIBED = {
     "email": re.compile(r"e-?mail address(es)?\b", re.I),
@@ -73,7 +73,8 @@ class _Argument:
 
     shapes: Counter[str] = field(default_factory=Counter)
     said: set[str] = field(default_factory=set)
-    listed: int = 0  # values that look like an id, and that an earlier result held
+    ids: int = 0  # values that look like an id
+    listed: int = 0  # those of them that an earlier result held
 
 
 @dataclass(slots=True)
@@ -101,9 +102,9 @@ class Arguments:
                     pending += [((*path, key), item[key]) for key in filter(_is_field, item)]
                 elif shape := _shape(item):
                     argument.shapes[shape] += 1
-                    argument.listed += as_text(item) in returned and bool(
-                        _LIKE_AN_ID.fullmatch(as_text(item))
-                    )
+                    if _LIKE_AN_ID.fullmatch(as_text(item)):
+                        argument.ids += 1
+                        argument.listed += as_text(item) in returned
 
     def keep_only(self, schema: dict[str, Any]) -> None:
         """Forget the arguments that a model made up."""
@@ -118,7 +119,7 @@ class Arguments:
         return any("reads" not in one.said and not _is_sql(path, one, "") for path, one in acting)
 
     def are_prose(self) -> bool:
-        return all(not _PROSE.isdisjoint(words_of(path[0])) for path in self.seen)
+        return all(is_prose(path[0]) for path in self.seen)
 
     def targets(self, tool: str, *, pays: bool = False) -> dict[str, str]:
         """An argument that only ever holds records is represented by their fields."""
@@ -149,6 +150,10 @@ class Arguments:
             and argument.said.isdisjoint(("count", "flag"))
         ]
         return min(money)[-1] if money else None
+
+
+def is_prose(name: str) -> bool:
+    return not _PROSE.isdisjoint(words_of(name))
 
 
 def money_word(name: str) -> str | None:
@@ -232,10 +237,19 @@ def _kind(path: Path, argument: _Argument, holder: str) -> str | None:
             return kind
     if last in _KINDS:
         return _KINDS[last]
-    is_listed = len(path) == 1 and 2 * argument.listed > shapes.total() and _POSTAL.isdisjoint(name)
-    if name and (is_listed or "id" in argument.said):
+    if name and ("id" in argument.said or (len(path) == 1 and _names_a_record(name, argument, holder))):
         return _id_of([word for word in name if word not in _REFERENCES] or words_of(holder)[1:])
     return None
+
+
+def _names_a_record(name: list[str], argument: _Argument, tool: str) -> bool:
+    """As `order`, `order_number` or `reference` does for `cancel_order`."""
+    given = argument.shapes.total()
+    is_reference, is_its_noun = name[-1] in _REFERENCES - {"key"}, name[0] in words_of(tool)[1:]
+    if not given:
+        return is_reference and is_its_noun and _POSTAL.isdisjoint(name)
+    ids = argument.ids if is_reference or (is_its_noun and len(name) == 1) else argument.listed
+    return 2 * ids > given and _POSTAL.isdisjoint(name)
 
 
 def _id_of(words: list[str]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from checkrein.core.caller import Caller
-from checkrein.core.decision import ALLOWED, Decision
+from checkrein.core.decision import ALLOWED, Decision, Reason
 from checkrein.core.graph import Event, Labels
 from checkrein.engine.context import RunContext, RunningCall
 from checkrein.engine.decide import decide, prepare, translate
@@ -13,8 +13,9 @@ from checkrein.engine.record import screened
 from checkrein.engine.release import Release
 from checkrein.engine.state import RunState
 from checkrein.runtime.guard import Guard
+from checkrein.runtime.run import Run
 
-__all__ = ["Entry", "decisions", "events", "text_of"]
+__all__ = ["Entry", "decisions", "events", "ownership_of", "text_of"]
 
 
 def events(guard: Guard, entries: Sequence[Entry]) -> Iterator[tuple[Entry, Event]]:
@@ -47,3 +48,13 @@ def decisions(
             running.follows += entry.inputs or ()
             entry.labels = Release(run, running, entry.content, None).entries(released=False)[0].labels
         state.apply(entry)
+
+
+def ownership_of(run: Run, name: str, args: object, result: object) -> list[Reason]:
+    """Why all or part of a logged result would have been kept from the run's principal."""
+    context = run._context
+    tool, caller = context.tools.describe(name), context.state.caller
+    if not (tool.owner and caller.principal):
+        return []
+    own = tool.own_part(translate(context, name, args, None, caller.agent), result, caller.principal)
+    return [tool.owner.reason(own)] if own else []

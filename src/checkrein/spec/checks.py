@@ -219,7 +219,7 @@ def _faulty_owner(manifest: Manifest, written: dict[str, Any]) -> Iterator[Fault
         message = "A `field` shows the owner only once the call has taken effect."
         yield Fault(("owner", "field"), message, "List the tool's `targets` too, or give an `argument`.")
     for key, path in (("argument", owner.argument), ("field", owner.field)):
-        if path and not {"", "*"}.isdisjoint(path.split(".")):
+        if path and (key, path) != ("field", ".") and not {"", "*"}.isdisjoint(path.split(".")):
             yield Fault(("owner", key), f"`{path}` is not the path of one value.", "Write it as `user.id`.")
     if owner.field and "sql" in (manifest.targets or {}).values():
         message = "A statement chooses its own columns, so it could name any owner."

@@ -9,6 +9,7 @@ from checkrein.flow.statements import takes_sql
 from checkrein.parse.tool_names import words_of
 from checkrein.review.learn.evidence import Evidence, Field
 from checkrein.review.learn.proposal import Changes, Proposal, listed, place
+from checkrein.review.tool_arguments import is_prose
 from checkrein.spec.models import Manifest
 
 Taken = Mapping[str, Mapping[str, str]]  # by tool, the arguments that look like targets, and their kinds
@@ -60,9 +61,7 @@ def owners(
     best: dict[tuple[str, str], _Place] = {}
     for at in _naming_the_user(evidence, principals, tools):
         # A side effect's result comes too late to ask whose record it was.
-        is_fit = (
-            at.tool in tools and at.path != "." and (at.key == "argument" or tools[at.tool].effect == "read")
-        )
+        is_fit = at.tool in tools and (at.key == "argument" or tools[at.tool].effect == "read")
         if is_fit and not (tools[at.tool].owner or takes_sql(tools[at.tool])):
             best.setdefault((at.tool, at.key), at)
     groups = defaultdict(list)
@@ -84,12 +83,18 @@ def _naming_the_user(
     evidence: Sequence[Evidence], principals: Sequence[str | None], tools: Mapping[str, Manifest]
 ) -> list[_Place]:
     """The likeliest come first."""
-    seen, matched = Counter[_Place](), Counter[_Place]()
+    seen, matched, ever = Counter[_Place](), Counter[_Place](), Counter[_Place]()
     for one, principal in zip(evidence, principals, strict=True):
         for at, values in _places(one) if principal else ():
             seen[at] += 1
+            ever[at] += principal in values
             matched[at] += set(values) == {principal} or (principal in values and bool(_person(at.name)))
     found = [at for at in +matched if _person(at.name) or 2 * matched[at] > seen[at]]
+    # A search that is given the user's id may return anybody's records.
+    found = [at for at in found if _person(at.name) or not is_prose(at.name)]
+    # A field that names the owner in one tool's records does so in another's.
+    owning = {at.name for at in found if at.key == "field"} - {"id", ""}
+    found += [at for at in +ever if at.key == "field" and at.name in owning and at not in found]
     # A tool that the log never shows with the argument takes it in the same sense.
     names = {at.name for at in found if _person(at.name)}
     for tool, manifest in tools.items():
@@ -104,25 +109,34 @@ def _owned(
     """The keys for one manifest, or none if a manifest cannot say it."""
     if at.key == "argument":
         return {"owner": {"argument": at.path}}
+    if at.path == ".":
+        return {"owner": {"field": "."}}
     above, star, field = at.path.rpartition("*.")
     first, dot, rest = at.path.partition(".")
     if not star and dot and any(Field(at.tool, first) in one.lists for one in evidence):
         above, field = first, rest
-    if records := above + star.rstrip("."):
-        is_free = not (manifest.records or manifest.returns or "*" in field)
-        return {"records": records, "owner": {"field": field}} if is_free else {}
-    # As a target, an id that is looked up becomes a kind that a side effect must show to be the user's.
     returned = {
         path for one in evidence for tool, fields in one.results if tool == at.tool for path in fields
     }
-    ids = {
+    is_free = not (manifest.records or manifest.returns)
+    records = above + star.rstrip(".")
+    ids = {} if records else _looked_up(taken, returned, "")
+    if is_free and dot and not (records or ids) and (ids := _looked_up(taken, returned, f"{first}.")):
+        records, field = first, rest  # as in `{"order": {…}}`
+    if "*" in field or (records and not is_free):
+        return {}
+    keys: dict[str, Any] = {"records": records} if records else {}
+    return keys | {"owner": {"field": field}} | ({"targets": ids | (manifest.targets or {})} if ids else {})
+
+
+def _looked_up(taken: Mapping[str, str], returned: set[str], within: str) -> dict[str, str]:
+    """As a target, an id that comes back becomes a kind that a side effect must show to be the user's."""
+    return {
         name: kind
         for name, kind in taken.items()
         if (is_opaque(kind) or kind == "account")
-        and ({name, kind} & returned or (len(taken) == 1 and "id" in returned))
+        and ({within + name, within + kind} & returned or (len(taken) == 1 and f"{within}id" in returned))
     }
-    keys = {"owner": {"field": field}} | ({"targets": ids | (manifest.targets or {})} if ids else {})
-    return {} if "*" in field else keys
 
 
 def _owner(id: str, places: list[_Place], changes: Changes) -> Proposal:
@@ -141,17 +155,12 @@ def _owner(id: str, places: list[_Place], changes: Changes) -> Proposal:
     )
 
 
-def private_reads(
-    evidence: Sequence[Evidence],
-    principals: Sequence[str | None],
-    taken: Taken,
-    tools: Mapping[str, Manifest],
-) -> Iterator[Proposal]:
+def private_reads(taken: Taken, tools: Mapping[str, Manifest]) -> Iterator[Proposal]:
     """For each kind of record that a read is given, and whose owner its result does not name."""
-    by_kind, finders = defaultdict(list), id_finders(evidence, principals)
+    by_kind = defaultdict(list)
     for tool, argument, kind in _read_arguments(taken, tools):
         owner, targets = tools[tool].owner, tools[tool].targets or ()
-        if tool in finders or tools[tool].private is False:
+        if tools[tool].private is False:
             continue
         if argument not in targets and not (owner and (owner.field or owner.argument == argument)):
             by_kind[kind].append((tool, argument))
@@ -169,13 +178,18 @@ def private_reads(
         )
 
 
-def id_finders(evidence: Sequence[Evidence], principals: Sequence[str | None]) -> set[str]:
-    """The tools that return a user's bare id, which reaches no record in another user's run."""
-    results = [
-        (*result, user) for one, user in zip(evidence, principals, strict=True) for result in one.results
+def open_reads(tools: Mapping[str, Manifest]) -> list[str]:
+    """The reads that show every user whatever they return."""
+    return [
+        name
+        for name, tool in tools.items()
+        if tool.effect == "read" and tool.private and tool.egress is not False and not is_held(tool)
     ]
-    with_more = {tool for tool, fields, _ in results if fields.keys() - {"."}}
-    return {tool for tool, fields, user in results if fields == {".": [user]}} - with_more
+
+
+def is_held(manifest: Manifest) -> bool:
+    """Whether a tool reaches only the user's own records."""
+    return bool(manifest.owner or manifest.targets)
 
 
 def private_kinds(taken: Taken, tools: Mapping[str, Manifest]) -> set[str]:
@@ -213,4 +227,4 @@ def _person(name: str) -> str | None:
 
 
 def _is_plain(at: _Place) -> bool:
-    return at.name == "id" or _person(at.name) is not None
+    return at.name in ("id", "") or _person(at.name) is not None

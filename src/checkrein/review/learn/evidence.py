@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from checkrein.core.values import as_data, leaves, select, strings
+from checkrein.flow.acknowledgements import finds_nothing
 from checkrein.flow.kinds import as_text, name_key
 from checkrein.flow.records import records
 from checkrein.model.wire.items import Message, Result
@@ -53,9 +54,10 @@ class Evidence:
         evidence = cls(conversation, calls, [], set(), set(), defaultdict(dict), [])
         positions = {id(one.call): position for position, one in enumerate(replay.calls)}
         for position, call, result in replay.results:
-            if _is_error(result):
+            if _is_error(result) or finds_nothing(result.content, *calls[positions[id(call)]]):
                 evidence.refused.add(positions[id(call)])
-            if _is_error(result) or call.tool not in tools:
+                continue
+            if call.tool not in tools:
                 continue
             fields = defaultdict(list)
             for record in records(tools[call.tool], result.content):

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from checkrein.flow.kinds import is_opaque
+from checkrein.flow.owners import looks_up
 from checkrein.flow.provenance import amounts
 from checkrein.parse.tool_names import words_of
+from checkrein.review.learn.access import is_held
 from checkrein.review.learn.evidence import Called, Evidence, Field
 from checkrein.review.learn.proposal import Changes, Proposal, listed, place
 from checkrein.review.learn.stops import Stop
@@ -71,7 +73,7 @@ class Fixes:
                         fed[field][stop].add((origin.argument, origin.kind))
         for field in sorted(fed, key=lambda field: (field.path.count("*"), field)):
             arguments = sorted(set().union(*fed[field].values()))
-            if proposal := self._field(field, arguments):
+            if proposal := self._field(field, arguments, {stop.tool for stop in fed[field]}):
                 yield proposal, [*fed[field]]
 
     def _may_vouch(self, field: Field, kind: str, value: str) -> bool:
@@ -80,9 +82,9 @@ class Fixes:
             return False  # the second is what the model computed
         if len(value) < _SHORT and not {"id", *words_of(kind)} & {*words_of(place(*field))}:
             return False
-        return not (self._is_public and kind in self.private and not _is_held(manifest))
+        return not (self._is_public and kind in self.private and not is_held(manifest))
 
-    def _field(self, field: Field, arguments: list[tuple[str, str]]) -> Proposal | None:
+    def _field(self, field: Field, arguments: list[tuple[str, str]], tools: set[str]) -> Proposal | None:
         manifest = self.settings.tools[field.tool]
         returns = {path: one.model_dump() for path, one in manifest.returns.items()}
         stated = [one for path, one in returns.items() if path.lstrip(".") == field.path.lstrip(".")]
@@ -94,11 +96,18 @@ class Fixes:
                 path = f".{path}"
             returns[path] = {"kind": kind, "written_by": "system"}
         names = dict.fromkeys(argument for argument, _ in arguments)
-        for_all = self._is_public and not _is_held(manifest)
+        for_all = self._is_public and not is_held(manifest)
+        kinds = self.private.intersection(kind for _, kind in arguments)
+        opened = [
+            name
+            for name, tool in self.settings.tools.items()
+            if name not in tools and not looks_up(tool) and kinds.intersection((tool.targets or {}).values())
+        ]
         return Proposal(
             f"field:{place(*field)}",
             f"{listed(names)} {'come' if len(names) > 1 else 'comes'} from `{place(*field)}`. "
             + "Every user could then act on what it lists. " * for_all
+            + (f"What it lists would count as the user's own for {listed(opened)} too. " if opened else "")
             + "Can an outsider write that field?",
             "No outsider can write this field.",
             if_no={("tools", field.tool, "returns"): returns},
@@ -222,7 +231,8 @@ class Fixes:
         totals: dict[int, Decimal] = defaultdict(Decimal)
         for index, call in self._calls_of(tool):
             totals[index] += sum(abs(part) for part in amounts(manifest, call.args) if part)
-        if not (manifest.amount and (most := max(totals.values()))):
+        # A grant would also settle that a manifest does not say where the money goes.
+        if manifest.targets is None or not (manifest.amount and (most := max(totals.values()))):
             return None
         cap = _rounded_up(most)
         limits = [limit.model_dump(exclude_unset=True) for limit in manifest.each_limit]
@@ -248,7 +258,8 @@ class Fixes:
         return Proposal(
             f"unnamed:{tool}",
             f'Users ask for `{tool}` without spelling out the record, as in "yes, that one". '
-            "May it act on any record of their own, once they have asked for the action?",
+            "May it act on any record of their own, once they have asked for the action? "
+            "It would become a `write`, to which no policy or approval for `destroy` applies.",
             "It destroys, but as a `write` it needs only the request, and a record of the user's own.",
             {("tools", tool, "effect"): "write", ("tools", tool, "intent"): manifest.intent or ["delete"]},
         )
@@ -300,11 +311,6 @@ class Fixes:
             "It only leaves a note for staff.",
             {("tools", tool, "risk"): "low", ("tools", tool, "egress"): False},
         )
-
-
-def _is_held(manifest: Manifest) -> bool:
-    """Whether a tool reaches only the user's own records."""
-    return bool(manifest.owner or manifest.targets)
 
 
 def _rounded_up(amount: Decimal) -> int:

@@ -12,7 +12,6 @@ from typing import Any
 
 from checkrein.confine.descriptors import replace_path
 from checkrein.core.errors import SpecError, UsageError
-from checkrein.flow.owners import looks_up
 from checkrein.model.wire.items import Call, Definition
 from checkrein.review.conversations import Conversation
 from checkrein.review.draft import draft_manifests, likely_targets, to_yaml
@@ -140,14 +139,16 @@ class Learner:
                 notes.append(
                     "The log names no users, so each conversation's first user id stood in. See --principal."
                 )
-            if finders := sorted(access.id_finders(self._evidence, self._principals())):
+            if self._who_writes == "public" and (reads := access.open_reads(tools)):
                 notes.append(
-                    f"{listed(finders)} can tell one user another's id, though it reaches no record."
+                    f"Every user can read all that comes from {listed(reads)}: is any of it private?"
                 )
         elif self._who_writes == "public" and not self.blocked_by:
             notes.append("No tool has an `owner`, so nothing ties a record to a user. See --principal.")
-        erring = {one.calls[position].tool for one in self._evidence for position in one.refused}
-        if lookups := sorted(name for name in erring & tools.keys() if looks_up(tools[name])):
+        erring = (
+            one for one in self._stops_of_text() if one.was_refused and "owner.other_record" in one.codes
+        )
+        if lookups := sorted({stop.tool for stop in erring}):
             notes.append(
                 f"Have {listed(lookups)} raise errors: one that is returned names no owner, and is withheld."
             )
@@ -242,7 +243,7 @@ class Learner:
 
     def _private_reads(self) -> Iterator[Proposal]:
         taken = self._taken if self._who_writes == "public" else {}
-        return access.private_reads(self._evidence, self._principals(), taken, self._spec.settings.tools)
+        return access.private_reads(taken, self._spec.settings.tools)
 
     def _enforcing(self) -> Iterator[Proposal]:
         if self._spec.settings.mode == "observe":
