@@ -1,6 +1,7 @@
 """What the engine's functions work with: a guard's parts, one run, and the call that the code is in."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
 
 from checkrein.controls.budgets import Budgets
 from checkrein.controls.shadow import Shadowing
-from checkrein.controls.switches import Switches
+from checkrein.controls.switches import REFRESH_SECONDS, Switches
 from checkrein.core.action import Action
 from checkrein.core.approval import ApprovalRequest, Approver
 from checkrein.core.decision import Decision
@@ -81,7 +82,9 @@ class Transaction:
     """What is staged here takes effect once the store has committed."""
 
     session: "Session"
-    is_stale: bool = False  # another process has added to the run since it was last read
+    is_stale: bool = (
+        False  # another process has added to the run since it was last read, or that was long ago
+    )
     entries: list[Entry] = field(default_factory=list)
     afterwards: list[Callable[[], object]] = field(default_factory=list)
 
@@ -147,10 +150,11 @@ class RunContext:
     def commit(self, work: Callable[[Transaction], T]) -> T:
         """Do `work` in one transaction with what it stages. The caller holds the lock. Raises StoreError."""
         stored, state = self.stored, self.state
-        length = stored.length if stored else 0
+        length, began = stored.length if stored else 0, time.monotonic()
 
         def whole(session: "Session") -> tuple[T, Transaction]:
             is_stale = stored is not None and (stored.refresh(session) or stored.length != length)
+            is_stale |= time.monotonic() - began > REFRESH_SECONDS  # the kill switch may have been set
             transaction = Transaction(session, is_stale)
             result, now = work(transaction), self.tools.clock()
             if stored and state.closed:

@@ -14,6 +14,7 @@ from checkrein.core.finding import Strength
 from checkrein.core.values import Unreadable, snapshot
 from checkrein.engine.authorize import enforce, review
 from checkrein.engine.context import RunContext, RunningCall
+from checkrein.engine.decide import halt
 from checkrein.engine.execute import Handler, execute
 from checkrein.engine.release import FINISHED, NotStarted, Release
 from checkrein.engine.waits import Callback, Steps, run_async, run_sync
@@ -102,6 +103,13 @@ class Permit:
     def cancel(self) -> None:
         """Record that the tool was never started, and give back all that was reserved for it."""
         self.fail(NotStarted())
+
+    def recheck(self) -> None:
+        """After a wait: if the kill switch has stopped the call since, cancel it and raise Denied."""
+        run, action = self._run, self.call.action
+        if (reason := halt(run, action)) and run.mode.stops(decision := Decision.of([reason])):
+            self.cancel()
+            raise run.denial(action, decision)
 
     def running(self, handler: Handler) -> Steps[Any]:
         """Run `handler(**args)` as this call, and finish or fail it."""

@@ -64,9 +64,12 @@ class Store:
                 session.lock(lock)
             return work(session)
 
+        patience = self._database.patience
+        once = patience.once(locked) if patience else locked
+
         def whole(session: "Session") -> T:
             self.audit.catch_up(session)
-            return session.transaction(locked)
+            return session.transaction(once)
 
         return self._database.run(whole, create=self._create)
 

@@ -16,6 +16,10 @@ class WrongKey(StoreError):
     """The master key is not the one that the store was created with."""
 
 
+class Unreachable(StoreError):
+    """The store is down, read-only, locked or slow, which may pass."""
+
+
 class DatabaseFault(NamedTuple):
     """Why the database failed, and whether to wait for a lock or to reconnect."""
 
@@ -23,6 +27,10 @@ class DatabaseFault(NamedTuple):
     busy: bool = False
     disconnected: bool = False
     timed_out: bool = False
+
+    @property
+    def may_pass(self) -> bool:
+        return self.busy or self.disconnected or self.timed_out
 
 
 class Backend(Protocol):
@@ -63,6 +71,10 @@ class Backend(Protocol):
 
     def fault(self, error: Exception) -> DatabaseFault | None:
         """Classify a driver's error. None for any other exception."""
+
+
+def unusable(backend: object, cause: str, *, passing: bool) -> StoreError:
+    return (Unreachable if passing else StoreError)(f"The store at {backend} cannot be used: {cause}.")
 
 
 def no_store(backend: object) -> StoreError:

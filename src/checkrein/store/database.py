@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakSet
 
 from checkrein.core.errors import StoreError
-from checkrein.store.backend import Backend, DatabaseFault
+from checkrein.store.backend import Backend, DatabaseFault, unusable
+from checkrein.store.patience import Patience, patience_with, until_reached
 
 if TYPE_CHECKING:
     from checkrein.store.keys import Keys
@@ -55,10 +56,18 @@ class Database:
             _databases.add(self)
 
     def run(self, work: "Callable[[Session], T]", *, create: bool, wait: bool = True) -> T:
-        """Do `work`, or raise StoreError by the deadline.
+        """Do `work`, or raise StoreError by the deadline. Code that has `patience` tries again instead."""
+        if wait and (patience := self.patience):
+            return until_reached(lambda: self._run(work, create=create, wait=wait), patience.pause)
+        return self._run(work, create=create, wait=wait)
 
-        It starts again while the store is locked, and once on a stale connection.
-        """
+    @property
+    def patience(self) -> Patience | None:
+        """Only the outermost use of the store can start again."""
+        return None if self._operation.is_running else patience_with(self.backend)
+
+    def _run(self, work: "Callable[[Session], T]", *, create: bool, wait: bool) -> T:
+        """It starts again while the store is locked, and once on a stale connection."""
         operation = self._operation
         if operation.is_running:
             # A library that logs while connecting can come back here, through a filter that reads the vault.
@@ -88,7 +97,7 @@ class Database:
                 if fault.timed_out:
                     self._timed_out = now, fault
                 if not again:
-                    raise self._error(fault.cause) from None
+                    raise unusable(self.backend, fault.cause, passing=fault.may_pass) from None
             finally:
                 self._end_turn()
             time.sleep(_RETRY_SECONDS * random.random())  # noqa: S311 - so that waiters do not wake together
@@ -114,11 +123,12 @@ class Database:
         try:
             self._turns.get(timeout=max(self._operation.deadline - time.monotonic(), 0))
         except Empty:
-            raise self._error("all of this process's connections to it stay busy") from None
+            cause = "all of this process's connections to it stay busy"
+            raise unusable(self.backend, cause, passing=True) from None
         when, fault = self._timed_out
         if time.monotonic() < when + REST_SECONDS:
             self._turns.put(None)
-            raise self._error(fault.cause)
+            raise unusable(self.backend, fault.cause, passing=True)
 
     def _end_turn(self) -> None:
         operation = self._operation
@@ -146,9 +156,6 @@ class Database:
         while session := session or self._idle_session():
             session.close()
             session = None
-
-    def _error(self, cause: str) -> StoreError:
-        return StoreError(f"The store at {self.backend} cannot be used: {cause}.")
 
 
 # A child would share an inherited PostgreSQL connection, and would believe that it holds its parent's SQLite

@@ -45,10 +45,15 @@ _NOW = "SELECT extract(epoch FROM clock_timestamp())::float8"
 _LOCK = "SELECT pg_advisory_xact_lock(hashtextextended(name, 0)) FROM unnest(%s::text[]) name"
 
 
+def _never() -> float:
+    return math.inf
+
+
 class _Connection(psycopg.Connection[Any]):
     """Gives up at a deadline. TCP's timeouts miss a paused server, whose kernel still acknowledges."""
 
-    deadline: Callable[[], float] = staticmethod(lambda: math.inf)
+    deadline: Callable[[], float] = staticmethod(_never)
+    longest_wait: Callable[[], float] = staticmethod(_never)  # for any one answer
 
     def wait(self, gen: Any, *args: Any, **options: Any) -> Any:
         try:
@@ -59,9 +64,14 @@ class _Connection(psycopg.Connection[Any]):
 
     def _until_deadline(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         """psycopg resumes `steps` when the socket is ready, and with nothing ten times a second."""
+        began = time.monotonic()
+
+        def has_time() -> bool:
+            return time.monotonic() < min(self.deadline(), began + self.longest_wait())
+
         try:
             wanted = next(steps)
-            while (ready := (yield wanted)) or time.monotonic() < self.deadline():
+            while (ready := (yield wanted)) or has_time():
                 wanted = steps.send(ready)
         except StopIteration as end:
             return end.value
@@ -102,10 +112,12 @@ class Postgres:
     def connect(self, *, create: bool, deadline: Callable[[], float]) -> "Connection":
         return connect("postgresql+psycopg://", creator=partial(self.driver_connection, deadline))
 
-    def driver_connection(self, deadline: Callable[[], float] = lambda: math.inf) -> psycopg.Connection[Any]:
+    def driver_connection(
+        self, deadline: Callable[[], float] = _never, *, longest_wait: Callable[[], float] = _never
+    ) -> psycopg.Connection[Any]:
         """A new connection to the store's database. It prepares no statements, which PgBouncer would lose."""
         connection = _Connection.connect(**self._options, prepare_threshold=None)
-        connection.deadline = deadline
+        connection.deadline, connection.longest_wait = deadline, longest_wait
         return connection
 
     def prepare(self, cursor: Any) -> None:

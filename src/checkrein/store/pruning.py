@@ -10,7 +10,7 @@ from sqlalchemy import Column, Double, Table, Text, bindparam, select
 
 from checkrein.core.errors import StoreError
 from checkrein.spec.retention import DAY, Retention
-from checkrein.store import Store, approvals, counters, idempotency, quarantine, questions, runs
+from checkrein.store import Store, approvals, counters, idempotency, quarantine, questions, runs, workflows
 from checkrein.store.database import let_others_write
 from checkrein.store.expiry import Expiry, Key
 from checkrein.store.runs import run_pages
@@ -57,6 +57,7 @@ class Pruning:
             idle_runs=0,
             ended_runs=0,
             run_labels=0,
+            workflows=0,
             approvals=0,
             quarantined=0,
             counters_and_keys=0,
@@ -91,6 +92,7 @@ class Pruning:
             self._store.write(lambda session: session.change(_RELEASE, me=self._me))
 
     def _steps(self, now: float) -> Iterator[None]:
+        yield from self._prune_workflows(now)
         yield from self._prune_runs(now)
         for kind, expiry in _EXPIRING:
             yield from self._prune_expired(kind, expiry, now)
@@ -114,6 +116,19 @@ class Pruning:
             if after:
                 self._write(lambda session: None)  # renews the turn
                 yield
+
+    def _prune_workflows(self, now: float) -> Iterator[None]:
+        """An ended workflow's results are its run's content. One that has not ended may yet be taken up."""
+        backend, after = self._store.backend, ""
+        while page := self._write(partial(workflows.ended, backend=backend, after=after)):
+            for id in page:
+                row = self._store.read(partial(runs.find, run=id))
+                if row is None or _workflow_outlived(row, self._settings, now):
+                    self._write(partial(workflows.erase, backend=backend, id=id))
+                    self.removed["workflows"] += 1
+                    yield
+            after = page[-1]
+            yield
 
     def _prune_runs(self, now: float) -> Iterator[None]:
         for page in run_pages(self._store):
@@ -140,6 +155,11 @@ class Pruning:
             return work(session)
 
         return self._store.write(in_turn)
+
+
+def _workflow_outlived(row: runs.RunRow, settings: Retention, now: float) -> bool:
+    period = settings.idle_run_seconds if row.ended is None else settings.ended_run_seconds
+    return now - max(row.touched, row.ended or 0) > period or bool(_outlived(row, settings, now))
 
 
 def _outlived(row: runs.RunRow, settings: Retention, now: float) -> str | None:

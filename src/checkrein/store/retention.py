@@ -4,7 +4,7 @@ from sqlalchemy import BigInteger, Column, Index, Table, Text, bindparam, func, 
 
 from checkrein.core.errors import UsageError
 from checkrein.spec.retention import Retention
-from checkrein.store import Store, idempotency, quarantine, questions, runs
+from checkrein.store import Store, idempotency, quarantine, questions, runs, workflows
 from checkrein.store.approvals import approvals
 from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
@@ -74,9 +74,21 @@ def finish_run(session: Session, settings: Retention, run_id: str, now: float) -
 
 
 def delete_run(store: Store, run_id: str, *, by: str) -> None:
-    """Erase a run's content everywhere. Its owner, its labels and its audit records stay."""
+    """Erase a run's content everywhere. Its owner, its labels and its audit records stay.
 
-    def erase(session: Session) -> None:
+    A workflow's run goes with those of its children, and they end, so that its id cannot start it again.
+    """
+
+    def erase_family(session: Session) -> None:
+        family = workflows.erase(session, store.backend, run_id)
+        for each in family:
+            if row := runs.find(session, each):
+                runs.end(session, each, row.touched)
+                erase(session, each)
+        if not family:
+            erase(session, run_id)
+
+    def erase(session: Session, run_id: str) -> None:
         row = runs.find(session, run_id)
         # A run in memory has no row, but may have left approvals, results or quarantined text.
         dropped = session.change(_DROP_APPROVALS, run=run_id) + quarantine.erase_run(session, run_id)
@@ -88,5 +100,5 @@ def delete_run(store: Store, run_id: str, *, by: str) -> None:
             {"type": "run", "outcome": "deleted", "run": run_id, "tenant": row and row.tenant, "by": by}
         )
 
-    store.write(erase)
+    store.write(erase_family)
     store.empty_wal()

@@ -7,22 +7,24 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextvars import Context
 from dataclasses import dataclass, field
 from functools import partial, wraps
 from typing import Any, Literal, Self
 
 from dbos import DBOS
+from dbos._error import DBOSWorkflowConflictIDError
 from sqlalchemy.exc import SQLAlchemyError
 
-from checkrein.core.errors import UsageError
+from checkrein.core.errors import StoreError, UsageError
 from checkrein.core.values import snapshot
 from checkrein.runtime.guard import Guard
 from checkrein.runtime.public import call_blocking
 from checkrein.runtime.run import outside_runs
 from checkrein.spec.retention import Validation
+from checkrein.store.patience import patiently
 from checkrein.workflows.contract import Contract, Shape, permitted
 from checkrein.workflows.engine import UNKNOWN, Engine
+from checkrein.workflows.errors import Outcome, Stopped
 from checkrein.workflows.execution import EXECUTION, Execution, current
 from checkrein.workflows.handle import Child, Handle
 from checkrein.workflows.sealing import Parcel, pack, unpack
@@ -156,7 +158,7 @@ class Workflows:
                     due = time.monotonic() + min(_SWEEP_SECONDS, engine.settings.keep_seconds)
                     engine.sweep()
                 engine.purge_histories()
-            except SQLAlchemyError as error:
+            except (SQLAlchemyError, StoreError) as error:
                 log.warning("Old workflows could not be purged: %s.", type(error).__name__)
             if last:
                 return
@@ -222,9 +224,7 @@ class Workflow:
         options = {"id": id, "agent": caller.agent, "tenant": caller.tenant, "principal": caller.principal}
         lineage = [options | {"roles": sorted(caller.roles), "facts": snapshot(facts)}]
         if not exists:
-            Context().run(
-                engine.start, self.name, id, {"input": value, "lineage": lineage, "opening": opening}
-            )
+            engine.ask(engine.start, self.name, id, {"input": value, "lineage": lineage, "opening": opening})
         status = engine.status(id)
         if (status.name, engine.given(status)["input"]) != (self.name, value):
             raise UsageError("This id belongs to another workflow, or to another input.")
@@ -238,21 +238,32 @@ class Workflow:
         """The function that DBOS runs."""
 
         def body(parcel: Parcel) -> Parcel:
-            id = str(DBOS.workflow_id)
-            execution = Execution(self._engine, id, unpack(parcel, id))
-            token = EXECUTION.set(execution)
+            id, closing = str(DBOS.workflow_id), self._engine.closing
             try:
-                with outside_runs():  # a child's thread starts with its parent's context
-                    outcome = execution.perform(
-                        lambda: self.output.dump(self.function(self.input.load(execution.start["input"]))),
-                        trusted_input=self.trusted_input,
-                    )
-            finally:
-                EXECUTION.reset(token)
+                outcome = self._perform(id, unpack(parcel, id))
+            except DBOSWorkflowConflictIDError:  # DBOS would hold the thread until the new owner is done
+                raise Stopped from None
+            except Exception:
+                if closing.is_set():  # DBOS would record the error for good
+                    raise Stopped from None
+                raise
             self._engine.note_end(id)
             return pack(outcome, f"{id}#outcome")
 
         return body
+
+    def _perform(self, id: str, start: dict[str, Any]) -> Outcome:
+        patience = self._engine.patience(id)
+        with patiently(patience), outside_runs():  # a child's thread starts with its parent's context
+            execution = Execution(self._engine, id, start, patience)
+            token = EXECUTION.set(execution)
+            try:
+                return execution.perform(
+                    lambda: self.output.dump(self.function(self.input.load(start["input"]))),
+                    trusted_input=self.trusted_input,
+                )
+            finally:
+                EXECUTION.reset(token)
 
 
 def _checked(name: object) -> str:

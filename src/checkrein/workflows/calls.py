@@ -10,6 +10,7 @@ from checkrein.core.errors import ApprovalRequired, UsageError
 from checkrein.core.values import snapshot
 from checkrein.runtime.public import Handler, Permit, Steps, run_async, run_sync
 from checkrein.runtime.run import Arguments, Ids, Run
+from checkrein.store.patience import Patience, patiently
 from checkrein.workflows.errors import Uncertain, failure, unwrap
 
 Call = dict[str, Any]  # `tool` and `args`; `begun` from before its handler starts; then its `outcome`
@@ -60,21 +61,26 @@ class CallLog:
 
 
 class StepRun(Run):
-    """The workflow's run as a step sees it. Handlers and the chat loop get the plain one."""
+    """The workflow's run as a step sees it. Handlers and the chat loop get the plain one.
 
-    def __init__(self, run: Run, log: CallLog) -> None:
+    Its calls wait out an outage even in a thread that has not inherited the step's context.
+    """
+
+    def __init__(self, run: Run, log: CallLog, patience: Patience) -> None:
         super().__init__(run)
-        self._plain, self._log = run, log
+        self._plain, self._log, self._patience = run, log, patience
 
     def call(
         self, tool: str, args: Arguments, handler: Handler, *, inputs: Ids = None, agent: str | None = None
     ) -> Any:
-        return run_sync(self._calling(tool, args, handler, inputs, agent))
+        with patiently(self._patience):
+            return run_sync(self._calling(tool, args, handler, inputs, agent))
 
     async def acall(
         self, tool: str, args: Arguments, handler: Handler, *, inputs: Ids = None, agent: str | None = None
     ) -> Any:
-        return await run_async(self._calling(tool, args, handler, inputs, agent))
+        with patiently(self._patience):
+            return await run_async(self._calling(tool, args, handler, inputs, agent))
 
     def _calling(
         self, tool: str, args: Arguments, handler: Handler, inputs: Ids, agent: str | None
@@ -86,6 +92,7 @@ class StepRun(Run):
                     tool, args, inputs=inputs, agent=agent, handler=handler
                 )
                 self._log.update(call, begun=True)
+                permit.recheck()
                 value = yield from permit.running(handler)
                 self._log.update(call, outcome={"value": snapshot(value)})
         return unwrap(call["outcome"])
@@ -93,8 +100,10 @@ class StepRun(Run):
     def begin(self, tool: str, args: Arguments, *, inputs: Ids = None, agent: str | None = None) -> Permit:
         """The caller runs the tool, so there is no result to give a later attempt."""
         call = self._log.claim(tool, args)
-        permit = self._plain.begin(tool, args, inputs=inputs, agent=agent)
-        self._log.update(call, begun=True)
+        with patiently(self._patience):
+            permit = self._plain.begin(tool, args, inputs=inputs, agent=agent)
+            self._log.update(call, begun=True)
+            permit.recheck()
         return permit
 
     async def abegin(
@@ -120,7 +129,8 @@ class StepRun(Run):
             raise Uncertain("This step's chat may have had side effects, so it does not start again.")
         self._log.update(chat, first=first, paused=False)
         try:
-            yield
+            with patiently(self._patience):
+                yield
         except ApprovalRequired:
             self._log.update(chat, paused=True)
             raise

@@ -31,7 +31,7 @@ class Failed(CheckreinError):
 
 
 class Stopped(BaseException):
-    """Unwinds a waiting workflow and records nothing: its process is closing, or it was cancelled."""
+    """Unwinds a waiting workflow and records nothing: its process is closing, or may no longer run it."""
 
 
 _REBUILT = {kind.__name__: kind for kind in (InvalidData, Uncertain, InputTimeout, UsageError)}

@@ -11,6 +11,7 @@ from dbos import DBOS
 from checkrein.core.errors import ApprovalRequired, StoreError, UsageError
 from checkrein.core.graph import PRIVATE, UNTRUSTED
 from checkrein.runtime.run import Run
+from checkrein.store.patience import Patience
 from checkrein.workflows.calls import BodyRun, CallLog, StepRun
 from checkrein.workflows.engine import Engine, note_writer
 from checkrein.workflows.errors import InputTimeout, Outcome, Stopped, capture, failure, unwrap
@@ -22,8 +23,8 @@ EXECUTION: ContextVar["Execution | None"] = ContextVar("checkrein_workflow", def
 class Execution:
     """`start` is what the workflow was started with: its `input`, its `lineage`, and its run's `opening`."""
 
-    def __init__(self, engine: Engine, id: str, start: dict[str, Any]) -> None:
-        self._engine, self.id, self.start = engine, id, start
+    def __init__(self, engine: Engine, id: str, start: dict[str, Any], patience: Patience) -> None:
+        self._engine, self.id, self.start, self._patience = engine, id, start, patience
         self._closing = engine.closing
         self._run = engine.open_run(start["lineage"])
         self._steps, self._children = 0, list[str]()
@@ -44,7 +45,7 @@ class Execution:
 
     def checkpoint(self, name: str, work: Callable[[], Any]) -> Any:
         """Do `work` unless DBOS has its outcome already."""
-        self._require_body()
+        self._require_running_body()
         self._steps += 1
         place, self.in_step = f"{self.id}#step-{self._steps}", True
         try:
@@ -61,7 +62,7 @@ class Execution:
             while True:
                 log = CallLog(self._run, self._engine.note(self.id, key) or [], note_writer(self.id, key))
                 try:
-                    with StepRun(self._run, log) as run:
+                    with StepRun(self._run, log, self._patience) as run:
                         return work(run)
                 except ApprovalRequired as asked:
                     self._await_approval(list(getattr(asked, "approval_ids", [asked.approval_id])))
@@ -89,7 +90,7 @@ class Execution:
         return self.checkpoint(f"input:{name}", receive)
 
     def start_child(self, name: str, value: Any, agent: str | None) -> str:
-        self._require_body()
+        self._require_running_body()
         id, lineage = f"{self.id}/child-{len(self._children) + 1}", self.start["lineage"]
         options = lineage[-1] | {"id": id, "agent": agent or lineage[-1]["agent"]}
         own = self.start["opening"]
@@ -109,9 +110,11 @@ class Execution:
 
         return self.checkpoint(f"child:{name}", collect)
 
-    def _require_body(self) -> None:
+    def _require_running_body(self) -> None:
         if self.in_step:
             raise UsageError("Only a workflow's own function can do this, and not while a step runs.")
+        if self._closing.is_set():
+            raise Stopped
 
     def _unless_closing(self, outcome: Outcome) -> Outcome:
         """An error that the shutdown caused must not become the step's outcome."""
@@ -130,7 +133,11 @@ class Execution:
         return labels
 
     def _outcome_of(self, child: str) -> Outcome:
-        return self._poll(lambda: self._engine.outcome(self._engine.status(child)))
+        def ended() -> Outcome | None:
+            status = self._engine.find(child)
+            return self._engine.outcome(status) if status else {"error": "DELETED", "detail": ""}
+
+        return self._poll(ended)
 
     def _await_approval(self, ids: list[str]) -> None:
         def settled() -> Outcome | None:
@@ -158,10 +165,10 @@ class Execution:
         while not self._closing.is_set():
             if (status := self._engine.find(self.id)) is None or status.status == "CANCELLED":
                 break
-            with suppress(StoreError):  # an outage does not end a wait
-                if outcome := ready():
-                    return outcome
-                if time.time() - self._touched > idle / 4:
+            if outcome := ready():
+                return outcome
+            if time.time() - self._touched > idle / 4:
+                with suppress(StoreError):  # a full quota does not end a wait
                     self._run.inherit(())
                     self._touched = time.time()
             self._closing.wait(self._engine.settings.poll_seconds)

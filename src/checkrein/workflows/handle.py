@@ -3,16 +3,18 @@
 import secrets
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from dbos import DBOS
 
 from checkrein.core.errors import UsageError
+from checkrein.store.backend import Unreachable
 from checkrein.workflows import views
 from checkrein.workflows.contract import Shape
 from checkrein.workflows.engine import Engine
-from checkrein.workflows.errors import unwrap
+from checkrein.workflows.errors import Outcome, unwrap
 from checkrein.workflows.execution import current
 
 
@@ -37,14 +39,21 @@ class Handle:
     def result(self, timeout: float | None = None) -> Any:
         """Wait for the end, and return the unmasked output or raise the error."""
         engine, began, pause = self._engine, time.monotonic(), 0.01
-        while (outcome := engine.outcome(engine.status(self.id))) is None:
+        while (outcome := self._outcome()) is None:
             if timeout is not None and time.monotonic() - began >= timeout:
                 raise TimeoutError("The workflow has not ended yet.")
             time.sleep(pause)
             pause = min(2 * pause, engine.settings.poll_seconds)
         if engine.settings.purge_on_end and "/" not in self.id:
-            engine.purge(self.id)
+            with suppress(Unreachable):  # it then goes after `keep_seconds`
+                engine.purge(self.id)
         return self._output.load(unwrap(outcome))
+
+    def _outcome(self) -> Outcome | None:
+        try:
+            return self._engine.outcome(self._engine.status(self.id))
+        except Unreachable:
+            return None
 
     def resume(self, name: str, payload: Any) -> None:
         """Give the input that it waits for. If the payload is invalid, it goes on waiting."""
@@ -61,7 +70,7 @@ class Handle:
         engine = self._engine
         for status in map(engine.status, engine.family(self.id)):
             if "lineage" in (start := engine.given(status)) and engine.outcome(status) is None:
-                DBOS.cancel_workflow(status.workflow_id)
+                engine.ask(DBOS.cancel_workflow, status.workflow_id)
                 engine.open_run(start["lineage"]).close()
         engine.note_end(self.id)
 

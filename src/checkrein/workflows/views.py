@@ -62,7 +62,7 @@ def snapshot(engine: Engine, id: str) -> Snapshot:
 def records(engine: Engine, id: str, *, events: bool) -> list[Record]:
     """The newest `max_shown_entries`, oldest first."""
     engine.status(id)
-    steps = [step for step in DBOS.list_workflow_steps(id) if isinstance(step["output"], Parcel)]
+    steps = [step for step in engine.ask(DBOS.list_workflow_steps, id) if isinstance(step["output"], Parcel)]
     found = []
     for position, step in enumerate(steps, 1):
         kind, _, name = step["function_name"].partition(":")

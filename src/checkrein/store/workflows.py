@@ -1,0 +1,97 @@
+"""What the store itself does with DBOS's tables. It needs neither DBOS nor a process that runs workflows.
+
+They are in a schema of their own on PostgreSQL, and in a file of their own beside a SQLite store.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection, TableClause, column, func, inspect, or_, select, table
+
+from checkrein.store.backend import Backend, connect
+from checkrein.store.backup import WORKFLOWS_FILE
+from checkrein.store.runs import PAGE_ROWS
+from checkrein.store.session import Session
+from checkrein.store.sqlite import Sqlite
+
+SCHEMA = "checkrein_workflows"
+ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
+
+_STATUS = "workflow_status"
+_CONTENT = (
+    "workflow_input",
+    "workflow_output",
+    "operation_outputs",
+    "workflow_events",
+    "workflow_events_history",
+)
+_OWNER = f"SELECT owner_xid, status FROM {SCHEMA}.{_STATUS} WHERE workflow_uuid = %s FOR SHARE"  # noqa: S608
+_RECEIPT = (
+    f"INSERT INTO {SCHEMA}.workflow_events (workflow_uuid, key, value)"  # noqa: S608
+    " VALUES (%s, %s, '') ON CONFLICT DO NOTHING"
+)
+
+
+def erase(session: Session, backend: Backend, id: str) -> list[str]:
+    """Delete a workflow, its children and the inputs that they were given. Returns the ids of the workflows."""
+    with _opened(session, backend) as connection:
+        if connection is None:
+            return []
+        status = _table(backend, _STATUS)
+        key = status.c.workflow_uuid
+        if connection.scalar(select(key).where(key == id)) is None:
+            return []
+        family = or_(key == id, func.substr(key, 1, len(id) + 1) == f"{id}/")
+        erased = list[str]()
+        # The status goes first, which keeps an executor from adding more. It may just have started a child.
+        while found := connection.scalars(status.delete().where(family).returning(key)).all():
+            erased += found
+        for name in _CONTENT:
+            content = _table(backend, name)
+            for first in range(0, len(erased), PAGE_ROWS):
+                page = erased[first : first + PAGE_ROWS]
+                connection.execute(content.delete().where(content.c.workflow_uuid.in_(page)))
+        return sorted(each for each in erased if not each.rpartition("/")[2].startswith("input-"))
+
+
+def ended(session: Session, backend: Backend, after: str) -> list[str]:
+    """A page of the ids of the workflows that have ended, and have no parent."""
+    with _opened(session, backend) as connection:
+        if connection is None:
+            return []
+        status = _table(backend, _STATUS)
+        key = status.c.workflow_uuid
+        wanted = select(key).where(key > after, status.c.status.in_(ENDED), ~key.contains("/"))
+        return list(connection.scalars(wanted.order_by(key).limit(PAGE_ROWS)))
+
+
+def lock_owner(session: Session, id: str) -> tuple[str | None, str] | None:
+    """On PostgreSQL, the execution that may run a workflow, and its status. Both hold until the commit."""
+    row = session.connection.exec_driver_sql(_OWNER, (id,)).first()
+    return (row[0], row[1]) if row else None
+
+
+def add_receipt(session: Session, id: str, receipt: str) -> bool:
+    """On PostgreSQL, mark this transaction. False if one with this mark has committed; it waits to know."""
+    return session.connection.exec_driver_sql(_RECEIPT, (id, f"commit-{receipt}")).rowcount == 1
+
+
+def _table(backend: Backend, name: str) -> TableClause:
+    return table(name, column("workflow_uuid"), column("status"), schema=SCHEMA if backend.shared else None)
+
+
+@contextmanager
+def _opened(session: Session, backend: Backend) -> Iterator[Connection | None]:
+    """None if no workflow has ever been launched on this store."""
+    if not isinstance(backend, Sqlite):
+        exists = inspect(session.connection).has_table(_STATUS, SCHEMA)
+        yield session.connection if exists else None
+    elif not (file := backend.folder / WORKFLOWS_FILE).exists():
+        yield None
+    else:
+        with connect("sqlite://", creator=lambda: sqlite3.connect(file, timeout=1)) as connection:
+            connection.exec_driver_sql("PRAGMA secure_delete = ON")
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection if inspect(connection).has_table(_STATUS) else None
+            connection.exec_driver_sql("COMMIT")
