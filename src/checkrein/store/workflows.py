@@ -5,7 +5,7 @@ They are in a schema of their own on PostgreSQL, and in a file of their own besi
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from sqlalchemy import Connection, TableClause, column, func, inspect, or_, select, table
 
@@ -26,7 +26,6 @@ _CONTENT = (
     "workflow_events",
     "workflow_events_history",
 )
-_OWNER = f"SELECT owner_xid, status FROM {SCHEMA}.{_STATUS} WHERE workflow_uuid = %s FOR SHARE"  # noqa: S608
 _RECEIPT = (
     f"INSERT INTO {SCHEMA}.workflow_events (workflow_uuid, key, value)"  # noqa: S608
     " VALUES (%s, %s, '') ON CONFLICT DO NOTHING"
@@ -66,9 +65,12 @@ def ended(session: Session, backend: Backend, after: str) -> list[str]:
         return list(connection.scalars(wanted.order_by(key).limit(PAGE_ROWS)))
 
 
-def lock_owner(session: Session, id: str) -> tuple[str | None, str] | None:
-    """On PostgreSQL, the execution that may run a workflow, and its status. Both hold until the commit."""
-    row = session.connection.exec_driver_sql(_OWNER, (id,)).first()
+def owner_of(session: Session, backend: Backend, id: str) -> tuple[str | None, str] | None:
+    """The execution that may run a workflow, and its status. On PostgreSQL, both hold until the commit."""
+    status = _table(backend, _STATUS)
+    wanted = select(status.c.owner_xid, status.c.status).where(status.c.workflow_uuid == id)
+    with nullcontext(session.connection) if backend.shared else _opened(session, backend) as connection:
+        row = connection.execute(wanted.with_for_update(read=True)).first() if connection else None
     return (row[0], row[1]) if row else None
 
 
@@ -78,7 +80,8 @@ def add_receipt(session: Session, id: str, receipt: str) -> bool:
 
 
 def _table(backend: Backend, name: str) -> TableClause:
-    return table(name, column("workflow_uuid"), column("status"), schema=SCHEMA if backend.shared else None)
+    columns = map(column, ("workflow_uuid", "status", "owner_xid"))
+    return table(name, *columns, schema=SCHEMA if backend.shared else None)
 
 
 @contextmanager

@@ -69,7 +69,9 @@ class Handle:
         """Stop it and its children, and close their runs. A handler that is running is not interrupted."""
         engine = self._engine
         for status in map(engine.status, engine.family(self.id)):
-            if "lineage" in (start := engine.given(status)) and engine.outcome(status) is None:
+            # An outage may have come between an earlier cancel's two steps.
+            is_open = engine.outcome(status) is None or status.status == "CANCELLED"
+            if "lineage" in (start := engine.given(status)) and is_open:
                 engine.ask(DBOS.cancel_workflow, status.workflow_id)
                 engine.open_run(start["lineage"]).close()
         engine.note_end(self.id)

@@ -50,19 +50,25 @@ class WorkflowPatience:
             raise Stopped from None  # the engine would turn an error into a denial
 
     def once(self, work: Callable[[Session], T]) -> Callable[[Session], T]:
-        if not self.backend.shared:  # SQLite loses neither a commit's answer nor an executor's name
-            return work
         receipt, results = secrets.token_hex(12), list[T]()
 
         def unless_committed(session: Session) -> T:
-            # A workflow that was cancelled or deleted has a closed run, where a running call can still end.
-            if found := workflows.lock_owner(session, self._id):
-                owner, status = found
-                if owner != self._owner and status != "CANCELLED":
-                    raise Stopped
-                if not workflows.add_receipt(session, self._id, receipt):
-                    return results[-1]
+            if self._must_leave_receipt(session) and not workflows.add_receipt(session, self._id, receipt):
+                return results[-1]
             results.append(work(session))
             return results[-1]
 
         return unless_committed
+
+    def _must_leave_receipt(self, session: Session) -> bool:
+        """Raises Stopped if another execution has taken the workflow over."""
+        # On SQLite no commit's answer is lost, and a process keeps its name until it closes.
+        if not (self.backend.shared or self._outages.closing.is_set()):
+            return False
+        # A workflow that was deleted or cancelled has a closed run, in which a running call can still end.
+        if (found := workflows.owner_of(session, self.backend, self._id)) is None:
+            return False
+        owner, status = found
+        if owner != self._owner and status != "CANCELLED":
+            raise Stopped
+        return self.backend.shared

@@ -47,6 +47,7 @@ def dbos_engine(backend: Postgres, outages: Outages, longest_wait: Callable[[], 
         creator=lambda: _writable(backend, longest_wait),
         poolclass=PatientPool,
         pool_pre_ping=True,
+        hide_parameters=True,  # DBOS logs each failure
         pool_timeout=RETRY_SECONDS,
     )
     event.listen(engine, "handle_error", reconnect_if_read_only)
