@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from sqlalchemy import Connection, TableClause, column, func, inspect, or_, select, table
+from sqlalchemy import Connection, TableClause, Text, column, func, inspect, or_, select, table
 
 from checkrein.store.backend import Backend, connect
 from checkrein.store.backup import WORKFLOWS_FILE
@@ -80,7 +80,7 @@ def add_receipt(session: Session, id: str, receipt: str) -> bool:
 
 
 def _table(backend: Backend, name: str) -> TableClause:
-    columns = map(column, ("workflow_uuid", "status", "owner_xid"))
+    columns = [column(each, Text) for each in ("workflow_uuid", "status", "owner_xid")]
     return table(name, *columns, schema=SCHEMA if backend.shared else None)
 
 
