@@ -70,7 +70,7 @@ lock: $(VENV)/lock.installed
 system-packages:
 	@checks/system-packages.sh
 
-# Real MCP servers, for the gateway's tests.
+# Real MCP servers and an identity provider, for the tests.
 tests/node/node_modules: tests/node/package-lock.json
 	cd tests/node && npm ci --silent --ignore-scripts --no-audit
 	@touch $@

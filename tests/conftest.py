@@ -70,3 +70,17 @@ def state(request, monkeypatch, _isolated):
         monkeypatch.setenv("CHECKREIN_STATE", request.getfixturevalue("postgres").new_database())
         monkeypatch.setenv("CHECKREIN_MASTER_KEY", secrets.token_hex(32))
     return os.environ["CHECKREIN_STATE"]
+
+
+@pytest.fixture(scope="session")
+def _identity_provider():
+    from tests.identity_provider import started
+
+    with started() as provider:
+        yield provider
+
+
+@pytest.fixture
+def identity_provider(_identity_provider):
+    _identity_provider.reset()
+    return _identity_provider
