@@ -47,14 +47,16 @@ class Shop:
         [token] = filter(None, (one.token for one in self.replicas))
         self.clients = [one.client(token) for one in self.replicas]
         self.sides = [0, 1]
-        self.rounds, self.slowest = 0, 0.0
+        self.rounds, self.slowest = 0, [0.0, 0.0]
+        self.turned_away = Counter()
         self.effects, self.finished, self.approved = [], [], []
         self._orders, self._bookings, self._stop = count(), count(), threading.Event()
 
     def request(self, side, path, body=None, method="POST"):
         began = time.monotonic()
         reply = self.clients[side].request(method, f"/v1/{path}", json=body)
-        self.slowest = max(self.slowest, time.monotonic() - began)
+        self.slowest[side] = max(self.slowest[side], time.monotonic() - began)
+        self.turned_away[side] += reply.status_code == 503 or "store.unavailable" in reply.text
         return reply
 
     def readiness(self):
@@ -117,7 +119,7 @@ class Shop:
         wait_until(lambda: self.rounds >= goal or any(one.done() for one in self._workers))
 
     def assert_sound(self):
-        assert self.slowest < ANSWER_SECONDS
+        assert max(self.slowest[side] for side in self.sides) < ANSWER_SECONDS
         made = Counter((tool, args) for _, _, tool, args in self.effects)
         assert {times for (tool, _), times in made.items() if tool in ("pay", "refund")} == {1}
         assert max(times for (tool, _), times in made.items() if tool.startswith("book")) == SEATS
@@ -187,28 +189,33 @@ def test_a_failover_that_leaves_the_old_primary_read_only(open_shop):
 
 
 def test_a_frozen_replica_does_not_stop_the_other(open_shop, postgres):
-    holders = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND granted"
-
-    def freeze_with_a_lock(process):
-        process.send_signal(signal.SIGSTOP)
-        time.sleep(0.05)
-        stalled = (
-            "SELECT pid FROM pg_stat_activity WHERE wait_event = 'ClientRead' "
-            f"AND state_change < now() - interval '40 ms' AND EXISTS ({holders} AND pid = pg_stat_activity.pid)"
+    def holds_a_lock_for(seconds):
+        return postgres.execute(
+            "SELECT 1 FROM pg_stat_activity JOIN pg_locks USING (pid) WHERE locktype = 'advisory' AND granted "
+            f"AND wait_event = 'ClientRead' AND state_change < now() - interval '{seconds} s'"
         )
-        return postgres.execute(stalled) or process.send_signal(signal.SIGCONT) or time.sleep(0.01)
+
+    def freezes_with_a_lock():
+        frozen.send_signal(signal.SIGSTOP)
+        for seconds in (0.02, 0.5):
+            time.sleep(seconds)
+            if not holds_a_lock_for(seconds):
+                frozen.send_signal(signal.SIGCONT)
+                return False
+        return True
 
     with open_shop(postgres.new_database()) as shop:
-        frozen = shop.replicas[0].process
+        frozen, before = shop.replicas[0].process, shop.turned_away[1]
         try:
-            wait_until(lambda: freeze_with_a_lock(frozen))
+            wait_until(freezes_with_a_lock)
             shop.sides = [1]
             shop.round(1)
             assert shop.request(1, "audit/chain", method="GET").json()["intact"]
-            wait_until(lambda: not postgres.execute(holders))
+            wait_until(lambda: not holds_a_lock_for(0.5), ANSWER_SECONDS)
+            shop.round(1)
+            assert shop.turned_away[1] == before
         finally:
             frozen.send_signal(signal.SIGCONT)
-        shop.sides = [0, 1]
 
 
 def test_replicas_start_on_an_empty_database_and_race_through_pgbouncer(open_shop, postgres):

@@ -188,7 +188,7 @@ def test_a_paused_server_is_given_up_on(guard, postgres, monkeypatch):
 
 def test_a_server_that_has_become_read_only_is_not_ready(store):
     store.check_writable()
-    store.read(lambda session: session.connection.exec_driver_sql("SET default_transaction_read_only = on"))
+    store.close()
     name = os.environ["CHECKREIN_STATE"].rpartition("/")[2]
     query(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
     with pytest.raises(StoreError, match="read-only"):

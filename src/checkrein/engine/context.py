@@ -150,10 +150,11 @@ class RunContext:
     def commit(self, work: Callable[[Transaction], T]) -> T:
         """Do `work` in one transaction with what it stages. The caller holds the lock. Raises StoreError."""
         stored, state = self.stored, self.state
-        length, began = stored.length if stored else 0, time.monotonic()
+        length, began, is_stale = stored.length if stored else 0, time.monotonic(), False
 
         def whole(session: "Session") -> tuple[T, Transaction]:
-            is_stale = stored is not None and (stored.refresh(session) or stored.length != length)
+            nonlocal is_stale  # a transaction may start again, and what its first try read is no news then
+            is_stale |= stored is not None and (stored.refresh(session) or stored.length != length)
             is_stale |= time.monotonic() - began > REFRESH_SECONDS  # the kill switch may have been set
             transaction = Transaction(session, is_stale)
             result, now = work(transaction), self.tools.clock()

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cached_property, partial
 from itertools import chain, islice
-from threading import Timer
+from threading import Thread, Timer, current_thread
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from checkrein.core.errors import StoreError, UsageError
@@ -68,6 +68,7 @@ class AuditLog:
         self._head: Link | None = None
         self._failing = False
         self._timer: Timer | None = None
+        self._chainer: Thread | None = None
 
     def append(self, entry: Mapping[str, Any], *, content: bytes | None = None) -> None:
         """Commit `entry`, or raise StoreError. Of `content` only a keyed hash is kept.
@@ -298,10 +299,17 @@ class AuditLog:
 
     def _chain_soon(self) -> None:
         if not ((timer := self._timer) and timer.is_alive()):
-            self._timer = timer = Timer(CHAIN_SECONDS, self._chain_now)
+            self._timer = timer = Timer(CHAIN_SECONDS, self._chain_in_turn)
             timer.name, timer.daemon = "checkrein-audit", False  # so that an exit waits for it
             with suppress(RuntimeError):  # the interpreter is shutting down
                 timer.start()
+
+    def _chain_in_turn(self) -> None:
+        """One at a time, or while the chain is locked the timers would take every connection."""
+        earlier, self._chainer = self._chainer, current_thread()
+        if earlier:
+            earlier.join()
+        self._chain_now()
 
     def _chain_now(self) -> None:
         self._timer = None

@@ -5,8 +5,9 @@ side, and any process moves its rows to the chain in batches. Each row has a MAC
 """
 
 import hmac
+import secrets
 
-from sqlalchemy import BigInteger, Column, Integer, LargeBinary, Table, bindparam, false, func, select
+from sqlalchemy import BigInteger, Column, Integer, LargeBinary, Table, bindparam, func, select
 
 from checkrein.store import audit_table
 from checkrein.store.chain import next_link
@@ -22,8 +23,9 @@ queue = Table(
 )
 
 _chain_end = select(func.coalesce(func.max(audit.c.seq), 0)).scalar_subquery()
+_lock = func.pg_advisory_xact_lock(func.hashtextextended(bindparam("lock"), 0))  # as `Session.lock` takes it
 _ADD = Statement(
-    queue.insert().values(body=bindparam("record"), mac=bindparam("proof")).returning(_chain_end)
+    queue.insert().values(body=bindparam("record"), mac=bindparam("proof")).returning(_chain_end, _lock)
 )
 _oldest = select(queue.c.id).order_by(queue.c.id)
 _FIRST = Statement(_oldest.limit(1))
@@ -39,12 +41,14 @@ _NUMBER = Statement(
     .order_by(audit.c.seq)
     .limit(1)
 )
-_NOTHING = Statement(queue.delete().where(false()))
+_ADD_PROBE = Statement(queue.insert())
+_DROP_PROBE = Statement(queue.delete().where(queue.c.id == bindparam("probe")))
 
 
 def add(session: Session, body: bytes) -> int:
     """Add a record, in a transaction. Returns a number that its place in the chain will come after."""
-    return int(session.rows(_ADD, record=body, proof=session.keys.audit_queue(body))[0][0])
+    proof = session.keys.audit_queue(body)
+    return int(session.rows(_ADD, record=body, proof=proof, lock=_lock_name(proof))[0][0])
 
 
 def is_empty(session: Session) -> bool:
@@ -70,10 +74,18 @@ def number_of(session: Session, body: bytes, after: int) -> int | None:
 
 
 def was_committed(session: Session, body: bytes, after: int) -> bool:
+    """In a transaction. It waits for a commit that the server is still carrying out."""
+    session.lock(_lock_name(session.keys.audit_queue(body)))
     # The queue first, since a row may move meanwhile.
     return bool(session.rows(_HOLDS, record=body)) or number_of(session, body, after) is not None
 
 
 def try_writing(session: Session) -> None:
-    """Fail if a record could not be added, and change nothing."""
-    session.change(_NOTHING)
+    """Fail if a record could not be added, and leave nothing. Only a real write needs the disk and the standby."""
+    probe = -1 - secrets.randbits(62)
+    session.change(_ADD_PROBE, id=probe, body=b"", mac=b"")
+    session.change(_DROP_PROBE, probe=probe)
+
+
+def _lock_name(proof: bytes) -> str:
+    return f"record {proof[:8].hex()}"

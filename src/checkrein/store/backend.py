@@ -20,6 +20,10 @@ class Unreachable(StoreError):
     """The store is down, read-only, locked or slow, which may pass."""
 
 
+class NoAnswer(Exception):
+    """The deadline passed while connecting."""
+
+
 class DatabaseFault(NamedTuple):
     """Why the database failed, and whether to wait for a lock or to reconnect."""
 
@@ -66,6 +70,9 @@ class Backend(Protocol):
 
     def commit(self, cursor: Any) -> None:
         """Commit, or raise if the transaction was aborted, even by an error that its work caught."""
+
+    def roll_back(self, cursor: Any, cause: BaseException) -> None:
+        """End a transaction that `cause` has interrupted."""
 
     def keys(self, *, generate: bool) -> "Keys": ...
 

@@ -12,7 +12,7 @@ from checkrein.store.record import PendingRecord
 
 MAX_RECORDS = 10_000
 MAX_BYTES = 32 * 2**20
-_BATCH = 500
+_BATCH = 50  # on PostgreSQL each record takes a lock, and a connection's share of them is 64
 
 _log = logging.getLogger("checkrein.audit")
 

@@ -5,17 +5,21 @@ import os
 import random
 import time
 from collections.abc import Callable, Iterator
+from concurrent import futures
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from queue import Empty, SimpleQueue
-from threading import RLock, local
+from threading import RLock, Thread, local
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakSet
 
 from checkrein.core.errors import StoreError
-from checkrein.store.backend import Backend, DatabaseFault, unusable
+from checkrein.store.backend import Backend, DatabaseFault, NoAnswer, unusable
 from checkrein.store.patience import Patience, patience_with, until_reached
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
     from checkrein.store.keys import Keys
     from checkrein.store.session import Session
 
@@ -26,6 +30,7 @@ LOCK_WAIT_SECONDS = 2.0
 # One call uses the store several times. After a timeout, its other uses fail at once and do not wait again.
 REST_SECONDS = 1.0
 _RETRY_SECONDS = 0.002
+_ALL_BUSY = DatabaseFault("all of this process's connections to it stay busy")
 
 
 def let_others_write() -> None:
@@ -39,6 +44,43 @@ class Operation(local):
     is_running = False
     session: "Session | None" = None
     deadline = math.inf
+
+    @contextmanager
+    def untimed(self) -> Iterator[None]:
+        """Stop the clock for a migration, or for imports, which are slow on a busy machine."""
+        left, self.deadline = self.deadline - time.monotonic(), math.inf
+        try:
+            yield
+        finally:
+            self.deadline = time.monotonic() + left
+
+    def connect(self, backend: Backend, *, create: bool) -> "Connection":
+        """A server is reached from another thread, since nothing can interrupt the look-up of a name."""
+        connect = partial(backend.connect, create=create, deadline=lambda: self.deadline)
+        if not backend.shared:
+            return connect()
+        attempt, deadline = futures.Future["Connection"](), self.deadline
+
+        def work() -> None:
+            self.is_running, self.deadline = True, deadline
+            try:
+                attempt.set_result(connect())
+            except BaseException as error:  # noqa: BLE001 - the waiting thread raises it
+                attempt.set_exception(error)
+
+        try:
+            Thread(target=work, name="checkrein-connect", daemon=True).start()
+        except RuntimeError:  # the interpreter is shutting down
+            return connect()
+        if futures.wait([attempt], deadline - time.monotonic()).done:
+            return attempt.result()
+        attempt.add_done_callback(_close_late)
+        raise NoAnswer
+
+
+def _close_late(attempt: "futures.Future[Connection]") -> None:
+    if attempt.exception() is None:
+        attempt.result().invalidate()
 
 
 class Database:
@@ -92,7 +134,8 @@ class Database:
                 patience = patience or min(now + LOCK_WAIT_SECONDS, operation.deadline)
                 again = fault.busy and wait and now < patience
                 if fault.disconnected:
-                    again = reused is not None and not reused.committing and not fault.timed_out
+                    is_late = fault.timed_out or now >= operation.deadline
+                    again = reused is not None and not reused.committing and not is_late
                     self._disconnect()
                 if fault.timed_out:
                     self._timed_out = now, fault
@@ -120,14 +163,21 @@ class Database:
             yield
 
     def _take_turn(self) -> None:
+        self._require_rested()
         try:
             self._turns.get(timeout=max(self._operation.deadline - time.monotonic(), 0))
         except Empty:
-            cause = "all of this process's connections to it stay busy"
-            raise unusable(self.backend, cause, passing=True) from None
+            self._timed_out = time.monotonic(), _ALL_BUSY
+            raise unusable(self.backend, _ALL_BUSY.cause, passing=True) from None
+        try:
+            self._require_rested()
+        except StoreError:
+            self._turns.put(None)
+            raise
+
+    def _require_rested(self) -> None:
         when, fault = self._timed_out
         if time.monotonic() < when + REST_SECONDS:
-            self._turns.put(None)
             raise unusable(self.backend, fault.cause, passing=True)
 
     def _end_turn(self) -> None:
@@ -144,7 +194,8 @@ class Database:
             return None
 
     def _open(self, *, create: bool) -> "Session":
-        from checkrein.store.session import Session
+        with self._operation.untimed():
+            from checkrein.store.session import Session
 
         session = Session(self.backend, self._operation, create=create)
         self.keys = session.keys

@@ -12,7 +12,7 @@ from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
 from checkrein.core.errors import StoreError
-from checkrein.store.backend import DatabaseFault, connect
+from checkrein.store.backend import DatabaseFault, NoAnswer, connect
 from checkrein.store.clock import ServerClock
 from checkrein.store.keys import KEY_VARIABLE, Keys, keys_from_environment
 
@@ -37,10 +37,18 @@ _CONNECTION_LOST = (
 # A frozen process loses its locks after 2 s, and its place in the line for one after 1 s. The settings last for
 # one transaction, since PgBouncer gives the next one to another connection.
 _BEGIN = (
-    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '1s'; "
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL application_name = '{name}'; SET LOCAL lock_timeout = '1s'; "
     "SET LOCAL statement_timeout = '{statement}'; SET LOCAL idle_in_transaction_session_timeout = '{idle}'"
 )
-_BEGIN_SHORT, _BEGIN_LONG = _BEGIN.format(statement="5s", idle="2s"), _BEGIN.format(statement=0, idle="60s")
+_BEGIN_SHORT = _BEGIN.format(name="checkrein write", statement="5s", idle="2s")
+_BEGIN_LONG = _BEGIN.format(name="checkrein migration", statement=0, idle="60s")
+# No timeout of the server's ends a transaction whose client froze halfway through sending or receiving.
+_END_FROZEN = (
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'checkrein write' "
+    "AND datname = current_database() AND usename = session_user "
+    "AND wait_event_type = 'Client' AND state_change < now() - interval '2s'"
+)
+_NO_ANSWER = "the server does not answer"
 _NOW = "SELECT extract(epoch FROM clock_timestamp())::float8"
 _LOCK = "SELECT pg_advisory_xact_lock(hashtextextended(name, 0)) FROM unnest(%s::text[]) name"
 
@@ -50,17 +58,30 @@ def _never() -> float:
 
 
 class _Connection(psycopg.Connection[Any]):
-    """Gives up at a deadline. TCP's timeouts miss a paused server, whose kernel still acknowledges."""
+    """Gives up at a deadline. TCP's timeouts miss a paused server, whose kernel still acknowledges.
+
+    It also ends when its server turns read-only, since from then on it would read what is out of date.
+    """
 
     deadline: Callable[[], float] = staticmethod(_never)
     longest_wait: Callable[[], float] = staticmethod(_never)  # for any one answer
+    was_writable = False
+
+    @property
+    def is_writable(self) -> bool:
+        """As of the last reply. Servers report this from version 14."""
+        return self.pgconn.parameter_status(b"default_transaction_read_only") != b"on"
 
     def wait(self, gen: Any, *args: Any, **options: Any) -> Any:
         try:
-            return super().wait(self._until_deadline(gen), *args, **options)
+            reply = super().wait(self._until_deadline(gen), *args, **options)
         except errors.ConnectionTimeout:
             self.close()
             raise
+        if self.was_writable and not self.is_writable:
+            self.close()
+            raise psycopg.OperationalError("the server has become read-only")
+        return reply
 
     def _until_deadline(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         """psycopg resumes `steps` when the socket is ready, and with nothing ten times a second."""
@@ -75,7 +96,7 @@ class _Connection(psycopg.Connection[Any]):
                 wanted = steps.send(ready)
         except StopIteration as end:
             return end.value
-        raise errors.ConnectionTimeout("the server does not answer")
+        raise errors.ConnectionTimeout(_NO_ANSWER)
 
 
 def _options(url: str) -> dict[str, Any]:
@@ -118,6 +139,7 @@ class Postgres:
         """A new connection to the store's database. It prepares no statements, which PgBouncer would lose."""
         connection = _Connection.connect(**self._options, prepare_threshold=None)
         connection.deadline, connection.longest_wait = deadline, longest_wait
+        connection.was_writable = connection.is_writable
         return connection
 
     def prepare(self, cursor: Any) -> None:
@@ -139,12 +161,22 @@ class Postgres:
         # After an error, COMMIT alone would roll back and report success.
         cursor.execute("SELECT 1; COMMIT", prepare=False)
 
+    def roll_back(self, cursor: Any, cause: BaseException) -> None:
+        cursor.execute("ROLLBACK")
+        if isinstance(cause, errors.LockNotAvailable):
+            cursor.execute(_END_FROZEN, prepare=False)
+
     def keys(self, *, generate: bool) -> Keys:
         return self._keys
 
     def fault(self, error: Exception) -> DatabaseFault | None:
         if isinstance(error, errors.LockNotAvailable | errors.DeadlockDetected):
             return DatabaseFault("another connection keeps it locked", busy=True)
+        # Of several hosts, the last one gives the error its type.
+        if isinstance(error, NoAnswer) or (
+            isinstance(error, psycopg.OperationalError) and "connection timeout expired" in str(error)
+        ):
+            return DatabaseFault(_NO_ANSWER, disconnected=True, timed_out=True)
         if not isinstance(error, psycopg.Error):
             return None
         # The first line has the cause; later ones may quote a row.

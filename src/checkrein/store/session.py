@@ -1,9 +1,7 @@
 """An open store. Its schema is brought up to date and its key is checked before anything else."""
 
-import math
-import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from typing import Any, TypeVar
 
 from sqlalchemy import column, inspect, select, table
@@ -31,9 +29,7 @@ class Session:
         # Once a commit has been sent, a lost connection leaves it unknown whether it took effect.
         self.committing = False
         with ExitStack() as on_failure:
-            self.connection = on_failure.enter_context(
-                backend.connect(create=create, deadline=lambda: operation.deadline)
-            )
+            self.connection = on_failure.enter_context(operation.connect(backend, create=create))
             driver: Any = self.connection.connection.driver_connection
             self._cursor, self._dialect = driver.cursor(), self.connection.dialect
             self.read_clock()
@@ -69,26 +65,22 @@ class Session:
         """
         if self.in_transaction:
             return work(self)
-        operation, self._afterwards = self._operation, []
-        left = operation.deadline - time.monotonic()
+        self._afterwards = []
         try:
             self.in_transaction, self.committing = True, False
             self._backend.begin(self._cursor, long=long)
-            if long:
-                operation.deadline = math.inf
-            result = work(self)
-            self.committing = True
-            self._backend.commit(self._cursor)
-            self.committing = False
-        except BaseException:
+            with self._operation.untimed() if long else nullcontext():
+                result = work(self)
+                self.committing = True
+                self._backend.commit(self._cursor)
+                self.committing = False
+        except BaseException as cause:
             with suppress(self._dialect.loaded_dbapi.Error):
-                self._cursor.execute("ROLLBACK")
+                self._backend.roll_back(self._cursor, cause)
             raise
         finally:
             self.in_transaction = False
             self._locks.clear()
-            if long:
-                operation.deadline = time.monotonic() + left
         for step in self._afterwards:
             step()
         return result
@@ -151,7 +143,8 @@ class Session:
         return keys
 
     def _migrate(self) -> None:
-        from checkrein.store.migrations import upgrade  # slow, so not under the lock
+        with self._operation.untimed():
+            from checkrein.store.migrations import upgrade  # slow, so not under the lock
 
         def work(_: Session) -> None:
             self.lock("schema")

@@ -92,6 +92,9 @@ class Sqlite:
     def commit(self, cursor: Any) -> None:
         cursor.execute("COMMIT")
 
+    def roll_back(self, cursor: Any, cause: BaseException) -> None:
+        cursor.execute("ROLLBACK")
+
     def keys(self, *, generate: bool) -> "Keys":
         from checkrein.store.keys import KEY_VARIABLE, generate_keys, keys_from_environment, keys_from_file
 
