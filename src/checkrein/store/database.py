@@ -5,21 +5,18 @@ import os
 import random
 import time
 from collections.abc import Callable, Iterator
-from concurrent import futures
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from queue import Empty, SimpleQueue
-from threading import RLock, Thread, local
+from threading import RLock
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakSet
 
 from checkrein.core.errors import StoreError
-from checkrein.store.backend import Backend, DatabaseFault, NoAnswer, unusable
+from checkrein.store.backend import Backend, DatabaseFault, unusable
+from checkrein.store.operation import Operation
 from checkrein.store.patience import Patience, patience_with, until_reached
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
     from checkrein.store.keys import Keys
     from checkrein.store.session import Session
 
@@ -38,56 +35,11 @@ def let_others_write() -> None:
     time.sleep(2 * _RETRY_SECONDS)
 
 
-class Operation(local):
-    """This thread's use of the store. What it calls meanwhile shares its session and its deadline."""
-
-    is_running = False
-    session: "Session | None" = None
-    deadline = math.inf
-
-    @contextmanager
-    def untimed(self) -> Iterator[None]:
-        """Stop the clock for a migration, or for imports, which are slow on a busy machine."""
-        left, self.deadline = self.deadline - time.monotonic(), math.inf
-        try:
-            yield
-        finally:
-            self.deadline = time.monotonic() + left
-
-    def connect(self, backend: Backend, *, create: bool) -> "Connection":
-        """A server is reached from another thread, since nothing can interrupt the look-up of a name."""
-        connect = partial(backend.connect, create=create, deadline=lambda: self.deadline)
-        if not backend.shared:
-            return connect()
-        attempt, deadline = futures.Future["Connection"](), self.deadline
-
-        def work() -> None:
-            self.is_running, self.deadline = True, deadline
-            try:
-                attempt.set_result(connect())
-            except BaseException as error:  # noqa: BLE001 - the waiting thread raises it
-                attempt.set_exception(error)
-
-        try:
-            Thread(target=work, name="checkrein-connect", daemon=True).start()
-        except RuntimeError:  # the interpreter is shutting down
-            return connect()
-        if futures.wait([attempt], deadline - time.monotonic()).done:
-            return attempt.result()
-        attempt.add_done_callback(_close_late)
-        raise NoAnswer
-
-
-def _close_late(attempt: "futures.Future[Connection]") -> None:
-    if attempt.exception() is None:
-        attempt.result().invalidate()
-
-
 class Database:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.keys: Keys | None = None  # known once the store has been open
-        self._operation = Operation()
+        self._operation = Operation["Session"]()
         self._idle: list[Session] = []
         self._turns = SimpleQueue[None]()  # one for each connection that may be in use
         for _ in range(backend.connections):

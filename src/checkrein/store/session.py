@@ -8,8 +8,8 @@ from sqlalchemy import column, inspect, select, table
 
 from checkrein.core.errors import StoreError
 from checkrein.store.backend import Backend, WrongKey, no_store
-from checkrein.store.database import Operation
 from checkrein.store.keys import Keys
+from checkrein.store.operation import Operation
 from checkrein.store.schema import REVISIONS, Statement, check_text, properties
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ _versions = table("alembic_version", column("version_num"))
 class Session:
     """A connection that runs statements and transactions. Without `create`, the store must exist already."""
 
-    def __init__(self, backend: Backend, operation: Operation, *, create: bool) -> None:
+    def __init__(self, backend: Backend, operation: "Operation[Session]", *, create: bool) -> None:
         self._backend, self._operation = backend, operation
         self.in_transaction = False
         self._locks: set[str] = set()
