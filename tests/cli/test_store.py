@@ -112,3 +112,27 @@ def test_a_backup_that_fails_leaves_nothing(cli, store, arguments, message):
     result = cli("store", "backup", *arguments)
     assert (result.status, message in result.err) == (2, True)
     assert (sorted(os.listdir()), Path("taken").read_text()) == (["damaged", "taken"], "mine")
+
+
+@on_sqlite
+def test_a_key_file_is_replaced_and_no_key_is_printed(cli, store, monkeypatch):
+    file = store.backend.key_file
+    keys = [file.read_text().strip()]
+    monkeypatch.setenv("CHECKREIN_NEW_MASTER_KEY", "n" * 64)
+    refused = cli("store", "replace-key")
+    assert (refused.status, "Unset" in refused.err, file.read_text().strip()) == (2, True, keys[0])
+    monkeypatch.delenv("CHECKREIN_NEW_MASTER_KEY")
+    done = cli("store", "replace-key")
+    keys.append(file.read_text().strip())
+    assert (done.status, "master.key.retired-" in done.out) == (0, True)
+    assert not any(key in done.out + done.err for key in keys)
+    again = cli("store", "replace-key", "--distrust-memory", "--json").json
+    assert (again["key_file"], again["unreadable"]) == (str(file), 0)
+    assert Path(again["retired_key_file"]).read_text().strip() == keys[1] != keys[0]
+    assert cli("audit", "list").out.count("replaced") == 2
+    assert cli("audit", "verify").status == 0
+
+
+def test_replacing_a_key_makes_no_store(cli, state):
+    done = cli("store", "replace-key")
+    assert (done.status, "no store" in done.err) == (2, True)

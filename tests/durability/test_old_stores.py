@@ -7,19 +7,31 @@ from decimal import Decimal
 import pytest
 
 from checkrein.store.audit_index import BLOCK_RECORDS
+from checkrein.store.key_replacement import replace_key
 from tests.durability.make_store import MASTER_KEY, OWNER, STORES, open_guard
 from tests.durability.shop import attempt, effect, effects
 
 each_store = pytest.mark.parametrize("kept", sorted(STORES.iterdir()), ids=lambda folder: folder.name)
+each_key = pytest.mark.parametrize("replaced", [False, True], ids=["its key", "a new key"])
+
+
+def copy_of(kept, folder, monkeypatch, replaced):
+    monkeypatch.setenv("CHECKREIN_MASTER_KEY", MASTER_KEY)
+    shutil.copytree(kept, folder)
+    if replaced:
+        monkeypatch.setenv("CHECKREIN_NEW_MASTER_KEY", MASTER_KEY[::-1])
+        assert replace_key(str(folder), by="bo").unreadable == 0
+        monkeypatch.setenv("CHECKREIN_MASTER_KEY", MASTER_KEY[::-1])
+    return folder
 
 
 @each_store
-def test_it_opens_whole(kept, tmp_path, monkeypatch):
-    monkeypatch.setenv("CHECKREIN_MASTER_KEY", MASTER_KEY)
+@each_key
+def test_it_opens_whole(kept, tmp_path, monkeypatch, replaced):
     checkpoint = (kept / "checkpoint.txt").read_text()
-    with open_guard(shutil.copytree(kept, tmp_path / "state")) as guard:
+    with open_guard(copy_of(kept, tmp_path / "state", monkeypatch, replaced)) as guard:
         audit = guard.store.audit
-        assert audit.verify(checkpoint) == 7
+        assert audit.verify(checkpoint) == 7 + replaced
         assert [record.get("verdict") or record["outcome"] for record in audit.records(run="orders")] == [
             *["allow", "ok"] * 2,
             "ask",
@@ -40,7 +52,7 @@ def test_it_opens_whole(kept, tmp_path, monkeypatch):
         guard.approvals.approve(request.id, by="bo")
         assert [attempt(run, "refund", request.args) for _ in range(2)] == ["ran", "approval.required"]
         assert effects() == [{"order": 3}, {"order": 2}]
-        assert audit.verify(checkpoint) == 17
+        assert audit.verify(checkpoint) == 17 + replaced
 
         orders = list(audit.records(run="orders"))
         guard.store.write(lambda _: [audit.append({}) for _ in range(BLOCK_RECORDS)])

@@ -1,16 +1,16 @@
 """Work that a release left under way can be finished by this version."""
 
 import json
-import shutil
 from decimal import Decimal
 
 import pytest
 
 from checkrein.store.tokens import Tokens
 from checkrein.testing import ScriptedModel
-from tests.durability.make_store import MASTER_KEY, OWNER, open_guard
+from tests.durability.make_store import OWNER, open_guard
 from tests.durability.make_unfinished_store import REFUND_TURN, UNFINISHED
 from tests.durability.shop import attempt, effect, effects
+from tests.durability.test_old_stores import copy_of
 
 
 @pytest.fixture(params=sorted(UNFINISHED.iterdir()), ids=lambda folder: folder.name)
@@ -24,10 +24,14 @@ def held(kept):
     return json.loads((kept / "held.json").read_text())
 
 
+@pytest.fixture(params=[False, True], ids=["its key", "a new key"])
+def replaced(request):
+    return request.param
+
+
 @pytest.fixture
-def guard(kept, tmp_path, monkeypatch):
-    monkeypatch.setenv("CHECKREIN_MASTER_KEY", MASTER_KEY)
-    with open_guard(shutil.copytree(kept, tmp_path / "state")) as guard:
+def guard(kept, tmp_path, monkeypatch, replaced):
+    with open_guard(copy_of(kept, tmp_path / "state", monkeypatch, replaced)) as guard:
         yield guard
 
 
@@ -36,8 +40,8 @@ def approve(guard, order):
     guard.approvals.approve(request.id, by="bo")
 
 
-def test_the_log_the_secret_and_the_token_stand(guard, held):
-    assert guard.store.audit.verify(held["checkpoint"]) == json.loads(held["checkpoint"])["seq"]
+def test_the_log_the_secret_and_the_token_stand(guard, held, replaced):
+    assert guard.store.audit.verify(held["checkpoint"]) == json.loads(held["checkpoint"])["seq"] + replaced
     assert guard.secrets.get("greeting") == "good morning"
     token = Tokens(guard.store).verify("_".join(held["token"]))
     assert (token.role, token.tenant, token.principal) == ("agent", "acme", "ana")

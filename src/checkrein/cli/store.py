@@ -1,5 +1,6 @@
-"""`checkrein store`: prune it, and back it up."""
+"""`checkrein store`: prune it, back it up, and replace its master key."""
 
+import getpass
 import os
 from pathlib import Path
 from typing import Annotated
@@ -7,10 +8,10 @@ from typing import Annotated
 import typer
 
 from checkrein.cli import options
-from checkrein.cli.output import say, say_json
+from checkrein.cli.output import count, say, say_json
 from checkrein.core.errors import StoreError, UsageError
 
-app = typer.Typer(no_args_is_help=True, help="Prune or back up the store.")
+app = typer.Typer(no_args_is_help=True, help="Prune or back up the store, or replace its master key.")
 
 
 @app.command()
@@ -53,3 +54,36 @@ def backup(
     else:
         names = " and ".join(map(str, written))
         say(f"Wrote {names}. Restoring needs the master key: keep a copy of that somewhere else.")
+
+
+@app.command()
+def replace_key(
+    distrust_memory: Annotated[
+        bool,
+        typer.Option("--distrust-memory", help="Recall the memory entries signed until now as untrusted."),
+    ] = False,
+    state: options.State = None,
+    spec: options.UnusedSpec = None,
+    as_json: options.Json = False,
+) -> None:
+    """Replace the master key, and encrypt the store again. Stop the processes that use it first.
+
+    A key file is replaced by a generated one, and CHECKREIN_MASTER_KEY by CHECKREIN_NEW_MASTER_KEY.
+    """
+    from checkrein.store import key_replacement
+
+    done = key_replacement.replace_key(state, by=getpass.getuser(), distrust_memory=distrust_memory)
+    if as_json:
+        say_json({name: str(one) if isinstance(one, Path) else one for name, one in done._asdict().items()})
+        return
+    say(f"Replaced the master key, and encrypted {count(done.encrypted, 'value')} again.")
+    if done.unreadable:
+        say(f"Left {count(done.unreadable, 'value')} that had been altered and could not be read.")
+    if done.key_file:
+        say(f"The new key is {done.key_file}. Back it up, and restart the processes that use the store.")
+        say(f"Earlier backups need the old key. Move {done.retired_key_file} to a safe place.")
+    else:
+        say("Restart every process that uses the store, with the new key in CHECKREIN_MASTER_KEY.")
+        say("Earlier backups need the old key.")
+    if not distrust_memory:
+        say("Memory entries that the old key signed stay trusted. `--distrust-memory` ends that.")

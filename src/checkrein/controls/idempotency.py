@@ -76,7 +76,9 @@ class Keys:
             return self._found("uncertain")
         if self._rule.duplicate == "deny" or row.result is None:
             return self._found("duplicate")
-        return self._found("replayed", (orjson.loads(session.keys.unseal(row.result, _place(row))),))
+        return self._found(
+            "replayed", (orjson.loads(session.keys.unseal(row.result, idempotency.place(row))),)
+        )
 
     def take(self, session: Session, claim: Claim, call: Action, now: float) -> Taken:
         key = self._key(session, claim, call)
@@ -95,7 +97,7 @@ class Keys:
             return
         state: State = "done" if outcome == "ok" else "uncertain"
         keep = state == "done" and self._rule.duplicate == "replay"
-        sealed = session.keys.seal(orjson.dumps(result), _place(taken.row)) if keep else None
+        sealed = session.keys.seal(orjson.dumps(result), idempotency.place(taken.row)) if keep else None
         until = now + self._rule.expire_seconds
         idempotency.create(session, taken.row._replace(state=state, until=until, result=sealed))
 
@@ -113,10 +115,6 @@ class Keys:
         return Review(
             [Reason(verdict, f"idempotency.{finding}", message, suggestion, self._location)], replay
         )
-
-
-def _place(row: KeyRow) -> str:
-    return f"idempotency/{row.key}"
 
 
 def _has_died(process: str) -> bool:

@@ -74,6 +74,7 @@ class StoredRun:
         try:
             stored = runs.read(session, row.id, self.length, row.length)
         except Tampered:
+            session.checked_keys()  # under a replaced key, nothing is lost
             self._lose(row.labels, row.length)
             return
         for encoded in stored:

@@ -75,7 +75,7 @@ def remember(
                 **owner,
                 "time": datetime.fromtimestamp(run.tools.clock(), UTC).isoformat(),
             }
-            entry["mac"] = _mac(_key(transaction.session), entry)
+            entry["mac"] = _mac(_keys(transaction.session)[0], entry)
             return _from_mcp(labels, run.boundary.settings.remember_mcp), entry
 
         return _commit(run, call, sign)
@@ -96,8 +96,8 @@ def recall(
     with _step(run, "memory.recall", inputs, agent) as call:
         if any(entry.get(name, ours) != ours for entry in given for name, ours in owner.items()):
             raise Denied(Decision.of([_NOT_OURS]))
-        key = run.commit(lambda transaction: _key(transaction.session))
-        recalled = [_message(run, call, entry["content"], _labels(key, entry)) for entry in given]
+        keys = run.commit(lambda transaction: _keys(transaction.session))
+        recalled = [_message(run, call, entry["content"], _labels(keys, entry)) for entry in given]
 
         def add(transaction: Transaction) -> tuple[list[Reason], list[Any]]:
             transaction.entries += [message for message, _ in recalled]
@@ -165,13 +165,17 @@ def _as_entry(value: Any) -> dict[str, Any]:
     return value if type(value) is dict and "content" in value else {"content": value}
 
 
-def _labels(key: bytes, entry: dict[str, Any]) -> Labels:
-    signed = hmac.compare_digest(str(entry.get("mac")).encode(), _mac(key, entry).encode())
+def _labels(keys: list[bytes], entry: dict[str, Any]) -> Labels:
+    signed = any(
+        hmac.compare_digest(str(entry.get("mac")).encode(), _mac(key, entry).encode()) for key in keys
+    )
     return frozenset(entry["labels"] if signed else (UNTRUSTED, PRIVATE))
 
 
-def _key(session: "Session") -> bytes:
-    return session.keys.derive(b"memory")
+def _keys(session: "Session") -> list[bytes]:
+    """The key that signs, and then the retired ones whose signatures still count."""
+    retired = [each.keys for each in session.keys.retired if each.memory_is_trusted]
+    return [keys.derive(b"memory") for keys in (session.keys, *retired)]
 
 
 def _mac(key: bytes, entry: dict[str, Any]) -> str:

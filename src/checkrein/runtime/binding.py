@@ -47,7 +47,7 @@ def _signed(store: Store, claims: str, method: str, href: str) -> str:
     if url is None:
         raise _refusal("invalid", "A run binding needs the request's full URL, without credentials.")
     request = [method.upper(), url.scheme, url.host, url.port, url.path, url.query]
-    key = store.read(lambda session: session.keys.derive(b"run-binding"))
+    key = store.read(lambda session: session.checked_keys().derive(b"run-binding"))
     signature = hmac.digest(key, orjson.dumps([_VERSION, claims, *request]), "sha256")
     return f"{_VERSION}.{claims}.{_base64(signature)}"
 

@@ -51,7 +51,15 @@ class Store:
 
     def read(self, work: "Callable[[Session], T]") -> T:
         """Run `work` outside a transaction. Each statement sees what is committed at that moment."""
-        return self._database.run(work, create=self._create)
+
+        def explained(session: "Session") -> T:
+            try:
+                return work(session)
+            except StoreError:
+                session.checked_keys()  # under a replaced key, all content looks altered
+                raise
+
+        return self._database.run(explained, create=self._create)
 
     def write(self, work: "Callable[[Session], T]", *, lock: str | None = None) -> T:
         """Run `work` in a transaction, which may be retried. It waits for those that share a lock with it.

@@ -73,24 +73,28 @@ def pending(session: Session, now: float) -> list[ApprovalRow]:
 
 def add(session: Session, row: ApprovalRow) -> None:
     session.change(
-        _ADD, **row._replace(request=session.keys.seal(row.request, f"request/{row.id}/{row.call}"))._asdict()
+        _ADD, **row._replace(request=session.keys.seal(row.request, place("request", row)))._asdict()
     )
 
 
 def answer(session: Session, row: ApprovalRow, given: bytes) -> None:
-    session.change(_ANSWER, key=row.id, sealed=session.keys.seal(given, f"answer/{row.id}/{row.call}"))
+    session.change(_ANSWER, key=row.id, sealed=session.keys.seal(given, place("answer", row)))
 
 
 def remove(session: Session, id: str) -> None:
     session.change(_REMOVE, key=id)
 
 
+def place(column: str, row: ApprovalRow) -> str:
+    return f"{column}/{row.id}/{row.call}"
+
+
 def _read(session: Session, statement: Statement, **values: object) -> list[ApprovalRow]:
     unseal = session.keys.unseal
     return [
         row._replace(
-            request=unseal(row.request, f"request/{row.id}/{row.call}"),
-            answer=row.answer and unseal(row.answer, f"answer/{row.id}/{row.call}"),
+            request=unseal(row.request, place("request", row)),
+            answer=row.answer and unseal(row.answer, place("answer", row)),
         )
         for row in map(ApprovalRow._make, session.rows(statement, **values))
     ]

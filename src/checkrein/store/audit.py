@@ -150,10 +150,11 @@ class AuditLog:
     def examine(self, checkpoint: ChainPosition | None = None) -> Verified:
         """Like `verify`, and says where the chain starts and ends."""
         while True:
-            anchor, now = self._anchor(), time_text(self._clock.now())
+            keys, anchor, now = self._keys().chain, self._anchor(), time_text(self._clock.now())
             try:
-                return verify_log(self._keys().audit_chain, anchor, self._rows(), checkpoint, now)
+                return verify_log(keys, anchor, self._rows(), checkpoint, now)
             except BrokenChain:
+                self._keys()  # raises if the master key was replaced meanwhile
                 if self._anchor() == anchor:  # otherwise pruning overtook the reading
                     raise
 
@@ -165,8 +166,9 @@ class AuditLog:
         return sign("checkpoint", head, self._keys().audit_signing)
 
     def read_checkpoint(self, text: str | bytes) -> ChainPosition:
-        if mark := read_signed("checkpoint", text, public_key(self._keys().audit_signing)):
-            return mark
+        for keys in self._keys().generations:
+            if mark := read_signed("checkpoint", text, public_key(keys.audit_signing)):
+                return mark
         raise UsageError("This is not a checkpoint, or it was altered, or another master key signed it.")
 
     def prune(self, before: float) -> int:
@@ -246,7 +248,7 @@ class AuditLog:
             atexit.register(self.close)
 
     def _keys(self) -> "Keys":
-        return self._database.run(lambda session: session.keys, create=False)
+        return self._database.run(lambda session: session.checked_keys(), create=False)
 
     def _anchor(self) -> ChainPosition | None:
         from checkrein.store import audit_table

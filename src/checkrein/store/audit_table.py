@@ -99,12 +99,17 @@ def read_anchor(session: Session) -> ChainPosition | None:
     return None
 
 
+def write_anchor(session: Session, mark: ChainPosition) -> None:
+    session.change(_DROP_ANCHOR)
+    session.change(_ADD_ANCHOR, name=_ANCHOR_NAME, value=sign("anchor", mark, session.keys.audit_signing))
+
+
 def prune_page(session: Session, before: float) -> int:
     """Delete a page of old records, in a transaction. They are verified first, or the anchor would hide an edit."""
     session.lock(LOCK)
     anchor = read_anchor(session)
     rows, old = page(session, None), []
-    for seq, body, mac in follow(session.keys.audit_chain, anchor.link if anchor else START, rows):
+    for seq, body, mac in follow(session.keys.chain, anchor.link if anchor else START, rows):
         if not time_of(read_record(seq, body)) < before:
             break
         old.append((seq, mac.hex()))
@@ -112,8 +117,7 @@ def prune_page(session: Session, before: float) -> int:
         mark = ChainPosition(anchor.log if anchor else old[0][1], *old[-1], time_text(session.now()))
         session.change(_DELETE_THROUGH, seq=mark.seq)
         audit_index.drop_through(session, mark.seq)
-        session.change(_DROP_ANCHOR)
-        session.change(_ADD_ANCHOR, name=_ANCHOR_NAME, value=sign("anchor", mark, session.keys.audit_signing))
+        write_anchor(session, mark)
     return len(old)
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class WrongKey(StoreError):
-    """The master key is not the one that the store was created with."""
+    """The master key is not the store's, or is so no longer."""
 
 
 class Unreachable(StoreError):
@@ -62,8 +62,11 @@ class Backend(Protocol):
     def read_clock(self, cursor: Any) -> None:
         """Set `clock` by the database's. `begin` does so too."""
 
-    def begin(self, cursor: Any, *, long: bool = False) -> None:
-        """Start a transaction. Unless it is `long`, a server ends it when it stalls."""
+    def begin(self, cursor: Any, query: str, *, long: bool = False) -> None:
+        """Start a transaction with `query`, and leave its rows in the cursor.
+
+        Unless it is `long`, a server ends it when it stalls.
+        """
 
     def lock(self, cursor: Any, names: list[str]) -> None:
         """Wait for each name in turn, and keep other transactions from it until this one ends."""
@@ -76,6 +79,12 @@ class Backend(Protocol):
 
     def keys(self, *, generate: bool) -> "Keys": ...
 
+    def pending_keys(self) -> "list[Keys]":
+        """New master keys that a replacement has saved, and may have committed the store to."""
+
+    def adopt(self, pending: "Keys") -> None:
+        """Make `keys` return this one from now on. The caller holds the write lock."""
+
     def fault(self, error: Exception) -> DatabaseFault | None:
         """Classify a driver's error. None for any other exception."""
 
@@ -87,6 +96,13 @@ def unusable(backend: object, cause: str, *, passing: bool) -> StoreError:
 def no_store(backend: object) -> StoreError:
     return StoreError(
         f"There is no store at {backend}. Set CHECKREIN_STATE to the state that the agent uses."
+    )
+
+
+def key_replaced(backend: object) -> WrongKey:
+    return WrongKey(
+        f"The master key of the store at {backend} was replaced after this process opened it. "
+        "Restart the process with the new key."
     )
 
 

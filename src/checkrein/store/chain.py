@@ -34,20 +34,36 @@ class BrokenChain(StoreError):
         return f"The audit log is broken at record {self.seq}: {self.fault}."
 
 
+class ChainKeys(NamedTuple):
+    """The current key, and each retired one with the last record that it covers, oldest first."""
+
+    current: Mac
+    retired: list[tuple[Mac, Link]]
+
+    def of_record(self, seq: int) -> Mac:
+        for keyed, (last, _) in self.retired:
+            if seq <= last:
+                return keyed
+        return self.current
+
+
 def next_link(keyed: Mac, previous: Link, body: bytes) -> Link:
     seq = previous[0] + 1
     return seq, keyed(b"%b%d:%b" % (previous[1], seq, body))
 
 
-def follow(keyed: Mac, link: Link, rows: Iterable[Row]) -> Iterator[Row]:
+def follow(keys: ChainKeys, link: Link, rows: Iterable[Row]) -> Iterator[Row]:
     """Yield each row once it is shown to continue the chain from `link`."""
+    ends = dict(last for _, last in keys.retired)
     for row in rows:
         seq, body, mac = row
-        link = next_link(keyed, link, body)
+        link = next_link(keys.of_record(seq), link, body)
         if seq > link[0]:
             raise BrokenChain(link[0], f"it is missing, and the next is record {seq}")
         if seq < link[0] or not hmac.compare_digest(mac, link[1]):
             raise BrokenChain(seq, "it was edited, moved or forged")
+        if ends.get(seq, mac) != mac:
+            raise BrokenChain(seq, "it, or a record before it, was rewritten with a retired master key")
         yield row
 
 
@@ -113,16 +129,22 @@ class Verified(NamedTuple):
 
 
 def verify_log(
-    keyed: Mac, anchor: ChainPosition | None, rows: Iterable[Row], checkpoint: ChainPosition | None, now: str
+    keys: ChainKeys,
+    anchor: ChainPosition | None,
+    rows: Iterable[Row],
+    checkpoint: ChainPosition | None,
+    now: str,
 ) -> Verified:
     """Verify the chain from its anchor to its head, and against a checkpoint. Raises BrokenChain."""
     seq, mac = start = anchor.link if anchor else START
     log = anchor.log if anchor else ""
     wanted, found = checkpoint.seq if checkpoint else None, mac
-    for seq, _, mac in follow(keyed, start, rows):
+    for seq, _, mac in follow(keys, start, rows):
         log = log or mac.hex()
         if seq == wanted:
             found = mac
+    if keys.of_record(seq) is not keys.current:
+        raise BrokenChain(seq + 1, "it is missing: the log ends before the master key's replacement")
     verified = Verified(start[0], ChainPosition(log, seq, mac.hex(), now))
     if checkpoint:
         _compare(verified, checkpoint, found)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakSet
 
 from checkrein.core.errors import StoreError
-from checkrein.store.backend import Backend, DatabaseFault, unusable
+from checkrein.store.backend import Backend, DatabaseFault, key_replaced, unusable
 from checkrein.store.operation import Operation
 from checkrein.store.patience import Patience, patience_with, until_reached
 
@@ -150,6 +150,10 @@ class Database:
             from checkrein.store.session import Session
 
         session = Session(self.backend, self._operation, create=create)
+        # Parts of a process, such as its workflows, hold on to the keys that it started with.
+        if self.keys and session.keys.has_retired(self.keys):
+            session.close()
+            raise key_replaced(self.backend)
         self.keys = session.keys
         return session
 

@@ -45,6 +45,10 @@ _ERASE = Statement(idempotency_keys.update().where(_key.run == bindparam("of_run
 EXPIRY = Expiry(idempotency_keys, (_key.state == "done") & (_key.until <= bindparam("now")), batch_rows=32)
 
 
+def place(row: KeyRow) -> str:
+    return f"idempotency/{row.key}"
+
+
 def find(session: Session, key: str) -> KeyRow | None:
     """In a transaction, this locks the key."""
     session.lock(f"key {key}")

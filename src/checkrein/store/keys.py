@@ -1,12 +1,15 @@
-"""The master key, and the keys derived from it: one for each purpose."""
+"""The master key, and the keys derived from it: one for each purpose.
 
+A store whose master key was replaced holds the retired ones, encrypted under the current one.
+"""
+
+import json
 import os
-import secrets
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
+from typing import NamedTuple
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -16,29 +19,45 @@ from cryptography.hazmat.primitives.hmac import HMAC
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from checkrein.core.errors import StoreError
+from checkrein.store.chain import ChainKeys, Link
 
 KEY_VARIABLE = "CHECKREIN_MASTER_KEY"
 MIN_KEY_LENGTH = 32
 _SEALED_1 = b"\x01"  # the format's version
+_RETIRED_PLACE = "retired-keys"
 
 
 class Tampered(StoreError):
     """Encrypted content failed authentication: it was altered, or moved to another row."""
 
 
+class Retired(NamedTuple):
+    """A master key that was replaced."""
+
+    keys: "Keys"
+    last_record: Link  # where the audit chain ended then
+    memory_is_trusted: bool
+
+
 class Keys:
     """The keys for encryption, keyed hashes and signatures, derived from the master key with HKDF."""
 
-    def __init__(self, master: bytes, *, source: str) -> None:
+    def __init__(self, master: bytes, *, source: str, retired: tuple[Retired, ...] = ()) -> None:
         master = master.removeprefix(BOM_UTF8).strip()
         if len(master) < MIN_KEY_LENGTH:
             raise StoreError(
                 f"The master key in {source} is too short. Use at least {MIN_KEY_LENGTH} random characters."
             )
         self.source = source
-        self._master = master
+        self.master = master
+        self.retired = retired  # oldest first
         self._derived: dict[bytes, bytes] = {}
         self._content = AESGCM(self.derive(b"content"))
+
+    @property
+    def generations(self) -> list["Keys"]:
+        """Every master key that the store has had, oldest first."""
+        return [*(each.keys for each in self.retired), self]
 
     @cached_property
     def fingerprint(self) -> str:
@@ -47,6 +66,12 @@ class Keys:
     @cached_property
     def audit_chain(self) -> Callable[[bytes], bytes]:
         return _mac(self.derive(b"audit-chain"))
+
+    @cached_property
+    def chain(self) -> ChainKeys:
+        """For verifying the audit chain. New records are written with `audit_chain` alone."""
+        retired = [(each.keys.audit_chain, each.last_record) for each in self.retired]
+        return ChainKeys(self.audit_chain, retired)
 
     @cached_property
     def audit_queue(self) -> Callable[[bytes], bytes]:
@@ -62,12 +87,15 @@ class Keys:
 
     def derive(self, purpose: bytes) -> bytes:
         if purpose not in self._derived:
-            self._derived[purpose] = _derive(self._master, purpose)
+            self._derived[purpose] = _derive(self.master, purpose)
         return self._derived[purpose]
 
     def hash(self, data: bytes) -> str:
-        """A keyed hash of `data`, for comparing content without storing it."""
-        return self.content_hash(data).hex()
+        """A keyed hash of `data`, for finding a row by content that is not stored.
+
+        Such a hash cannot be made again under another key, so it stays under the store's first.
+        """
+        return self.generations[0].content_hash(data).hex()
 
     def seal(self, data: bytes, place: str) -> bytes:
         """Encrypt with AES-GCM. `place` is the associated data, so the result cannot be moved to another row."""
@@ -79,6 +107,30 @@ class Keys:
             if sealed[:1] == _SEALED_1:
                 return self._content.decrypt(sealed[1:13], sealed[13:], place.encode())
         raise Tampered("Stored content was altered, or is in the wrong place.")
+
+    def stamp(self) -> str:
+        """What the store keeps to know its key by: the fingerprint, or else the retired keys, encrypted."""
+        if not self.retired:
+            return self.fingerprint
+        fields = [[old.master.hex(), seq, mac.hex(), memory] for old, (seq, mac), memory in self.retired]
+        return self.seal(json.dumps(fields).encode(), _RETIRED_PLACE).hex()
+
+    def opening(self, stamp: str) -> "Keys | None":
+        """These keys with the retired ones of the store that keeps `stamp`. None if it has another key."""
+        if stamp == self.fingerprint:
+            return self
+        try:
+            fields = json.loads(self.unseal(bytes.fromhex(stamp), _RETIRED_PLACE))
+        except (Tampered, ValueError, TypeError):
+            return None
+        retired = tuple(
+            Retired(Keys(bytes.fromhex(master), source="the store"), (seq, bytes.fromhex(mac)), memory)
+            for master, seq, mac, memory in fields
+        )
+        return Keys(self.master, source=self.source, retired=retired)
+
+    def has_retired(self, other: "Keys") -> bool:
+        return any(each.keys.fingerprint == other.fingerprint for each in self.retired)
 
 
 def _derive(master: bytes, purpose: bytes) -> bytes:
@@ -97,25 +149,5 @@ def _mac(key: bytes) -> Callable[[bytes], bytes]:
     return mac
 
 
-def keys_from_environment() -> Keys | None:
-    return (
-        Keys(os.fsencode(os.environ[KEY_VARIABLE]), source=KEY_VARIABLE)
-        if KEY_VARIABLE in os.environ
-        else None
-    )
-
-
-def keys_from_file(file: Path) -> Keys | None:
-    return Keys(file.read_bytes(), source=str(file)) if file.exists() else None
-
-
-def generate_keys(target: Path) -> Keys:
-    """Save a new master key, whole or not at all. The caller holds the database's write lock."""
-    master = secrets.token_hex(32).encode()
-    draft = target.with_name(f"{target.name}.new")
-    draft.unlink(missing_ok=True)
-    with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-        file.write(master + b"\n")
-        file.flush()
-        os.fsync(file.fileno())
-    return Keys(master, source=str(draft.replace(target)))
+def keys_from_environment(variable: str = KEY_VARIABLE) -> Keys | None:
+    return Keys(os.fsencode(os.environ[variable]), source=variable) if variable in os.environ else None

@@ -151,8 +151,10 @@ class Postgres:
     def read_clock(self, cursor: Any) -> None:
         self.clock.read(partial(_last_value, cursor, _NOW))
 
-    def begin(self, cursor: Any, *, long: bool = False) -> None:
-        self.clock.read(partial(_last_value, cursor, f"{_BEGIN_LONG if long else _BEGIN_SHORT}; {_NOW}"))
+    def begin(self, cursor: Any, query: str, *, long: bool = False) -> None:
+        statements = f"{_BEGIN_LONG if long else _BEGIN_SHORT}; {query}; {_NOW}"
+        self.clock.read(partial(_last_value, cursor, statements))
+        cursor.set_result(-2)
 
     def lock(self, cursor: Any, names: list[str]) -> None:
         cursor.execute(_LOCK, [names])
@@ -168,6 +170,12 @@ class Postgres:
 
     def keys(self, *, generate: bool) -> Keys:
         return self._keys
+
+    def pending_keys(self) -> list[Keys]:
+        return []
+
+    def adopt(self, pending: Keys) -> None:
+        """No key is ever pending, since none is saved."""
 
     def fault(self, error: Exception) -> DatabaseFault | None:
         if isinstance(error, errors.LockNotAvailable | errors.DeadlockDetected):

@@ -37,7 +37,7 @@ EXPIRY = Expiry(questions, _row.expires <= bindparam("now"))
 
 
 def add(session: Session, row: QuestionRow) -> None:
-    sealed = session.keys.seal(row.content, _place(row))
+    sealed = session.keys.seal(row.content, place(row))
     session.change(_ADD, id=row.id, run=row.run, asked=row.asked, expires=row.expires, sealed=sealed)
 
 
@@ -57,8 +57,8 @@ def erase_run(session: Session, run: str) -> int:
 
 def _read(session: Session, statement: Statement, **values: object) -> list[QuestionRow]:
     rows = map(QuestionRow._make, session.rows(statement, **values))
-    return [row._replace(content=session.keys.unseal(row.content, _place(row))) for row in rows]
+    return [row._replace(content=session.keys.unseal(row.content, place(row))) for row in rows]
 
 
-def _place(row: QuestionRow) -> str:
+def place(row: QuestionRow) -> str:
     return f"question/{row.id}/{row.run}"

@@ -104,11 +104,11 @@ def read(session: Session, run: str, first: int, end: int) -> list[bytes]:
     rows = session.rows(_ENTRIES, run=run, first=first, end=end)
     if len(rows) != end - first:
         raise Tampered("Some of a run's entries are missing.")
-    return [session.keys.unseal(body, f"run/{seq}/{run}") for seq, body in rows]
+    return [session.keys.unseal(body, place(run, seq)) for seq, body in rows]
 
 
 def append(session: Session, run: str, seq: int, entry: bytes, labels: str, now: float) -> None:
-    body = session.keys.seal(entry, f"run/{seq}/{run}")
+    body = session.keys.seal(entry, place(run, seq))
     session.change(_ADD, run=run, seq=seq, body=body)
     session.change(_GROW, run=run, more=len(body), known=labels, now=now)
 
@@ -123,6 +123,10 @@ def erase(session: Session, run: str) -> None:
 def end(session: Session, run: str, now: float) -> None:
     _lock(session, run)
     session.change(_END, run=run, now=now)
+
+
+def place(run: str, seq: int) -> str:
+    return f"run/{seq}/{run}"
 
 
 def _lock(session: Session, run: str) -> None:

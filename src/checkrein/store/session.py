@@ -7,14 +7,17 @@ from typing import Any, TypeVar
 from sqlalchemy import column, inspect, select, table
 
 from checkrein.core.errors import StoreError
-from checkrein.store.backend import Backend, WrongKey, no_store
+from checkrein.store.backend import Backend, WrongKey, key_replaced, no_store
 from checkrein.store.keys import Keys
 from checkrein.store.operation import Operation
 from checkrein.store.schema import REVISIONS, Statement, check_text, properties
 
 T = TypeVar("T")
 
-_FINGERPRINT = "key_fingerprint"
+KEY_STAMP = "key_fingerprint"  # the property that holds `Keys.stamp`
+# Every transaction starts with this, so none writes under a key that has been replaced. On a server it also
+# takes a shared lock on the table, which a replacement waits for.
+_READ_STAMP = f"SELECT max(value) FROM properties WHERE name = '{KEY_STAMP}'"  # noqa: S608 - a constant
 _versions = table("alembic_version", column("version_num"))
 
 
@@ -28,6 +31,7 @@ class Session:
         self._afterwards: list[Callable[[], object]] = []
         # Once a commit has been sent, a lost connection leaves it unknown whether it took effect.
         self.committing = False
+        self._stamp: str | None = None
         with ExitStack() as on_failure:
             self.connection = on_failure.enter_context(operation.connect(backend, create=create))
             driver: Any = self.connection.connection.driver_connection
@@ -39,7 +43,7 @@ class Session:
             backend.prepare(self._cursor)
             if revision is None:
                 self._migrate()
-            self.keys = self._checked_keys()
+            self.keys = self._find_keys()
             if revision not in (None, REVISIONS[-1]):
                 self._migrate()
             on_failure.pop_all()
@@ -68,7 +72,8 @@ class Session:
         self._afterwards = []
         try:
             self.in_transaction, self.committing = True, False
-            self._backend.begin(self._cursor, long=long)
+            self._backend.begin(self._cursor, _READ_STAMP if self._stamp else "SELECT NULL", long=long)
+            self._check_stamp()
             with self._operation.untimed() if long else nullcontext():
                 result = work(self)
                 self.committing = True
@@ -103,6 +108,13 @@ class Session:
     def read_clock(self) -> None:
         self._backend.read_clock(self._cursor)
 
+    def checked_keys(self) -> Keys:
+        """The keys, for use outside a transaction. Raises WrongKey if the master key has been replaced."""
+        if not self.in_transaction:
+            self._cursor.execute(_READ_STAMP)
+            self._check_stamp()
+        return self.keys
+
     def after_commit(self, step: Callable[[], object]) -> None:
         if self.in_transaction:
             self._afterwards.append(step)
@@ -132,15 +144,25 @@ class Session:
             )
         return revision
 
-    def _checked_keys(self) -> Keys:
-        keys = self._backend.keys(generate=False)
-        stored = self.connection.scalar(select(properties.c.value).where(properties.c.name == _FINGERPRINT))
-        if keys.fingerprint != stored:
-            raise WrongKey(
-                f"The master key in {keys.source} does not match the store at {self._backend}. "
-                "Supply the key that the store was created with."
-            )
-        return keys
+    def _check_stamp(self) -> None:
+        if self._cursor.fetchall() != [(self._stamp,)]:
+            raise key_replaced(self._backend)
+
+    def _find_keys(self) -> Keys:
+        backend = self._backend
+        self._stamp = stamp = self._cursor.execute(_READ_STAMP).fetchall()[0][0] or ""
+        # In this order, since another process may be renaming a pending key.
+        pending, given = backend.pending_keys(), backend.keys(generate=False)
+        if keys := given.opening(stamp):
+            return keys
+        for candidate in pending:
+            if found := candidate.opening(stamp):
+                self.transaction(lambda _: backend.adopt(found))
+                return found
+        raise WrongKey(
+            f"The master key in {given.source} does not match the store at {backend}. "
+            "Supply the store's key. If that was replaced, restart with the new one."
+        )
 
     def _migrate(self) -> None:
         with self._operation.untimed():
@@ -153,7 +175,7 @@ class Session:
             if revision != REVISIONS[-1]:
                 upgrade(self.connection)
             if revision is None:
-                fingerprint = self._backend.keys(generate=True).fingerprint
-                self.connection.execute(properties.insert().values(name=_FINGERPRINT, value=fingerprint))
+                stamp = self._backend.keys(generate=True).stamp()
+                self.connection.execute(properties.insert().values(name=KEY_STAMP, value=stamp))
 
         self.transaction(work, long=True)

@@ -54,7 +54,7 @@ class Sqlite:
     clock = Clock()
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self.key_file = folder, folder / KEY_FILE
 
     def __str__(self) -> str:
         return str(self.folder)
@@ -83,8 +83,8 @@ class Sqlite:
     def read_clock(self, cursor: Any) -> None:
         """It is this machine's."""
 
-    def begin(self, cursor: Any, *, long: bool = False) -> None:
-        cursor.execute("BEGIN IMMEDIATE")
+    def begin(self, cursor: Any, query: str, *, long: bool = False) -> None:
+        cursor.execute("BEGIN IMMEDIATE").execute(query)
 
     def lock(self, cursor: Any, names: list[str]) -> None:
         """`begin` has locked the whole file."""
@@ -96,14 +96,29 @@ class Sqlite:
         cursor.execute("ROLLBACK")
 
     def keys(self, *, generate: bool) -> "Keys":
-        from checkrein.store.keys import KEY_VARIABLE, generate_keys, keys_from_environment, keys_from_file
+        from checkrein.store import key_files
+        from checkrein.store.keys import KEY_VARIABLE, keys_from_environment
 
-        keys = keys_from_environment() or keys_from_file(self.folder / KEY_FILE)
-        if keys is None and not generate:
+        if keys := keys_from_environment() or key_files.read(self.key_file):
+            return keys
+        if not generate:
             raise StoreError(
                 f"The master key of the store at {self} is missing. Restore {KEY_FILE} or set {KEY_VARIABLE}."
             )
-        return keys or generate_keys(self.folder / KEY_FILE)
+        keys = key_files.generate(self.key_file)
+        key_files.save(keys, self.key_file)
+        return keys
+
+    def pending_keys(self) -> "list[Keys]":
+        from checkrein.store import key_files
+        from checkrein.store.keys import KEY_VARIABLE
+
+        return [] if KEY_VARIABLE in os.environ else key_files.pending(self.key_file)
+
+    def adopt(self, pending: "Keys") -> None:
+        from checkrein.store import key_files
+
+        key_files.adopt(self.key_file, pending)
 
     def fault(self, error: Exception) -> DatabaseFault | None:
         if isinstance(error, OSError):

@@ -6,6 +6,7 @@ import re
 import secrets
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
+from functools import reduce
 from typing import Any, Literal, get_args
 
 from sqlalchemy import Column, Double, Table, Text, bindparam, select
@@ -14,6 +15,7 @@ from checkrein.core.caller import Caller
 from checkrein.core.errors import UsageError
 from checkrein.spec.retention import Retention
 from checkrein.store import Store
+from checkrein.store.keys import Keys
 from checkrein.store.retention import finish_run
 from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
@@ -44,6 +46,7 @@ _ADD = Statement(tokens.insert())
 _ALL = Statement(select(tokens).order_by(tokens.c.created))
 _FIND = Statement(select(tokens).where(_THIS))
 _REVOKE = Statement(tokens.update().where(_THIS).values(revoked=bindparam("now"), hash=""))
+_REHASH = Statement(tokens.update().where(_THIS).values(hash=bindparam("fresh")))
 _RESET = Statement(tokens.update().where(_THIS).values(run=bindparam("fresh")))
 
 
@@ -199,7 +202,18 @@ def _token(row: Any) -> Token:
 
 def _hash(session: Session, text: str, token: Token) -> str:
     covered = json.dumps([text, token.roles, token.tenant, token.principal, token.agents, token.expires])
-    return hmac.digest(session.keys.derive(b"tokens"), covered.encode(), "sha256").hex()
+    return reduce(_hash_under, session.checked_keys().generations, covered)
+
+
+def _hash_under(text: str, keys: Keys) -> str:
+    return hmac.digest(keys.derive(b"tokens"), text.encode(), "sha256").hex()
+
+
+def rehash(session: Session) -> None:
+    """Hash each stored hash under a new master key, so that the old key can forge no row."""
+    for id, *_, stored in session.rows(_ALL):
+        if stored:
+            session.change(_REHASH, token=id, fresh=_hash_under(stored, session.keys))
 
 
 def _new_run() -> str:

@@ -70,11 +70,15 @@ def rotate(session: Session) -> int:
     return version
 
 
+def key_place(version: int) -> str:
+    return f"vault-key/{version}"
+
+
 def _add_key(session: Session, version: int) -> tuple[int, bytes]:
-    wrapped = session.keys.seal(secrets.token_hex(32).encode(), f"vault-key/{version}")
+    wrapped = session.keys.seal(secrets.token_hex(32).encode(), key_place(version))
     session.change(_ADD_KEY, version=version, wrapped=wrapped)
     return version, wrapped
 
 
 def _unwrap(session: Session, version: int, wrapped: bytes) -> Keys:
-    return Keys(session.keys.unseal(wrapped, f"vault-key/{version}"), source="the vault")
+    return Keys(session.keys.unseal(wrapped, key_place(version)), source="the vault")

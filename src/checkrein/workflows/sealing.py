@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64decode, b64encode
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -42,7 +43,12 @@ class Sealer(Serializer):
         return b64encode(self._keys.seal(json.dumps(data, default=_encode).encode(), "workflows")).decode()
 
     def deserialize(self, serialized_data: str) -> Any:
-        return json.loads(self._keys.unseal(b64decode(serialized_data), "workflows"), object_hook=_decode)
+        """DBOS's rows are not encrypted again when the master key is replaced, so the retired keys count too."""
+        sealed = b64decode(serialized_data)
+        for keys in reversed(self._keys.generations):
+            with suppress(Tampered):
+                return json.loads(keys.unseal(sealed, "workflows"), object_hook=_decode)
+        raise Tampered("A workflow's stored data was altered, or was written under a newer master key.")
 
 
 def forbid_pickle() -> None:

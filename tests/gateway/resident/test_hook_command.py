@@ -13,6 +13,7 @@ import pytest
 
 from benchmarks.hook.residents import connect, has_ended, owner, sockets
 from checkrein.gateway.hooks import channel
+from checkrein.store.key_replacement import replace_key
 
 SCRIPT = [str(Path(sys.executable).with_name("checkrein"))]
 MODULE = [sys.executable, "-E", "-P", "-m", "checkrein"]
@@ -118,6 +119,12 @@ def test_a_resident_follows_a_new_store_and_leaves_when_idle(cache, monkeypatch)
     (path,) = sockets(cache)
     assert has_ended(owner(path))
     assert sockets(cache) == []
+
+
+def test_a_resident_follows_a_new_master_key(cache):
+    assert verdict(hook()) == "quiet"
+    replace_key(None, by="ana")
+    assert [verdict(hook(event=read(name))) for name in ("notes.md", ".env")] == ["quiet", "deny"]
 
 
 def test_a_spec_has_a_resident_of_its_own_and_blocks_if_it_does_not_load(cache):

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from checkrein.gateway.hooks.channel import DEADLINE, GREETING, receive, send
 from checkrein.gateway.hooks.service import HookService
-from checkrein.store.sqlite import DATABASE_FILE, state_folder
+from checkrein.store.sqlite import DATABASE_FILE, KEY_FILE, state_folder
 
 _TICK = 0.25
 
@@ -37,15 +37,16 @@ class _Watched:
 
 
 def serve(listener: socket.socket, path: str, service: HookService, idle: float) -> None:
-    """Until nobody has called for `idle` seconds, or the socket or the store is removed."""
+    """Until nobody has called for `idle` seconds, or the socket, the store or its key is removed or replaced."""
     address = _Watched(path)
-    store = _Watched(str(state_folder(os.environ.get("CHECKREIN_STATE", "")) / DATABASE_FILE))
+    folder = state_folder(os.environ.get("CHECKREIN_STATE", ""))
+    store = [_Watched(str(folder / name)) for name in (DATABASE_FILE, KEY_FILE)]
     workers: list[threading.Thread] = []
     last_busy = last_call = time.monotonic()
     while time.monotonic() - last_busy < idle:
         signal.alarm(DEADLINE)  # unhandled, so it ends this process if the loop or the exit ever sticks
         connection = _accept(listener)
-        if not (os.path.exists(path) and address.is_intact() and store.is_intact()):
+        if not (os.path.exists(path) and all(file.is_intact() for file in (address, *store))):
             if connection:
                 connection.close()
             break
@@ -71,13 +72,14 @@ def _accept(listener: socket.socket) -> socket.socket | None:
         return None
 
 
-def _answer(connection: socket.socket, service: HookService, store: _Watched) -> None:
+def _answer(connection: socket.socket, service: HookService, store: list[_Watched]) -> None:
     with connection, suppress(OSError):
         connection.settimeout(DEADLINE)
         connection.sendall(GREETING)
         host, event = receive(connection), receive(connection)
         status, output, errors = service.answer(host.decode(errors="replace"), event)
-        store.notice()  # the first answer creates it
+        for file in store:
+            file.notice()  # the first answer creates it
         send(connection, b"%d" % status, output, errors)
 
 

@@ -30,7 +30,7 @@ def permissions(guard: Guard) -> Iterator[DoctorFinding]:
             yield _exposed(place, "error", "Every user can change", "o-w")
         elif mode & stat.S_IWGRP:
             yield _exposed(place, "note", "Its group can change", "g-w")
-    for file in (state / KEY_FILE, state / DATABASE_FILE) if state else ():
+    for file in (*sorted(state.glob(f"{KEY_FILE}*")), state / DATABASE_FILE) if state else ():
         if _mode(file) & _BEYOND_OWNER:
             yield _exposed(file, "error", "Users other than its owner have access to", "600")
 
