@@ -12,16 +12,16 @@ if TYPE_CHECKING:
     from checkrein.store.keys import Keys
 
 
-class WrongKey(StoreError):
-    """The master key is not the store's, or is so no longer."""
-
-
 class Unreachable(StoreError):
     """The store is down, read-only, locked or slow, which may pass."""
 
 
 class NoAnswer(Exception):
     """The deadline passed while connecting."""
+
+
+class WrongKey(Unreachable):
+    """The master key is not the store's, or is so no longer. A workflow waits for a restart with the right one."""
 
 
 class DatabaseFault(NamedTuple):

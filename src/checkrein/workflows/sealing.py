@@ -2,16 +2,18 @@
 
 import json
 from base64 import b64decode, b64encode
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
-from dbos import Serializer
+from dbos import DBOS, Serializer
 from dbos._serialization import DefaultSerializer
 
 from checkrein.core.errors import StoreError
+from checkrein.store.backend import WrongKey
 from checkrein.store.keys import Keys, Tampered
-from checkrein.workflows.errors import Failed
+from checkrein.workflows.errors import Failed, Stopped
+
+_OUTDATED = "The master key was replaced after this process started. Restart the process with the new key."
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,27 +30,38 @@ def pack(value: Any, place: str) -> Parcel:
 
 def unpack(parcel: object, place: str) -> Any:
     if not isinstance(parcel, Parcel) or parcel.place != place:
+        if Sealer.is_outdated:  # a workflow must not fail for good on what a restart will be able to read
+            raise Stopped if DBOS.workflow_id else WrongKey(_OUTDATED)
         raise Tampered("A workflow's stored data was altered, or is in the wrong place.")
     return json.loads(parcel.text)
 
 
 class Sealer(Serializer):
+    """DBOS's rows stay as they are when the master key is replaced, so each names its key: `GENERATION:BASE64`."""
+
+    # Whether a row has named a newer key. DBOS swallows the error, and runs once in a process.
+    is_outdated: ClassVar[bool] = False
+
     def __init__(self, keys: Keys) -> None:
         self._keys = keys
+        self._prefix = f"{len(keys.retired)}:" if keys.retired else ""
+        Sealer.is_outdated = False
 
     def name(self) -> str:
         return "checkrein_1"
 
     def serialize(self, data: Any) -> str:
-        return b64encode(self._keys.seal(json.dumps(data, default=_encode).encode(), "workflows")).decode()
+        sealed = self._keys.seal(json.dumps(data, default=_encode).encode(), "workflows")
+        return self._prefix + b64encode(sealed).decode()
 
     def deserialize(self, serialized_data: str) -> Any:
-        """DBOS's rows are not encrypted again when the master key is replaced, so the retired keys count too."""
-        sealed = b64decode(serialized_data)
-        for keys in reversed(self._keys.generations):
-            with suppress(Tampered):
-                return json.loads(keys.unseal(sealed, "workflows"), object_hook=_decode)
-        raise Tampered("A workflow's stored data was altered, or was written under a newer master key.")
+        prefix, _, sealed = serialized_data.rpartition(":")
+        generation = int(prefix) if prefix.isdecimal() else 0
+        if generation > len(self._keys.retired):
+            Sealer.is_outdated = True
+            raise WrongKey(_OUTDATED)
+        keys = self._keys.generations[generation]
+        return json.loads(keys.unseal(b64decode(sealed), "workflows"), object_hook=_decode)
 
 
 def forbid_pickle() -> None:
