@@ -9,6 +9,7 @@ import sys
 import time
 
 from checkrein import Denied, Guard, current_run
+from checkrein.testing import ScriptedModel, call
 from checkrein.workflows import Workflows
 
 WORKFLOWS = 10
@@ -49,12 +50,18 @@ def application(executor):
     async def large_payment() -> str:
         return await pay_more("approved")
 
-    @workflows.workflow(trusted_input=True)
-    def payments(round: str) -> list[str]:
-        paid = [pay("first")]
+    @workflows.step
+    def pay_by_chat(memo: str) -> str:
+        model = ScriptedModel(call("pay", memo=memo), memo)
+        return current_run().chat(model, model="gpt-4o", messages=f"Pay {memo}.", tools=[pay]).text
+
+    def keep_paying(round, way):
+        paid = [way("first")]
         while not is_over(round):
-            paid.append(pay(f"number-{len(paid)}"))
+            paid.append(way(f"number-{len(paid)}"))
         return paid
+
+    payments = workflows.workflow(lambda round: keep_paying(round, pay), name="payments", trusted_input=True)
 
     @workflows.workflow(trusted_input=True)
     def flow(given: tuple[str, int]) -> list[str]:
@@ -63,8 +70,9 @@ def application(executor):
             0: lambda: [pay("first"), large_payment()],
             1: lambda: [pay("first"), pay(go.wait())],
             2: lambda: payments.child(round).result(),
+            3: lambda: keep_paying(round, pay_by_chat),
         }
-        return [*kinds.get(number, lambda: payments.function(round))(), denial()]
+        return [*kinds.get(number, lambda: keep_paying(round, pay))(), denial()]
 
     return guard, workflows, flow
 

@@ -8,6 +8,7 @@ import pytest
 
 from checkrein import Denied, Guard, StoreError, current_run
 from checkrein.controls.switches import REFRESH_SECONDS
+from checkrein.spec.retention import DAY
 from checkrein.store import database
 from checkrein.testing import ScriptedModel, call
 from checkrein.workflows import Workflows, engine
@@ -172,3 +173,14 @@ def test_a_chat_whose_workflow_was_taken_over_pays_nothing(state):
     with workflows:
         assert handle.result(30) == "Paid."
     assert paid == [1]
+
+
+def test_a_process_whose_clock_is_ahead_purges_nothing_early(server, monkeypatch):
+    payer, real = Payer(), time.time
+    with payer.workflows:
+        handle = payer.flow.start(None, id="w")
+        assert handle.result(30) == "receipt"
+    monkeypatch.setattr(time, "time", lambda: real() + 40 * DAY)
+    with payer.workflows:
+        payer.workflows._engine.sweep()
+        assert handle.result(30) == "receipt"

@@ -71,6 +71,7 @@ def replicas(url, monkeypatch):
         )
         assert len(set(paid)) == len(paid)
         records = [each for each in guard.store.audit.records() if (each.get("run") or "").startswith(round)]
+        records = [each for each in records if each.get("tool") in ("pay", "pay_more")]
         for field, value in (("verdict", "allow"), ("outcome", "ok")):
             recorded = Counter(each["run"] for each in records if each.get(field) == value)
             assert recorded == Counter(run for run, _ in paid)

@@ -5,7 +5,6 @@ Below a workflow `w`, its children have the ids `w/child-N`, and the inputs that
 
 import os
 import threading
-import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
@@ -162,7 +161,7 @@ class Engine:
 
     def sweep(self) -> None:
         """Purge the workflows that ended more than `keep_seconds` ago."""
-        before = (time.time() - self.settings.keep_seconds) * 1000
+        before = (self.guard.store.now() - self.settings.keep_seconds) * 1000
         for each in DBOS.list_workflows(status=ENDED, load_input=False, load_output=False):
             if "/" not in each.workflow_id and (each.completed_at or each.updated_at or 0) < before:
                 self.purge(each.workflow_id)

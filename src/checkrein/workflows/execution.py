@@ -70,13 +70,14 @@ class Execution:
         return self.checkpoint(name, attempts)
 
     def await_input(self, name: str, role: str, timeout: float | None) -> Any:
-        deadline = self.checkpoint("deadline", lambda: None if timeout is None else time.time() + timeout)
+        now = self._engine.guard.store.now
+        deadline = self.checkpoint("deadline", lambda: None if timeout is None else now() + timeout)
         slot = f"{self.id}/input-{self._steps}"
 
         def answered() -> Outcome | None:
             if status := self._engine.find(slot):
                 return dict(self._engine.given(status))
-            if deadline is not None and time.time() >= deadline:
+            if deadline is not None and now() >= deadline:
                 return self._engine.answer(slot, failure(InputTimeout(f"Nobody gave `{name}` in time.")))
             return None
 
