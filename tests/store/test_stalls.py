@@ -202,3 +202,22 @@ def test_a_transaction_that_starts_again_still_sees_that_its_run_has_ended(state
         with pytest.raises(Denied, match="ended"):
             run.call("own", {}, lambda: "ran")
         assert not faults
+
+
+def test_a_log_filter_that_uses_the_store_does_not_stall_connecting(store, caplog):
+    refusals = []
+
+    def use_store(record):
+        with pytest.raises(StoreError) as refusal:
+            store.check_writable()
+        refusals.append(str(refusal.value))
+
+    store.close()
+    caplog.set_level("DEBUG", "psycopg")
+    caplog.handler.addFilter(use_store)
+    try:
+        store.check_writable()
+    finally:
+        caplog.handler.removeFilter(use_store)
+    assert refusals
+    assert all("still being opened" in refusal for refusal in refusals)
