@@ -2,12 +2,15 @@
 
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 
 from checkrein.core.errors import StoreError
-from checkrein.store import backlog, database
+from checkrein.store import Store, backlog, database
 
 sqlite_only = pytest.mark.parametrize("state", ["sqlite"], indirect=True)
 
@@ -49,6 +52,20 @@ def test_a_short_lock_is_waited_out(store, locked, monkeypatch):
 
 
 @sqlite_only
+def test_opening_waits_longer_for_a_migration(store, monkeypatch):
+    from checkrein.store import migrations
+
+    monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0)
+    migrating, upgrade = threading.Event(), migrations.upgrade
+    monkeypatch.setattr(migrations, "upgrade", lambda to: (migrating.set(), time.sleep(1.2), upgrade(to)))
+    with closing(Store()) as other, ThreadPoolExecutor() as pool:
+        first = pool.submit(other.audit.append, {"run": "first"})
+        assert migrating.wait(30)
+        store.audit.append({"run": "second"})
+        first.result()
+    assert store.audit.verify() == 2
+
+
 def test_append_eventually_does_not_wait_again_after_a_failure(store, locked, monkeypatch):
     store.audit.append({"call": 1})
     with locked():

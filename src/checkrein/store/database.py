@@ -68,7 +68,7 @@ class Database:
             if operation.session is None:
                 raise StoreError(f"The store at {self.backend} is still being opened.")
             return work(operation.session)
-        operation.deadline, patience = time.monotonic() + DEADLINE_SECONDS, None
+        operation.deadline, give_up = time.monotonic() + DEADLINE_SECONDS, math.inf
         while True:
             self._take_turn()
             reused = None
@@ -83,8 +83,9 @@ class Database:
                 if (fault := self.backend.fault(error)) is None:
                     raise
                 now = time.monotonic()
-                patience = patience or min(now + LOCK_WAIT_SECONDS, operation.deadline)
-                again = fault.busy and wait and now < patience
+                if operation.session:  # otherwise another process is migrating, which takes longer
+                    give_up = min(give_up, now + LOCK_WAIT_SECONDS)
+                again = fault.busy and wait and now < min(give_up, operation.deadline)
                 if fault.disconnected:
                     is_late = fault.timed_out or now >= operation.deadline
                     again = reused is not None and not reused.committing and not is_late
