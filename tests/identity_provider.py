@@ -59,7 +59,7 @@ class IdentityProvider:
         return self._control("events")
 
     def register(self, *redirect_uris, **metadata):
-        """A client, as an operator would make one. It has a secret unless its `token_endpoint_auth_method` is `none`."""
+        """A client, as an operator would make one. By default it has a secret."""
         usual = {"redirect_uris": redirect_uris, "grant_types": ["authorization_code", "refresh_token"]}
         return self._http.post("/reg", json=usual | metadata).raise_for_status().json()
 

@@ -1,28 +1,37 @@
 """`checkrein mcp`: stand between an MCP client and the spec's servers."""
 
+import getpass
 import os
 import signal
 import sys
-from contextlib import closing
+import threading
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from checkrein.cli import options
+from checkrein.cli.output import COULD_NOT_RUN, complain, say
 from checkrein.core.errors import UsageError
 
 if TYPE_CHECKING:
     from checkrein.runtime.guard import Guard
+    from checkrein.runtime.mcp.login.redirect import Redirect
     from checkrein.runtime.run import Run
 
 NamedSpec = Annotated[
     Path | None,
     typer.Option("--spec", envvar="CHECKREIN_SPEC", metavar="PATH", help="The spec. It has no default."),
 ]
+ServerName = Annotated[str, typer.Argument(metavar="NAME", help="A server with a `url`.")]
+
+app = typer.Typer(subcommand_metavar="[login | logout]")
 
 
+@app.callback(invoke_without_command=True)
 def mcp(
+    context: typer.Context,
     spec: NamedSpec = None,
     state: options.State = None,
     agent: options.Agent = None,
@@ -42,6 +51,12 @@ def mcp(
     ] = None,
 ) -> None:
     """Guard the spec's MCP servers, as one server."""
+    if command := context.invoked_subcommand:
+        sources = map(context.get_parameter_source, context.params)
+        if any(source and source.name == "COMMANDLINE" for source in sources):
+            raise UsageError(f"Give the options after `{command}`.")
+        return
+
     from checkrein.gateway.mcp.gateway import open_run
     from checkrein.runtime.guard import Guard
     from checkrein.spec.load import MODEL, require_reach
@@ -69,6 +84,60 @@ def mcp(
             open_run(guard, agent=agent, tenant=tenant, principal=principal, roles=roles or ())
         ) as run:
             _serve_stdio(guard, run, str(guard.store.backend) if state else None)
+
+
+@app.command()
+def login(
+    name: ServerName,
+    browser: Annotated[bool, typer.Option(help="Open the sign-in page, besides printing its URL.")] = True,
+    spec: options.Spec = None,
+    state: options.State = None,
+) -> None:
+    """Sign in to a remote server with OAuth, and keep its tokens in the vault."""
+    import webbrowser
+
+    from checkrein.runtime.guard import Guard
+    from checkrein.runtime.mcp.login.account import Account
+    from checkrein.spec.load import DEFAULT_FILE
+
+    def send_user(url: str, redirect: "Redirect") -> None:
+        say(f"Sign in to {name} at:")
+        say(url)
+        if not (browser and webbrowser.open(url)):
+            say("A browser on another machine ends at a page that does not load. Paste its address here.")
+            threading.Thread(target=_read_pasted, args=(redirect,), daemon=True).start()
+
+    with closing(Guard.load(spec or Path(DEFAULT_FILE), state=state)) as guard:
+        made = Account(guard, name).sign_in(send_user, getpass.getuser())
+    say(f"Signed in to {name}.")
+    if not made.refresh:
+        say("No refresh token was issued, so sign in again when the access token expires.")
+
+
+@app.command()
+def logout(name: ServerName, spec: options.Spec = None, state: options.State = None) -> None:
+    """Remove a server's tokens from the vault, and revoke them."""
+    from checkrein.runtime.guard import Guard
+    from checkrein.runtime.mcp.login.account import Account
+    from checkrein.runtime.oauth.client import OAuthError
+    from checkrein.spec.load import DEFAULT_FILE
+
+    with closing(Guard.load(spec or Path(DEFAULT_FILE), state=state)) as guard:
+        try:
+            had_login = Account(guard, name).sign_out(getpass.getuser())
+        except OAuthError as error:
+            complain(f"The tokens are removed, but not revoked. {error} Withdraw the access at the provider.")
+            raise typer.Exit(COULD_NOT_RUN) from None
+    say(f"Signed out of {name}." if had_login else f"There is no login to {name}.")
+
+
+def _read_pasted(redirect: "Redirect") -> None:
+    # Unbuffered, since Python cannot exit while a thread holds the lock of `sys.stdin`.
+    with suppress(OSError), open(0, "rb", buffering=0, closefd=False) as lines:
+        for line in filter(bytes.strip, lines):
+            if redirect.offer(line.decode(errors="replace")):
+                return
+            complain("That is not the address that this sign-in ends at.")
 
 
 def _serve_stdio(guard: "Guard", run: "Run", state: str | None) -> None:

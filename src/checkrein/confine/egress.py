@@ -30,6 +30,7 @@ class Egress:
     binding: Callable[[str, str], str]
     mode: Mode
     credential: Credential | None = None  # sent whatever the host, so only for a single request
+    own_authorization: bool = False  # a request's Authorization header is Checkrein's, and no caller's
 
     @property
     def limits(self) -> Surface:

@@ -51,6 +51,10 @@ class Exchange:
         if trail.origin is None and not egress.mode.observes:
             headers = [header for header in headers if _name(header) in _HARMLESS_HEADERS]
 
+        own = request.headers.get("authorization") if egress.own_authorization else None
+        if own:  # like an added header, it is neither refused nor shown to the policy
+            headers = [header for header in headers if _name(header) != "authorization"]
+
         names = [_name(header) for header in headers]
         reasons = [
             *egress.rules.check_parsed(url, surface=egress.surface, method=self.method, hosts=egress.hosts()),
@@ -62,6 +66,8 @@ class Exchange:
         egress.admit(self.method, self.href, reasons, RequestContent(self.href, pairs, sent))
 
         replaced = added_headers(egress, self.method, url) if url and trail.origin else {}
+        if own and trail.origin:
+            replaced["authorization"] = own
         target, extensions = request.url, request.extensions
         if url and not egress.mode.observes:
             # `Host`, `sni_hostname` and `target` could each name something other than what was checked.

@@ -1,6 +1,7 @@
 """Checks a URL against the `network` allow-lists and the SSRF rules, without resolving its host."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import lru_cache
 from typing import get_args
 
@@ -40,6 +41,14 @@ class UrlRules:
         if name not in self._surfaces:
             raise UsageError(f"Unknown surface {name!r}. Use one of {', '.join(self._surfaces)}.")
         return self._surfaces[name]
+
+    def for_oauth(self, surface: str, seconds: float, max_bytes: int) -> "UrlRules":
+        """The same reach, for short requests to URLs that another party chose. So they get no added header."""
+        rules, own = copy(self), self.surface(surface)
+        limits = {"timeout": min(own.timeout, seconds), "max_bytes": min(own.max_bytes, max_bytes)}
+        rules._surfaces = {surface: own.model_copy(update=limits | {"content_types": None})}
+        rules.credentials, rules.bound_hosts, rules.adds_headers = [], Hosts(()), False
+        return rules
 
     def check(
         self,

@@ -86,6 +86,27 @@ def parse_url(text: str) -> Url | None:
     )
 
 
+def secure_url(text: str) -> Url | None:
+    """The URL, if it is HTTPS, or HTTP on loopback."""
+    url = parse_url(text) if text.lower().startswith(("https://", "http://")) else None
+    return url if url and (url.encrypted or url.hostname in _LOOPBACK) else None
+
+
+def is_under(address: str, base: str, *, patterns: bool = False) -> bool:
+    """Whether it has the origin of `base`, and its path or one below. With `patterns`, that host may be `*.name`."""
+    url, above = parse_url(address), parse_url(base)
+    if url is None or above is None:
+        return False
+    return (
+        (url.scheme, url.port) == (above.scheme, above.port)
+        and url.hostname in (Hosts([above.hostname]) if patterns else [above.hostname])
+        and f"{url.path}/".startswith(f"{above.path.rstrip('/')}/")
+        # A server may decode these into a path that leaves the allowed one.
+        and not any(escape in url.path[len(above.path) :].lower() for escape in ("%2f", "%5c"))
+        and above.query in ("", url.query)
+    )
+
+
 def climbs(text: str) -> bool:
     """Whether its path has a `..`. A browser drops the segment before that, and many other clients send it."""
     return bool(_CLIMBS.match(text))
@@ -154,3 +175,6 @@ class Hosts:
             return True
         address = parse_address(host) if self._networks else None
         return address is not None and any(address in network for network in self._networks)
+
+
+_LOOPBACK = Hosts(["localhost", "127.0.0.0/8", "::1"])

@@ -7,13 +7,14 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from checkrein.parse.url import parse_url
+from checkrein.parse.url import parse_url, secure_url
 from checkrein.spec.confine import Variable
-from checkrein.spec.network import Seconds
+from checkrein.spec.network import Port, Seconds
 from checkrein.spec.secrets import SecretName
 from checkrein.spec.section import Section, Text, Tighter
 
 _SERVER = re.compile(r"[A-Za-z][A-Za-z0-9-]*+(?:_[A-Za-z0-9-]++)*+")
+SCOPE = re.compile(r"[!#-\[\]-~]{1,200}")
 
 Governed = Literal["allow", "ask", "deny"]
 
@@ -41,9 +42,35 @@ def _url(text: str) -> str:
     return text
 
 
+def _identifier(text: str) -> str:
+    if not (url := secure_url(text)) or url.query or url.fragment:
+        raise ValueError(
+            "OAuth cannot use this URL.", "Write https://host/path, with no query. HTTP is for loopback."
+        )
+    return text
+
+
+def _scope(text: str) -> str:
+    if not SCOPE.fullmatch(text):
+        raise ValueError("This is not one scope.", "List each scope by itself, with no space or quote.")
+    return text
+
+
 Word = Annotated[str, AfterValidator(_word)]
 Words = Annotated[list[Word], AfterValidator(_command)]
 Address = Annotated[str, AfterValidator(_url)]
+Identifier = Annotated[str, AfterValidator(_identifier)]
+Scope = Annotated[str, AfterValidator(_scope)]
+
+
+class OAuth(Section):
+    """For `checkrein mcp login`, which discovers whatever is not set. `client_secret` is a name in the vault."""
+
+    issuer: Annotated[Identifier | None, Tighter.NEITHER] = None
+    client_id: Annotated[Annotated[str, Field(pattern=r"^[!-~]{1,2000}$")] | None, Tighter.NEITHER] = None
+    client_secret: Annotated[SecretName | None, Tighter.NEITHER] = None
+    scopes: Annotated[list[Scope] | None, Tighter.FEWER] = None
+    redirect_port: Annotated[Port | None, Tighter.NEITHER] = None
 
 
 class Server(Section):
@@ -51,6 +78,7 @@ class Server(Section):
 
     command: Annotated[Words | None, Tighter.NEITHER] = None
     url: Annotated[Address | None, Tighter.NEITHER] = None
+    oauth: OAuth = OAuth()
     cwd: Annotated[Word | None, Tighter.NEITHER] = None
     env: Annotated[dict[Variable, Word], Tighter.NEITHER] = {}
     secrets: Annotated[dict[Variable, SecretName], Tighter.FEWER] = {}

@@ -7,12 +7,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from checkrein.core.errors import Problem
-from checkrein.parse.url import Hosts, parse_url
-from checkrein.spec.mcp import Allowed, Mcp, Server, is_server_name
+from checkrein.parse.url import is_under, secure_url
+from checkrein.spec.mcp import Allowed, Mcp, OAuth, Server, is_server_name
 from checkrein.spec.nodes import Fault, KeyPath, Node
 from checkrein.spec.spelling import slip_of
 
-_LOOPBACK = Hosts(["localhost", "127.0.0.0/8", "::1"])
 _ONLY_FOR_COMMANDS = ("cwd", "env", "secrets", "sandbox")
 
 
@@ -60,13 +59,14 @@ def _faults(name: str, server: Server, mcp: Mcp) -> Iterator[Fault]:
     if (server.command is None) == (server.url is None):
         suggestion = "Write `command: [program, argument]` or `url: https://host/path`."
         yield Fault((), "A server needs exactly one of `command` and `url`.", suggestion)
-    elif url := parse_url(server.url or ""):
-        if mcp.require_https and not url.encrypted and url.hostname not in _LOOPBACK:
+    elif server.url:
+        if mcp.require_https and not secure_url(server.url):
             yield Fault(("url",), "A server on another machine must use HTTPS.", "Write `https://`.")
         for key in _ONLY_FOR_COMMANDS:
             if getattr(server, key):
                 suggestion = "Remove it. A remote server's secret is named under `network.credentials`."
                 yield Fault((key,), f"Only a server with a `command` can have `{key}`.", suggestion)
+    yield from _oauth_faults(server)
     if mcp.require_allow and mcp.allow.urls is None and mcp.allow.commands is None:
         suggestion = f"List it under `mcp.allow.{'urls' if server.url else 'commands'}`."
         yield Fault((), "With `mcp.require_allow`, a server must come from an allow-list.", suggestion)
@@ -74,12 +74,23 @@ def _faults(name: str, server: Server, mcp: Mcp) -> Iterator[Fault]:
         yield Fault(("env", variable), "The variable is under `secrets` too.", "Remove one of them.")
 
 
+def _oauth_faults(server: Server) -> Iterator[Fault]:
+    oauth = server.oauth
+    if server.command and oauth != OAuth():
+        yield Fault(("oauth",), "Only a server with a `url` can have `oauth`.", "Remove it.")
+    if oauth.client_id and not oauth.issuer:
+        message = "A client belongs to one authorization server, which the MCP server must not choose."
+        yield Fault(("oauth", "client_id"), message, "Add `issuer`.")
+    if oauth.client_secret and not oauth.client_id:
+        yield Fault(("oauth", "client_secret"), "The secret belongs to no client.", "Add `client_id`.")
+
+
 def _unlisted(name: str, server: Server, allowed: Allowed) -> Iterator[Fault]:
     if allowed.names is not None and not any(fnmatchcase(name, glob) for glob in allowed.names):
         yield _not_allowed((), "name")
     if allowed.urls is None and allowed.commands is None:
         return
-    if server.url and not any(_is_under(server.url, entry) for entry in allowed.urls or ()):
+    if server.url and not any(is_under(server.url, entry, patterns=True) for entry in allowed.urls or ()):
         yield _not_allowed(("url",), "url")
     if server.command and not any(_is_command(server.command, entry) for entry in allowed.commands or ()):
         yield _not_allowed(("command",), "command")
@@ -88,20 +99,6 @@ def _unlisted(name: str, server: Server, allowed: Allowed) -> Iterator[Fault]:
 def _not_allowed(path: KeyPath, part: str) -> Fault:
     suggestion = f"Remove the server, or add it to `mcp.allow.{part}s` in each file that has `mcp.allow`."
     return Fault(path, f"The server's {part} is not allowed.", suggestion)
-
-
-def _is_under(address: str, entry: str) -> bool:
-    url, base = parse_url(address), parse_url(entry)
-    if url is None or base is None:
-        return False
-    return (
-        (url.scheme, url.port) == (base.scheme, base.port)
-        and url.hostname in Hosts([base.hostname])
-        and f"{url.path}/".startswith(f"{base.path.rstrip('/')}/")
-        # A server may decode these into a path that leaves the allowed one.
-        and not any(escape in url.path[len(base.path) :].lower() for escape in ("%2f", "%5c"))
-        and base.query in ("", url.query)
-    )
 
 
 def _is_command(command: list[str], entry: list[str]) -> bool:

@@ -1,6 +1,7 @@
 """Named secrets, encrypted in the store. Every change is audited, and no value is ever in a record or an error."""
 
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from checkrein.core.errors import StoreError, UsageError
@@ -23,7 +24,7 @@ class Vault:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._known: list[str] | None = None
-        self._stale_at = 0.0
+        self._stale_at, self._changes = 0.0, 0
 
     def set(self, name: str, value: str, *, by: str | None = None) -> None:
         """Add a secret, or replace it."""
@@ -37,7 +38,7 @@ class Vault:
             self._record("set", by, secret=name)
 
         self._store.write(work, lock="vault")
-        self._stale_at = 0.0
+        self._changed()
 
     def get(self, name: str) -> str:
         from checkrein.store import vault_table
@@ -61,6 +62,40 @@ class Vault:
         self._store.write(work, lock="vault")
         self._store.empty_wal()
 
+    def group(self, prefix: str) -> dict[str, str]:
+        """The secrets whose names start with `prefix`, by the rest of each name. They are masked from now on."""
+        from checkrein.store import vault_table
+
+        found = self._store.read(lambda session: vault_table.read_group(session, prefix))
+        if not all(value in (self._known or ()) for value in found.values()):
+            self._changed()
+        return found
+
+    def change_group(
+        self,
+        prefix: str,
+        change: Callable[[dict[str, str]], dict[str, str]],
+        outcome: str | None,
+        by: str | None,
+    ) -> dict[str, str]:
+        """Replace a group in one transaction, and return it as it was. An `outcome` is audited."""
+        from checkrein.store import vault_table
+
+        def work(session: "Session") -> dict[str, str]:
+            held = vault_table.read_group(session, prefix)
+            wanted = change(held)
+            for key in held.keys() - wanted.keys():
+                vault_table.remove(session, prefix + key)
+            for key, value in wanted.items() - held.items():
+                vault_table.write(session, prefix + key, _encode(value))
+            if outcome and wanted != held:
+                self._record(outcome, by, secret=f"{prefix}*")
+            return held
+
+        held = self._store.write(work, lock="vault")
+        self._changed()
+        return held
+
     def names(self) -> list[str]:
         from checkrein.store import vault_table
 
@@ -78,6 +113,7 @@ class Vault:
         While the store is unreachable, the last values read are used.
         """
         if self._known is None or time.monotonic() >= self._stale_at:
+            changes = self._changes
             try:
                 values = self.values() if self._store.exists() else []
             except StoreError:
@@ -85,7 +121,7 @@ class Vault:
                     raise
                 values = self._known
             self._known = self._known if values == self._known else values
-            self._stale_at = time.monotonic() + 1
+            self._stale_at = time.monotonic() + 1 if changes == self._changes else 0.0
         return self._known or _NONE
 
     def rotate(self, *, by: str | None = None) -> int:
@@ -100,6 +136,10 @@ class Vault:
         version = self._store.write(work, lock="vault")
         self._store.empty_wal()
         return version
+
+    def _changed(self) -> None:
+        self._changes += 1
+        self._stale_at = 0.0
 
     def _record(self, outcome: str, by: str | None, **details: object) -> None:
         self._store.audit.append({"type": "vault", "outcome": outcome, "by": by, **details})

@@ -1,6 +1,7 @@
 """The vault's rows. A data key encrypts the secrets, and is itself stored wrapped by the master key."""
 
 import secrets
+from typing import Any
 
 from sqlalchemy import BigInteger, Column, LargeBinary, Table, Text, bindparam, select
 
@@ -27,6 +28,7 @@ stored = Table(
 _with_keys = select(stored, data_keys.c.wrapped).outerjoin(data_keys, data_keys.c.version == stored.c.version)
 _ALL = Statement(_with_keys)
 _ONE = Statement(_with_keys.where(stored.c.name == bindparam("name")))
+_LIKE = Statement(_with_keys.where(stored.c.name.like(bindparam("pattern"))))
 _NAMES = Statement(select(stored.c.name))
 _ADD = Statement(stored.insert())
 _REMOVE = Statement(stored.delete().where(stored.c.name == bindparam("name")))
@@ -41,8 +43,18 @@ def names(session: Session) -> list[str]:
 
 def read(session: Session, name: str | None = None) -> dict[str, bytes]:
     """The secret of that name, or all of them."""
+    return _unsealed(session, session.rows(_ONE, name=name) if name else session.rows(_ALL))
+
+
+def read_group(session: Session, prefix: str) -> dict[str, str]:
+    """The secrets whose names start with `prefix`, by the rest of each name."""
+    rows = [row for row in session.rows(_LIKE, pattern=f"{prefix}%") if row[0].startswith(prefix)]
+    return {name.removeprefix(prefix): value.decode() for name, value in _unsealed(session, rows).items()}
+
+
+def _unsealed(session: Session, rows: list[Any]) -> dict[str, bytes]:
     found = {}
-    for each, version, sealed, wrapped in session.rows(_ONE, name=name) if name else session.rows(_ALL):
+    for each, version, sealed, wrapped in rows:
         try:
             found[each] = _unwrap(session, version, wrapped).unseal(sealed, f"secret/{each}")
         except Tampered:

@@ -68,5 +68,7 @@ def _named_secrets(settings: Settings) -> Iterator[tuple[KeyPath, str]]:
     for name, server in settings.mcp.servers.items():
         for variable, secret in server.secrets.items():
             yield ("mcp", "servers", name, "secrets", variable), secret
+        if server.oauth.client_secret:
+            yield ("mcp", "servers", name, "oauth", "client_secret"), server.oauth.client_secret
     if webhook := settings.approvals.webhook:
         yield ("approvals", "webhook", "secret"), webhook.secret

@@ -11,6 +11,7 @@ from checkrein.core.finding import Category, Finding
 from checkrein.core.mode import Mode
 from checkrein.engine.tool import Tools
 from checkrein.spec.load import Spec
+from checkrein.store import Store
 from checkrein.store.vault import Vault
 
 
@@ -19,6 +20,7 @@ class GuardLike(Protocol):
     mode: Mode
     tools: Tools
     bounds: Bounds
+    store: Store
     secrets: Vault
 
     def scan(self, text: str, only: Collection[Category] | None = None) -> list[Finding]: ...

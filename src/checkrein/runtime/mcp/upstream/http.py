@@ -8,6 +8,7 @@ import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import aclosing, suppress
 from contextvars import Context
+from dataclasses import replace
 from typing import Any
 
 import httpx2
@@ -17,6 +18,8 @@ from checkrein.confine.http import async_client
 from checkrein.core.errors import CheckreinError, Denied
 from checkrein.runtime.mcp import jsonrpc
 from checkrein.runtime.mcp.jsonrpc import Json, RpcError
+from checkrein.runtime.mcp.login.account import Account
+from checkrein.runtime.mcp.login.auth import LoginAuth
 from checkrein.runtime.mcp.upstream.events import Events
 from checkrein.runtime.mcp.upstream.headers import Headers, is_stateless
 from checkrein.runtime.mcp.upstream.interface import Peer, cancellation
@@ -29,10 +32,13 @@ _STREAM = "text/event-stream"
 
 
 class HttpLink:
-    def __init__(self, peer: Peer, url: str, settings: Server, egress: Callable[[str], Egress]) -> None:
+    def __init__(
+        self, peer: Peer, url: str, settings: Server, egress: Callable[[str], Egress], account: Account
+    ) -> None:
         self._peer, self._url, self._settings = peer, url, settings
         # The connection serves every call, so it must not take on the `egress` list of the first.
-        self._client = async_client(Context().run(egress, "mcp"))
+        self._client = async_client(replace(Context().run(egress, "mcp"), own_authorization=True))
+        self._client.auth, self._advice = LoginAuth(account), account.advice
         self._client.follow_redirects = False
         self._client.timeout = httpx2.Timeout(None, connect=10.0)
         self._headers = Headers()
@@ -132,7 +138,7 @@ class HttpLink:
                     break
                 await asyncio.sleep(events.retry_seconds)
                 stream = self._get(events)
-            cause = _unanswered(status)
+            cause = _unanswered(status, self._advice)
         except _FAILURES as error:
             cause = _cause(error)
         expired = status in (400, 404) and "mcp-session-id" in self._headers.of_session
@@ -196,9 +202,9 @@ class HttpLink:
             yield jsonrpc.decode(bytes(body), limit)
 
 
-def _unanswered(status: int) -> str:
+def _unanswered(status: int, advice: str) -> str:
     if status in (401, 403):
-        return f"answered with HTTP status {status}. Name its secret under `network.credentials`."
+        return f"answered with HTTP status {status}. {advice} Or name its secret under `network.credentials`."
     if 300 <= status < 400:
         return "answered with a redirect, which is not followed. Give its final address as `url`."
     return "ended its response without an answer." if status < 300 else f"answered with HTTP status {status}."

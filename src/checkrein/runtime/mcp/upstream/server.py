@@ -38,9 +38,10 @@ def connect(
     def link(peer: Peer) -> ServerLink:
         if settings.url is None:
             return StdioLink(peer, settings, launch(guard, name, run.agent if run else None))
+        from checkrein.runtime.mcp.login.account import Account
         from checkrein.runtime.mcp.upstream.http import HttpLink
 
-        return HttpLink(peer, settings.url, settings, (run or guard).egress)
+        return HttpLink(peer, settings.url, settings, (run or guard).egress, Account(guard, name))
 
     return Upstream(name, settings, link, listener, offers or {})
 

@@ -1,0 +1,1 @@
+"""OAuth 2.1 and OpenID Connect, over the guarded client: discovery, the code flow and the checking of JWTs."""
