@@ -9,6 +9,7 @@ import uvicorn
 
 from checkrein.server.app import create_app
 from checkrein.server.service import Service
+from tests.server.browser import chromium, new_page, page, phone  # noqa: F401 - fixtures
 
 ROLES = ("admin", "approver", "viewer", "agent")
 TENANTS = ("acme", "globex")

@@ -264,3 +264,22 @@ def test_an_answer_that_another_overtakes_is_not_reported_as_taken(server, monke
     assert reply.status_code == 404
     with pytest.raises(Denied, match="refused"):
         run.begin("send", MAIL)
+
+
+def test_a_calls_link_works_before_and_after_its_answer(server):
+    run, id = stopped(server)
+    link = f"/console/approvals/{id}"
+    assert "The figures" in server.client("approver").get(link).text
+    server.service.guard.approvals.approve(id, by="lee")
+    run.call("send", MAIL, lambda to, body: to)
+    assert "Approved by lee" in server.client("viewer").get(link).text
+    other_agent, _ = server.service.tokens.create("approver", tenant="acme", agents=["sales"])
+    for stranger in (server.client("admin", "globex"), server.client(token=other_agent)):
+        assert stranger.get(link).status_code == 404
+
+
+def test_a_refusal_keeps_the_navigation_and_a_revoked_token_is_named(server, browser):
+    sign_in(browser, server.tokens["approver", "acme"])
+    assert 'aria-label="Pages"' in browser.get("/console/runs/none").text
+    server.service.tokens.revoke(server.grants("approver").id)
+    assert "Your token was revoked" in browser.get("/console/runs").text

@@ -114,9 +114,9 @@ class Operation:
         return self.handler(context)
 
     def _parse(self, context: RequestContext, body: bytes) -> None:
+        if self.query:
+            context.query = read_query(self.query, context.request)
         try:
-            if self.query:
-                context.query = self.query.model_validate(dict(context.request.query_params))
             if self.body:
                 context.body = self.body.model_validate_json(body or b"{}")
         except ValidationError as error:
@@ -142,6 +142,13 @@ def endpoint(
     return lambda handler: Endpoint(
         methods, path, Operation(handler=handler, roles=roles, summary=summary, **more)
     )
+
+
+def read_query(model: type[BaseModel], request: Request) -> BaseModel:
+    try:
+        return model.model_validate(dict(request.query_params))
+    except ValidationError as error:
+        raise Refused(422, _faults(error)) from None
 
 
 def refusal_for(error: Refused | CheckreinError) -> Refused:

@@ -35,8 +35,11 @@ def identify(service: Service, request: Request) -> Token:
     except (Tampered, ValueError):
         raise Refused(401, _SIGNED_OUT) from None
     if service.store.now() >= int(expires):
-        raise Refused(401, _SIGNED_OUT)
-    return authenticate(service, token)
+        raise Refused(401, "Your session has ended. Sign in again.")
+    try:
+        return authenticate(service, token)
+    except Refused:
+        raise Refused(401, "Your token was revoked or has expired. Sign in with another.") from None
 
 
 def has_bearer(request: Request) -> bool:

@@ -10,6 +10,7 @@ from checkrein.core.approval import Answer, ApprovalRequest
 from checkrein.core.values import Unreadable, copy_arguments
 from checkrein.server import access
 from checkrein.server.access import APPROVERS, OPERATORS, Refused
+from checkrein.server.console import outcomes
 from checkrein.server.console.page import page, redirect, render
 from checkrein.server.routing import RequestContext, json_reply
 from checkrein.store import runs
@@ -40,19 +41,32 @@ def waiting(context: RequestContext) -> Response:
     return json_reply([request.id for request in access.list_approvals(context.service, context.token)])
 
 
-@page("POST", "/console/approvals/{id}", roles=APPROVERS, summary="Answer a waiting call", status=303)
-def answer(context: RequestContext) -> Response:
-    request, form = access.get_approval(context.service, context.token, context.path["id"]), context.body
+def _call_page(context: RequestContext) -> Response:
+    service, token, id = context.service, context.token, context.path["id"]
     try:
-        access.answer_approval(context.service, context.token, request.id, _answer(form))
-    except Refused as refusal:
-        # The card comes back with what was typed, so that a slip loses nothing.
-        return _inbox(context, [request], status=refusal.status, problem=refusal.message, typed=form)
+        return _inbox(context, [access.get_approval(service, token, id)])
+    except Refused:
+        if outcome := outcomes.find(service, token, id):
+            return render(context, "call.html", outcome=outcome)
+        raise
+
+
+call = page("GET", "/console/approvals/{id}", roles=OPERATORS, summary="Show one call, or what became of it")(
+    _call_page
+)
+
+
+@page(
+    "POST", "/console/approvals/{id}", roles=APPROVERS, summary="Answer a call", status=303, back=_call_page
+)
+def answer(context: RequestContext) -> Response:
+    form = context.body
+    access.answer_approval(context.service, context.token, context.path["id"], _answer(form))
     return redirect(f"/console?done={form['action']}")
 
 
 def _inbox(context: RequestContext, requests: list[ApprovalRequest], **more: Any) -> Response:
-    values: dict[str, Any] = {"done": None, "problem": None, "typed": {}, **more}
+    values: dict[str, Any] = {"done": None, **more}
     values |= {"total": len(requests), "most": MOST_CARDS, "may_answer": context.token.role in APPROVERS}
     shown = requests[:MOST_CARDS]
     stored = context.service.store.read(
@@ -75,4 +89,4 @@ def _answer(form: Mapping[str, str]) -> Answer:
     raise Refused(400, "The action is one of approve, remember, edit and reject.")
 
 
-ROUTES = [inbox, waiting, answer]
+ROUTES = [inbox, waiting, call, answer]
