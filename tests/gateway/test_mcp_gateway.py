@@ -222,7 +222,7 @@ def test_only_admitted_tools_are_listed_or_called(desk):
     for name in ("a__unpinned", "b__hang", "a__missing", "search", "a__resources/read"):
         assert client.call(name)["result"]["isError"]
     assert client.received == []
-    assert [record["verdict"] for record in client.guard.store.audit.records()] == ["deny"] * 5
+    assert [record["verdict"] for record in client.guard.store.audit.records(type="decision")] == ["deny"] * 5
 
 
 def test_observe_mode_lists_and_runs_everything(desk):

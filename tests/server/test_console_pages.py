@@ -183,7 +183,7 @@ def test_spend_is_drawn_against_the_cap(server):
 
 def test_pins_and_findings(server):
     pins = re.findall(r'class="result"><span[^>]*>([^<]+)', html(server, "tools"))
-    assert pins == ["changed", "not pinned", "not pinned"]
+    assert pins == ["edited, blocked", "not pinned", "not pinned"]
     posture = html(server, "posture")
     assert "Not ready" in posture
     assert "pin_mismatch" in posture

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from checkrein.core.errors import CheckreinError, UsageError
 from checkrein.model.wire.items import Definition
 from checkrein.runtime.guard import Guard
+from checkrein.runtime.mcp.drift import note_listing
 from checkrein.runtime.mcp.jsonrpc import RpcError
 from checkrein.runtime.mcp.pins import definition_of, differences, injections, tool_name
 from checkrein.runtime.mcp.upstream import connect
@@ -46,8 +47,7 @@ def survey(guard: Guard, servers: Sequence[str] = ()) -> Survey:
             raise UsageError(f"Unknown server `{server}`. {suggest(server, known)}")
     for server in dict.fromkeys(servers or known):
         try:
-            with closing(connect(guard, server, lambda name, message: None)) as upstream:
-                listed = upstream.list("tools/list", "tools") if "tools" in upstream.capabilities() else []
+            listed = _listed(guard, server)
         except (RpcError, CheckreinError) as error:
             found.failures.append(f"{server}: {error}")
             continue
@@ -61,6 +61,17 @@ def survey(guard: Guard, servers: Sequence[str] = ()) -> Survey:
             continue
         found.tools += [*(_compared(guard, live) for live in usable), *_removed(guard, server, counts)]
     return found
+
+
+def _listed(guard: Guard, server: str) -> list[Any]:
+    listed = None
+    try:
+        with closing(connect(guard, server, lambda name, message: None)) as upstream:
+            listed = upstream.list("tools/list", "tools") if "tools" in upstream.capabilities() else []
+        return listed
+    finally:
+        if guard.store.exists():
+            note_listing(guard, server, listed)
 
 
 def _quotes_a_secret(guard: Guard, live: Definition) -> bool:

@@ -12,6 +12,7 @@ from checkrein.core.decision import Reason
 from checkrein.core.errors import CheckreinError
 from checkrein.core.values import as_text, strings
 from checkrein.runtime.mcp import pins
+from checkrein.runtime.mcp.drift import note_listing
 from checkrein.runtime.mcp.interface import GuardLike, RunLike
 from checkrein.runtime.mcp.jsonrpc import (
     CANCELLED,
@@ -84,6 +85,7 @@ class Catalog:
         self.upstreams: dict[str, Upstream] = {}
         self._lists: dict[tuple[str, Kind], Future[Items]] = {}
         self._lock = threading.Lock()
+        self._closed = False
 
     def open(self, capabilities: Json) -> None:
         """Servers are told of what the client can do at its first use of one, as far as the spec allows."""
@@ -101,6 +103,7 @@ class Catalog:
 
     def close(self) -> None:
         with self._lock:
+            self._closed = True
             closing = [threading.Thread(target=upstream.close) for upstream in self.upstreams.values()]
         for thread in closing:
             thread.start()
@@ -221,6 +224,8 @@ class Catalog:
         except RpcError as error:
             message = self.screened(error.message) or f"The server `{server}` failed."
             log.warning("No %s from `%s`: %r", kind.key, server, message)
+            if kind is TOOLS and not self._closed:
+                note_listing(self._guard, server, None)
             future.set_exception(RpcError(error.code, message))
         except Exception as error:  # noqa: BLE001 - requests wait for this list
             future.set_exception(
@@ -229,10 +234,11 @@ class Catalog:
 
     def _read(self, server: str, kind: Kind) -> Items:
         upstream = self.upstreams[server]
+        listed = upstream.list(kind.method, kind.key) if kind.capability in upstream.capabilities() else []
+        if kind is TOOLS:
+            note_listing(self._guard, server, listed)
         items: Items = {}
-        for live in (
-            upstream.list(kind.method, kind.key) if kind.capability in upstream.capabilities() else ()
-        ):
+        for live in listed:
             if type(live) is not dict or type(own := live.get(kind.field)) is not str:
                 continue
             name = pins.tool_name(server, own) if kind.field == "name" else own

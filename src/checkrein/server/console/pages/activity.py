@@ -27,6 +27,7 @@ _KINDS = (
     "token",
     "vault",
     "policy",
+    "drift",
 )
 _TONES = {
     **dict.fromkeys(("allow", "approved", "edited", "resume"), "allow"),
