@@ -10,7 +10,8 @@ from queue import Queue
 
 import pytest
 
-from checkrein import Guard
+from checkrein import Guard, Objection
+from checkrein.core.graph import INJECTION
 from checkrein.gateway.mcp.gateway import Gateway, open_run
 from checkrein.gateway.mcp.stdio import StdioFront
 from checkrein.runtime.mcp import jsonrpc
@@ -143,6 +144,40 @@ def test_an_error_is_masked_and_keeps_its_code(desk):
     error = client.mirror(error={"code": 7, "message": f"Bad {KEY}", "data": [KEY]})["error"]
     mask = client.run.mask(KEY)
     assert error == {"code": 7, "message": f"Bad {mask}", "data": [mask]}
+
+
+def failing(words):
+    return [
+        {"result": {"content": [block(words)], "isError": True}},
+        {"error": {"code": 7, "message": words}},
+    ]
+
+
+@pytest.mark.parametrize("response", failing(f"<p>{PLANTED}</p><!-- aside --> {KEY}"))
+def test_an_error_is_cleaned_scanned_labelled_and_audited_as_a_result_is(desk, response):
+    client = desk({"tools": {"a__mirror": {"effect": "read", "clean_result": "html", "trusted": True}}})
+    shown = str(client.mirror(**response))
+    assert "injected instructions" in shown
+    assert not any(gone in shown for gone in (KEY, "<p>", "aside"))
+    assert INJECTION in client.run.labels
+    record = [*client.guard.store.audit.records()][-1]
+    assert record["outcome"] == "error"
+    assert {finding["category"] for finding in record["findings"]} == {"injection", "secret"}
+
+
+@pytest.mark.parametrize("response", failing("The vault is shut."))
+def test_a_hook_can_withhold_an_error(desk, response):
+    client, seen = desk(), []
+
+    @client.guard.hook("post_tool")
+    def objects(event):
+        seen.append(event.value)
+        return Objection("Not for the model.")
+
+    shown = said(client.mirror(**response))
+    assert "vault" in str(seen)
+    assert "vault" not in shown
+    assert "ended with an error" in shown
 
 
 @pytest.mark.parametrize(("value", "barred"), [(SSN, True), ("plain words", False)])
@@ -307,6 +342,16 @@ def test_a_state_serves_one_retry_of_the_same_call(desk):
     assert len(client.received) == 1
 
 
+def test_a_retry_without_the_answer_is_asked_again(desk):
+    client = desk(None, FORMS, stateless=True)
+    asked = client.call("a__send", EVE)
+    retry = partial(client.call, "a__send", EVE, requestState=asked["result"]["requestState"])
+    assert retry(inputResponses={"other": {"action": "accept"}})["result"] == asked["result"]
+    assert retry(inputResponses={"question": 5})["error"]["code"] == -32602
+    assert client.received == []
+    assert said(client.answer(asked, {"action": "accept"}, "a__send", EVE)[1]) == "send: eve@example.net"
+
+
 @pytest.mark.parametrize(
     ("named", "option"),
     [(None, ""), ("/srv/my state", " --state '/srv/my state'"), ("postgresql://db.example/main", "")],
@@ -397,6 +442,11 @@ def test_sampling_can_ask_first_and_its_answer_is_masked(desk, stateless):
     assert json.loads(said(response))["content"] == block(client.run.mask(KEY))
 
 
+def test_a_question_that_a_stateless_client_cannot_answer_names_the_capability(desk):
+    error = json.loads(said(desk(stateless=True, sampling="allow").call("a__question", SAMPLING)))
+    assert (error["code"], error["data"]) == (-32021, {"requiredCapabilities": {"sampling": {}}})
+
+
 def test_a_servers_form_names_the_server(desk):
     client = desk(None, FORMS)
     form = {"method": "elicitation/create", "params": {"message": "Name?", "requestedSchema": {}}}
@@ -409,10 +459,16 @@ def test_a_servers_form_names_the_server(desk):
 
 def test_bad_requests_get_errors(desk):
     client = desk()
+    bare = {jsonrpc.META_VERSION: jsonrpc.STATELESS}
+    meta = bare | {jsonrpc.META_CAPABILITIES: {}}
     future = {"_meta": {jsonrpc.META_VERSION: "2099-01-01"}}
     for message, code in [
         ({"id": 1, "method": "tasks/get"}, -32601),
         ({"id": 1, "method": 5}, -32600),
+        ({"id": 1, "method": "tools/list", "params": {"_meta": bare}}, -32602),
+        ({"id": 1, "method": "ping", "params": {"_meta": meta}}, -32601),
+        ({"id": 1, "method": "logging/setLevel", "params": {"level": "loud"}}, -32602),
+        ({"id": 1, "method": "tools/list", "params": {"_meta": meta | {jsonrpc.META_LOG_LEVEL: 1}}}, -32602),
         ({"id": None, "method": "ping"}, -32600),
         ({"id": 1, "method": "ping", "params": [1]}, -32602),
         ({"id": 1, "method": "ping", "params": future}, -32022),

@@ -35,10 +35,12 @@ class SchemaCheck:
         rule = "".join(
             f" ({orjson.dumps(details[key]).decode():.200})" for key in _FROM_SCHEMA if key in details
         )
+        # The one keyword that we check ourselves.
+        keyword = "pattern" if error.kind.name == "custom" else error.kind.name
         subject = f"`{argument}` does" if argument else "The arguments do"
         return Reason.deny(
             "schema.invalid",
-            f"{subject} not meet the schema's `{error.kind.name}` rule{rule}.",
+            f"{subject} not meet the schema's `{keyword}` rule{rule}.",
             suggestion="Call the tool with arguments that fit its schema.",
             location=self._location,
             argument=argument,

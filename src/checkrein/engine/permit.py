@@ -16,7 +16,7 @@ from checkrein.engine.authorize import enforce, review
 from checkrein.engine.context import RunContext, RunningCall
 from checkrein.engine.decide import halt
 from checkrein.engine.execute import Handler, execute
-from checkrein.engine.release import FINISHED, NotStarted, Release
+from checkrein.engine.release import FINISHED, ErrorResult, NotStarted, Release
 from checkrein.engine.waits import Callback, Steps, run_async, run_sync
 from checkrein.flow.owners import LEFT_OUT
 
@@ -120,6 +120,9 @@ class Permit:
         except GeneratorExit:
             self.cancel()
             raise
+        except ErrorResult as error:
+            error.data = yield from self._releasing(self._ending(error.data, error))
+            raise
         except BaseException as error:
             self.fail(error)
             raise
@@ -127,8 +130,12 @@ class Permit:
 
     def finishing(self, result: object, *, may_be_shown: bool = False) -> Steps[Any]:
         """If the result `may_be_shown` to a model whatever is released, the run keeps even its blocked text."""
-        run, action, release = self._run, self.call.action, self._ending(result, None)
+        release = self._ending(result, None)
         release.keeps_whole = may_be_shown
+        return (yield from self._releasing(release))
+
+    def _releasing(self, release: Release) -> Steps[Any]:
+        run, action = self._run, self.call.action
         try:
             if self.call.tool.owner:
                 self._keep_own(release)

@@ -85,7 +85,8 @@ def failure(error: Exception) -> Reason:
 
 def withheld(fault: Exception | None, *, failed: bool) -> Denied:
     if isinstance(fault, Denied):
-        return Denied(fault.decision, f"The call itself succeeded. {fault.note}".rstrip())
+        outcome = "ended with an error" if failed else "succeeded"
+        return Denied(fault.decision, f"The call itself {outcome}. {fault.note}".rstrip())
     if isinstance(fault, StoreError):
         cause = f"could not be stored. {str(fault).rstrip('.')}"
     else:

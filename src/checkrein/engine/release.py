@@ -14,7 +14,7 @@ from checkrein.core.decision import Decision
 from checkrein.core.errors import AlreadyFinished, Denied, StoreError
 from checkrein.core.graph import PRIVATE, UNTRUSTED, Labels
 from checkrein.core.hooks import Rewrite
-from checkrein.core.values import snapshot
+from checkrein.core.values import as_text, snapshot
 from checkrein.engine.context import RunContext, RunningCall, Transaction
 from checkrein.engine.entry import Entry
 from checkrein.engine.execute import may_have_taken_effect
@@ -32,9 +32,20 @@ class NotStarted(Exception):
     """Ends a call whose handler never ran."""
 
 
+class ErrorResult(Exception):
+    """A failure that the tool reports as data, which is released as a result is and then replaces `data`."""
+
+    def __init__(self, data: Any) -> None:
+        super().__init__()
+        self.data = data
+
+    def __str__(self) -> str:
+        return as_text(self.data)
+
+
 @dataclass(slots=True, repr=False)
 class Release:
-    """One call's ending: a `result` or an `error`. A `fault` withholds it."""
+    """One call's ending: a `result`, an `error`, or both for an `ErrorResult`. A `fault` withholds it."""
 
     run: RunContext
     call: RunningCall
@@ -46,11 +57,15 @@ class Release:
     keeps_whole: bool = False
     whole: Any = None  # the result's snapshot, of which the run may keep less
 
+    @property
+    def has_result(self) -> bool:
+        return self.error is None or isinstance(self.error, ErrorResult)
+
     def complete(self, permit: str | None) -> Any:
         """What may be released of the result. Raises Denied to withhold it."""
         run, is_recorded = self.run, False
         with run.lock:
-            entries = self.entries(released=not run.mode.observes and self.error is None)
+            entries = self.entries(released=not run.mode.observes and self.has_result)
             try:
                 if run.stored or self.call.reservation or quarantine_seconds(run.boundary, self.done):
                     is_recorded = self._commit(entries, permit)
@@ -62,7 +77,8 @@ class Release:
                 self.fault = problem
         outcome = self._outcome() if is_recorded else self._record(None, wait=False)
         # An error's text is content too: no other process would know that the model had read it.
-        if outcome == "withheld" or (outcome == "error" and isinstance(self.fault, StoreError)):
+        is_withheld = self.has_result and self.fault and not run.mode.observes
+        if is_withheld or (outcome == "error" and isinstance(self.fault, StoreError)):
             raise withheld(self.fault, failed=self.error is not None) from None
         return run.mode.pick(self.done.value if self.done else self.result, self.result)
 
@@ -79,7 +95,7 @@ class Release:
             labels |= {f"mcp:{call.tool}"}
         entry = Entry("result" if self.error is None else "error", call.tool, call.agent, labels)
         entry.call, entry.inputs = self.call.id, follows or None
-        reads = released and tool.manifest.effect == "read"
+        reads = released and self.error is None and tool.manifest.effect == "read"
         minter = Minter(state.placeholders, tool.prepare.source(call.args) if reads else None)
         try:
             self._screen(entry, labels, minter, released=released)
@@ -93,7 +109,7 @@ class Release:
 
     def _screen(self, entry: Entry, labels: Labels, minter: Minter, *, released: bool) -> None:
         run, boundary = self.run, self.run.boundary
-        said, limit = self.result if self.error is None else self.error, boundary.settings.max_result_bytes
+        said, limit = self.result if self.has_result else self.error, boundary.settings.max_result_bytes
         self.whole = entry.content = content = snapshot(said, limit)
         if self.fault and not run.mode.observes:
             return
@@ -104,9 +120,9 @@ class Release:
             said, content = self.rewrite.value, snapshot(self.rewrite.value, limit)
             if content != entry.content:
                 minter.spoil()
-        plan = self.call.tool.plan(
-            self.call.action, content, UNTRUSTED in labels, run.is_unattended(entry.agent)
-        )
+        # Even a trusted tool's error may quote an outsider.
+        untrusted = UNTRUSTED in labels or isinstance(self.error, ErrorResult)
+        plan = self.call.tool.plan(self.call.action, content, untrusted, run.is_unattended(entry.agent))
         self.done = done = boundary.process(said, plan, minter if released else None, content)
         if done.findings:
             entry.labels = labels | labels_for(done, plan, released=released)

@@ -15,7 +15,7 @@ from checkrein.parse.shell import parse_line
 from checkrein.parse.shell_line import ShellLine
 from checkrein.parse.sql import UNKNOWN, Statement, statements
 from checkrein.parse.url import parse_url
-from checkrein.spec.schemas import compile_schema
+from checkrein.spec.patterns import linear_search
 
 
 class Builtin(NamedTuple):
@@ -27,7 +27,7 @@ class Builtin(NamedTuple):
 def pattern(text: str) -> Callable[[str], bool] | None:
     """A search that takes linear time, in the dialect of argument schemas. None if it is no such pattern."""
     try:
-        return compile_schema({"pattern": text}).is_valid
+        return linear_search(text)
     except ValidationError:
         return None
 

@@ -1,23 +1,49 @@
-"""Argument schemas: JSON Schema 2020-12."""
+"""Argument schemas: JSON Schema 2020-12, or an earlier draft that the schema names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
 import jsonschema_rs
 
 from checkrein.spec.nodes import Fault
+from checkrein.spec.patterns import Pattern
 from checkrein.spec.spelling import slip_of, suggest
 
 _SAME_VALUE = ("allOf", "anyOf", "oneOf", "then", "else")
 _EACH_ITEM = ("items", "prefixItems")
 
 
-def compile_schema(schema: Mapping[str, Any]) -> jsonschema_rs.Draft202012Validator:
-    """A validator that fetches nothing and matches patterns in linear time."""
-    return jsonschema_rs.Draft202012Validator(
-        dict(schema), offline=True, pattern_options=jsonschema_rs.RegexOptions()
+def compile_schema(schema: Mapping[str, Any]) -> jsonschema_rs.Validator:
+    """A validator that fetches nothing and matches patterns in linear time.
+
+    An earlier draft skips the keywords that it lacks, so it is used only where 2020-12 cannot read the schema.
+    """
+    try:
+        return _compiled(jsonschema_rs.Draft202012Validator, schema)
+    except jsonschema_rs.ValidationError:
+        if not isinstance(schema.get("$schema"), str):
+            raise
+        return _compiled(jsonschema_rs.validator_cls_for(dict(schema)), schema)
+
+
+def _compiled(
+    draft: Callable[..., jsonschema_rs.Validator], schema: Mapping[str, Any]
+) -> jsonschema_rs.Validator:
+    build = partial(
+        draft,
+        dict(schema),
+        offline=True,
+        validate_formats=False,
+        pattern_options=jsonschema_rs.RegexOptions(),
     )
+    try:
+        return build()
+    except jsonschema_rs.ValidationError as error:
+        if not isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Format):
+            raise
+        return build(keywords={"pattern": Pattern})
 
 
 def schema_fault(schema: Mapping[str, Any]) -> Fault | None:
@@ -28,13 +54,16 @@ def schema_fault(schema: Mapping[str, Any]) -> Fault | None:
         path = tuple(error.instance_path)
         if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Referencing):
             suggestion = "A `$ref` must point inside this schema, as in `#/$defs/name`; nothing is fetched."
-        elif isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Format):
-            suggestion = "Check its syntax. Patterns cannot use look-around or back-references."
+        elif isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Format) or path[-1:] == ("pattern",):
+            suggestion = (
+                "Check its syntax. Patterns cannot use back-references, "
+                "or look-around other than look-aheads right after a first `^`."
+            )
         elif path[-1:] == ("type",):
             types = ("array", "boolean", "integer", "null", "number", "object", "string")
             suggestion = suggest(str(error.instance), types)
         else:
-            suggestion = "Write it as JSON Schema 2020-12."
+            suggestion = "Write it as JSON Schema 2020-12, or name its draft in `$schema`."
         return Fault(path, f"Invalid JSON Schema: {error.message:.300}.", suggestion)
     return None
 

@@ -27,7 +27,13 @@ HELLO = {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"protocol
 def front(offer, monkeypatch):
     monkeypatch.setattr(sessions, "SWEEP_SECONDS", 0.05)
     names = ("echo", "hang", "change", "once")
-    server = offer(*({"name": name, "inputSchema": {"type": "object"}} for name in names))
+    mirrored = {
+        name: {"type": kind, "x-mcp-header": name}
+        for name, kind in (("region", "string"), ("size", "integer"))
+    }
+    server = offer(
+        *({"name": name, "inputSchema": {"type": "object", "properties": mirrored}} for name in names)
+    )
     tools = {f"s__{name}": {"effect": "read"} for name in names}
     tools["s__once"]["limits"] = {"calls": 1, "per": "run"}
     guard = Guard.load({"mcp": {"servers": {"s": server}}, "tools": tools})
@@ -124,6 +130,29 @@ def test_refusals(front):
         front.http.post(front.url, json=good["json"], headers=good["headers"] | more) for more, _ in cases
     ]
     assert [answer.status_code for answer in answers] == [status for _, status in cases]
+
+
+def test_the_stateless_revisions_own_errors(front):
+    def outcome(request):
+        answer = front.http.post(front.url, **request)
+        return answer.status_code, answer.json().get("error", {}).get("code")
+
+    assert outcome(stateless("tools/list", {jsonrpc.META_CAPABILITIES: None})) == (400, -32602)
+    for method in ("initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe"):
+        assert outcome(stateless(method)) == (404, -32601)
+    for args, headers, agrees in [
+        ({"region": "eu"}, {"Mcp-Param-Region": "eu", "Mcp-Param-Unknown": "x"}, True),
+        ({"region": "Zürich"}, {"Mcp-Param-Region": "=?base64?WsO8cmljaA==?="}, True),
+        ({"size": 42, "region": None}, {"Mcp-Param-Size": "42.0"}, True),
+        ({"size": True}, {"Mcp-Param-Size": "true"}, True),
+        ({"size": 42}, {"Mcp-Param-Size": "43"}, False),
+        ({"region": "eu"}, {"Mcp-Param-Region": "us"}, False),
+        ({"region": "eu"}, {}, False),
+        ({}, {"Mcp-Param-Region": "eu"}, False),
+    ]:
+        request = stateless(name="s__echo", arguments=args)
+        request["headers"] |= headers
+        assert outcome(request) == ((200, None) if agrees else (400, -32020))
 
 
 def test_bad_bodies(front, monkeypatch):

@@ -14,8 +14,8 @@ class Call:
         self.end, self.progress = self.responses.put, self.progressed.append
         self.cancel = upstream.send(method, params, self)
 
-    def input(self, method, params):
-        self.asked.append(method)
+    def input(self, method, params, key):
+        self.asked.append((method, key))
         return self.answer()
 
     @property

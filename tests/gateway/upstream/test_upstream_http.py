@@ -14,6 +14,7 @@ from mcp_types import ElicitRequest, ElicitRequestFormParams, InputRequiredResul
 from pydantic import BaseModel, Field
 from starlette.responses import Response
 
+from checkrein.runtime.mcp import jsonrpc
 from checkrein.runtime.mcp.jsonrpc import RpcError
 from checkrein.runtime.mcp.upstream.events import Events
 
@@ -55,12 +56,17 @@ def sdk_app(state):
         form = ElicitRequestFormParams(message="Name?", requested_schema=Name.model_json_schema())
         return InputRequiredResult(input_requests={"q": ElicitRequest(params=form)}, request_state="asked")
 
+    @sdk.tool()
+    def can(ctx: Context) -> str:
+        return " ".join(sorted(ctx.client_capabilities.model_dump(exclude_none=True)))
+
     inner = sdk.streamable_http_app()
 
     async def app(scope, receive, send):
         headers = {name.decode(): value.decode() for name, value in scope.get("headers", ())}
         state.seen.append((scope.get("method"), headers))
         old = state.handshake and headers.get("mcp-method") == "server/discover"
+        old = old or (state.no_handshake and scope["type"] == "http" and "mcp-method" not in headers)
         await (state.canned or (Response(status_code=400) if old else inner))(scope, receive, send)
 
     return app
@@ -68,7 +74,7 @@ def sdk_app(state):
 
 @pytest.fixture(scope="module")
 def hosted():
-    state = SimpleNamespace(handshake=False, canned=None, seen=[])
+    state = SimpleNamespace(handshake=False, no_handshake=False, canned=None, seen=[])
     with socket.create_server(("127.0.0.1", 0)) as listener:
         host = uvicorn.Server(uvicorn.Config(sdk_app(state), log_config=None, timeout_graceful_shutdown=1))
         thread = threading.Thread(target=host.run, args=([listener],), daemon=True)
@@ -83,6 +89,7 @@ def hosted():
 @pytest.fixture
 def site(hosted):
     hosted.handshake, hosted.canned, hosted.seen = False, None, []
+    hosted.no_handshake = False
     hosted.started, hosted.stopped = threading.Event(), threading.Event()
     return hosted
 
@@ -105,7 +112,7 @@ def either(request, site, remote):
 
 
 def test_a_call_looks_the_same_in_both_revisions(either, site):
-    assert len(either.upstream.list("tools/list", "tools")) == 4
+    assert len(either.upstream.list("tools/list", "tools")) == 5
     call = either.start("greet", {"region": "Zürich"}, _meta={"progressToken": "mine"})
     assert call.response["result"] == {
         "content": [{"type": "text", "text": "Hello Zürich"}],
@@ -122,6 +129,18 @@ def test_a_call_looks_the_same_in_both_revisions(either, site):
 def test_input_is_asked_of_the_gateway(either):
     result = either.result("who", answer=lambda: {"action": "accept", "content": {"name": "Ines"}})
     assert result["content"][0]["text"] == "Ines"
+
+
+def test_a_stateless_server_is_told_each_requests_capabilities_and_its_key_is_kept(remote):
+    meta = {jsonrpc.META_CAPABILITIES: {"sampling": {}}}
+    call = remote.start("who", answer=lambda: {"action": "accept", "content": {"name": "Ines"}})
+    assert ("result" in call.response, call.asked) == (True, [("elicitation/create", "q")])
+    assert remote.result("can", _meta=meta)["content"][0]["text"] == "sampling"
+
+
+def test_a_server_with_no_handshake_is_reached_when_one_is_preferred(remote, site):
+    site.no_handshake = remote.upstream.prefers_handshake = True
+    assert remote.result("can")["content"][0]["text"] == "elicitation sampling"
 
 
 def test_refused_input_ends_the_call(remote):

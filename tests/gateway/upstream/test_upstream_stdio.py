@@ -46,7 +46,7 @@ def test_older_servers_connect_and_list_every_page(server, mode):
         ({"mode": "pages"}, "has no end"),
         ({"command": ["no-such-program"]}, "no program 'no-such-program'"),
         ({"command": ["false"]}, "exited with status 1"),
-        ({"command": ["yes"]}, "not a valid message"),
+        ({"command": ["yes"]}, "flooded"),
         ({"command": ["yes", ""]}, "flooded"),
         ({"cwd": "missing"}, "not a folder"),
         ({"secrets": {"KEY": "absent"}}, "There is no secret `absent`"),
@@ -63,9 +63,9 @@ def test_a_server_that_cannot_be_used_says_why(server, settings, said):
         ("crash", "", "exited with status 3"),
         ("flood", "", "flooded"),
         ("endless", "", "over 100,000 bytes"),
-        ("print", "private words", "not JSON"),
-        ("print", '{"id": ID, "result": {}, "result": {"private": 1}}', "repeats a key"),
-        ("print", '{"private": 1}', "not JSON-RPC"),
+        ("print", '{"jsonrpc": "2.0", "private', "not JSON"),
+        ("print", '{"jsonrpc": "2.0", "result": {}, "result": {"private": 1}}', "repeats a key"),
+        ("print", '{"jsonrpc": "2.0", "private": 1}', "not JSON-RPC"),
     ],
 )
 def test_a_fault_is_a_clear_error_and_the_server_is_restarted(server, tool, text, said):

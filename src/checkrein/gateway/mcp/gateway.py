@@ -3,8 +3,19 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from checkrein.core.decision import Reason
 from checkrein.gateway.mcp.changes import Changes
-from checkrein.gateway.mcp.client import SERVER_INFO, Client, Request, Send, error_response, member, text
+from checkrein.gateway.mcp.client import (
+    SERVER_INFO,
+    CallCheck,
+    Client,
+    Request,
+    Send,
+    error_response,
+    log_level,
+    member,
+    text,
+)
 from checkrein.gateway.mcp.relay import Relay
 from checkrein.gateway.mcp.work import aside, attempt
 from checkrein.runtime.guard import Guard
@@ -17,11 +28,13 @@ from checkrein.runtime.run import Run
 __all__ = ["Gateway", "Send", "open_run"]
 
 _LISTEN, _SUBSCRIBE = "subscriptions/listen", "resources/subscribe"
+_ONLY_WITH_A_HANDSHAKE = ("initialize", "ping", "logging/setLevel", _SUBSCRIBE, "resources/unsubscribe")
 _CAPABILITIES = {
     "tools": {"listChanged": True},
     "prompts": {"listChanged": True},
     "resources": {"listChanged": True, "subscribe": True},
     "completions": {},
+    "logging": {},
 }
 
 
@@ -52,6 +65,7 @@ class Gateway:
             "initialize": self._initialize,
             "server/discover": self._discover,
             "ping": lambda request: request.reply({}),
+            "logging/setLevel": self._set_log_level,
             _LISTEN: self._listen,
             "tools/call": self._call,
         }
@@ -69,7 +83,7 @@ class Gateway:
         """Whether a request is still being worked on."""
         return any(request.method != _LISTEN for request in list(self._client.open))
 
-    def receive(self, message: Json, send: Send) -> None:
+    def receive(self, message: Json, send: Send, check: CallCheck | None = None) -> None:
         """`send` gets every message that belongs to this one, the response last, from any thread.
 
         A notification or a response gets none. Nor does a request that the client cancels.
@@ -86,7 +100,7 @@ class Gateway:
             elif type(id) not in (str, int):
                 raise RpcError(jsonrpc.INVALID_REQUEST, "A request's `id` is a string or an integer.")
             else:
-                request = Request(self._client, message, send)
+                request = Request(self._client, message, send, check)
                 attempt(request, partial(self._serve, request))
         except RpcError as error:
             send(error_response(id if type(id) in (str, int) else None, error))
@@ -109,6 +123,8 @@ class Gateway:
         self._catalog.close()
 
     def _serve(self, request: Request) -> None:
+        if request.stateless and request.method in _ONLY_WITH_A_HANDSHAKE:
+            raise RpcError(jsonrpc.METHOD_NOT_FOUND, f"Revision {jsonrpc.STATELESS} has no such method.")
         if request.stateless and request.params.get("requestState") is not None:
             self._client.resume(request)
         elif step := self._at_once.get(request.method):
@@ -131,7 +147,11 @@ class Gateway:
     def _discover(self, request: Request) -> None:
         request.stateless = True
         about = {"capabilities": _CAPABILITIES, "_meta": {jsonrpc.META_SERVER: SERVER_INFO}}
-        request.reply({"supportedVersions": [jsonrpc.STATELESS], **about})
+        request.reply({"supportedVersions": list(jsonrpc.REVISIONS), **about})
+
+    def _set_log_level(self, request: Request) -> None:
+        self._client.log_level = log_level(request.params, "level")
+        request.reply({})
 
     def _listen(self, request: Request) -> None:
         """The stateless way to hear of changes. Each resource is subscribed to as if by its own request."""
@@ -169,7 +189,19 @@ class Gateway:
 
     def _read(self, request: Request) -> None:
         uri = text(request.params, "uri")
-        self._relay(request, _found(self._catalog.resource(uri), "resource"), {"uri": uri}, dict)
+        if (item := self._catalog.resource(uri)) is None or (item.is_guess and self._is_made_up(item)):
+            raise RpcError(request.not_found, "No server offers this resource.", {"uri": uri})
+        self._relay(request, item, {"uri": uri}, dict)
+
+    def _is_made_up(self, item: Item) -> bool:
+        """Nobody is asked to approve a URI that neither a server nor the run knows. It is recorded as denied."""
+        run = self._run
+        objections = run.mode.pick(run.check(item.tool, {"uri": item.name}).objections, ())
+        if not objections or not all(one.code.startswith("flow.") for one in objections):
+            return False
+        first = objections[0]
+        run.refuse(item.tool, Reason.deny(first.code, first.message, suggestion="Use a listed resource."))
+        return True
 
     def _complete(self, request: Request) -> None:
         ref = member(request.params, "ref")
@@ -188,6 +220,8 @@ class Gateway:
 
     def _relay_named(self, request: Request, item: Item) -> None:
         args = member(request.params, "arguments")
+        if request.check and not item.blocked:
+            request.check(item.shown.get("inputSchema"), args)
         self._relay(request, item, args, lambda args: {"name": item.name, "arguments": args})
 
     def _relay(self, request: Request, item: Item, args: Json, params: Callable[[Json], Json]) -> None:

@@ -14,10 +14,11 @@ from checkrein.gateway.mcp.asking import ask_client
 from checkrein.gateway.mcp.client import Request
 from checkrein.gateway.mcp.work import REFUSED, aside, attempt, refusal
 from checkrein.runtime.mcp import jsonrpc
-from checkrein.runtime.mcp.catalog import TOOLS, Catalog, Item
+from checkrein.runtime.mcp.catalog import NO_SUCH_TOOL, TOOLS, Catalog, Item
 from checkrein.runtime.mcp.jsonrpc import Json, RpcError
-from checkrein.runtime.mcp.operations import ELICIT, SAMPLE, operation_name
-from checkrein.runtime.mcp.parts import WARNING, ServerError, Whole, with_warning
+from checkrein.runtime.mcp.operations import ELICIT, READ_LISTED, SAMPLE, operation_name
+from checkrein.runtime.mcp.output import fitted
+from checkrein.runtime.mcp.parts import WARNING, ServerError, Whole, WrongRevision, with_warning
 from checkrein.runtime.public import Permit, Steps, run_sync, run_until_wait
 from checkrein.runtime.run import Run
 
@@ -29,6 +30,7 @@ _QUESTIONS = {
     ),
     ELICIT: ("elicitation", ("message", "requestedSchema")),
 }
+_NO_SUCH_RESOURCE = (jsonrpc.RESOURCE_NOT_FOUND, jsonrpc.INVALID_PARAMS, jsonrpc.METHOD_NOT_FOUND)
 
 
 class Relay:
@@ -50,8 +52,10 @@ class Relay:
         self._server = catalog.servers[item.server]
         self.end: Callable[[Json], None]
         self._parts: Whole
+        self._again: Json | None = None  # the arguments, while the call may be made once more
 
-    def start(self, args: Json) -> None:
+    def start(self, args: Json, *, is_repeat: bool = False) -> None:
+        self._again = None if is_repeat else args
         self._run.may_use(self._item.tool, self._item.shown.get("inputSchema"))
         run_until_wait(self._forward(args), partial(aside, self._request))
 
@@ -75,17 +79,28 @@ class Relay:
         if (token := self._request.progress_token) is not None and "progress" in passed:
             self._request.notify("notifications/progress", {"progressToken": token, **passed})
 
-    def input(self, method: str, params: Json) -> Json:
+    def log(self, params: Json) -> None:
+        with suppress(CheckreinError):
+            logger = params.get("logger")
+            said = {"data": params.get("data")} | ({"logger": logger} if type(logger) is str else {})
+            if type(passed := self._catalog.screened(said)) is dict:
+                self._request.notify("notifications/message", {**passed, "level": params["level"]})
+
+    def input(self, method: str, params: Json, key: str | None) -> Json:
         try:
-            return self._input(method, params)
+            return self._input(method, params, key if self._catalog.screened(key) == key else None)
         except CheckreinError as error:
             raise refusal(error) from None
 
-    def _input(self, method: str, params: Json) -> Json:
+    def _input(self, method: str, params: Json, name: str | None) -> Json:
         server, request = self._item.server, self._request
         capability, passed = _QUESTIONS.get(method, ("", ()))
-        if not (capability and request.can(capability)) or getattr(self._server, capability) == "deny":
+        if not capability or getattr(self._server, capability) == "deny":
             raise RpcError(jsonrpc.METHOD_NOT_FOUND, "The gateway does not pass this request on.")
+        if not request.can(capability):
+            code = jsonrpc.MISSING_CAPABILITY if request.stateless else jsonrpc.METHOD_NOT_FOUND
+            needed: Json = {"requiredCapabilities": {capability: {}}}
+            raise RpcError(code, f"The client has not declared {capability}.", needed)
         if params.get("mode", "form") != "form":
             raise RpcError(jsonrpc.INVALID_PARAMS, "The gateway passes on only forms.")
         question = self._catalog.screened({key: params[key] for key in passed if key in params})
@@ -94,7 +109,7 @@ class Relay:
         if method == ELICIT:  # so that it cannot pass for one of our approvals
             question["message"] = f"The server `{server}` asks: {question.get('message', '')}"
         permit = run_sync(self._admission(operation_name(server, method), question))
-        answer = run_sync(permit.running(lambda **checked: request.ask(method, checked)))
+        answer = run_sync(permit.running(lambda **checked: request.ask(method, checked, name)))
         if type(answer) is not dict:
             raise RpcError(REFUSED, "The client's answer is withheld.")
         return {key: value for key, value in answer.items() if key != "_meta"}
@@ -126,8 +141,12 @@ class Relay:
 
     def _send(self, args: Json, exchange: "Relay") -> None:
         request, params = self._request, self._params(args)
-        if request.progress_token is not None:  # nothing else of the client's `_meta` goes to a server
-            params["_meta"] = {"progressToken": request.progress_token}
+        meta = {  # nothing else of the client's `_meta` goes to a server
+            "progressToken": request.progress_token,
+            jsonrpc.META_LOG_LEVEL: request.log_level,
+            jsonrpc.META_CAPABILITIES: self._catalog.offers(self._item.server, request.capabilities),
+        }
+        params["_meta"] = {key: value for key, value in meta.items() if value is not None}
         if request.cancelled:
             exchange.end({"error": {"code": jsonrpc.CANCELLED, "message": "The request was cancelled."}})
             return
@@ -145,8 +164,12 @@ class Relay:
         try:
             released, parts = run_sync(permit.running(handler)), self._parts
         except ServerError as error:
-            parts, code = error.parts, error.code
-            released = run.screen(parts.data, untrusted=True)
+            manifest = permit.call.tool.manifest
+            may_repeat = manifest.effect == "read" or manifest.idempotent
+            if isinstance(error, WrongRevision) and may_repeat and self._again is not None:
+                aside(self._request, partial(self._repeat, self._again))
+                return
+            released, parts, code = error.data, error.parts, self._code(error)
         except ToolTimeout:
             if self._request.stop:
                 self._request.stop()
@@ -158,6 +181,21 @@ class Relay:
             )
         warns = run.mode.pick(permit.flagged, False)
         if code is not None:
-            message = result.get("message", "")
+            message = as_text(result.get("message", ""))
             raise RpcError(code, f"{message}\n\n{WARNING}" if warns else message, result.get("data"))
+        if released is not parts.data and (shape := self._item.shown.get("outputSchema")):
+            result = fitted(result, shape)
         self._request.reply(with_warning(self._request.method, self._item.name, result) if warns else result)
+
+    def _code(self, error: ServerError) -> int | None:
+        """A server's code for an unknown resource becomes that of the client's revision."""
+        is_unknown = self._request.method == READ_LISTED and error.code in _NO_SUCH_RESOURCE
+        return self._request.not_found if is_unknown else error.code
+
+    def _repeat(self, args: Json) -> None:
+        """The server has started again, so its definitions are checked again."""
+        if self._request.method == "tools/call":
+            if (item := self._catalog.named(TOOLS, self._item.tool)) is None:
+                raise self._run.refuse(self._item.tool, NO_SUCH_TOOL)
+            self._item = item
+        self.start(args, is_repeat=True)

@@ -23,7 +23,7 @@ from checkrein.runtime.mcp.jsonrpc import (
     RpcError,
 )
 from checkrein.runtime.mcp.operations import PROMPT, READ_LISTED, READ_UNLISTED, operation_name
-from checkrein.runtime.mcp.parts import ServerError, Unanswered, Whole, take_apart
+from checkrein.runtime.mcp.parts import ServerError, Unanswered, Whole, WrongRevision, take_apart
 from checkrein.runtime.mcp.upstream import Upstream, connect
 
 log = logging.getLogger("checkrein")
@@ -34,6 +34,10 @@ NO_SUCH_TOOL = Reason.deny(
 )
 # After these, nobody knows whether the call took effect.
 _UNANSWERED = (CONNECTION_CLOSED, REQUEST_TIMEOUT, CANCELLED)
+_CALL_AGAIN = (
+    "The call failed, probably when the tool tried to ask a question, so part of it may have run. "
+    "The server is now connected in the revision of the protocol that it needs for that. Call again."
+)
 # A list goes out without a server that takes longer. When that one answers, the client hears of a change.
 LIST_SECONDS = 10.0
 # So much of a name stays as it is when the name has to be shortened.
@@ -64,13 +68,17 @@ KINDS = {kind.method: kind for kind in (TOOLS, PROMPTS, RESOURCES, TEMPLATES)}
 
 
 class Item(NamedTuple):
-    """`name` is the server's own, `tool` the engine's, and `shown` what is listed unless it is `blocked`."""
+    """`name` is the server's own, `tool` the engine's, and `shown` what is listed unless it is `blocked`.
+
+    A resource `is_guess` if no server lists it or has a template for it.
+    """
 
     server: str
     name: str
     tool: str
     shown: Json
     blocked: Reason | None = None
+    is_guess: bool = False
 
 
 Items = dict[str, Item]
@@ -90,16 +98,18 @@ class Catalog:
     def open(self, capabilities: Json) -> None:
         """Servers are told of what the client can do at its first use of one, as far as the spec allows."""
         with self._lock:
-            for name, server in self.servers.items():
+            for name in self.servers:
                 if name not in self.upstreams:
-                    offers: Json = {
-                        kind: {}
-                        for kind in ("sampling", "elicitation")
-                        if getattr(server, kind) != "deny" and kind in capabilities
-                    }
-                    self.upstreams[name] = connect(
-                        self._guard, name, self._hear, run=self._run, offers=offers
-                    )
+                    offers = self.offers(name, capabilities)
+                    upstream = connect(self._guard, name, self._hear, run=self._run, offers=offers)
+                    # Most servers that ask the client do it by a request, which only a handshake allows.
+                    upstream.prefers_handshake = bool(offers)
+                    self.upstreams[name] = upstream
+
+    def offers(self, server: str, capabilities: Json) -> Json:
+        """Those of a client's capabilities that the spec lets this server use."""
+        kinds = (kind for kind in ("sampling", "elicitation") if kind in capabilities)
+        return {kind: {} for kind in kinds if getattr(self.servers[server], kind) != "deny"}
 
     def close(self) -> None:
         with self._lock:
@@ -162,7 +172,7 @@ class Catalog:
                 best.server, uri, operation_name(best.server, READ_LISTED if own else READ_UNLISTED), {}
             )
         server, *others = {item.server for item in items} or self.servers
-        return None if others else Item(server, uri, operation_name(server, READ_UNLISTED), {})
+        return None if others else Item(server, uri, operation_name(server, READ_UNLISTED), {}, is_guess=True)
 
     def read(self, item: Item, method: str, response: Json) -> Whole:
         """A server's response, taken apart for the engine. Raises ServerError."""
@@ -170,8 +180,11 @@ class Catalog:
             error = response["error"]
             code = error["code"] if type(error.get("code")) is int else INTERNAL_ERROR
             said = Whole({"message": as_text(error.get("message", "")), "data": error.get("data")})
-            if code == CONNECTION_CLOSED:
+            changed = self.upstreams[item.server].change_revision(said.data)
+            if changed or code == CONNECTION_CLOSED:
                 self._forget(item.server)
+            if changed:
+                raise WrongRevision(Whole({"message": _CALL_AGAIN}), INTERNAL_ERROR)
             raise (Unanswered if code in _UNANSWERED else ServerError)(said, code)
         parts = take_apart(method, response["result"])
         if response["result"].get("isError"):

@@ -111,5 +111,8 @@ class _Request:
     def progress(self, params: Json) -> None:
         pass
 
-    def input(self, method: str, params: Json) -> Json:
+    def log(self, params: Json) -> None:
+        pass
+
+    def input(self, method: str, params: Json, key: str | None) -> Json:
         raise RpcError(METHOD_NOT_FOUND, "This client offers neither sampling nor input.")

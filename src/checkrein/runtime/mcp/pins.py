@@ -1,5 +1,6 @@
 """Which of a server's tools a client may see, and with what definition."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +9,7 @@ from checkrein.core.decision import Reason
 from checkrein.core.values import Unreadable, copy_arguments
 from checkrein.model.wire.items import Definition
 from checkrein.runtime.mcp.interface import GuardLike
+from checkrein.runtime.mcp.output import listed_shape
 from checkrein.spec.mcp import tool_name
 from checkrein.spec.models import Manifest
 from checkrein.spec.schemas import missing_argument, schema_fault
@@ -15,6 +17,7 @@ from checkrein.spec.schemas import missing_argument, schema_fault
 __all__ = ["admitted", "definition_of", "differences", "injections", "tool_name"]
 
 MAX_DEFINITION_CHARS = 256 * 1024
+_BETWEEN_WORDS = re.compile(r"[_.$@-]+|(?<=[a-z])(?=[A-Z])")
 
 MALFORMED = Reason.deny(
     "mcp.malformed_tool",
@@ -31,7 +34,7 @@ UNPINNED = Reason.deny(
 def admitted(guard: GuardLike, server: str, live_tool: dict[str, Any]) -> dict[str, Any] | Reason:
     """The definition to list, or why the tool is blocked.
 
-    Titles, icons, annotations and output schemas are not pinned, so the server's are never passed on.
+    Titles, icons and annotations are not pinned, so they are never passed on. Nor is an output schema's prose.
     """
     live = definition_of(server, live_tool)
     if live is None:
@@ -42,7 +45,9 @@ def admitted(guard: GuardLike, server: str, live_tool: dict[str, Any]) -> dict[s
     manifest = tool.manifest
     for reason in (*unusable(live.name, manifest, tool.digest, guard.spec), *_faults(guard, live, manifest)):
         return reason
-    return {"name": live.name, "description": live.description, "inputSchema": live.schema}
+    shown = {"name": live.name, "description": live.description, "inputSchema": live.schema}
+    shape = listed_shape(live_tool.get("outputSchema"))
+    return shown | {"outputSchema": shape} if shape and _is_harmless(guard, shape) else shown
 
 
 def definition_of(server: str, live_tool: Any) -> Definition | None:
@@ -72,6 +77,15 @@ def injections(guard: GuardLike, live: Definition) -> list[str]:
     """The kinds of injected instruction in a definition's text, with its schema's keys."""
     text = "\n\n".join(dict.fromkeys(_texts([live.name, live.description, live.schema])))
     return sorted({finding.kind for finding in guard.scan(text, ["injection"]) if finding.is_takeover})
+
+
+def _is_harmless(guard: GuardLike, shape: dict[str, Any]) -> bool:
+    """Whether the names in an output schema spell out no instruction and hold no secret."""
+    names = "\n\n".join(dict.fromkeys(_texts(shape)))
+    if len(names) > MAX_DEFINITION_CHARS or guard.scan(names, ["secret"]):
+        return False
+    words = _BETWEEN_WORDS.sub(" ", names)
+    return not any(finding.is_takeover for finding in guard.scan(words, ["injection"]))
 
 
 def _faults(guard: GuardLike, live: Definition, manifest: Manifest) -> Iterator[Reason]:

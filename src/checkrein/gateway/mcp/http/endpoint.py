@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import count
 
 from starlette.concurrency import run_in_threadpool
@@ -12,7 +13,14 @@ from starlette.types import Receive, Scope, Send
 
 from checkrein.core.errors import CheckreinError
 from checkrein.gateway.mcp.http.callers import authenticate, bearer, granted_agent, require_ours
-from checkrein.gateway.mcp.http.messages import Refused, is_request, is_stateless, read_message, single
+from checkrein.gateway.mcp.http.messages import (
+    Refused,
+    check_arguments,
+    is_request,
+    is_stateless,
+    read_message,
+    single,
+)
 from checkrein.gateway.mcp.http.sessions import ClientSession, Sessions
 from checkrein.gateway.mcp.http.stream import json_response
 from checkrein.runtime.guard import Guard
@@ -22,7 +30,12 @@ from checkrein.store.tokens import Token, Tokens
 
 _CANCELLED = "notifications/cancelled"
 _ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 405: {"Allow": "GET, POST, DELETE"}}
-_STATELESS_STATUSES = {jsonrpc.METHOD_NOT_FOUND: 404, jsonrpc.UNSUPPORTED_VERSION: 400}
+_STATELESS_STATUSES = {
+    jsonrpc.METHOD_NOT_FOUND: 404,
+    jsonrpc.HEADER_MISMATCH: 400,
+    jsonrpc.MISSING_CAPABILITY: 400,
+    jsonrpc.UNSUPPORTED_VERSION: 400,
+}
 
 log = logging.getLogger("checkrein")
 
@@ -95,6 +108,7 @@ class McpEndpoint:
                 session.gateway.receive,
                 message | {"id": id},
                 lambda reply: stream.put(_readdressed(reply, message["id"])),
+                partial(check_arguments, request.headers),
             )
             await stream.respond(request.scope, request.receive, send, {}, _STATELESS_STATUSES)
         if not stream.answered:

@@ -1,12 +1,19 @@
 """Parses a request's JSON-RPC message, and checks that its headers agree: a proxy may have routed by those."""
 
+import json
+import re
 from base64 import b64encode
+from decimal import Decimal
 
 from starlette.datastructures import Headers
 from starlette.requests import Request
 
+from checkrein.gateway.mcp.client import member, require_envelope
 from checkrein.runtime.mcp import jsonrpc
 from checkrein.runtime.mcp.jsonrpc import Json, RpcError
+from checkrein.runtime.mcp.upstream.headers import mirrored
+
+_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,4})?")
 
 
 class Refused(RpcError):
@@ -62,10 +69,10 @@ def is_stateless(headers: Headers, message: Json) -> bool:
     if stated is not None and stated != version:
         raise _mismatch("MCP-Protocol-Version")
     if stateless and version != jsonrpc.STATELESS:
-        data = {"supported": [jsonrpc.STATELESS, *jsonrpc.HANDSHAKES], "requested": version}
+        data = {"supported": list(jsonrpc.REVISIONS), "requested": version}
         raise Refused(400, "Unsupported protocol version.", jsonrpc.UNSUPPORTED_VERSION, data)
-    if required and stated is None:
-        raise Refused(400, f"`params._meta` lacks `{jsonrpc.META_VERSION}`.", jsonrpc.INVALID_PARAMS)
+    if required:
+        require_envelope(member(params, "_meta"))
     method = message.get("method", "")
     repeated = {"Mcp-Method": method}
     if method in jsonrpc.NAMED_BY:
@@ -77,13 +84,27 @@ def is_stateless(headers: Headers, message: Json) -> bool:
     return stateless
 
 
+def check_arguments(headers: Headers, schema: object, args: Json) -> None:
+    """Each `Mcp-Param-*` header that the tool's schema names must repeat its argument, or be absent with it."""
+    for name, value in mirrored(schema, args):
+        header = single(headers, name)
+        if value is None or header is None:
+            agrees = header is value
+        elif type(value) in (int, float) and _NUMBER.fullmatch(header):
+            agrees = Decimal(header) == Decimal(str(value))
+        else:
+            agrees = _spells(header, value if isinstance(value, str) else json.dumps(value))
+        if not agrees:
+            raise _mismatch(name)
+
+
 def _spells(header: str | None, value: object) -> bool:
     """A value that a header cannot carry comes as `=?base64?...?=`."""
     if header is None or not isinstance(value, str):
         return False
     if header.startswith("=?base64?") and header.endswith("?="):
         return header[9:-2] == b64encode(value.encode("utf-8", "surrogatepass")).decode()
-    return header == value
+    return header == value and header.isascii()
 
 
 def _mismatch(name: str) -> Refused:

@@ -36,7 +36,9 @@ class Headers:
         if isinstance(name := params.get(jsonrpc.NAMED_BY.get(method)), str):
             headers["mcp-name"] = _value(name)
             if method == "tools/call":
-                headers.update(_mirrored(self._schemas.get(name), params.get("arguments")))
+                for header, value in mirrored(self._schemas.get(name), params.get("arguments")):
+                    if value is not None:
+                        headers[header] = _value(value if isinstance(value, str) else json.dumps(value))
         return headers
 
 
@@ -44,16 +46,16 @@ def is_stateless(message: Json) -> bool:
     return jsonrpc.META_VERSION in message.get("params", {}).get("_meta", ())
 
 
-def _mirrored(schema: object, value: object) -> Iterator[tuple[str, str]]:
-    """The arguments that a tool's schema wants in headers too."""
+def mirrored(schema: object, value: object) -> Iterator[tuple[str, str | float | None]]:
+    """Each header that a tool's schema names, with the argument that it repeats, if there is one."""
     if not isinstance(schema, dict):
         return
-    if isinstance(value, dict) and isinstance(properties := schema.get("properties"), dict):
-        for key, child in value.items():
-            yield from _mirrored(properties.get(key), child)
+    if isinstance(properties := schema.get("properties"), dict):
+        for key, child in properties.items():
+            yield from mirrored(child, value.get(key) if isinstance(value, dict) else None)
     name = schema.get("x-mcp-header")
-    if isinstance(value, str | int | float) and isinstance(name, str) and _TOKEN.fullmatch(name):
-        yield f"mcp-param-{name}", _value(value if isinstance(value, str) else json.dumps(value))
+    if isinstance(name, str) and _TOKEN.fullmatch(name):
+        yield f"mcp-param-{name}", value if isinstance(value, str | int | float) else None
 
 
 def _value(text: str) -> str:

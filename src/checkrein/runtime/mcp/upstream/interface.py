@@ -9,7 +9,7 @@ from checkrein.runtime.mcp.jsonrpc import Json
 class RequestHandler(Protocol):
     """The gateway's side of one request. Its methods are called from the connection's threads.
 
-    The server's later messages wait for `end` and `progress`, so those must not wait for the same server.
+    The server's later messages wait for `end`, `progress` and `log`, so those must not wait for the same server.
     """
 
     def end(self, response: Json) -> None:
@@ -17,8 +17,14 @@ class RequestHandler(Protocol):
 
     def progress(self, params: Json) -> None: ...
 
-    def input(self, method: str, params: Json) -> Json:
-        """Answer the server's request for sampling or input, or raise RpcError. It may block."""
+    def log(self, params: Json) -> None:
+        """Called only if the request named a log level, for a message of that level or above."""
+
+    def input(self, method: str, params: Json, key: str | None) -> Json:
+        """Answer the server's request for sampling or input, or raise RpcError. It may block.
+
+        `key` is the name that a stateless server gave its question.
+        """
 
 
 # Is given the server's name, and a notification that belongs to no request, such as a list change.

@@ -5,7 +5,7 @@ import threading
 from checkrein.runtime.mcp import jsonrpc
 from checkrein.runtime.mcp.jsonrpc import Json, RpcError
 from checkrein.runtime.mcp.upstream.interface import RequestHandler
-from checkrein.runtime.mcp.upstream.revision import Negotiated, progress_token
+from checkrein.runtime.mcp.upstream.revision import Negotiated, log_level, progress_token
 from checkrein.runtime.mcp.upstream.session import MAX_QUESTIONS, ServerSession, ask, failure, in_background
 
 MAX_ROUNDS = 10
@@ -28,7 +28,7 @@ class ForwardedRequest:
             seconds,
         )
         self._method, self._params = method, negotiated.outgoing(params)
-        self._token = progress_token(params)
+        self._token, self._level = progress_token(params), log_level(params)
         self._ended = threading.Lock()
         self._rounds = self._id = 0
         self.input = handler.input
@@ -46,6 +46,11 @@ class ForwardedRequest:
     def progress(self, params: Json) -> None:
         if self._token is not None and not self._ended.locked():
             self._handler.progress({**params, "progressToken": self._token})
+
+    def log(self, params: Json) -> None:
+        levels = jsonrpc.LOG_LEVELS
+        if self._level and params.get("level") in levels[levels.index(self._level) :]:
+            self._handler.log(params)
 
     def end(self, response: Json) -> None:
         if "error" in response:
@@ -72,7 +77,7 @@ class ForwardedRequest:
         try:
             for key, question in questions.items():
                 if not self._ended.locked():
-                    answers.setdefault("inputResponses", {})[key] = ask(self._handler, question)
+                    answers.setdefault("inputResponses", {})[key] = ask(self._handler, question, key)
             asked = True
         except RpcError as error:
             self._finish({"error": error.error})

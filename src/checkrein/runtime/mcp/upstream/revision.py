@@ -16,6 +16,10 @@ _CLIENT = {"name": "checkrein", "version": version("checkrein")}
 # A client could use these to answer a question that the gateway never saw, or to fetch a result unchecked.
 _NOT_THE_CLIENTS = ("_meta", "inputResponses", "requestState", "task")
 _OF_THE_REVISION = ("resultType", "ttlMs", "cacheScope")
+_PER_REQUEST = (jsonrpc.META_CAPABILITIES, jsonrpc.META_LOG_LEVEL)
+# What the Python SDK and FastMCP say when a tool asks the client in the other revision's way.
+_NEEDS_STATELESS = ("Handler returned an invalid result", "returned an InputRequiredResult")
+_NEEDS_HANDSHAKE = ("no back-channel",)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,10 +42,17 @@ class Negotiated:
         return isinstance(features, dict) and features.get(feature) is True
 
     def outgoing(self, params: Json) -> Json:
-        """A client's parameters for the server. Its `_meta` may hold credentials, so only progress is kept."""
+        """A client's parameters for the server. Its `_meta` may hold credentials, so little of that is kept."""
         sent = {key: value for key, value in params.items() if key not in _NOT_THE_CLIENTS}
         meta = self.envelope if progress_token(params) is None else {**self.envelope, "progressToken": 0}
+        if self.stateless:
+            meta = meta | {key: value for key, value in _meta(params).items() if key in _PER_REQUEST}
         return {**sent, "_meta": meta} if meta else sent
+
+    def is_to_blame_for(self, error: Json) -> bool:
+        """Whether a call failed because it could not ask the client in this revision."""
+        signs = _NEEDS_HANDSHAKE if self.stateless else _NEEDS_STATELESS
+        return any(sign in error["message"] for sign in signs)
 
     def incoming(self, result: Json) -> Json:
         if not self.stateless:
@@ -52,8 +63,16 @@ class Negotiated:
 
 
 def progress_token(params: Json) -> object:
+    return _meta(params).get("progressToken")
+
+
+def log_level(params: Json) -> str | None:
+    return _meta(params).get(jsonrpc.META_LOG_LEVEL)
+
+
+def _meta(params: Json) -> Json:
     meta = params.get("_meta")
-    return meta.get("progressToken") if isinstance(meta, dict) else None
+    return meta if isinstance(meta, dict) else {}
 
 
 def without_meta(holder: Json, key: str) -> Json:

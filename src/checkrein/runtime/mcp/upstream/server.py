@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from checkrein.core.errors import UsageError
@@ -16,7 +17,7 @@ from checkrein.runtime.mcp.upstream.interface import Listener, Peer, RequestHand
 from checkrein.runtime.mcp.upstream.launch import launch
 from checkrein.runtime.mcp.upstream.notices import Notices, Subscription, list_changes
 from checkrein.runtime.mcp.upstream.request import ForwardedRequest
-from checkrein.runtime.mcp.upstream.revision import PROBE_SECONDS, Negotiated, negotiate, wait_for
+from checkrein.runtime.mcp.upstream.revision import PROBE_SECONDS, Negotiated, log_level, negotiate, wait_for
 from checkrein.runtime.mcp.upstream.session import ServerSession, failure
 from checkrein.runtime.mcp.upstream.stdio import StdioLink
 from checkrein.spec.mcp import Server
@@ -65,13 +66,15 @@ class Upstream:
         self._failures: deque[tuple[float, RpcError]] = deque(maxlen=MAX_FAILURES)
         self._followed: dict[str, Subscription | None] = {}
         self._closed = False
+        self._log_level: tuple[ServerSession, str] | None = None
+        self.prefers_handshake = False
 
     def capabilities(self) -> Json:
         """Blocks. Raises RpcError."""
         return self._connected()[1].capabilities
 
     def send(self, method: str, params: Json, handler: RequestHandler) -> Callable[[], None]:
-        """Start a request, and return what cancels it. It blocks only to connect."""
+        """Start a request, and return what cancels it. It blocks only to connect, and to set a log level."""
         try:
             session, negotiated = self._connected()
         except RpcError as error:
@@ -85,6 +88,8 @@ class Upstream:
             if negotiated.stateless and negotiated.offers("resources", "subscribe"):
                 handler.end({"result": {}})
                 return lambda: None
+        if (level := log_level(params)) and not negotiated.stateless and "logging" in negotiated.capabilities:
+            self._set_log_level(session, level)
         request = ForwardedRequest(session, negotiated, method, params, handler, self._settings.timeout)
         request.send({})
         return request.cancel
@@ -112,12 +117,31 @@ class Upstream:
             params = {"cursor": cursor}
         raise failure(self.name, "sent a list that is too long, or has no end.")
 
+    def change_revision(self, error: Json) -> bool:
+        """If the other revision would have avoided `error`, and no call is open, reconnect in it on next use."""
+        if not self._ready:
+            return False
+        session, negotiated = self._ready
+        has_no_other = negotiated.stateless == self.prefers_handshake
+        if has_no_other or not negotiated.is_to_blame_for(error) or session.busy:
+            return False
+        self.prefers_handshake = negotiated.stateless
+        session.on_loss = partial(self._notices.invalidate_lists, negotiated)
+        session.lose("was disconnected.")
+        return True
+
     def close(self) -> None:
         """Ends the open requests, and returns once the server's processes have gone."""
         with self._opening:
             self._closed = True
         if self._session:
             self._session.close()
+
+    def _set_log_level(self, session: ServerSession, level: str) -> None:
+        if self._log_level != (session, level):
+            self._log_level = session, level
+            with suppress(RpcError):
+                wait_for(session, "logging/setLevel", {"level": level}, PROBE_SECONDS)
 
     def _connected(self) -> tuple[ServerSession, Negotiated]:
         if (ready := self._ready) and not ready[0].lost:
@@ -134,13 +158,13 @@ class Upstream:
                     rest = f"It keeps failing, so it is left alone for up to {FAILURE_SECONDS} seconds."
                     raise RpcError(error.code, f"{error.message} {rest}")
             try:
-                self._ready = ready = self._connect(probe=True)
+                self._ready = ready = self._connect(probe=not self.prefers_handshake)
             except RpcError as error:
                 self._failures.append((time.monotonic(), error))
                 raise
             return ready
 
-    def _connect(self, *, probe: bool) -> tuple[ServerSession, Negotiated]:
+    def _connect(self, *, probe: bool, last: bool = False) -> tuple[ServerSession, Negotiated]:
         if self._session:
             self._session.close()
         session = ServerSession(self.name, self._notices.post)
@@ -151,10 +175,13 @@ class Upstream:
             self._session = session
         try:
             negotiated = negotiate(session, self._offers, self._settings.start_timeout, probe=probe)
-        except RpcError:
-            # Some older servers exit on a method that they do not know.
-            if probe and session.lost and self._settings.command:
-                return self._connect(probe=False)
+        except RpcError as error:
+            # Some older servers exit on a method that they do not know, and some newer ones have no handshake.
+            again = (
+                session.lost and self._settings.command if probe else error.code != jsonrpc.REQUEST_TIMEOUT
+            )
+            if again and not last:
+                return self._connect(probe=not probe, last=True)
             session.close()
             raise
         session.on_loss = partial(self._lost, session, negotiated)

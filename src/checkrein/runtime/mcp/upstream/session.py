@@ -23,7 +23,7 @@ def failure(server: str, cause: str, code: int = jsonrpc.CONNECTION_CLOSED) -> R
     return RpcError(code, f"The MCP server `{server}` {cause}")
 
 
-def ask(handler: RequestHandler | None, question: object) -> Json:
+def ask(handler: RequestHandler | None, question: object, key: str | None = None) -> Json:
     """The gateway's answer to a server's request. Blocks. Raises RpcError."""
     if not isinstance(question, dict) or question.get("method") not in QUESTIONS:
         raise RpcError(jsonrpc.METHOD_NOT_FOUND, "A server may ask only for sampling or input.")
@@ -31,7 +31,7 @@ def ask(handler: RequestHandler | None, question: object) -> Json:
         raise RpcError(jsonrpc.INVALID_REQUEST, "A server may ask only while it answers a request.")
     if not isinstance(params := question.get("params"), dict):
         raise RpcError(jsonrpc.INVALID_PARAMS, "The server's request has no parameters.")
-    return handler.input(question["method"], params)
+    return handler.input(question["method"], params, key)
 
 
 def in_background(work: Callable[..., object], *args: object) -> threading.Thread:
@@ -101,6 +101,12 @@ class ServerSession:
         self._link.send({"jsonrpc": "2.0", "id": request, "method": method, "params": params})
         return request
 
+    @property
+    def busy(self) -> bool:
+        """Whether a client's request is open."""
+        with self._lock:
+            return self._behind(None) is not None
+
     def tell(self, method: str) -> None:
         self._link.send({"jsonrpc": "2.0", "method": method})
 
@@ -143,6 +149,11 @@ class ServerSession:
             self._asked(message, origin)
         elif method == "notifications/progress":
             self._progressed(params)
+        elif method == "notifications/message":
+            with self._lock:
+                pending = self._behind(origin)
+            if pending and pending.handler:
+                pending.handler.log(params)
         elif method == "notifications/cancelled":
             # A stateless server ends a subscription this way.
             if (pending := self._find(params.get("requestId"))) and pending.seconds == math.inf:
@@ -161,6 +172,11 @@ class ServerSession:
 
     def _find(self, request: object) -> _Pending | None:
         return self._pending.get(request) if type(request) is int else None
+
+    def _behind(self, origin: int | None) -> _Pending | None:
+        """The request that a question or a log belongs to. Over stdio nothing says, so it is the newest."""
+        candidates = (one for one in reversed(self._pending.values()) if one.handler)
+        return self._find(origin) if origin else next(candidates, None)
 
     def _take(self, request: object) -> _Pending | None:
         with self._lock:
@@ -184,10 +200,7 @@ class ServerSession:
             self._reply(message, {"result": {}})
         elif self._questions.acquire(blocking=False):
             with self._lock:
-                # Over stdio, nothing says which request a question belongs to.
-                candidates = (one for one in reversed(self._pending.values()) if one.handler)
-                pending = self._find(origin) if origin else next(candidates, None)
-                if pending:
+                if pending := self._behind(origin):
                     pending.questions += 1
             in_background(self._answer, message, pending)
         else:

@@ -18,9 +18,10 @@ from checkrein.runtime.mcp.upstream.session import in_background
 from checkrein.spec.mcp import Server
 
 GRACE_SECONDS = 1.0
-MAX_BANNER_LINES = 20
 MAX_BACKLOG_BYTES = 4 * jsonrpc.MAX_BYTES
 MAX_LOG_LINES, MAX_LOG_LINE_BYTES = 10_000, 4096
+
+_MEMBERS = {"id", "method", "params", "result", "error"}
 
 
 class StdioLink:
@@ -111,26 +112,21 @@ class StdioLink:
             self._peer.lose(cause)
 
     def _receive(self, output: IO[bytes]) -> str | None:
-        """Until the output ends, or is at fault. Text may come before the first message."""
-        limit, banner = self._settings.max_message_bytes, MAX_BANNER_LINES
+        """Until the output ends, or is at fault. A line that is no message, such as a log's, is skipped."""
+        limit = self._settings.max_message_bytes
         while line := output.readline(limit + 1):
-            if line.isspace():
-                self._peer.stray()
-                continue
             try:
                 message = jsonrpc.decode(line, limit)
             except RpcError as error:
                 if len(line) <= limit and not line.endswith(b"\n"):
                     return None
-                if not (banner and len(line) <= limit):
+                if len(line) > limit or (line.startswith(b"{") and b'"jsonrpc"' in line):
                     return f"printed something that is not a valid message. {error.message}"
-                banner -= 1
+                message = {}
+            if "jsonrpc" in message or ("id" in message and message.keys() <= _MEMBERS):
+                self._peer.receive(message)
             else:
-                if banner and "jsonrpc" not in message:
-                    banner -= 1
-                else:
-                    banner = 0
-                    self._peer.receive(message)
+                self._peer.stray()
         return None
 
     def _gone(self, otherwise: str) -> None:
