@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx2
-from joserfc import jwt
+from joserfc import jws, jwt
 from joserfc.jwk import RSAKey
 
 USERS = {
@@ -89,7 +89,8 @@ class IdentityProvider:
         """A token under the provider's key that it would not issue. A claim that is None is left out."""
         key, claims = self.keys[0], {"iss": self.issuer, "sub": "ana", "exp": time.time() + 600} | claims
         header = {"alg": "RS256", "kid": key.kid, "typ": "at+jwt"} | dict(header)
-        return jwt.encode(header, {name: one for name, one in claims.items() if one is not None}, key)
+        given = {name: one for name, one in claims.items() if one is not None}
+        return jwt.encode(header, given, key, registry=jws.JWSRegistry(strict_check_header=False))
 
     def _control(self, name, body=()):
         return self._http.post(f"/test/{name}", json=body).raise_for_status().json()

@@ -37,7 +37,7 @@ def is_turned_away(reply):
     return reply.status_code == 401 or reply.headers.get("location", "").startswith("/console/sign-in")
 
 
-def test_only_health_and_sign_in_need_no_token(server):
+def test_only_health_metadata_and_sign_in_need_no_token(server):
     revoked, token = server.service.tokens.create("admin")
     server.service.tokens.revoke(token.id)
     mistyped = server.tokens["admin", None][:-8] + "0" * 8
@@ -45,7 +45,12 @@ def test_only_health_and_sign_in_need_no_token(server):
         let_in = {
             route.path for verb, route in routes(server) if not is_turned_away(visit(client, verb, route))
         }
-        assert let_in == {"/v1/health", "/console/sign-in", "/console/static/{name}"}
+        assert let_in == {
+            "/v1/health",
+            "/console/sign-in",
+            "/console/static/{name}",
+            "/.well-known/oauth-protected-resource{path:path}",
+        }
 
 
 @pytest.mark.parametrize("role", ROLES)

@@ -55,7 +55,7 @@ def json_reply(data: Any, status: int = 200, headers: Mapping[str, str] | None =
 
 def json_refusal(request: Request, refusal: Refused) -> Response:
     headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}.get(refusal.status)
-    return json_reply({"error": {"message": refusal.message}}, refusal.status, headers)
+    return json_reply({"error": {"message": refusal.message}}, refusal.status, refusal.headers or headers)
 
 
 def by_bearer(service: Service, request: Request) -> Token:

@@ -7,9 +7,10 @@ import secrets
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from functools import reduce
+from hashlib import sha256
 from typing import Any, Literal, get_args
 
-from sqlalchemy import Column, Double, Table, Text, bindparam, select
+from sqlalchemy import Column, Double, Table, Text, bindparam, null, select
 
 from checkrein.core.caller import Caller
 from checkrein.core.errors import UsageError
@@ -23,7 +24,9 @@ from checkrein.store.session import Session
 Role = Literal["admin", "approver", "viewer", "agent"]
 
 MAX_SECONDS = 3650 * 86400
-_TOKEN = re.compile(r"crt_([0-9a-f]{12})_[0-9a-f]{64}")
+PREFIX = "crt_"
+_IDENTITY = "idp_"
+_TOKEN = re.compile(PREFIX + r"([0-9a-f]{12})_[0-9a-f]{64}")
 
 tokens = Table(
     "tokens",
@@ -48,6 +51,7 @@ _FIND = Statement(select(tokens).where(_THIS))
 _REVOKE = Statement(tokens.update().where(_THIS).values(revoked=bindparam("now"), hash=""))
 _REHASH = Statement(tokens.update().where(_THIS).values(hash=bindparam("fresh")))
 _RESET = Statement(tokens.update().where(_THIS).values(run=bindparam("fresh")))
+_READMIT = Statement(tokens.update().where(_THIS).values(revoked=null(), hash=bindparam("fresh")))
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,29 +105,30 @@ class Tokens:
         expires = None if seconds is None else now + seconds
         id = secrets.token_hex(6)
         token = Token(id, role, tenant, principal, granted, now, expires, None, _new_run(), further)
-        text = f"crt_{token.id}_{secrets.token_hex(32)}"
-
-        def work(session: Session) -> None:
-            row = asdict(token) | {"agents": json.dumps(granted), "further_roles": json.dumps(further)}
-            session.change(_ADD, **row, hash=_hash(session, text, token))
-            self._record("created", token, by)
-
-        self._store.write(work, lock="tokens")
+        text = f"{PREFIX}{token.id}_{secrets.token_hex(32)}"
+        self._store.write(lambda session: self._add(session, text, token, by), lock="tokens")
         return text, token
 
     def verify(self, text: str) -> Token | None:
         """The grants of a token that is genuine and in force."""
-        if not (match := _TOKEN.fullmatch(text)):
-            return None
+        match = _TOKEN.fullmatch(text)
+        return self._store.read(lambda session: self._in_force(session, match[1], text)) if match else None
 
-        def work(session: Session) -> Token | None:
-            for row in session.rows(_FIND, token=match[1]):
-                token = _token(row)
-                if hmac.compare_digest(_hash(session, text, token).encode(), row[-1].encode()):
-                    return token if token.status(self._clock()) == "active" else None
-            return None
+    def of_identity(self, issuer: str, tenant: str | None, principal: str) -> Token | None:
+        """The entry of someone whom an identity provider has vouched for, unless it is revoked.
 
-        return self._store.read(work)
+        It is made at their first call, and holds their run, so that a new access token does not clear its taint.
+        """
+        id = _IDENTITY + sha256(json.dumps([issuer, tenant, principal]).encode()).hexdigest()[:24]
+
+        def enrol(session: Session) -> Token | None:
+            if not session.rows(_FIND, token=id):
+                token = Token(id, "agent", tenant, principal, (), self._clock(), None, None, _new_run())
+                self._add(session, id, token, issuer)
+            return self._in_force(session, id, id)
+
+        known = self._store.read(lambda session: self._in_force(session, id, id))
+        return known or self._store.write(enrol, lock="tokens")
 
     def status(self, token: Token) -> str:
         return token.status(self._clock())
@@ -146,16 +151,30 @@ class Tokens:
         self._store.write(work, lock="tokens")
 
     def reset(self, id: str, *, by: str | None = None) -> None:
-        """End the token's run, and give it a new one that has read nothing."""
+        """End the token's run, and give it a new one that has read nothing. A revoked identity is let in again."""
 
         def work(session: Session) -> None:
             token = _find(session, id)
-            if (status := token.status(self._clock())) != "active":
+            if id.startswith(_IDENTITY) and token.revoked is not None:
+                session.change(_READMIT, token=id, fresh=_hash(session, id, token))
+            elif (status := token.status(self._clock())) != "active":
                 raise UsageError(f"The token is {status}. Create another.")
             session.change(_RESET, token=id, fresh=_new_run())
             self._end_run(session, "reset", token, by)
 
         self._store.write(work, lock="tokens")
+
+    def _add(self, session: Session, text: str, token: Token, by: str | None) -> None:
+        lists = {"agents": json.dumps(token.agents), "further_roles": json.dumps(token.further_roles)}
+        session.change(_ADD, **asdict(token) | lists, hash=_hash(session, text, token))
+        self._record("created", token, by)
+
+    def _in_force(self, session: Session, id: str, text: str) -> Token | None:
+        for row in session.rows(_FIND, token=id):
+            token = _token(row)
+            if hmac.compare_digest(_hash(session, text, token).encode(), row[-1].encode()):
+                return token if token.status(self._clock()) == "active" else None
+        return None
 
     def _end_run(self, session: Session, outcome: str, token: Token, by: str | None) -> None:
         # Whoever stops a token may want to see what it did, so erasing is left to pruning.

@@ -3,4 +3,10 @@
 from checkrein.server.ops import hooks, mcp, policies, status
 from checkrein.server.routing import Endpoint
 
-ROUTES: list[Endpoint] = [*status.ROUTES, *policies.ROUTES, hooks.answer_hook, mcp.relay_mcp]
+ROUTES: list[Endpoint] = [
+    *status.ROUTES,
+    *policies.ROUTES,
+    hooks.answer_hook,
+    mcp.relay_mcp,
+    mcp.describe_mcp,
+]

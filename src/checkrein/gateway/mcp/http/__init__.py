@@ -12,10 +12,13 @@ from checkrein.store.tokens import Tokens
 with needs_extra("server"):
     import uvicorn
     from starlette.applications import Starlette
+    from starlette.requests import Request
+    from starlette.responses import JSONResponse, Response
     from starlette.routing import Route
 
     from checkrein.gateway.mcp.http.callers import is_loopback
     from checkrein.gateway.mcp.http.endpoint import McpEndpoint
+    from checkrein.gateway.mcp.http.identity import WELL_KNOWN, Callers
 
 PATH = "/mcp"
 
@@ -24,8 +27,16 @@ log = logging.getLogger("checkrein")
 
 def app(guard: Guard, *, hosts: Iterable[str] = ()) -> Starlette:
     """Serves `/mcp`. `hosts` are the names that clients may use, besides `localhost` and IP addresses."""
-    endpoint = McpEndpoint(lambda token: guard, Tokens(guard.store), hosts)
-    application = Starlette(routes=[Route(PATH, endpoint)], lifespan=lambda _: endpoint.sessions.tended())
+    tokens = Tokens(guard.store)
+    callers = Callers(guard, tokens)
+    endpoint = McpEndpoint(lambda token: guard, tokens, hosts, callers.identify)
+
+    async def describe(request: Request) -> Response:
+        metadata = callers.metadata(WELL_KNOWN + request.path_params["path"])
+        return JSONResponse(metadata) if metadata else Response(status_code=404)
+
+    routes = [Route(PATH, endpoint), Route(WELL_KNOWN + "{path:path}", describe)]
+    application = Starlette(routes=routes, lifespan=lambda _: endpoint.sessions.tended())
     application.router.redirect_slashes = False  # a redirect would repeat an unchecked Host
     return application
 

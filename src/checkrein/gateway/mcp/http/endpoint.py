@@ -42,12 +42,16 @@ log = logging.getLogger("checkrein")
 
 class McpEndpoint:
     def __init__(
-        self, guard_for: Callable[[Token], Guard], tokens: Tokens, hosts: Iterable[str] = ()
+        self,
+        guard_for: Callable[[Token], Guard],
+        tokens: Tokens,
+        hosts: Iterable[str] = (),
+        identify: Callable[[str | None], Token] | None = None,
     ) -> None:
         self._hosts = frozenset(map(str.lower, hosts))
-        self._tokens = tokens
+        self._identify = identify or partial(authenticate, tokens)
         self._ids = count(1)
-        self.sessions = Sessions(guard_for, self._tokens)
+        self.sessions = Sessions(guard_for, tokens)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self.serve(None, scope, receive, send)
@@ -74,7 +78,7 @@ class McpEndpoint:
 
     def _token(self, headers: Headers) -> Token:
         require_ours(headers, self._hosts)
-        token = authenticate(self._tokens, bearer(headers))
+        token = self._identify(bearer(headers))
         if token.role not in ("agent", "admin"):
             raise Refused(403, "This token's role cannot call tools.")
         return token
@@ -162,4 +166,5 @@ def _readdressed(reply: Json, id: str | int) -> Json:
 def _refusal(error: RpcError, message: Json) -> Response:
     status = error.status if isinstance(error, Refused) else 400
     body = {"jsonrpc": "2.0", "id": message.get("id"), "error": error.error}
-    return json_response(body, status, _ERROR_HEADERS.get(status))
+    headers = error.headers if isinstance(error, Refused) else None
+    return json_response(body, status, headers or _ERROR_HEADERS.get(status))

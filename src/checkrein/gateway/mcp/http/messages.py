@@ -19,6 +19,8 @@ _NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,4})?")
 class Refused(RpcError):
     """A request that is answered with an HTTP error."""
 
+    headers: dict[str, str] | None = None  # in place of those that go with the status
+
     def __init__(
         self, status: int, message: str, code: int = jsonrpc.INVALID_REQUEST, data: object = None
     ) -> None:

@@ -72,7 +72,7 @@ class Sessions:
 
     def stateless(self, token: Token, agent: str | None) -> ClientSession:
         # No header can hold a line break, so no client can name this session.
-        return self._get_or_open(f"{token.run}\n{agent or ''}", token, agent)
+        return self._get_or_open(f"{token.run}\n{agent or ''}\n{token.roles}", token, agent)
 
     def find(self, id: str | None, token: Token, agent: str | None) -> ClientSession:
         if id is None:
@@ -129,4 +129,4 @@ class Sessions:
         if not session.streams and time.monotonic() - session.used > IDLE_SECONDS:
             return True
         token = self._tokens.find(session.token.id)
-        return token != session.token or self._tokens.status(token) != "active"
+        return token.run != session.token.run or self._tokens.status(token) != "active"
