@@ -89,7 +89,7 @@ def test_another_tenants_ids_look_as_if_they_did_not_exist(server, role):
         def find(name, route):
             if name == "id":
                 name = "run" if "/runs/" in route.path else "approval"
-            return ids[name] if name not in ("host", "name") else "nothing"
+            return ids[name] if name not in ("host", "name", "path") else "nothing"
 
         return find
 

@@ -27,7 +27,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from benchmarks.store.server import free_port
 from checkrein import Guard
-from checkrein.core.errors import SpecError
+from checkrein.core.errors import SpecError, StoreError
 from checkrein.runtime.mcp.login import redirect
 from checkrein.runtime.mcp.login.account import Account
 from checkrein.runtime.mcp.login.resource import challenge
@@ -327,6 +327,17 @@ def test_an_outage_of_the_provider_keeps_the_login(login, connect, saved, site, 
     saved.change(lambda held: held.but(server=down))
     assert "removed, but not revoked" in cli("mcp", "logout", "s").err
     assert saved.read() is None
+
+
+def test_the_last_token_serves_while_the_vault_cannot_be_read(login, guard, monkeypatch):
+    def unreachable(prefix):
+        raise StoreError("The store is down.")
+
+    login()
+    token = (account := Account(guard, "s")).token()
+    monkeypatch.setattr(guard.secrets, "group", unreachable)
+    assert token is not None
+    assert account.token() == token
 
 
 def test_the_next_login_asks_for_a_scope_that_was_missed(login, connect, site):

@@ -8,10 +8,10 @@ from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.types import ASGIApp
 
-from checkrein.gateway.mcp.http.callers import bearer
+from checkrein.gateway.mcp.http.callers import Callers, bearer
 from checkrein.gateway.mcp.http.endpoint import McpEndpoint
-from checkrein.gateway.mcp.http.identity import WELL_KNOWN, Callers
 from checkrein.runtime.mcp.jsonrpc import Json
+from checkrein.runtime.oauth import RESOURCE_METADATA
 from checkrein.server.access import AGENTS, Refused
 from checkrein.server.routing import PUBLIC, RequestContext, endpoint
 from checkrein.server.service import Service
@@ -38,9 +38,11 @@ def _identify(service: Service, request: Request) -> Token:
     return _callers(request).identify(bearer(request.headers))
 
 
-@endpoint("GET", WELL_KNOWN + "{path:path}", roles=PUBLIC, summary="Who issues tokens for the MCP gateway")
+@endpoint(
+    "GET", RESOURCE_METADATA + "{path:path}", roles=PUBLIC, summary="Who issues tokens for the MCP gateway"
+)
 def describe_mcp(context: RequestContext) -> Json:
-    if metadata := _callers(context.request).metadata(WELL_KNOWN + context.path["path"]):
+    if metadata := _callers(context.request).metadata(context.path["path"]):
         return metadata
     raise Refused(404, "No such metadata is published.")
 

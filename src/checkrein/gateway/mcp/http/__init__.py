@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from checkrein.core.errors import UsageError
 from checkrein.core.extras import needs_extra
 from checkrein.runtime.guard import Guard
+from checkrein.runtime.oauth import RESOURCE_METADATA
 from checkrein.store.tokens import Tokens
 
 with needs_extra("server"):
@@ -16,9 +17,8 @@ with needs_extra("server"):
     from starlette.responses import JSONResponse, Response
     from starlette.routing import Route
 
-    from checkrein.gateway.mcp.http.callers import is_loopback
+    from checkrein.gateway.mcp.http.callers import Callers, is_loopback
     from checkrein.gateway.mcp.http.endpoint import McpEndpoint
-    from checkrein.gateway.mcp.http.identity import WELL_KNOWN, Callers
 
 PATH = "/mcp"
 
@@ -32,10 +32,10 @@ def app(guard: Guard, *, hosts: Iterable[str] = ()) -> Starlette:
     endpoint = McpEndpoint(lambda token: guard, tokens, hosts, callers.identify)
 
     async def describe(request: Request) -> Response:
-        metadata = callers.metadata(WELL_KNOWN + request.path_params["path"])
+        metadata = callers.metadata(request.path_params["path"])
         return JSONResponse(metadata) if metadata else Response(status_code=404)
 
-    routes = [Route(PATH, endpoint), Route(WELL_KNOWN + "{path:path}", describe)]
+    routes = [Route(PATH, endpoint), Route(RESOURCE_METADATA + "{path:path}", describe)]
     application = Starlette(routes=routes, lifespan=lambda _: endpoint.sessions.tended())
     application.router.redirect_slashes = False  # a redirect would repeat an unchecked Host
     return application

@@ -8,9 +8,33 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 from starlette.datastructures import Headers
 
 from checkrein.gateway.mcp.http.messages import Refused, single
+from checkrein.runtime.guard import Guard
+from checkrein.runtime.mcp.jsonrpc import Json
+from checkrein.runtime.oauth import RESOURCE_METADATA
 from checkrein.store.tokens import Token, Tokens
 
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+))(?::[0-9]{1,5})?")
+
+
+class Callers:
+    """Says who calls: by one of the store's tokens, or with `mcp.identity`, by one of the provider's."""
+
+    def __init__(self, guard: Guard, tokens: Tokens) -> None:
+        self._tokens, self._provider = tokens, None
+        if settings := guard.spec.settings.mcp.identity:
+            from checkrein.gateway.mcp.http.identity import IdentityProvider
+
+            self._provider = IdentityProvider(guard, settings, tokens)
+
+    def identify(self, text: str | None) -> Token:
+        """Raises Refused. It blocks."""
+        return self._provider.identify(text) if self._provider else authenticate(self._tokens, text)
+
+    def metadata(self, suffix: str) -> Json | None:
+        """The protected-resource metadata (RFC 9728), if it is published under the well-known path and this."""
+        if self._provider and (not suffix or RESOURCE_METADATA + suffix == self._provider.metadata_path):
+            return self._provider.metadata
+        return None
 
 
 def bearer(headers: Headers) -> str | None:

@@ -4,41 +4,21 @@ from dataclasses import replace
 from typing import Any, get_args
 from urllib.parse import urlsplit
 
-from checkrein.gateway.mcp.http.callers import authenticate
 from checkrein.gateway.mcp.http.messages import Refused
 from checkrein.parse.url import resolve
 from checkrein.runtime.guard import Guard
-from checkrein.runtime.mcp.jsonrpc import Json
+from checkrein.runtime.oauth import RESOURCE_METADATA
 from checkrein.runtime.oauth.client import OAuthClient
 from checkrein.runtime.oauth.verify import InvalidToken, Verifier
 from checkrein.spec.mcp import Identity
 from checkrein.store.tokens import PREFIX, Role, Token, Tokens
 
-WELL_KNOWN = "/.well-known/oauth-protected-resource"
 
-
-class Callers:
-    """Says who calls: by one of the store's tokens, or with `mcp.identity`, by one of the provider's."""
-
-    def __init__(self, guard: Guard, tokens: Tokens) -> None:
-        settings = guard.spec.settings.mcp.identity
-        self._tokens, self._provider = tokens, settings and _Provider(guard, settings, tokens)
-
-    def identify(self, text: str | None) -> Token:
-        """Raises Refused. It blocks."""
-        return self._provider.identify(text) if self._provider else authenticate(self._tokens, text)
-
-    def metadata(self, path: str) -> Json | None:
-        """The protected-resource metadata (RFC 9728), if it is published at this path."""
-        provider = self._provider
-        return provider.metadata if provider and path in (WELL_KNOWN, provider.metadata_path) else None
-
-
-class _Provider:
+class IdentityProvider:
     def __init__(self, guard: Guard, settings: Identity, tokens: Tokens) -> None:
         self._settings, self._tokens = settings, tokens
         self._verifier = Verifier(OAuthClient(guard.egress("mcp")), settings.issuer)
-        self.metadata_path = WELL_KNOWN + urlsplit(settings.resource).path.rstrip("/")
+        self.metadata_path = RESOURCE_METADATA + urlsplit(settings.resource).path.rstrip("/")
         self.metadata = {
             "resource": settings.resource,
             "authorization_servers": [settings.issuer],

@@ -38,6 +38,7 @@ class Account:
             raise UsageError(f"`{name}` has a `command`. Only a server with a `url` has a login.")
         self._guard, self._name, self._url, self._settings = guard, name, url, servers[name].oauth
         self._saved, self._now = SavedLogin(guard.secrets, name, url), guard.store.now
+        self._last_read: Login | None = None
         self.advice = f"Run `checkrein mcp login {name}`, with the same spec and state."
 
     def sign_in(self, send_user: "Callable[[str, Redirect], None]", by: str) -> Login:
@@ -76,7 +77,7 @@ class Account:
 
     def token(self, refused: str | None = None) -> str | None:
         """The access token, or None without a login. `refused` is one that the server has just turned down."""
-        while (login := self._saved.read()) and self._settings.issuer in (None, login.server.issuer):
+        while (login := self._latest()) and self._settings.issuer in (None, login.server.issuer):
             now = self._now()
             works = login.access != refused and now < login.expires
             if works and (now < login.renew_at or now < login.leased_until or not login.refresh):
@@ -99,6 +100,12 @@ class Account:
     def _http(self) -> OAuthClient:
         # A login serves every call, so it must not take on the `egress` list of one.
         return OAuthClient(Context().run(self._guard.egress, "mcp"))
+
+    def _latest(self) -> Login | None:
+        """Whether a request may go on while the store is unreachable is for the engine to say."""
+        with suppress(StoreError):
+            self._last_read = self._saved.read()
+        return self._last_read
 
     def _discover(self) -> tuple[AuthorizationServer, str, list[str]]:
         if (url := secure_url(self._url)) is None:

@@ -9,6 +9,7 @@ import httpx2
 from pydantic import Field
 
 from checkrein.parse.url import is_under, parse_url
+from checkrein.runtime.oauth import RESOURCE_METADATA
 from checkrein.runtime.oauth.client import Document, OAuthClient, OAuthError
 from checkrein.spec.mcp import SCOPE
 
@@ -55,5 +56,5 @@ def describe(http: OAuthClient, url: str) -> tuple[Resource | None, list[str]]:
 def _well_known(url: str) -> list[str]:
     if (parsed := parse_url(url)) is None:
         return []
-    root = f"{parsed.origin}/.well-known/oauth-protected-resource"
+    root = parsed.origin + RESOURCE_METADATA
     return [*dict.fromkeys([root + parsed.path, root + parsed.path.rstrip("/"), root])]
