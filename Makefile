@@ -61,7 +61,7 @@ lock: $(VENV)/lock.installed
 	$(BIN)/python -m checks.locks lock
 	$(COMPILE) pyproject.toml --group dev -o requirements/dev.txt
 	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/runtime.txt
-	$(COMPILE) pyproject.toml --extra server --extra postgres -c requirements/dev.txt -o requirements/image.txt
+	$(COMPILE) pyproject.toml --extra server --extra postgres --extra notifications -c requirements/dev.txt -o requirements/image.txt
 	$(COMPILE) --group build -c requirements/dev.txt -o requirements/build.txt
 	$(COMPILE) --group bench -c requirements/build.txt -c requirements/dev.txt -o requirements/bench.txt
 	$(COMPILE) --group lock -o requirements/lock.txt

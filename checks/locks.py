@@ -22,7 +22,7 @@ def wanted(lock: str) -> list[str]:
     pyproject = tomllib.loads((ROOT / "pyproject.toml").read_text())
     base, extras = pyproject["project"]["dependencies"], pyproject["project"]["optional-dependencies"]
     groups = pyproject["dependency-groups"]
-    image = base + extras["server"] + extras["postgres"]
+    image = base + extras["server"] + extras["postgres"] + extras["notifications"]
     return {**groups, "runtime": base, "image": image, "dev": base + groups["dev"]}[lock]
 
 

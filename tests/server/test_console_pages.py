@@ -10,7 +10,7 @@ from html import unescape
 import pytest
 
 from checkrein.core.errors import Denied
-from checkrein.server import indexing
+from checkrein.server import chores
 from checkrein.store import chain_watch
 from checkrein.store.audit_index import BLOCK_RECORDS, blocks
 
@@ -121,7 +121,7 @@ def test_paging_keeps_the_filters(server):
 
 
 def test_the_server_indexes_the_log_and_keeps_tenants_apart(serve, monkeypatch):
-    monkeypatch.setattr(indexing, "EVERY_SECONDS", 0.01)
+    monkeypatch.setattr(chores, "INDEX_SECONDS", 0.01)
     server = serve()
     store = server.service.store
     entries = [{"agent": "mailer", "tenant": tenant} for tenant in ("acme", "globex")] + [{}] * BLOCK_RECORDS

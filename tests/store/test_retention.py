@@ -79,7 +79,9 @@ def test_an_ended_run_keeps_its_labels_and_what_the_spec_says(store, settings, l
     for run in ("ends", "other", "in-memory"):
         add_approval(store, f"for-{run}", run)
     for run in ("ends", "ends", "in-memory"):
-        store.write(lambda session, run=run: retention.finish_run(session, Retention(**settings), run, 5))
+        store.write(
+            lambda session, run=run: retention.finish_run(session, store.audit, Retention(**settings), run, 5)
+        )
     assert (kept(store), waiting(store)) == ({"ends": left, "other": [0, 1, 2]}, ["for-other"])
     assert store.read(lambda session: runs.find(session, "ends")).ended == 5
 
@@ -99,7 +101,7 @@ def test_a_quota_follows_what_each_tenant_stores(store):
     add_run(store, "no-tenant", entries=1)
     assert [has_room("acme", 0), has_room("beta", 5), has_room(None, 4)] == [True] * 3
     capped = Retention(keep_content=True, keep_entries=1)
-    store.write(lambda session: retention.finish_run(session, capped, "second", 0))
+    store.write(lambda session: retention.finish_run(session, store.audit, capped, "second", 0))
     assert has_room("acme", 1)
     retention.delete_run(store, "before-the-quota", by="ana")
     assert has_room("acme", 4)

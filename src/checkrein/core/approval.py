@@ -53,6 +53,27 @@ class ApprovalRequest:
         """Whether the approver was shown every reason that asks in `decision`."""
         return {*map(_point, self.reasons)}.issuperset(map(_point, decision.objections))
 
+    def summary(self) -> dict[str, Any]:
+        """What the webhook is told. It holds no content."""
+        return {
+            "id": self.id,
+            "tool": self.tool,
+            "run_id": self.run_id,
+            "tenant": self.tenant,
+            "reasons": sorted({reason.code for reason in self.reasons}),
+            "expires": self.expires,
+        }
+
+    def audit_fields(self) -> dict[str, Any]:
+        return {
+            "run": self.run_id,
+            "tenant": self.tenant,
+            "principal": self.principal,
+            "agent": self.agent,
+            "tool": self.tool,
+            "approval": self.id,
+        }
+
     @classmethod
     def decode(cls, stored: bytes) -> Self:
         fields = orjson.loads(stored)

@@ -106,12 +106,18 @@ class Approvals:
                 self._bar(session, row.run, request)
             elif answer.args is None or _canonical(answer.args) == _canonical(request.args):
                 _counters().clear(session, _rejections(session, row.run, request.tool, request.args))
-            self._store.audit.append(_answer_record(request, Answer.decode(encoded)))
+            self._store.audit.append(record := _answer_record(request, Answer.decode(encoded)))
+            event = {"answer": record["answer"], "approver": record["approver"], "time": self._clock()}
+            _events().answer(session, id, event)
 
         self._store.write(work)
 
     def withdraw(self, id: str) -> None:
-        self._store.write(lambda session: _table().remove(session, id))
+        def work(session: "Session") -> None:
+            _table().expire(session, self._store.audit, self._clock(), id=id)
+            _table().remove(session, id)
+
+        self._store.write(work)
 
     def bar(self, run: str, request: ApprovalRequest) -> None:
         """Keep this very call from running in the run, or its children, until a person approves it."""
@@ -167,6 +173,8 @@ class Approvals:
                 request.id, key, original, state.owner, request.tenant, request.expires, encoded, None
             ),
         )
+        if receiver := self._settings.webhook and self._settings.webhook.receiver_of_endings:
+            _events().add(session, receiver, request.summary())
         return Waiting(call, request, is_new=True)
 
     def _bar(self, session: "Session", run: str, request: ApprovalRequest) -> None:
@@ -225,12 +233,7 @@ def _rejections(session: "Session", run: str, tool: str, args: Mapping[str, Any]
 def _answer_record(request: ApprovalRequest, answer: Answer) -> dict[str, Any]:
     return {
         "type": "approval",
-        "run": request.run_id,
-        "tenant": request.tenant,
-        "principal": request.principal,
-        "agent": request.agent,
-        "tool": request.tool,
-        "approval": request.id,
+        **request.audit_fields(),
         "approver": answer.by,
         "answer": "rejected" if not answer.approved else "approved" if answer.args is None else "edited",
         "remember": answer.remember or None,
@@ -258,6 +261,12 @@ def _table() -> "ModuleType":
     from checkrein.store import approvals  # loads SQLAlchemy, which a dry run never needs
 
     return approvals
+
+
+def _events() -> "ModuleType":
+    from checkrein.store import approval_events
+
+    return approval_events
 
 
 def _counters() -> "ModuleType":

@@ -191,7 +191,8 @@ class RunContext:
             if stored := self.stored:
                 stored.refresh(session)
                 stored.save(session, ())
-            retention.finish_run(session, self.spec.settings.retention, self.state.id, self.tools.clock())
+            audit, settings = self.guard.store.audit, self.spec.settings.retention
+            retention.finish_run(session, audit, settings, self.state.id, self.tools.clock())
 
         with self.lock:
             self.state.apply(Entry("closed"))

@@ -118,12 +118,12 @@ class Guard:
         rules = self._rules = Rules(spec, self.tools, self.policy, clock, self.mask, reads is not None)
         self._opener = Opener(self._context, rules)
         self._outside = RunContext(self._context, RunState(replace(rules, policy=None), "", Caller(), {}))
-        self._webhook = None
-        if settings.approvals.webhook:
-            from checkrein.runtime.webhook import Webhook
+        self._announcer = None
+        if settings.approvals.webhook or settings.approvals.notify:
+            from checkrein.runtime.announce.announcer import Announcer
 
-            self._webhook = Webhook(settings.approvals.webhook, self.egress("webhook"))
-            self._context.announce = self._webhook.announce
+            self._announcer = Announcer(settings, store, self.egress("webhook"), self.mask, self._upkeep.now)
+            self._context.announce = self._announcer.announce
         self._declared_by: dict[str, str] = {}
         self._names_checked = False
         self._tools_examined: int | None = None
@@ -161,10 +161,18 @@ class Guard:
         """Stop the MCP servers of its runs, write any waiting records and release the store."""
         for servers in [*self._servers]:
             servers.close()
-        if self._webhook:
-            self._webhook.close()
+        if self._announcer:
+            self._announcer.close()
         self._upkeep.close()
         self.store.close()
+
+    def catch_up(self) -> None:
+        """Record the approvals that have expired, and send the webhook the events that wait in the store."""
+        from checkrein.store.approvals import expire_all
+
+        expire_all(self.store, self._upkeep.now())
+        if self._announcer:
+            self._announcer.collect()
 
     @overload
     def tool(self, function: F, /, *, name: str | None = None, **manifest: Any) -> F: ...

@@ -24,7 +24,7 @@ class Upkeep:
     def nudge(self) -> None:
         """Start pruning if it may be due."""
         # The time may go back, when the database's clock is first read.
-        if not self._nudged <= (now := self._now()) < self._due:
+        if not self._nudged <= (now := self.now()) < self._due:
             self._nudged, self._due = now, now + RETRY_SECONDS
             if self._thread is None or not self._thread.is_alive():
                 with suppress(RuntimeError):  # the process is out of threads, or is exiting
@@ -43,16 +43,16 @@ class Upkeep:
         self.wait()
         self._stop.clear()
 
-    def _now(self) -> float:
+    def now(self) -> float:
         """A guard with a clock of its own never prunes what the other machines still count on."""
         return min(self._clock(), self._store.now()) if self._store.backend.shared else self._clock()
 
     def _prune(self) -> None:
         from checkrein.store.pruning import Pruning
 
-        pruning = Pruning(self._store, self._settings, self._now)
+        pruning = Pruning(self._store, self._settings, self.now)
         try:
-            if self._store.read(pruning.due) <= self._now() and pruning.begin(only_if_due=True):
+            if self._store.read(pruning.due) <= self.now() and pruning.begin(only_if_due=True):
                 pruning.run(lambda: not self._stop.is_set())
             self._due = self._store.read(pruning.due)
         except StoreError as error:

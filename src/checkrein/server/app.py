@@ -10,8 +10,8 @@ from starlette.responses import Response
 
 from checkrein.core.errors import UsageError
 from checkrein.server import api, console, models, ops
+from checkrein.server.chores import chores
 from checkrein.server.front import Front
-from checkrein.server.indexing import indexing
 from checkrein.server.ops.mcp import lifespan
 from checkrein.server.routing import Endpoint, json_reply
 from checkrein.server.service import Service
@@ -32,7 +32,7 @@ def create_app(service: Service, *, hosts: Iterable[str] = ()) -> Starlette:
 @asynccontextmanager
 async def _lifespan(app: Starlette) -> AsyncIterator[None]:
     async with lifespan(app), models.lifespan(app):
-        with indexing(app.state.service.store):
+        with chores(app.state.service):
             yield
 
 

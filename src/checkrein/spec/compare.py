@@ -369,6 +369,8 @@ _JUDGES: dict[str, Judge] = {
     "approvals.role": _optional,
     "approvals.webhook.timeout_seconds": _neutral,
     "approvals.webhook.retry_seconds": _neutral,
+    "approvals.notify.*.timeout_seconds": _neutral,
+    "approvals.notify.*.retry_seconds": _neutral,
     "breaker": _optional,
     "limits.*.every": _every,
     "budgets.*.every": _every,

@@ -5,9 +5,11 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
+from checkrein.spec.announce import Channel, WebhookSettings
 from checkrein.spec.answers import Answers
 from checkrein.spec.chat import Chat, Provider
 from checkrein.spec.confine import Files, Sandbox, SharedFiles, Shell
+from checkrein.spec.console import Console
 from checkrein.spec.content import Cleaning, Content, ToolCategory
 from checkrein.spec.controls import (
     Breaker,
@@ -29,7 +31,6 @@ from checkrein.spec.schemas import missing_argument, schema_fault
 from checkrein.spec.section import Section, Text, Tighter
 from checkrein.spec.shadow import Shadow, Suite
 from checkrein.spec.spelling import slip_of, suggest
-from checkrein.spec.webhook import WebhookSettings
 
 
 def _well_formed(digest: str) -> str:
@@ -211,6 +212,7 @@ class Approvals(Section):
     data_classes: Annotated[list[Text], Tighter.MORE] = []
     role: Annotated[Text | None, Tighter.NEITHER] = None
     webhook: Annotated[WebhookSettings | None, Tighter.NEITHER] = None
+    notify: Annotated[dict[Text, Channel], Tighter.NEITHER] = {}
     second_person: Annotated[bool, Tighter.HIGHER] = False
     expire_seconds: Annotated[int, Field(ge=1, le=30 * 24 * 3600), Tighter.LOWER] = 3600
 
@@ -281,6 +283,7 @@ class Settings(Section):
     plugins: Plugins = Plugins()
     mcp: Mcp = Mcp()
     workflows: Workflows = Workflows()
+    console: Console = Console()
     policy: PolicySettings = PolicySettings()
     approvals: Approvals = Approvals()
     idempotency: IdempotentTools = IdempotentTools()

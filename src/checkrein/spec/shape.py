@@ -65,6 +65,8 @@ def _wrong_value(path: KeyPath, error: ErrorDetails) -> Fault:
         return Fault(path, "The value is out of bounds.", f"{error['msg'].replace('Input', 'It', 1)}.")
     types = _types_at(path)
     found = f"{value!r:.60}" if not isinstance(value, dict | list) else _describe([type(value)])
+    if isinstance(value, str) and "://" in value:
+        found = "a URL"  # which may hold a credential
     return Fault(path, f"Expected {_describe(types)}, but found {found}.", _repair(value, types))
 
 

@@ -1,10 +1,15 @@
 """Approval requests and their answers. Both are encrypted, and go when they are used or expire."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Column, ColumnElement, Double, Index, LargeBinary, Table, Text, bindparam, or_, select
 
+from checkrein.core.approval import ApprovalRequest
+from checkrein.store import Store
+from checkrein.store.audit import AuditLog
+from checkrein.store.database import let_others_write
 from checkrein.store.expiry import Expiry
+from checkrein.store.keys import Tampered
 from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
 
@@ -37,6 +42,14 @@ class ApprovalRow(NamedTuple):
     answer: bytes | None
 
 
+class _Lapsed(NamedTuple):
+    id: str
+    call: str
+    run: str
+    tenant: str | None
+    request: bytes
+
+
 def _live(condition: ColumnElement[bool]) -> Statement:
     return Statement(
         select(approvals)
@@ -52,6 +65,13 @@ _PENDING = _live(approvals.c.answer.is_(None))
 _ADD = Statement(approvals.insert())
 _ANSWER = Statement(approvals.update().where(_this).values(answer=bindparam("sealed")))
 _REMOVE = Statement(approvals.delete().where(_this))
+_lapsed = select(
+    approvals.c.id, approvals.c.call, approvals.c.run, approvals.c.tenant, approvals.c.request
+).where(approvals.c.answer.is_(None), approvals.c.expires <= bindparam("now"))
+_LAPSED = Statement(_lapsed.limit(100))
+_LAPSED_BY_ID = Statement(_lapsed.where(_this))
+_LAPSED_BY_RUN = Statement(_lapsed.where(approvals.c.run == bindparam("key")))
+_REMOVE_UNANSWERED = Statement(approvals.delete().where(_this, approvals.c.answer.is_(None)))
 EXPIRY = Expiry(approvals, approvals.c.expires <= bindparam("now"))
 
 
@@ -85,7 +105,31 @@ def remove(session: Session, id: str) -> None:
     session.change(_REMOVE, key=id)
 
 
-def place(column: str, row: ApprovalRow) -> str:
+def expire(session: Session, audit: AuditLog, now: float, *, run: str = "", id: str = "") -> int:
+    """Remove and record requests that nobody answered in time: a run's, one by its id, or else a batch."""
+    statement = _LAPSED_BY_ID if id else _LAPSED_BY_RUN if run else _LAPSED
+    rows = [_Lapsed._make(row) for row in session.rows(statement, now=now, key=id or run)]
+    session.lock(*(f"call {row.call}" for row in rows))
+    removed = [row for row in rows if session.change(_REMOVE_UNANSWERED, key=row.id)]
+    for row in removed:
+        audit.append({"type": "expiry", "outcome": "expired", **_audit_fields(session, row)})
+    return len(removed)
+
+
+def expire_all(store: Store, now: float) -> None:
+    while store.read(lambda session: session.rows(_LAPSED, now=now)):
+        store.write(lambda session: expire(session, store.audit, now))
+        let_others_write()
+
+
+def _audit_fields(session: Session, row: _Lapsed) -> dict[str, Any]:
+    try:
+        return ApprovalRequest.decode(session.keys.unseal(row.request, place("request", row))).audit_fields()
+    except (Tampered, ValueError, TypeError, LookupError):  # one unreadable row must not stop pruning
+        return {"run": row.run, "tenant": row.tenant, "approval": row.id}
+
+
+def place(column: str, row: ApprovalRow | _Lapsed) -> str:
     return f"{column}/{row.id}/{row.call}"
 
 

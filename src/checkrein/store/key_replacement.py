@@ -10,6 +10,7 @@ from sqlalchemy import Column, ColumnElement, Row, bindparam, select, true, tupl
 from checkrein.core.errors import UsageError
 from checkrein.store import (
     Store,
+    approval_events,
     approvals,
     audit_queue,
     audit_table,
@@ -39,6 +40,8 @@ SEALED: dict[Column[Any], Callable[[Any], str]] = {
     runs.entries.c.body: lambda row: runs.place(row.run, row.seq),
     approvals.approvals.c.request: lambda row: approvals.place("request", row),
     approvals.approvals.c.answer: lambda row: approvals.place("answer", row),
+    approval_events.events.c.request: lambda row: approval_events.place("request", row.id),
+    approval_events.events.c.answer: lambda row: approval_events.place("answer", row.id),
     _results.result: idempotency.place,
     questions.questions.c.sealed: questions.place,
     quarantine.quarantine.c.sealed: lambda row: quarantine.QuarantinedItem(*row[:-1]).place,

@@ -10,7 +10,17 @@ from sqlalchemy import Column, Double, Table, Text, bindparam, select
 
 from checkrein.core.errors import StoreError
 from checkrein.spec.retention import DAY, Retention
-from checkrein.store import Store, approvals, counters, idempotency, quarantine, questions, runs, workflows
+from checkrein.store import (
+    Store,
+    approval_events,
+    approvals,
+    counters,
+    idempotency,
+    quarantine,
+    questions,
+    runs,
+    workflows,
+)
 from checkrein.store.database import let_others_write
 from checkrein.store.expiry import Expiry, Key
 from checkrein.store.runs import run_pages
@@ -41,6 +51,7 @@ _run = runs.runs.c
 _FORGET_RUN = Statement(runs.runs.delete().where(_run.id == bindparam("run")))
 _EXPIRING = (
     ("approvals", approvals.EXPIRY),
+    ("approvals", approval_events.EXPIRY),
     ("approvals", questions.EXPIRY),
     ("counters_and_keys", counters.EXPIRY),
     ("counters_and_keys", idempotency.EXPIRY),
@@ -94,6 +105,9 @@ class Pruning:
     def _steps(self, now: float) -> Iterator[None]:
         yield from self._prune_workflows(now)
         yield from self._prune_runs(now)
+        while lapsed := self._write(lambda session: approvals.expire(session, self._store.audit, now)):
+            self.removed["approvals"] += lapsed
+            yield
         for kind, expiry in _EXPIRING:
             yield from self._prune_expired(kind, expiry, now)
         while dropped := self._write(lambda session: quarantine.prune(session, now)):

@@ -5,7 +5,8 @@ from sqlalchemy import BigInteger, Column, Index, Table, Text, bindparam, func, 
 from checkrein.core.errors import UsageError
 from checkrein.spec.retention import Retention
 from checkrein.store import Store, idempotency, quarantine, questions, runs, workflows
-from checkrein.store.approvals import approvals
+from checkrein.store.approvals import approvals, expire
+from checkrein.store.audit import AuditLog
 from checkrein.store.schema import Statement, metadata
 from checkrein.store.session import Session
 
@@ -58,10 +59,10 @@ def over_quota(session: Session, settings: Retention, tenant: str | None, more: 
     return used + more > quota
 
 
-def finish_run(session: Session, settings: Retention, run_id: str, now: float) -> None:
+def finish_run(session: Session, audit: AuditLog, settings: Retention, run_id: str, now: float) -> None:
     """Mark a run as ended, and drop its approvals and the entries that are not to be kept."""
     row = runs.find(session, run_id)
-    session.change(_DROP_APPROVALS, run=run_id)
+    _drop_approvals(session, audit, run_id, now)
     questions.erase_run(session, run_id)
     if row is None:
         return
@@ -71,6 +72,10 @@ def finish_run(session: Session, settings: Retention, run_id: str, now: float) -
     elif settings.keep_entries and (first := row.length - settings.keep_entries) > row.start:
         session.change(_DROP_OLDER, run=run_id, first=first)
         session.change(_START_AT, run=run_id, first=first)
+
+
+def _drop_approvals(session: Session, audit: AuditLog, run_id: str, now: float) -> int:
+    return expire(session, audit, now, run=run_id) + session.change(_DROP_APPROVALS, run=run_id)
 
 
 def delete_run(store: Store, run_id: str, *, by: str) -> None:
@@ -91,7 +96,8 @@ def delete_run(store: Store, run_id: str, *, by: str) -> None:
     def erase(session: Session, run_id: str) -> None:
         row = runs.find(session, run_id)
         # A run in memory has no row, but may have left approvals, results or quarantined text.
-        dropped = session.change(_DROP_APPROVALS, run=run_id) + quarantine.erase_run(session, run_id)
+        dropped = _drop_approvals(session, store.audit, run_id, session.now())
+        dropped += quarantine.erase_run(session, run_id)
         dropped += idempotency.erase_run(session, run_id) + questions.erase_run(session, run_id)
         if not (row or dropped):
             raise UsageError("Nothing is stored for a run with this id. `checkrein runs list` shows the ids.")

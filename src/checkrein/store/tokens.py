@@ -178,7 +178,7 @@ class Tokens:
 
     def _end_run(self, session: Session, outcome: str, token: Token, by: str | None) -> None:
         # Whoever stops a token may want to see what it did, so erasing is left to pruning.
-        finish_run(session, Retention(keep_content=True), token.run, self._clock())
+        finish_run(session, self._store.audit, Retention(keep_content=True), token.run, self._clock())
         self._record(outcome, token, by)
 
     def _record(self, outcome: str, token: Token, by: str | None) -> None:

@@ -72,3 +72,6 @@ def _named_secrets(settings: Settings) -> Iterator[tuple[KeyPath, str]]:
             yield ("mcp", "servers", name, "oauth", "client_secret"), server.oauth.client_secret
     if webhook := settings.approvals.webhook:
         yield ("approvals", "webhook", "secret"), webhook.secret
+    for name, channel in settings.approvals.notify.items():
+        if channel.secret:
+            yield ("approvals", "notify", name, "secret"), channel.secret

@@ -20,6 +20,7 @@ _KINDS = (
     "decision",
     "outcome",
     "approval",
+    "expiry",
     "budget",
     "switch",
     "quarantine",

@@ -1,0 +1,1 @@
+"""Announces approvals to the webhook and to people."""
