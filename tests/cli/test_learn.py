@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from checkrein import CheckreinError, Guard
+from checkrein.review.doctor import examine, is_ready
 from checkrein.spec.load import load_spec
 
 
@@ -169,6 +170,7 @@ def test_from_a_log_to_an_enforced_spec(learn, guard, desk, named):
     assert (report["after"]["stopped"], report["left"]) == (0, [])
 
     enforced = guard()
+    assert is_ready(examine(enforced))
     for n in range(20, 26):
         (user, own), (_, others) = desk(n), desk(n + 1)
         run = enforced.run(principal=user)

@@ -13,6 +13,7 @@ from checkrein.core.errors import StoreError, UsageError
 from checkrein.review.checkup.sample import dry_run
 from checkrein.review.doctor import examine, is_ready
 from checkrein.store import Store
+from checkrein.testing import ScriptedModel
 
 READ = {"effect": "read"}
 SEND = {"effect": "write", "targets": {"to": "email"}}
@@ -113,7 +114,7 @@ CASES = [
      bot({"send": SEND | {"trusted": True}})),
     ("trifecta", "note", "bot", bot({"get": READ | {"targets": {"at": "url"}}}), bot({"a": SEND | {"egress": False}})),
     ("users_unstated", "warning", "bot", {"agents": {"bot": {}}}, bot()),
-    ("public_privileged", "error", "bot", bot(users="public"), bot()),
+    ("public_privileged", "error", "bot", bot({"send": SEND}, users="public"), bot()),
     ("public_privileged", "error", "bot", lead(delegates=["clerk"]), lead()),
     ("public_privileged", "warning", "bot", bot({"read": READ}, users="public"),
      bot({"read": READ | {"private": False}}, users="public")),
@@ -150,6 +151,44 @@ CASES = [
 def test_finding(load, code, severity, subject, caught, passes):
     assert found(load(caught), code) == [(severity, subject)]
     assert found(load(passes), code) == []
+
+
+ORDERS = READ | {"owner": {"argument": "user"}, "returns": {"id": {"kind": "order", "written_by": "system"}}}
+REFUND = {"effect": "spend", "targets": {"id": "order"}, "amount": "sum"}
+PER_USER = {"limits": {"per": "principal", "every": "day", "amount": 50}}
+
+
+@pytest.mark.parametrize(
+    ("tool", "more", "severity", "says"),
+    [
+        (REFUND | PER_USER, {}, None, ""),
+        (REFUND, {"limits": {"refunds": PER_USER["limits"]}}, None, ""),
+        (REFUND | {"limits": {"per": "run", "amount": 50}}, {}, "warning", "each new run"),
+        (REFUND, {}, "error", "no limit"),
+        (REFUND | {"limits": {"per": "principal", "calls": 1}}, {}, "error", "no limit"),
+        (REFUND | PER_USER, {"shadow": {"checks": ["limits"]}}, "error", "no limit"),
+        (REFUND | PER_USER | {"targets": {"to": "iban"}}, {}, "error", "can use"),
+        (REFUND | PER_USER | {"targets": {"id": "order", "to": "iban"}}, {}, "warning", "need not be theirs"),
+        (SEND | {"targets": {"id": "order", "to": "path"}}, {}, "error", "can use"),
+        (SEND | {"targets": {"id": "order"}, "runs_code": True}, {}, "error", "can use"),
+    ],
+)
+def test_what_a_public_desk_may_do_with_a_users_own_records(load, tool, more, severity, says):
+    guard = load(bot({"orders": ORDERS, "act": tool}, users="public") | more)
+    findings = [one for one in examine(guard) if one.code == "public_privileged"]
+    assert [(one.severity, says in one.message) for one in findings] == (
+        [(severity, True)] if severity else []
+    )
+
+
+def test_a_scripted_model_that_ran_is_not_called_unpriced(load):
+    guard = load({"budgets": CAPPED})
+    messages = [{"role": "user", "content": "Hi."}]
+    assert guard.run().chat(ScriptedModel("Hello."), model="house-7b", messages=messages).text == "Hello."
+    assert [one["model"] for one in guard.store.audit.records(type="decision") if "model" in one] == [
+        "house-7b"
+    ]
+    assert found(guard, "unpriced_model") == found(guard, "unknown_provider") == []
 
 
 def test_a_right_pin_passes(load):

@@ -51,6 +51,7 @@ def test_security_readiness_follows_the_doctor(serve, mode, status):
     response = server.client("viewer", None).get("/v1/ready/security")
     found = [one["code"] for one in response.json()["findings"]]
     assert (response.status_code, "observe_mode" in found) == (status, mode == "observe")
+    assert response.json()["protection"] == ("off" if mode == "observe" else "full")
     assert server.client("admin").get("/v1/ready/security").status_code == 403
 
 

@@ -41,17 +41,18 @@ def doctor(
 ) -> None:
     """Look for weak settings, and check the files, the sandbox, the store and its audit chain."""
     from checkrein.review.checkup.sample import dry_run
-    from checkrein.review.doctor import examine, is_ready
+    from checkrein.review.doctor import examine, is_ready, protection
 
     if sample is None and (agent or source != "result"):
         raise UsageError("--agent and --as describe a sample. Give one with --sample.")
     with closing(_imported(application) if application else _loaded(spec, state)) as guard:
         findings = examine(guard, models=models or [])
         tried = None if sample is None else dry_run(guard, sample, agent=agent, source=source)
+    ready, enforced = is_ready(findings), protection(findings)
     if as_json:
-        say_json({"ready": is_ready(findings), "findings": findings, "sample": tried})
+        say_json({"ready": ready, "protection": enforced, "findings": findings, "sample": tried})
     else:
-        _show(findings, ready=is_ready(findings))
+        _show(findings, enforced, ready=ready)
         if tried:
             _show_sample(tried)
     if any(one.counts_from("warning" if strict else "error") for one in findings) or (
@@ -81,13 +82,14 @@ def _imported(name: str) -> "Guard":
     return guard
 
 
-def _show(findings: list["DoctorFinding"], *, ready: bool) -> None:
+def _show(findings: list["DoctorFinding"], protection: str, *, ready: bool) -> None:
     labels = ["accepted" if one.acknowledged else one.severity for one in findings]
     for label, one in zip(labels, findings, strict=True):
         tags = ", ".join(filter(None, (f"{one.code}: {one.subject}", one.location)))
         say(f"{label:9}{one.message} [{tags}]", bold=label == "error")
         say(f"{'':9}{one.acknowledged or one.suggestion}")
     totals = ", ".join(count(labels.count(label), label) for label in ("error", "warning", "note"))
+    say(f"Protection: {protection}.")
     say(f"{'Ready' if ready else 'Not ready'}: {totals}, {labels.count('accepted')} accepted.")
 
 

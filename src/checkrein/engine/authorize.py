@@ -76,6 +76,7 @@ def reserve(
     """Set aside one call and its cost. A model call gets a decision and a budget record, and counts once."""
     budgets, state = run.guard.budgets, run.state
     quote = budgets.quote(priced_as, cost, url)
+    price = "not needed" if priced_as is None else "known" if quote.pricing else None
 
     def work(transaction: Transaction) -> Hold | Denied:
         decision, earlier = decided, ALLOWED
@@ -83,7 +84,7 @@ def reserve(
             labels = action.labels | state.graph.labels_of(action.inputs)
             decision = without_waiting(decide(run, action._replace(labels=labels)))
         if action.kind == "model":
-            decision = run.record(action, decision, transaction, model=action.subject[0])
+            decision = run.record(action, decision, transaction, model=action.subject[0], price=price)
             if run.mode.stops(decision) or (decision.objections and action.tool != "model"):
                 # Nor is a judge or a reader shown, in observe mode, what it may not see.
                 run.count(action, decision, transaction, always_enforced=True)

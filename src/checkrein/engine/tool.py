@@ -105,11 +105,15 @@ class Tool:
         }
 
     @property
-    def keeps_to_owner(self) -> bool:
-        """Whether all that it reads or acts on must be the principal's."""
+    def unowned_targets(self) -> dict[str, str] | None:
+        """The targets that need not be the principal's. None if nothing ties the tool to the principal."""
         owner, targets = self.manifest.owner, self.manifest.targets or {}
-        others = (kind for name, kind in targets.items() if not (owner and name == owner.argument))
-        return bool(owner or targets) and all(kind in self._owned for kind in others)
+        others = {
+            name: kind
+            for name, kind in targets.items()
+            if kind not in self._owned and not (owner and name == owner.argument)
+        }
+        return others if owner or others != targets else None
 
     def acting(self, call: Action) -> "Tool":
         """The tool with the effect that this call has."""

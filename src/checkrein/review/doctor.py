@@ -1,17 +1,22 @@
 """The doctor: what is weak or broken in a guard. It reads the store, creates none, and contacts nothing else."""
 
 from collections.abc import Collection, Iterable, Iterator
+from typing import Literal
 
 from checkrein.review.checkup.machine import permissions, sandboxes
 from checkrein.review.checkup.models import model_findings
-from checkrein.review.checkup.state import read_state
+from checkrein.review.checkup.state import broken_chain, read_state
+from checkrein.review.checkup.weakenings import weakenings
 from checkrein.runtime.findings.finding import DoctorFinding, listed, settled
 from checkrein.runtime.findings.startup import static_findings
 from checkrein.runtime.guard import Guard
 from checkrein.spec.checks import tool_references
 from checkrein.spec.models import Settings
+from checkrein.store import BrokenChain
 
-__all__ = ["DoctorFinding", "examine", "is_ready"]
+__all__ = ["DoctorFinding", "Protection", "examine", "is_ready", "protection", "with_chain"]
+
+Protection = Literal["full", "weakened", "off"]
 
 
 def examine(guard: Guard, *, models: Collection[str] = (), chain: bool = True) -> list[DoctorFinding]:
@@ -22,8 +27,8 @@ def examine(guard: Guard, *, models: Collection[str] = (), chain: bool = True) -
     state = read_state(guard, chain=chain)
     found += [
         *state.findings,
+        *weakenings(guard.spec),
         *static_findings(guard.tools),
-        *_observing(settings),
         *_unseen_tools(guard),
         *model_findings(settings, [*settings.doctor.models, *models], state.models),
         *sandboxes(guard),
@@ -36,10 +41,17 @@ def is_ready(findings: Iterable[DoctorFinding]) -> bool:
     return not any(finding.counts_from("error") for finding in findings)
 
 
-def _observing(settings: Settings) -> Iterator[DoctorFinding]:
-    if settings.mode == "observe":
-        message, fix = "Every call runs, whatever its verdict.", "Set `mode: enforce` when the trial is over."
-        yield DoctorFinding("observe_mode", "error", "mode", message, fix, ("mode",))
+def protection(findings: Iterable[DoctorFinding]) -> Protection:
+    """How much of the profile is enforced. A weakening counts though it is acknowledged."""
+    codes = {finding.code for finding in findings if finding.severity != "note"}
+    return "off" if "observe_mode" in codes else "weakened" if codes & {"weakened", "shadowed"} else "full"
+
+
+def with_chain(findings: list[DoctorFinding], fault: BrokenChain | None) -> list[DoctorFinding]:
+    """The findings of `examine(chain=False)`, with what a separate verification has found."""
+    if fault is None:
+        return findings
+    return [broken_chain(fault), *(one for one in findings if one.code != "broken_chain")]
 
 
 def _unseen_tools(guard: Guard) -> Iterator[DoctorFinding]:

@@ -10,6 +10,7 @@ from checkrein.server.guards import Guards, Source
 from checkrein.server.limits import Limits, Rates
 from checkrein.server.meter import Meter
 from checkrein.store import Store
+from checkrein.store.chain_watch import ChainWatch
 from checkrein.store.policies import bound_anywhere
 from checkrein.store.tokens import Token, Tokens
 
@@ -24,6 +25,7 @@ class Service:
     ) -> None:
         self.store = Store(state)
         self.tokens = Tokens(self.store)
+        self.chain = ChainWatch(self.store)
         self.guards = Guards(spec, self.store)
         self.limits = limits or Limits()
         self.rates, self.meter = Rates(self.limits.rate), Meter()

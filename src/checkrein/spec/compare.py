@@ -60,6 +60,17 @@ def overall(directions: Iterable[Direction]) -> Direction:
     return "loosens" if "loosens" in found else "tightens" if "tightens" in found else "neutral"
 
 
+def has_order(path: KeyPath) -> bool:
+    """Whether one value of this setting can be tighter than another. If not, every change counts as loosening."""
+    section: Any = Settings
+    marks: list[Any] = []
+    for step in path:
+        if not (field := getattr(section, "model_fields", {}).get(step)):
+            break
+        section, marks = field.annotation, field.metadata
+    return Tighter.NEITHER not in marks or _judge_of(path) is not None
+
+
 def _fields(path: KeyPath, old: _Side, new: _Side) -> Iterator[Change]:
     for name, field in type(new.value).model_fields.items():
         tighter = next((mark for mark in field.metadata if isinstance(mark, Tighter)), Tighter.NEITHER)

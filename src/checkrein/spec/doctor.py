@@ -24,6 +24,8 @@ Choice = Literal[
     "sandbox_unavailable",
     "unsandboxed_server",
     "observe_mode",
+    "weakened",
+    "shadowed",
 ]
 CHOICES: tuple[str, ...] = get_args(Choice)
 

@@ -39,11 +39,12 @@ def model_findings(
             fix = "Check the spelling. List a model of your own under `prices`."
             yield DoctorFinding("unknown_provider", "warning", model, message, fix, path)
         refused = refuses_unpriced(settings)
+        effect = "it is refused, unless it is scripted" if refused else "no budget counts its cost"
         yield DoctorFinding(
             "unpriced_model",
             "error" if refused and model in named else "warning",
             model,
-            f"`{model}` has no known price, so {'it is refused' if refused else 'no budget counts its cost'}.",
+            f"`{model}` has no known price, so {effect}.",
             "Add it under `prices`. A free model has `{input: 0, output: 0}`.",
             path,
         )

@@ -1,11 +1,12 @@
 """Findings about the store, its audit chain and its vault."""
 
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from checkrein.core.errors import StoreError
-from checkrein.runtime.findings.finding import DoctorFinding
+from checkrein.runtime.findings.finding import DoctorFinding, Severity
 from checkrein.runtime.guard import Guard
+from checkrein.runtime.mcp.drift import Drift, current_drift
 from checkrein.spec.models import Settings
 from checkrein.spec.nodes import KeyPath
 from checkrein.store import BrokenChain
@@ -15,7 +16,7 @@ RECENT_RECORDS = 1000
 
 
 class State(NamedTuple):
-    """What the doctor found in the store. `models` are those that the recent records name."""
+    """What the doctor found in the store. `models` are those that recent calls may have needed a price for."""
 
     findings: list[DoctorFinding]
     models: list[str]
@@ -28,12 +29,13 @@ def read_state(guard: Guard, *, chain: bool) -> State:
         try:
             # The log is read before the vault, because reading the log never creates a store.
             recent = store.audit.records(limit=RECENT_RECORDS)
-            models = sorted({one["model"] for one in recent if isinstance(one.get("model"), str)})
+            models = sorted({one["model"] for one in recent if _may_lack_a_price(one)})
             if chain:
                 store.audit.verify()
         except BrokenChain as error:
             findings.append(broken_chain(error))
         findings += _missing_secrets(settings, guard.secrets.names())
+        findings += map(_drifted, current_drift(guard))
     except StoreError as error:
         if error.args == no_store(store.backend).args:
             message = f"There is no store at {store.backend} yet."
@@ -46,6 +48,15 @@ def read_state(guard: Guard, *, chain: bool) -> State:
             fix = "Calls are denied until it works. The chain and the secrets could not be checked."
             findings.append(DoctorFinding("store_unusable", "error", "store", str(error), fix))
     return State(findings, models)
+
+
+def _may_lack_a_price(record: dict[str, Any]) -> bool:
+    return isinstance(record.get("model"), str) and "price" not in record
+
+
+def _drifted(drift: Drift) -> DoctorFinding:
+    severity: Severity = "note" if drift.kind == "new" else "warning"
+    return DoctorFinding("server_drift", severity, drift.tool or drift.server, drift.message, drift.next_step)
 
 
 def broken_chain(error: BrokenChain) -> DoctorFinding:

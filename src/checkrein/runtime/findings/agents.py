@@ -9,6 +9,7 @@ from checkrein.engine.tool import Tool, Tools
 from checkrein.flow.kinds import canonical
 from checkrein.flow.mentions import links_and_addresses
 from checkrein.runtime.findings.finding import DoctorFinding, listed
+from checkrein.runtime.findings.public_users import public_findings
 from checkrein.spec.models import Agent, Manifest, Settings
 
 DEFAULT_AGENT = "default"
@@ -33,7 +34,7 @@ def agent_findings(tools: Tools) -> Iterator[DoctorFinding]:
                 ("agents", name),
             )
         if agent.users == "public":
-            yield from _public(name, reach)
+            yield from public_findings(name, reach, settings)
         if agent.unattended:
             yield from _needs_approval(name, reach, settings)
             yield from _no_destination(name, agent, reach, settings)
@@ -70,32 +71,6 @@ def _sends(manifest: Manifest) -> bool:
     if manifest.egress is None and not manifest.publishes:
         return manifest.effect != "read" or "url" in (manifest.targets or {}).values()
     return bool(manifest.egress) or manifest.publishes
-
-
-def _public(name: str, reach: list[Tool]) -> Iterator[DoctorFinding]:
-    reach = [tool for tool in reach if not _is_self_service(tool)]
-    acting = [tool.name for tool in reach if _is_privileged(tool.manifest)]
-    private = [tool.name for tool in reach if tool.manifest.effect == "read" and tool.manifest.private]
-    if acting or private:
-        yield DoctorFinding(
-            "public_privileged",
-            "error" if acting else "warning",
-            name,
-            f"Anyone can prompt `{name}`, and it can "
-            + (f"use {listed(acting)}." if acting else f"read private data with {listed(private)}."),
-            f"Take those tools away, or give the reason under `doctor.acknowledged.public_privileged.{name}`.",
-            ("agents", name, "users"),
-        )
-
-
-def _is_self_service(tool: Tool) -> bool:
-    manifest = tool.manifest
-    return tool.keeps_to_owner and not (manifest.effect == "spend" or manifest.runs_code or manifest.secret)
-
-
-def _is_privileged(manifest: Manifest) -> bool:
-    harmless = manifest.effect in ("read", "write") and manifest.effective_risk == "low"
-    return not harmless or manifest.runs_code or bool(manifest.secret)
 
 
 def _needs_approval(name: str, reach: list[Tool], settings: Settings) -> Iterator[DoctorFinding]:

@@ -17,6 +17,7 @@ Fault = Literal[
     "no_store",
     "store_unusable",
     "broken_chain",
+    "server_drift",
     "unused_acknowledgement",
 ]
 

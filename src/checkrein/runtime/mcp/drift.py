@@ -61,7 +61,7 @@ _ADVICE = {
     ),
     "new": (
         "The server offers `{tool}`, which has no manifest.",
-        f"To use it, run {_PIN}, review the drafted manifest and reload the spec.",
+        f"To use it, read {_DIFF}, run {_PIN}, review the drafted manifest and reload the spec.",
     ),
 }
 

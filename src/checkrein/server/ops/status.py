@@ -7,10 +7,11 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 
 from checkrein.core.errors import SpecError
-from checkrein.review.doctor import DoctorFinding, examine, is_ready
+from checkrein.review.doctor import DoctorFinding, Protection, examine, is_ready, protection, with_chain
 from checkrein.server.access import ADMINS, EVERY_ROLE, OPERATORS, Refused, name_of, require_all_tenants
 from checkrein.server.meter import decision_lines, family
 from checkrein.server.routing import PUBLIC, RequestContext, endpoint, json_reply
+from checkrein.store.chain_watch import ChainState
 
 _PROMETHEUS = "text/plain; version=0.0.4"
 
@@ -28,6 +29,8 @@ class InForce(BaseModel):
 
 class SecurityReadiness(BaseModel):
     ready: bool
+    protection: Protection
+    chain: ChainState
     findings: list[DoctorFinding]
 
 
@@ -51,9 +54,11 @@ def readiness(context: RequestContext) -> InForce:
 )
 def security_readiness(context: RequestContext) -> Response:
     require_all_tenants(context.token)
-    findings = examine(context.service.guard, chain=False)
+    chain = context.service.chain.latest()
+    findings = with_chain(examine(context.service.guard, chain=False), chain.fault)
     ready = is_ready(findings)
-    return json_reply({"ready": ready, "findings": findings}, 200 if ready else 409)
+    reply = {"ready": ready, "protection": protection(findings), "chain": chain.state, "findings": findings}
+    return json_reply(reply, 200 if ready else 409)
 
 
 @endpoint("GET", "/v1/metrics", roles=OPERATORS, summary="Metrics for Prometheus", media=_PROMETHEUS)

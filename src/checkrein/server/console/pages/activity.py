@@ -74,7 +74,7 @@ def activity(context: RequestContext) -> Response:
         before=query.before,
         given=query.model_dump(mode="json", exclude_defaults=True, exclude={"before"}),
         run_page=_stored_run(context, query.run),
-        chain=chain.status(context),
+        chain=chain.status(context.service.chain.latest(), context.token),
         kinds=_KINDS,
         tones=_TONES,
     )

@@ -1,38 +1,41 @@
 """The audit chain's state, as a page says it."""
 
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
-from checkrein.server.routing import RequestContext
-from checkrein.server.service import Service
-from checkrein.store import BrokenChain
 from checkrein.store.chain import Verified
-from checkrein.store.chain_watch import ChainStatus, ChainWatch
+from checkrein.store.chain_watch import ChainState, ChainStatus
+from checkrein.store.tokens import Token
 
-_watches: WeakKeyDictionary[Service, ChainWatch] = WeakKeyDictionary()
+# The tone, a label and a sentence.
+_WORDS: dict[ChainState, tuple[str, str, str]] = {
+    "intact": ("allow", "Intact", "The chain is intact."),
+    "was_intact": ("ask", "Not rechecked", "The chain has not been checked since its last verification."),
+    "checking": ("ask", "Checking", "The chain is being verified. Reload in a moment."),
+    "broken": ("deny", "Broken", "The chain is broken."),
+    "unreadable": ("ask", "Not verified", "The chain could not be verified."),
+}
 
 
 class Status(NamedTuple):
     tone: str
+    label: str
     headline: str
     detail: str
     checked: float | None
+    broken_at: int | None
 
 
-def last_check(service: Service) -> ChainStatus | None:
-    return _watches.setdefault(service, ChainWatch(service.store)).latest()
-
-
-def status(context: RequestContext) -> Status:
+def status(chain: ChainStatus, token: Token) -> Status:
     """All tenants share one chain, so one tenant is told only whether it holds."""
-    if (checked := last_check(context.service)) is None:
-        return Status("", "The chain is being verified.", "Reload in a moment.", None)
-    result, whole = checked.result, context.token.tenant is None
-    if isinstance(result, Verified):
+    result, fault, broken_at = chain.result, chain.fault, None
+    if token.tenant is not None:
+        detail = "Tell the server's operator." if fault else ""
+    elif fault:
+        detail = f"Record {fault.seq}: {fault.fault}."
+        broken_at = min(max(fault.seq, 0), 2**63 - 2)  # a forged record can have any number
+    elif isinstance(result, Verified):
         pruned = f" {result.pruned:,} older ones were pruned." if result.pruned else ""
-        detail = f"Records verified: {result.records:,}.{pruned}"
-        return Status("allow", "The chain is intact.", detail if whole else "", checked.began)
-    if isinstance(result, BrokenChain):
-        detail = f"Record {result.seq}: {result.fault}." if whole else "Tell the server's operator."
-        return Status("deny", "The chain is broken.", detail, checked.began)
-    return Status("ask", "The chain could not be verified.", str(result) if whole else "", checked.began)
+        detail = f"It held up to record {result.head.seq:,}.{pruned}"
+    else:
+        detail = str(result or "")
+    return Status(*_WORDS[chain.state], detail, chain.began, broken_at)

@@ -1,26 +1,34 @@
-"""Posture: what is in force, and the doctor's findings."""
+"""Posture: whether the server is up and whether it protects, the doctor's findings, and what is in force."""
 
 from starlette.responses import Response
 
-from checkrein.review.checkup.state import broken_chain
-from checkrein.review.doctor import examine, is_ready
+from checkrein.core.errors import StoreError
+from checkrein.review.doctor import examine, is_ready, protection, with_chain
 from checkrein.runtime.posture import InForce
-from checkrein.server.access import OPERATORS
+from checkrein.server.access import OPERATORS, require_all_tenants
 from checkrein.server.console.page import page, render
-from checkrein.server.console.pages.chain import last_check
+from checkrein.server.console.pages import chain
 from checkrein.server.routing import RequestContext
-from checkrein.store import BrokenChain
+from checkrein.store import Store
+from checkrein.store.chain_watch import ChainStatus
 
 
 @page("GET", "/console/posture", roles=OPERATORS, summary="Show the posture and the doctor's findings")
 def posture(context: RequestContext) -> Response:
-    guard = context.service.guard
-    in_force = guard.posture()
     if context.token.tenant is not None:  # findings and settings name other tenants, and the server's files
-        return render(context, "pages/posture.html", posture=in_force, findings=None)
-    findings, checked = examine(guard, chain=False), last_check(context.service)
-    if checked and isinstance(checked.result, BrokenChain):
-        findings = [broken_chain(checked.result), *(one for one in findings if one.code != "broken_chain")]
+        return render(context, "pages/posture.html", posture=context.service.guard.posture(), findings=None)
+    return _render(context, context.service.chain.latest())
+
+
+@page("POST", "/console/posture", roles=OPERATORS, summary="Verify the audit chain now")
+def verify_chain_now(context: RequestContext) -> Response:
+    require_all_tenants(context.token)
+    return _render(context, context.service.chain.verify_now())
+
+
+def _render(context: RequestContext, checked: ChainStatus) -> Response:
+    guard = context.service.guard
+    in_force, findings = guard.posture(), with_chain(examine(guard, chain=False), checked.fault)
     sections: dict[str, list[InForce]] = {}
     for setting in in_force.settings:
         sections.setdefault(setting.path[0] if setting.path[1:] else "general", []).append(setting)
@@ -29,10 +37,20 @@ def posture(context: RequestContext) -> Response:
         "pages/posture.html",
         posture=in_force,
         findings=findings,
+        up=_takes_writes(guard.store),
+        protection=protection(findings),
         ready=is_ready(findings),
-        chain_checked=checked is not None,
+        chain=chain.status(checked, context.token),
         sections=sections,
     )
 
 
-ROUTES = [posture]
+def _takes_writes(store: Store) -> bool:
+    try:
+        store.check_writable()
+    except StoreError:
+        return False
+    return True
+
+
+ROUTES = [posture, verify_chain_now]
