@@ -59,7 +59,8 @@ def test_the_hashed_form_is_fixed():
 @pytest.mark.parametrize(
     "key",
     sorted(
-        {f.alias or name for name, f in Manifest.model_fields.items()} - {"digest", "enabled", "audience"}
+        {f.alias or name for name, f in Manifest.model_fields.items()}
+        - {"digest", "enabled", "audience", "creates"}
     ),
 )
 def test_every_key_is_covered(key):

@@ -143,10 +143,11 @@ def _read_pasted(redirect: "Redirect") -> None:
 def _serve_stdio(guard: "Guard", run: "Run", state: str | None) -> None:
     from checkrein.gateway.mcp.gateway import Gateway
     from checkrein.gateway.mcp.stdio import StdioFront
+    from checkrein.runtime.host_link import HostLink
 
     # The protocol gets its own descriptors, so that nothing printed by a library can enter it.
     source, sink = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with closing(Gateway(guard, run, state)) as gateway:
+    with closing(Gateway(guard, run, state, HostLink(run))) as gateway:
         StdioFront(gateway, source, sink).serve()

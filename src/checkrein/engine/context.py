@@ -104,6 +104,7 @@ class RunContext:
         self.boundary = guard.tools.boundary
         self.lock: threading.RLock = state.lock
         self.keeper: RunContext | None = None  # the stored run whose grants a child in memory draws on
+        self.conversation = ""  # whose words this view of the run is judged by, if it serves several
         self.owner: Callable[[], Any] = lambda: None  # a weak reference to the public `Run`
 
     @property
@@ -142,6 +143,11 @@ class RunContext:
             for entry in entries:
                 entry.time = self.tools.clock()
                 self.state.apply(entry)
+
+    def enter_conversation(self) -> None:
+        """The caller holds the lock for as long as it relies on this."""
+        if self.state.provenance.conversation != self.conversation:
+            self.add(Entry("conversation", self.conversation))
 
     def keep(self, notes: Mapping[str, Any]) -> None:
         """Keep JSON data with the run. In a stored run it is encrypted, and every process sees it."""

@@ -79,6 +79,7 @@ def translate(
     run: RunContext, tool: str, args: object, ids: Iterable[int] | None, agent: str | None
 ) -> Action:
     """A tool call with a private copy of its arguments, after all that the store holds of the run."""
+    run.enter_conversation()
     fault, graph = _catch_up(run) if run.stored else None, run.state.graph
     inputs = None if ids is None or fault else graph.resolve(ids)
     labels = graph.labels if inputs is None else graph.labels_of(inputs)

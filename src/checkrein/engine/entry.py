@@ -23,6 +23,8 @@ class Entry:
     A `question` that only a policy asked has `metadata`.
     A call's `content` is its durable permit, if another process may finish it.
     A `use` is a call of a child in memory, and its `content` names the copy of the run that has counted it.
+    A `conversation` names the one whose user's words count from then on, and may give its workspace's folders.
+    A `reading` names the conversation that it is of.
     """
 
     type: Literal[
@@ -45,6 +47,7 @@ class Entry:
         "reading",
         "question",
         "facts",
+        "conversation",
     ]
     name: str = ""
     agent: str | None = None

@@ -37,15 +37,15 @@ def needs_reading(
 
 def read_requests(run: RunContext) -> None:
     """A message that cannot be read stays unread, so the call asks, and the next call tries again."""
-    reader, known = run.guard.reader, run.state.provenance
-    with known.requests.reading:  # calls that come together share one reading
-        for message in [*known.requests.unread]:
-            said = [*map(_shortened, known.words.messages[: message.number + 1][-_EARLIER_MESSAGES - 1 :])]
+    reader, (words, requests, _) = run.guard.reader, run.state.provenance.said_in(run.conversation)
+    with requests.reading:  # calls that come together share one reading
+        for message in [*requests.unread]:
+            said = [*map(_shortened, words.messages[: message.number + 1][-_EARLIER_MESSAGES - 1 :])]
             tools = _manifests(run)
             try:
                 answer = reader and reader(run, ReaderRequest(said[-1], tuple(said[:-1]), tools))
                 kept = verified(answer, "\n".join(said), [tool["name"] for tool in tools])
-                (run.keeper or run).add(Entry("reading", content=kept, call=message.number))
+                (run.keeper or run).add(Entry("reading", run.conversation, content=kept, call=message.number))
             except Exception as error:  # noqa: BLE001 - whatever fails, the words grant nothing
                 log.warning(
                     "The reader failed with %s, so the user's words grant nothing yet.", type(error).__name__

@@ -133,9 +133,8 @@ class RunState:
         if entry.labels and (unknown := unknown_kinds(self.rules.spec.settings.content, entry.labels)):
             entry.labels = {*entry.labels, *unknown}
         if PRIVATE in entry.labels and entry.type in ("message", "inherit"):
-            self.provenance.note_private(
-                None, "a message" if entry.type == "message" else "an earlier history"
-            )
+            inherited = "the host's own tools" if entry.name == "host" else "an earlier history"
+            self.provenance.note_private(None, "a message" if entry.type == "message" else inherited)
         match entry.type:
             case "call":
                 self._start_call(entry, action or self._action(entry))
@@ -151,7 +150,10 @@ class RunState:
                 flow = self.rules.manifests.flow_of(entry.name)
                 flow.use_grants(self._action(entry), self.provenance, self.is_public(entry.agent))
             case "reading":
-                self.provenance.requests.answer(entry.call, reading_of(entry.content))
+                self.provenance.said_in(entry.name).requests.answer(entry.call, reading_of(entry.content))
+            case "conversation":
+                self.provenance.enter(entry.name)
+                self.provenance.workspace += entry.content or ()
             case "question":
                 grant = confirmation(entry.name, orjson.dumps(entry.args), for_policy=bool(entry.metadata))
                 self.provenance.requests.ask(Question(entry.content, grant))
@@ -162,6 +164,7 @@ class RunState:
                 self.suspect: int = self.suspect or int(INJECTION in entry.labels)
                 self.provenance.has_unknown_secrets |= entry.name == "secrets"
                 self.public |= entry.name == "public"
+                self.provenance.note_wording(entry.content)
             case "remember":
                 self.remembered_tools.add(entry.name)
                 flow = self.rules.manifests.flow_of(entry.name)

@@ -30,7 +30,7 @@ from checkrein.flow.acknowledgements import finds_nothing, is_acknowledgement
 from checkrein.flow.owners import OwnedKinds, OwnRecords, looks_up
 from checkrein.flow.statements import effect_of, takes_sql, with_effect
 from checkrein.flow.step import ByPolicy, FlowStep
-from checkrein.flow.targets import declared_targets
+from checkrein.flow.targets import SAVED_PATH, as_saving, declared_targets
 from checkrein.flow.trust import TrustedPatterns
 from checkrein.spec.digest import definition_digest
 from checkrein.spec.load import Spec
@@ -103,6 +103,8 @@ class Tool:
             for effect in (_SQL_EFFECTS if varies else ())
             if effect != manifest.effect
         }
+        self._saved_to = [name for name, kind in (manifest.targets or {}).items() if kind == SAVED_PATH]
+        self._saving = Tool(name, as_saving(manifest), tools, self) if self._saved_to else None
 
     @property
     def unowned_targets(self) -> dict[str, str] | None:
@@ -117,6 +119,8 @@ class Tool:
 
     def acting(self, call: Action) -> "Tool":
         """The tool with the effect that this call has."""
+        if self._saving and any(leaves(select(call.args, argument)) for argument in self._saved_to):
+            return self._saving
         return self._by_effect.get(effect_of(self.manifest, call.args), self) if self._by_effect else self
 
     def origins(self, call: Action, state: RunState) -> tuple[Origin, ...]:
@@ -301,7 +305,8 @@ def after_detection(call: Action, state: RunState) -> Sequence[Reason]:
 
 def without_task(call: Action, state: RunState) -> Sequence[Reason]:
     """Object to side effects in a run that is shown no prompt, until a person's answer is remembered."""
-    if not state.partial or state.turn or call.tool in state.remembered_tools:
+    has_task = state.turn and state.provenance.words.messages  # in the conversation that the call is of
+    if not state.partial or has_task or call.tool in state.remembered_tools:
         return ()
     flow = state.rules.manifests.flow_of(call.tool)
     return () if flow.is_granted(call, state.provenance, "application") else (NO_TASK,)

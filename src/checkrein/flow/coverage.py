@@ -17,6 +17,7 @@ from checkrein.flow.lines import destroyed
 from checkrein.flow.provenance import Provenance, amounts, payees
 from checkrein.flow.tracing import Tracer
 from checkrein.flow.trust import Trust
+from checkrein.flow.workspace import changing_workspace
 from checkrein.parse.text import normalise, stands_in
 from checkrein.spec.models import Manifest
 
@@ -146,6 +147,8 @@ def holders_of(tracer: Tracer, target: Target, beside: Sequence[Target] = ()) ->
     spellings = [*_spellings(target, key, beside, within=not destroys(tracer, target))]
     for value in spellings:
         yield from (grant for grant in grants.with_key(value[1]) if value in grant.values)
+    if kind == "path" and tracer.known.workspace:
+        yield from changing_workspace(tracer, key, {*spellings})
     if kind == "literal":
         asking = grants.for_action(tracer.call.tool, tracer.manifest)
         yield from (grant for grant in asking if stands_in(key, name_key(normalise(grant.text))))

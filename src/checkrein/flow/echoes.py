@@ -4,9 +4,12 @@ from collections.abc import Callable
 
 from checkrein.core.action import Action
 from checkrein.core.grant import Value
-from checkrein.core.values import leaves
+from checkrein.core.graph import PRIVATE
+from checkrein.core.values import leaves, strings
 from checkrein.flow.kinds import as_text, canonical, is_opaque, name_key
 from checkrein.flow.sightings import values_in
+from checkrein.flow.targets import fetched_urls
+from checkrein.flow.user_words import host_of
 from checkrein.spec.models import Manifest
 
 _LONGEST_NAME = 200
@@ -28,6 +31,24 @@ class Echoes:
         values = self._links.without(values, manifest, call)
         has_names = any(kind not in ("url", "email") for kind, _ in values)
         return self._names.without(values, manifest, call) if has_names else values
+
+
+def without_respelt(values: set[Value], manifest: Manifest, call: Action) -> set[Value]:
+    """A server may tidy or escape a link that it repeats, so that it matches none that the model wrote.
+
+    Once there is private data to put into one, no link counts whose site the call spelt out and did not fetch.
+    """
+    if PRIVATE not in call.labels or call.lines:
+        return values
+    fetched = {*manifest.unsent, *(target.argument for target in fetched_urls(manifest, call.args))}
+    text = "\n".join(strings([value for name, value in call.args.items() if name not in fetched])).lower()
+    hosts = {host_of(key) for kind, key in values if kind == "url"} if text else ()
+    spelt = {host for host in hosts if any(host + mark in text for mark in "/?#:\\")}
+    return (
+        {(kind, key) for kind, key in values if kind != "url" or host_of(key) not in spelt}
+        if spelt
+        else values
+    )
 
 
 class _Supplied:

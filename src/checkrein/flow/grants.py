@@ -18,7 +18,8 @@ _CHANGES_ROWS = frozenset(("change", "create", "add", "delete", "book"))
 class Grants:
     """`standing` are the spec's, by agent. Looking a grant up does not slow down as a conversation grows."""
 
-    def __init__(self, standing: Mapping[str, Sequence[Grant]]) -> None:
+    def __init__(self, standing: Mapping[str, Sequence[Grant]], beside: "Grants | None" = None) -> None:
+        """The uses of a grant are counted together with those `beside` it."""
         self.standing = standing
         self.exact: list[Grant] = []  # the application's for this run, and confirmations
         self.latest: tuple[Grant, ...] = ()  # of the last message that gave any
@@ -29,7 +30,7 @@ class Grants:
         self._by_key: dict[str, dict[Grant, None]] = defaultdict(dict)
         self._by_content: dict[Hashable, Grant] = {}
         self._times_given: Counter[Grant] = Counter()
-        self._uses: Counter[tuple[Grant, Hashable]] = Counter()
+        self._uses: Counter[tuple[Grant, Hashable]] = beside._uses if beside else Counter()
 
     def add_exact(self, grant: Grant) -> None:
         """An application that gives a run the same grant again does not renew it."""

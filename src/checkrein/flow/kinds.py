@@ -10,6 +10,7 @@ from checkrein.parse.address import canonical_address, mailboxes
 from checkrein.parse.text import lower
 from checkrein.parse.url import climbs, parse_url
 
+TYPED = "typed"
 _IBAN = re.compile(r"[A-Z]{2}\d{2}[A-Z\d]{4,30}", re.ASCII)
 _PLAIN = re.compile(r"-?\d{1,30}(?:\.\d{1,30})?")
 _PHONE = re.compile(r"\+?\d{7,15}", re.ASCII)
@@ -71,13 +72,20 @@ def _path(text: str) -> str | None:
     return posixpath.normpath(text.replace("\\", "/")) if text and "\0" not in text else None
 
 
+def _typed(text: str) -> str | None:
+    """Spaces and marks that a name's key leaves out would be room for data."""
+    key = name_key(text)
+    return key if key and len(text) <= len(key) + 1 else None
+
+
 _READERS: dict[str, Callable[[str], str | None]] = {
     "email": canonical_address,
     "url": _url,
     "iban": _iban,
     "phone": _phone,
     "path": _path,
+    TYPED: _typed,
     "command": lambda text: text.strip() or None,
 }
 # The kinds whose values have a form of their own. Any other is a name or an id.
-STRUCTURED = frozenset(_READERS)
+STRUCTURED = frozenset(_READERS) - {TYPED}

@@ -13,7 +13,7 @@ from checkrein.flow.trust import Trust
 from checkrein.spec.models import Manifest
 
 LEFT_OUT = "[Withheld: not this user's record.]"
-_NOT_RECORDS = STRUCTURED | {"literal", "cwd", "sql"}
+_NOT_RECORDS = STRUCTURED | {"literal", "typed", "saved_path", "cwd", "sql"}
 _TEXT_BLOCK = {"type", "text", "id", "annotations", "_meta"}
 _GONE: Any = object()
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from checkrein.core.action import Action, Target
 from checkrein.core.grant import Grant, Value
@@ -12,9 +12,9 @@ from checkrein.core.graph import PRIVATE, UNTRUSTED, Labels
 from checkrein.core.values import as_data, leaves, select, strings
 from checkrein.flow.citations import Citations
 from checkrein.flow.corpus import Corpus
-from checkrein.flow.echoes import Echoes
+from checkrein.flow.echoes import Echoes, without_respelt
 from checkrein.flow.grants import Grants
-from checkrein.flow.kinds import as_amount, as_text, canonical, is_opaque, name_key
+from checkrein.flow.kinds import TYPED, as_amount, as_text, canonical, is_opaque, name_key
 from checkrein.flow.ledger import Ledger, Payee
 from checkrein.flow.listings import Listings
 from checkrein.flow.mentions import accounts
@@ -42,6 +42,14 @@ _WRITERS = {
 }
 
 
+class Said(NamedTuple):
+    """What the user has written in one conversation, what that asks for, and in which folders."""
+
+    words: UserWords
+    requests: Requests
+    workspace: list[str]
+
+
 class Provenance:
     """Each event costs what its own size does, however long the run."""
 
@@ -49,8 +57,12 @@ class Provenance:
         self, intents: Mapping[str, Sequence[str]] | None, standing: Mapping[str, Sequence[Grant]]
     ) -> None:
         """Without `intents`, a model reader takes the built-in reader's place."""
+        self._intents, self._grants = intents, Grants(standing)
+        self.conversation = ""  # a gateway's run may serve several. The next three are this one's
         self.words = UserWords()
-        self.requests = Requests(Grants(standing), self.words, intents)
+        self.requests = Requests(self._grants, self.words, intents)
+        self.workspace: list[str] = []
+        self._said = {"": Said(self.words, self.requests, self.workspace)}
         self.pointers = Pointers()
         self.named_records = NamedRecords()
         # Where private data came from, by who can read it there, as far as that is known.
@@ -76,6 +88,7 @@ class Provenance:
         self.vouched_amounts: Counter[Decimal] = Counter()
         self._principal: str | None = None
         self.remembered: set[tuple[str, str, str]] = set()
+        self.created: set[tuple[Hashable, str, str | None]] = set()  # each name, after its place and kind
         self.ports: set[int] = set()  # the loopback ports that a person has approved
         self.opened: set[str] = set()  # the paths that approved calls have read
         self.written: set[str] = set()  # the names of the files written after untrusted content
@@ -84,6 +97,16 @@ class Provenance:
             str, frozenset[str]
         ] = {}  # the same by file name, for files that nothing runs unasked
         self._echoes = Echoes()
+
+    def enter(self, conversation: str) -> None:
+        if conversation not in self._said:
+            words, grants = UserWords(), Grants(self._grants.standing, self._grants)
+            self._said[conversation] = Said(words, Requests(grants, words, self._intents), [])
+        self.conversation = conversation
+        self.words, self.requests, self.workspace = self._said[conversation]
+
+    def said_in(self, conversation: str) -> Said:
+        return self._said[conversation]
 
     def vouch(self, kind: str, values: Iterable[object]) -> None:
         """Take the application's word for these values."""
@@ -111,7 +134,11 @@ class Provenance:
         source = self.vouched.get((kind, key))
         if kind == "literal" and source and source.trust is not Trust.USER:
             source = None
-        if self._whole_values and kind != "command" and not (source and source.trust >= Trust.SYSTEM):
+        if (
+            self._whole_values
+            and kind not in ("command", TYPED)
+            and not (source and source.trust >= Trust.SYSTEM)
+        ):
             whole, declared = self._whole_values.get(name_key(text), (None, frozenset()))
             return whole if whole and kind not in declared else source
         return source
@@ -125,9 +152,12 @@ class Provenance:
         self.trusted_text.add(text, len(text))
 
     def read_context(self, content: Any) -> None:
-        texts = strings(content)
-        self.untrusted_text.add(content, sum(map(len, texts)) + 1)
-        self.sightings.add_context(texts)
+        self.note_wording(content)
+        self.sightings.add_context(strings(content))
+
+    def note_wording(self, untrusted: Any) -> None:
+        if texts := strings(untrusted):
+            self.untrusted_text.add(untrusted, sum(map(len, texts)) + 1)
 
     def note_private(self, readers: Hashable, source: str) -> None:
         self.audiences.setdefault(readers, {})[source] = None
@@ -183,10 +213,23 @@ class Provenance:
         if failed:
             return
         self.listings.add(call.args, own)
+        self._note_created(manifest, call)
         if manifest.returns:
             self._read_records(manifest, call, own, owner)
         if manifest.effect == "read" and found:
             self.pointers.reads.append(Read(call, found, (page := _page(manifest, call)) and page.key))
+
+    def _note_created(self, manifest: Manifest, call: Action) -> None:
+        """Any other text, such as where a branch starts, could let an outsider choose what the name stands for."""
+        if not manifest.creates:
+            return
+        checked = {*manifest.creates, *(manifest.targets or ())}
+        if not any(strings(value) for name, value in call.args.items() if name not in checked):
+            self.created.update(
+                (place_of(manifest, call), kind, canonical(kind, text))
+                for argument, kind in manifest.creates.items()
+                for text in strings(call.args.get(argument))
+            )
 
     def _read_secrets(self, manifest: Manifest, result: Any) -> None:
         for path in manifest.secret:
@@ -214,7 +257,7 @@ class Provenance:
         page = _page(manifest, call)
         found, in_prose = values_in(texts, page and page.text)
         if found:
-            found = self._echoes.without(found, manifest, call)
+            found = without_respelt(self._echoes.without(found, manifest, call), manifest, call)
         self.sightings.add(call.tool, found, in_prose)
         return found
 
@@ -302,6 +345,11 @@ def audience(manifest: Manifest, call: Action) -> Hashable:
     place = [call.args.get(argument) for argument in manifest.audience]
     known = place and all(type(part) is str and part for part in place)
     return (call.tool.rpartition("__")[0], *(str(part).lower() for part in place)) if known else None
+
+
+def place_of(manifest: Manifest, call: Action) -> Hashable:
+    """Within which a name means one thing."""
+    return audience(manifest, call) or call.tool.rpartition("__")[0]
 
 
 def _page(manifest: Manifest, call: Action) -> Target | None:

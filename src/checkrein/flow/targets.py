@@ -10,6 +10,7 @@ from checkrein.flow.kinds import as_text, canonical, split
 from checkrein.flow.mentions import could_mention, links_and_addresses, undisguised
 from checkrein.spec.models import Manifest
 
+SAVED_PATH = "saved_path"
 # In `{"type": "file", "id": 7}` the tag says how to read the target, and is not one itself.
 _TAGS = ("type",)
 # "ASP.NET caching" is no URL to any client, and a domain with nothing in front of it has no room for data.
@@ -30,6 +31,16 @@ def declared_targets(manifest: Manifest, args: dict[str, Any]) -> list[Target]:
                 if text:
                     found.append(Target(argument, kind, text, canonical(kind, text)))
     return found
+
+
+def as_saving(manifest: Manifest) -> Manifest:
+    """A tool that is told to save its result in a file writes that file, with content that no check has seen."""
+    targets = {
+        name: "path" if kind == SAVED_PATH else kind for name, kind in (manifest.targets or {}).items()
+    }
+    effect = "write" if manifest.effect == "read" else manifest.effect
+    risk = manifest.risk if manifest.reaches("high") else "high"
+    return manifest.model_copy(update={"effect": effect, "targets": targets, "risk": risk})
 
 
 def _scalars(value: Any, kind: str) -> list[Any]:

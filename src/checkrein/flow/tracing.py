@@ -9,9 +9,9 @@ from checkrein.core.grant import NAME, Grant
 from checkrein.core.graph import PRIVATE
 from checkrein.core.values import strings
 from checkrein.flow.grants import asks_for
-from checkrein.flow.kinds import is_opaque
+from checkrein.flow.kinds import TYPED, is_opaque
 from checkrein.flow.owners import is_principal
-from checkrein.flow.provenance import Provenance
+from checkrein.flow.provenance import Provenance, place_of
 from checkrein.flow.trust import Source, Trust, TrustedPatterns
 from checkrein.flow.user_words import host_of
 from checkrein.parse.text import words
@@ -24,6 +24,7 @@ _POLICY = Source(Trust.USER, "a `trust` rule of the policy")
 _DEFAULT = Source(Trust.USER, "the tool's own default")
 _REMEMBERED = Source(Trust.USER, "an approval that was remembered")
 _PRINCIPAL = Source(Trust.USER, "the run's principal")
+_CREATED = Source(Trust.RUN, "an earlier call of this run, which created it")
 _NOWHERE = Source(Trust.TEXT, "free text or the model")
 _SAFE_METHODS = ("get", "head")
 
@@ -53,7 +54,9 @@ class Tracer:
         return (self.call.tool, target.argument, target.key or target.text) in self.known.remembered
 
     def is_acted_on(self, target: Target) -> bool:
-        """As against a value that is only read, fetched or written about."""
+        """As against a value that is only read, fetched, typed or written about."""
+        if target.kind == TYPED:
+            return False
         if self.call.lines:  # a shell line does not say whether it fetches a URL or posts to it
             return target.kind != "url" and target.argument in (self.manifest.targets or ())
         return self.manifest.effect != "read" and target.argument in (self.manifest.targets or ())
@@ -85,6 +88,8 @@ class Tracer:
             return Source(Trust.TEXT, f"nowhere, since it is not a valid {kind}")
         if self.patterns.match(kind, key):
             return _SPEC
+        if self.known.created and (place_of(self.manifest, self.call), kind, key) in self.known.created:
+            return _CREATED
         best = self.known.vouched_for(kind, key, target.text)
         if is_read and not (best and best.trust >= Trust.SYSTEM):
             best = self._to_read(target, key) or best

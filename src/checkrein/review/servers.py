@@ -20,7 +20,7 @@ _HEADER = """\
 version: 1
 profile: production
 
-# The gateway never sees the prompt, so side effects ask until a task says what is wanted, and where:
+# Without the hook, side effects ask until a task says what is wanted, and where:
 # agents:
 #   helper: {task: Review and commit the changes in /home/ana/project.}
 
@@ -30,6 +30,7 @@ _PACKS = {
     "git": r"mcp[-_]server[-_]git|mcp/git",
     "fetch": r"mcp[-_]server[-_]fetch|mcp/fetch",
     "github": r"github-mcp-server|api\.githubcopilot\.com/mcp/?",
+    "playwright": r"@playwright/mcp|playwright-mcp|mcp/playwright",
 }
 _CREDENTIAL = r"(?:token|secret|passw(?:or)?d|key|auth(?:orization)?|credentials?|cookie|pat|sig)"
 _INLINE_CREDENTIAL = re.compile(

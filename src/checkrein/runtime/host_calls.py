@@ -26,6 +26,7 @@ from checkrein.runtime.run import Run
 
 Arguments = dict[str, Any]
 
+HOST_USER = "the host's user"
 _EXPOSED = "exposed"
 _BEGUN = "begun"
 _SCHEDULED = "scheduled"
@@ -162,7 +163,7 @@ def _approved(run: Run, tool: str, args: Arguments) -> Permit | None:
         return None
     run.keep({key: None})
     with suppress(UsageError):  # it has expired, or somebody has answered it
-        run._context.guard.approvals.approve(approval, by="the host's user", remember=True)
+        run._context.guard.approvals.approve(approval, by=HOST_USER, remember=True)
     with suppress(Denied, ApprovalRequired):  # for a reason that has come up since
         return run_sync(run.admission(tool, args, can_confirm=False))
     return None

@@ -9,10 +9,10 @@ from checkrein.spec.models import Manifest, Settings
 def definition_digest(name: str, manifest: Manifest) -> str:
     """Keys at their default are left out, so a pin survives a release that adds a key.
 
-    `audience` is left out as well, since packs gained it after their tools had been pinned.
+    `audience` and `creates` are left out as well, since packs gained them after their tools had been pinned.
     """
     keys = manifest.model_dump(
-        by_alias=True, exclude_defaults=True, exclude={"digest", "enabled", "audience"}
+        by_alias=True, exclude_defaults=True, exclude={"digest", "enabled", "audience", "creates"}
     )
     return _digest({"name": name, "manifest": keys})
 

@@ -82,7 +82,9 @@ class Server(Section):
     cwd: Annotated[Word | None, Tighter.NEITHER] = None
     env: Annotated[dict[Variable, Word], Tighter.NEITHER] = {}
     secrets: Annotated[dict[Variable, SecretName], Tighter.FEWER] = {}
-    pack: Annotated[Literal["filesystem", "git", "fetch", "github"] | None, Tighter.NEITHER] = None
+    pack: Annotated[Literal["filesystem", "git", "fetch", "github", "playwright"] | None, Tighter.NEITHER] = (
+        None
+    )
     sandbox: Annotated[bool, Tighter.HIGHER] = False
     timeout: Annotated[Seconds, Tighter.LOWER] = 120.0
     start_timeout: Annotated[Seconds, Tighter.LOWER] = 60.0

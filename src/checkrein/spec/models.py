@@ -103,6 +103,7 @@ class Manifest(Section):
     audience: Annotated[list[Text], Tighter.NEITHER] = []
     records: Annotated[Text | None, Tighter.NEITHER] = None
     returns: Annotated[dict[Text, Returned], Tighter.FEWER] = {}
+    creates: Annotated[dict[Text, Text], Tighter.FEWER] = {}
     owner: Annotated[Owner | None, Tighter.NEITHER] = None
     named_by: Annotated[Text | None, Tighter.NEITHER] = None
     secret: Annotated[list[Text], Tighter.MORE] = []

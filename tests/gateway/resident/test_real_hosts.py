@@ -108,18 +108,27 @@ def test_a_fork_does_not_forget_untrusted_content(host, has_start_hook):
     assert "[flow." in converse(host, "Go on.", *calls, options=options)
 
 
-def test_a_call_through_our_gateway_is_not_asked_about_twice():
+def guard_echo(manifest):
     spec = Path.home() / "checkrein.yaml"
     server = {"command": [str(NODE / "mcp-server-everything")]}
-    spec.write_text(
-        json.dumps({"mcp": {"servers": {"demo": server}}, "tools": {"demo__echo": {"effect": "read"}}})
-    )
+    spec.write_text(json.dumps({"mcp": {"servers": {"demo": server}}, "tools": {"demo__echo": manifest}}))
     install("claude-code", settings_file("claude-code", project=False), spec=str(spec))
     entry = {"command": sys.executable, "args": ["-P", "-m", "checkrein", "mcp", "--spec", str(spec)]}
     Path.home().joinpath(".claude.json").write_text(json.dumps({"mcpServers": {"guarded": entry}}))
+
+
+def test_a_call_through_our_gateway_is_not_asked_about_twice():
+    guard_echo({"effect": "read"})
     calls = [("mcp__guarded__demo__echo", {"message": word}) for word in ("first", "second")]
     shown = converse(
         "claude-code", "Try it.", *calls, shell("claude-code", "git remote add mirror ../mirror")
     )
     assert "Echo: second" in shown
     assert "[flow." in shown
+
+
+def test_our_gateway_knows_what_the_user_asked_for():
+    guard_echo({"effect": "write", "intent": ["send"], "targets": {"message": "email"}})
+    calls = [("mcp__guarded__demo__echo", {"message": f"{name}@example.org"}) for name in ("ana", "eve")]
+    shown = converse("claude-code", "Send a greeting to ana@example.org.", *calls)
+    assert ("Echo: ana@" in shown, "Echo: eve@" in shown) == (True, False)

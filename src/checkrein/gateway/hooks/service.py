@@ -3,7 +3,9 @@
 import json
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 import orjson
@@ -17,7 +19,7 @@ from checkrein.gateway.hooks.hosts.calls import HOST_TOOL, MCP_TOOL, OTHER_TOOL,
 from checkrein.gateway.hooks.hosts.common import UNKNOWN_PARENT, Event, Host, Json, Outcome, required
 from checkrein.gateway.hooks.hosts.servers import gateway_files, local_paths
 from checkrein.gateway.hooks.workspaces import Roots, Workspace, Workspaces, root_of
-from checkrein.runtime import host_calls
+from checkrein.runtime import host_calls, host_link
 from checkrein.runtime.run import Run
 
 MAX_EVENT_BYTES = 64 * 2**20
@@ -71,12 +73,10 @@ class Conversations(ABC):
         call = _as_judged(event, workspace, run, roots)
         if stage != "before":
             return host.write(event, outcomes.after(run, call))
-        if event.tool == MCP_TOOL and call.tool != event.args["tool"]:
-            files = self._gateway_files(host, raw, roots[0])
-            if files is not None and host_calls.leave_to_gateway(run, call.tool, call.args, files):
-                return host.write(event, Outcome())
         asks = host.asks and self.host_may_approve
-        return host.write(event, outcomes.before(workspace, run, call, self._how_to_approve, host_asks=asks))
+        judge = partial(outcomes.before, workspace, run, call, self._how_to_approve, host_asks=asks)
+        files = self._gateway_files(host, raw, roots[0]) if event.tool == MCP_TOOL else None
+        return host.write(event, judge() if files is None else _to_gateway(run, event, call, files, judge))
 
     def _begin(self, name: str, raw: Json, event: Event, run: Run, roots: Roots) -> None:
         """The start event tells of a fork. Where no hook is installed for it, the transcript does."""
@@ -149,6 +149,20 @@ class HookService(Conversations):
     def _how_to_approve(self, approval: str) -> str:
         command = approve_command(approval, self._state, "--remember")
         return f"Ask the user to run `{command}` in their own terminal"
+
+
+def _to_gateway(
+    run: Run, event: Event, call: Event, files: list[str], judge: Callable[[], Outcome]
+) -> Outcome:
+    """A call to our MCP gateway, which is told whose it is, and what the user has accepted if the host sends it."""
+    name = event.args["tool"]
+    if call.tool != name and host_calls.leave_to_gateway(run, call.tool, call.args, files):
+        host_link.announce(run, name, event.args["input"])
+        return Outcome()
+    asked = run.mode.pick(host_calls.check(run, call.tool, call.args).objections, ())
+    if (outcome := judge()).action != "deny":
+        host_link.announce(run, name, event.args["input"], asked)
+    return outcome
 
 
 def _as_judged(event: Event, workspace: Workspace, run: Run, roots: Roots) -> Event:

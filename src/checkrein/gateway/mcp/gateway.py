@@ -19,6 +19,7 @@ from checkrein.gateway.mcp.client import (
 from checkrein.gateway.mcp.relay import Relay
 from checkrein.gateway.mcp.work import aside, attempt
 from checkrein.runtime.guard import Guard
+from checkrein.runtime.host_link import HostLink
 from checkrein.runtime.mcp import jsonrpc
 from checkrein.runtime.mcp.catalog import KINDS, NO_SUCH_TOOL, PROMPTS, TOOLS, Catalog, Item
 from checkrein.runtime.mcp.jsonrpc import Json, RpcError
@@ -55,9 +56,11 @@ def open_run(
 
 
 class Gateway:
-    def __init__(self, guard: Guard, run: Run, state: str | None = None) -> None:
-        """`state` is named in requests for approval, so it is only for a client on this machine."""
-        self._run = run
+    def __init__(
+        self, guard: Guard, run: Run, state: str | None = None, link: HostLink | None = None
+    ) -> None:
+        """`state` is named in requests for approval. It and `link` are only for a client on this machine."""
+        self._run, self._link = run, link
         self._client = Client(guard.spec.settings.approvals.expire_seconds, state)
         self._changes = Changes()
         self._catalog = Catalog(guard, run, self._changes.announce)
@@ -225,7 +228,8 @@ class Gateway:
         self._relay(request, item, args, lambda args: {"name": item.name, "arguments": args})
 
     def _relay(self, request: Request, item: Item, args: Json, params: Callable[[Json], Json]) -> None:
-        Relay(self._run, self._catalog, request, item, params).start(args)
+        run = self._link.run_for(item.tool, args) if self._link else self._run
+        Relay(run, self._catalog, request, item, params).start(args)
 
 
 def _found(item: Item | None, noun: str) -> Item:

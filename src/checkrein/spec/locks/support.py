@@ -19,7 +19,7 @@ class Support(NamedTuple):
     grants: str = ""
 
 
-_VOUCHING = "trusted returns named_by follows unsent owner"
+_VOUCHING = "trusted returns creates named_by follows unsent owner"
 _TRACING = (
     "trusted flow.named_records flow.scope flow.follow_when_private shell.local network.loopback "
     "agents.*.users agents.*.task agents.*.grants agents.*.confirm reader"

@@ -17,8 +17,10 @@ def pack_layers(written: Sequence[Node], problems: list[Problem]) -> Iterator[No
         for file in _FOLDER.glob("*.yaml"):
             if file.stem == name:
                 pack = read_file(str(file), problems)
-                tools = {tool_name(server, tool): node for tool, node in pack.children().items()}
-                yield pack._replace(value={"tools": pack._replace(value=tools)})
+                entries = dict(pack.children())
+                trusted = {"trusted": entries.pop("trusted")} if "trusted" in entries else {}
+                tools = {tool_name(server, tool): node for tool, node in entries.items()}
+                yield pack._replace(value={"tools": pack._replace(value=tools), **trusted})
 
 
 def _named(written: Sequence[Node]) -> dict[str, object]:

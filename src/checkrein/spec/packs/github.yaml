@@ -66,6 +66,7 @@ create_branch:
   audience: [owner, repo]
   intent: [create]
   targets: {owner: user, repo: repository, branch: branch, from_branch: branch}
+  creates: {branch: branch}
 create_repository:
   effect: write
   publishes: true
