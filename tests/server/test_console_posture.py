@@ -1,5 +1,7 @@
 """Posture, the audit chain and tools, in the browser."""
 
+# ruff: noqa: F811 - `cli` is a fixture
+
 import json
 import re
 import sqlite3
@@ -44,7 +46,7 @@ def fits(page):
     return page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
 
 
-def test_weakenings_lead_the_page_as_they_lead_the_doctor(phone, serve, cli):  # noqa: F811
+def test_weakenings_lead_the_page_as_they_lead_the_doctor(phone, serve, cli):
     Path("checkrein.yaml").write_text(WEAK)
     server = serve("checkrein.yaml")
     sign_in(phone, server.url, server.tokens["viewer", None], "/console/posture")
@@ -133,7 +135,7 @@ def list_through(server):
 
 def test_a_change_that_any_gateway_meets_shows_on_every_replica(
     page, serve, remote, postgres, monkeypatch, cli
-):  # noqa: F811
+):
     url, offered, stop = remote
     monkeypatch.setenv("CHECKREIN_STATE", postgres.new_database())
     monkeypatch.setenv("CHECKREIN_MASTER_KEY", "ab" * 32)

@@ -5,7 +5,7 @@ from starlette.responses import Response
 from checkrein.core.errors import StoreError
 from checkrein.review.doctor import examine, is_ready, protection, with_chain
 from checkrein.runtime.posture import InForce
-from checkrein.server.access import OPERATORS, require_all_tenants
+from checkrein.server.access import ADMINS, OPERATORS, require_all_tenants
 from checkrein.server.console.page import page, render
 from checkrein.server.console.pages import chain
 from checkrein.server.routing import RequestContext
@@ -20,7 +20,7 @@ def posture(context: RequestContext) -> Response:
     return _render(context, context.service.chain.latest())
 
 
-@page("POST", "/console/posture", roles=OPERATORS, summary="Verify the audit chain now")
+@page("POST", "/console/posture", roles=ADMINS, summary="Verify the audit chain now")
 def verify_chain_now(context: RequestContext) -> Response:
     require_all_tenants(context.token)
     return _render(context, context.service.chain.verify_now())
