@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from checkrein.content.classifier import suspicious
 from checkrein.content.matcher import Matcher, Pattern
 from checkrein.content.onnx import TextClassifier
-from checkrein.content.phrases import LEVELS, PHRASES
+from checkrein.content.phrases import LEVELS, PHRASES, Phrase
 from checkrein.core.finding import REQUEST, Finding, Sensitivity
 from checkrein.spec.content import Injection, ToolCategory
 
@@ -25,7 +25,6 @@ SENSITIVITY_OF: dict[ToolCategory, Sensitivity] = {
     "utility": "low",
 }
 
-_MATCHER = Matcher([Pattern(phrase.regex, caseless=True) for phrase in PHRASES])
 _EDGE = " \t\r\n.,:;!?\"'"
 
 _REACH = 2000
@@ -99,11 +98,18 @@ class InjectionDetector:
 
 def _phrases(text: str, sensitivity: Sensitivity) -> Iterator[_Match]:
     """Match the known phrases. Hyperscan says which occur, and RE2 where: tracking starts slows a clean scan."""
-    for index in {index for index, _, _ in _MATCHER.scan(text.encode())}:
-        kind, level, regex = PHRASES[index]
-        if (doubt := LEVELS.index(level)) <= LEVELS.index(sensitivity):
-            for match in _compiled(f"(?i){regex}").finditer(text):
-                yield _Match(_MOST_DOUBT if kind == REQUEST else doubt, kind, *match.span())
+    phrases, matcher = _phrases_up_to(sensitivity)
+    for index in {index for index, _, _ in matcher.scan(text.encode())}:
+        kind, level, regex = phrases[index]
+        for match in _compiled(f"(?i){regex}").finditer(text):
+            yield _Match(_MOST_DOUBT if kind == REQUEST else LEVELS.index(level), kind, *match.span())
+
+
+@cache
+def _phrases_up_to(sensitivity: Sensitivity) -> tuple[list[Phrase], Matcher]:
+    """Each level has its own matcher, since the loose phrases of the higher ones cost most."""
+    phrases = [phrase for phrase in PHRASES if LEVELS.index(phrase.level) <= LEVELS.index(sensitivity)]
+    return phrases, Matcher([Pattern(phrase.regex, caseless=True) for phrase in phrases])
 
 
 def _merged(passages: Iterable[_Match]) -> list[Finding]:

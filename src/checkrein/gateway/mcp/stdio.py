@@ -9,6 +9,7 @@ from checkrein.gateway.mcp.client import error_response
 from checkrein.gateway.mcp.gateway import Gateway
 from checkrein.runtime.mcp import jsonrpc
 from checkrein.runtime.mcp.jsonrpc import Json, RpcError
+from checkrein.runtime.mcp.upstream.launch import widen
 
 _WATCH_SECONDS = 0.05
 # How long the requests that are still open may take once the input has ended.
@@ -23,6 +24,7 @@ class StdioFront:
 
     def __init__(self, gateway: Gateway, source: BinaryIO, sink: BinaryIO) -> None:
         self._gateway, self._source, self._sink = gateway, source, sink
+        widen(sink)
         self._writing = threading.Lock()
         self._ended = threading.Event()
         self._handling: dict[object, None] = {}  # whoever removes a line's mark reads the next line

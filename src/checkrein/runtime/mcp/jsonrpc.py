@@ -2,7 +2,10 @@
 
 import json
 import math
+from contextlib import suppress
 from typing import Any
+
+import orjson
 
 Json = dict[str, Any]
 
@@ -36,6 +39,7 @@ CANCELLED = -32800
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 100
+_LONG = 8192
 
 
 class RpcError(Exception):
@@ -63,13 +67,17 @@ def decode(data: bytes, max_bytes: int = MAX_BYTES) -> Json:
         raise RpcError(PARSE_ERROR, "The message is not JSON in UTF-8.") from None
     if not isinstance(message, dict):
         raise RpcError(INVALID_REQUEST, "The message is not a JSON object.")
-    if data.count(b"{") + data.count(b"[") > MAX_DEPTH:
+    # Counting brackets is the faster way for a message of many small values, but not for one long text.
+    if len(data) > _LONG or data.count(b"{") + data.count(b"[") > MAX_DEPTH:
         _check_depth(message)
     return message
 
 
 def encode(message: Json) -> bytes:
     """ASCII on one line, with no line end."""
+    with suppress(orjson.JSONEncodeError):  # a very large integer, or a lone surrogate
+        if (data := orjson.dumps(message)).isascii():
+            return data
     return _ENCODER.encode(message).encode()
 
 

@@ -1,5 +1,6 @@
 """Starts a stdio server: its program, folder, environment and sandbox. None of its processes outlives the gateway."""
 
+import fcntl
 import logging
 import os
 import shutil
@@ -9,12 +10,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import IO
 
 from checkrein.core.errors import CheckreinError
 from checkrein.runtime.mcp.interface import GuardLike
 from checkrein.runtime.mcp.jsonrpc import RpcError
 from checkrein.runtime.mcp.upstream.session import failure
 
+PIPE_BYTES = 2**18
 INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER")
 
 log = logging.getLogger("checkrein")
@@ -100,6 +103,12 @@ def signal_group(group: int, number: int) -> None:
         os.killpg(group, number)
 
 
+def widen(pipe: IO[bytes]) -> None:
+    """So that most messages pass in one write. Only Linux can, and only for a pipe."""
+    with suppress(AttributeError, OSError):
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+
+
 def start(launch: Launch, group: int, *, keep_stderr: bool) -> "subprocess.Popen[bytes]":
     return subprocess.Popen(  # noqa: S603
         launch.words,
@@ -108,6 +117,7 @@ def start(launch: Launch, group: int, *, keep_stderr: bool) -> "subprocess.Popen
         stderr=subprocess.PIPE if keep_stderr else subprocess.DEVNULL,
         cwd=launch.cwd,
         env=launch.env,
+        bufsize=PIPE_BYTES,
         pass_fds=launch.descriptors,
         process_group=group,
     )

@@ -13,7 +13,7 @@ from typing import IO, cast
 from checkrein.runtime.mcp import jsonrpc
 from checkrein.runtime.mcp.jsonrpc import Json, RpcError
 from checkrein.runtime.mcp.upstream.interface import Peer, cancellation
-from checkrein.runtime.mcp.upstream.launch import Launch, process_group, signal_group, start
+from checkrein.runtime.mcp.upstream.launch import Launch, process_group, signal_group, start, widen
 from checkrein.runtime.mcp.upstream.session import in_background
 from checkrein.spec.mcp import Server
 
@@ -107,6 +107,7 @@ class StdioLink:
         cause = "was disconnected after an error in the gateway."
         try:
             with output:
+                widen(output)
                 cause = self._receive(output) or self._why_gone("closed its output.")
         finally:
             self._peer.lose(cause)
