@@ -399,6 +399,16 @@ def test_resources_and_prompts_pass_the_pipeline(desk):
     )
 
 
+def test_a_uri_that_nothing_has_named_is_unknown_and_one_from_a_result_asks(desk):
+    client, uri = desk(), "memo://later/x"
+    del client.guard.spec.settings.mcp.servers["b"]
+    error = client.request("resources/read", uri=uri)["error"]
+    assert (error["code"], error["data"]) == (-32002, {"uri": uri})
+    assert [record["verdict"] for record in client.guard.store.audit.records()] == ["deny"]
+    client.mirror(result={"content": [{"type": "resource_link", "uri": uri, "name": "Later"}]})
+    assert "Approval" in client.request("resources/read", uri=uri)["error"]["message"]
+
+
 def test_a_completion_reaches_its_server_and_is_masked(desk):
     client = desk(MASKING)
     for ref in (

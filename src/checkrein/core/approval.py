@@ -11,6 +11,8 @@ from checkrein.core.decision import Decision, Reason
 from checkrein.core.errors import UsageError
 from checkrein.core.values import well_formed
 
+UNSEEN = "free text or the model"  # the source of a value that no result has held
+
 
 @dataclass(frozen=True, slots=True)
 class Origin:

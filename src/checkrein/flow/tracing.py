@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from checkrein.core.action import Action, Target
+from checkrein.core.approval import UNSEEN
 from checkrein.core.grant import NAME, Grant
 from checkrein.core.graph import PRIVATE
 from checkrein.core.values import strings
@@ -25,7 +26,7 @@ _DEFAULT = Source(Trust.USER, "the tool's own default")
 _REMEMBERED = Source(Trust.USER, "an approval that was remembered")
 _PRINCIPAL = Source(Trust.USER, "the run's principal")
 _CREATED = Source(Trust.RUN, "an earlier call of this run, which created it")
-_NOWHERE = Source(Trust.TEXT, "free text or the model")
+_NOWHERE = Source(Trust.TEXT, UNSEEN)
 _SAFE_METHODS = ("get", "head")
 
 

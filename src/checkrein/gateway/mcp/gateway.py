@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from checkrein.core.approval import UNSEEN
 from checkrein.core.decision import Reason
 from checkrein.gateway.mcp.changes import Changes
 from checkrein.gateway.mcp.client import (
@@ -198,8 +199,10 @@ class Gateway:
 
     def _is_made_up(self, item: Item) -> bool:
         """Nobody is asked to approve a URI that neither a server nor the run knows. It is recorded as denied."""
-        run = self._run
-        objections = run.mode.pick(run.check(item.tool, {"uri": item.name}).objections, ())
+        run, args = self._run, {"uri": item.name}
+        if {origin.source for origin in run.origins(item.tool, args)} != {UNSEEN}:
+            return False
+        objections = run.mode.pick(run.check(item.tool, args).objections, ())
         if not objections or not all(one.code.startswith("flow.") for one in objections):
             return False
         first = objections[0]
