@@ -262,10 +262,29 @@ def test_a_slow_check_is_not_waited_for_or_doubled(log, monkeypatch):
 
     monkeypatch.setattr(log.audit, "examine", held)
     watch = ChainWatch(log)
-    assert (watch.latest(), watch.latest()) == (None, None)
+    assert (watch.latest().state, watch.latest().state) == ("checking", "checking")
     go.set()
     for thread in threading.enumerate():
         if thread.name == "checkrein-chain":
             thread.join()
     assert len(started) == 1
     assert watch.latest().result.records == 6
+
+
+def test_verifying_now_does_not_rest_on_a_check_that_began_earlier(log, sql, monkeypatch):
+    monkeypatch.setattr(chain_watch, "PATIENCE_SECONDS", 0)
+    read, go, examine = threading.Event(), threading.Event(), log.audit.examine
+
+    def held():
+        verified = examine()
+        read.set()
+        go.wait()
+        return verified
+
+    monkeypatch.setattr(log.audit, "examine", held)
+    watch = ChainWatch(log)
+    watch.latest()
+    assert read.wait(30)
+    sql("UPDATE audit SET body = ? WHERE seq = 2", b"{}")
+    threading.Timer(0.05, go.set).start()
+    assert watch.verify_now().fault.seq == 2
