@@ -27,6 +27,7 @@ DEFAULTS = {
     "seconds": 600,  # an access token's life
     "registration": True,
     "token_delay": 0,
+    "thin_id_tokens": False,  # whether only the UserInfo endpoint has the claims
 }
 
 

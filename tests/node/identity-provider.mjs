@@ -31,7 +31,7 @@ function start() {
     jwks: { keys: settings.keys },
     cookies: { keys: [issuer] },
     claims: { openid: ["sub"], email: ["email", "email_verified"], profile: ["name", "tenant"], groups: ["groups"] },
-    conformIdTokenClaims: false,
+    conformIdTokenClaims: settings.thin_id_tokens,
     scopes: ["openid", "offline_access", ...settings.scopes],
     findAccount: (_, sub) => settings.users[sub] && { accountId: sub, claims: () => ({ sub, ...settings.users[sub] }) },
     extraTokenClaims: (_, token) => settings.users[token.accountId],

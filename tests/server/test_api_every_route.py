@@ -47,7 +47,11 @@ def test_only_health_metadata_and_sign_in_need_no_token(server):
         }
         assert let_in == {
             "/v1/health",
+            "/",
+            "/console/",
             "/console/sign-in",
+            "/console/sign-in/start",
+            "/console/sign-in/callback",
             "/console/static/{name}",
             "/.well-known/oauth-protected-resource{path:path}",
         }

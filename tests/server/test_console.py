@@ -58,7 +58,7 @@ def test_a_session_starts_with_a_token_and_ends_with_it(server, browser):
     assert sign_in(browser, server.tokens["agent", "acme"]).status_code == 403
     assert browser.post("/console/sign-in", data={"token": token}).status_code == 403
     cookie = sign_in(browser, f" {token}\r\n").headers["set-cookie"]
-    assert all(part in cookie for part in ("HttpOnly", "SameSite=strict", "Path=/console"))
+    assert all(part in cookie for part in ("HttpOnly", "SameSite=lax", "Path=/console"))
     assert token not in cookie
     assert browser.get("/v1/approvals").status_code == 401
     browser.post("/console/sign-out", data={"csrf": csrf(browser.get("/console"))})

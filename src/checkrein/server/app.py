@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
+from urllib.parse import urlsplit
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -18,12 +19,13 @@ from checkrein.server.service import Service
 
 
 def create_app(service: Service, *, hosts: Iterable[str] = ()) -> Starlette:
-    """`hosts` are the names that clients may use, besides `localhost` and IP addresses."""
+    """`hosts` are the names that clients may use, besides `localhost`, IP addresses and `console.url`'s."""
     routes = [*api.ROUTES, *ops.ROUTES, *models.ROUTES, *console.ROUTES]
     if not all(isinstance(route, Endpoint) for route in routes):
         raise UsageError("Every route is made with `endpoint`, which gives it roles and a description.")
     app = Starlette(routes=routes, lifespan=_lifespan, exception_handlers={HTTPException: _unrouted})  # type: ignore[dict-item]
-    app.add_middleware(Front, service, hosts)
+    own = urlsplit(service.guard.spec.settings.console.url or "").hostname
+    app.add_middleware(Front, service, [*hosts, own] if own else hosts)
     app.router.redirect_slashes = False  # a redirect would repeat an unchecked Host
     app.state.service = service
     return app

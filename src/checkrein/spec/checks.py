@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from checkrein.core.graph import INJECTION, PRIVATE, UNTRUSTED
+from checkrein.parse.url import secure_url
 from checkrein.spec.chat import Provider
 from checkrein.spec.content import Content
 from checkrein.spec.languages import builtin_intents
@@ -44,6 +45,7 @@ def cross_faults(data: dict[str, Any]) -> Iterator[Fault]:
     yield from _mistyped_kinds({("trusted", kind): kind for kind in _section(data, "trusted")})
     yield from unlisted_plugins(_section(data, "plugins"))
     yield from _unoffered_reader(data)
+    yield from _unmet_by_identity(data)
 
     for name, agent in agents.items():
         for index, delegate in enumerate(agent.delegates):
@@ -59,6 +61,18 @@ def cross_faults(data: dict[str, Any]) -> Iterator[Fault]:
         if meant := slip_of(name, written_tools):
             suggestion = f"{did_you_mean(name, [meant])} If it is another tool, add it under `tools`."
             yield Fault(path, f"Unknown tool `{name}`.", suggestion.strip())
+
+
+def _unmet_by_identity(data: dict[str, Any]) -> Iterator[Fault]:
+    for section, key in (("mcp", "identity"), ("console", "sign_in")):
+        if key in _section(data, section) and "identity" not in data:
+            yield Fault((section, key), "No identity provider is named.", "Set `identity.issuer`.")
+    console = _section(data, "console")
+    if "sign_in" in console and not secure_url(str(console.get("url"))):
+        message = "The provider needs an address to send people back to."
+        yield Fault(
+            ("console", "sign_in"), message, "Set `console.url`, with HTTPS unless it is on loopback."
+        )
 
 
 def _unoffered_reader(data: dict[str, Any]) -> Iterator[Fault]:

@@ -102,30 +102,19 @@ class Allowed(Section):
     commands: Annotated[list[Words] | None, Tighter.FEWER] = None
 
 
-class Claims(Section):
-    """The claims of a token that say who calls."""
+class ProtectedResource(Section):
+    """Which of the identity provider's tokens the gateway accepts over HTTP. `resource` is its URL."""
 
-    principal: Annotated[Text, Tighter.NEITHER] = "sub"
-    tenant: Annotated[Text | None, Tighter.NEITHER] = None
-    agents: Annotated[Text | None, Tighter.NEITHER] = None
-    roles: Annotated[Text | None, Tighter.NEITHER] = None
-
-
-class Identity(Section):
-    """The provider whose tokens the gateway accepts over HTTP. `resource` is the URL that clients use."""
-
-    issuer: Annotated[Identifier, Tighter.NEITHER]
     resource: Annotated[Identifier, Tighter.NEITHER]
     audience: Annotated[Text | None, Tighter.NEITHER] = None
     scopes: Annotated[list[Scope], Tighter.MORE] = []
-    claims: Claims = Claims()
 
 
 class Mcp(Section):
     """A layer with `managed_only` is the last that may write under `mcp`."""
 
     allow: Allowed = Allowed()
-    identity: Annotated[Identity | None, Tighter.NEITHER] = None
+    identity: Annotated[ProtectedResource | None, Tighter.NEITHER] = None
     managed_only: Annotated[bool, Tighter.HIGHER] = False
     require_allow: Annotated[bool, Tighter.HIGHER] = False
     require_https: Annotated[bool, Tighter.HIGHER] = True

@@ -43,11 +43,16 @@ def _at(node: Node, *path: str) -> Any:
 
 
 def _unmanaged(layers: Sequence[Node]) -> Iterator[Problem]:
-    manager = None
+    manager, has_identity = None, any(_at(layer, "mcp", "identity") for layer in layers)
     for layer in layers:
         if manager and _at(layer, "mcp") is not None:
             message = f"`{manager.file}` sets `mcp.managed_only`, so no later layer may write under `mcp`."
             yield layer.problem(("mcp",), message, "Remove this, or have it added to that file.")
+        elif manager and _at(layer, "identity") is not None and has_identity:
+            message = (
+                f"`{manager.file}` sets `mcp.managed_only`, so no later layer may change its `identity`."
+            )
+            yield layer.problem(("identity",), message, "Remove this, or have it added to that file.")
         elif not manager and _at(layer, "mcp", "managed_only") is True:
             manager = layer
 

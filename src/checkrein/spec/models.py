@@ -22,6 +22,7 @@ from checkrein.spec.controls import (
     caps_something,
 )
 from checkrein.spec.doctor import Doctor
+from checkrein.spec.identity import Identity
 from checkrein.spec.mcp import Mcp
 from checkrein.spec.network import Network
 from checkrein.spec.overridable import Overridable
@@ -284,6 +285,7 @@ class Settings(Section):
     plugins: Plugins = Plugins()
     mcp: Mcp = Mcp()
     workflows: Workflows = Workflows()
+    identity: Annotated[Identity | None, Tighter.NEITHER] = None
     console: Console = Console()
     policy: PolicySettings = PolicySettings()
     approvals: Approvals = Approvals()

@@ -45,7 +45,7 @@ MediaType = Annotated[str, AfterValidator(_media_type)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Seconds = Annotated[float, Field(ge=0.001, le=86400, allow_inf_nan=False)]
 Bytes = Annotated[int, Field(ge=1, le=2**40)]
-SurfaceName = Literal["model", "mcp", "voice", "tools", "webhook"]
+SurfaceName = Literal["model", "mcp", "voice", "tools", "webhook", "identity"]
 Scheme = Literal["https", "http", "wss", "ws"]
 # TRACE would echo the vault's credentials, and CONNECT opens a tunnel, so neither can be allowed.
 Method = Literal["GET", "HEAD", "OPTIONS", "QUERY", "POST", "PUT", "PATCH", "DELETE"]
@@ -83,6 +83,7 @@ class Surfaces(Section):
     voice: StreamingSurface = StreamingSurface()
     tools: Surface = Surface()
     webhook: Surface = Surface()
+    identity: Surface = Surface()
 
 
 class Exemption(Section):

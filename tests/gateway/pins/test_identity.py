@@ -50,6 +50,7 @@ def start(offer, provider):
             "claims": {"tenant": "tenant"},
         } | identity
         spec = {
+            "identity": {key: identity.pop(key) for key in ("issuer", "claims")},
             "mcp": {"servers": {"s": server, **dict(servers)}, "identity": identity},
             "tools": {
                 "s__echo": {"effect": "read"},

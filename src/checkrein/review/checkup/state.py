@@ -83,6 +83,8 @@ def _named_secrets(settings: Settings) -> Iterator[tuple[KeyPath, str]]:
             yield ("mcp", "servers", name, "oauth", "client_secret"), server.oauth.client_secret
     if webhook := settings.approvals.webhook:
         yield ("approvals", "webhook", "secret"), webhook.secret
+    if (sign_in := settings.console.sign_in) and sign_in.client_secret:
+        yield ("console", "sign_in", "client_secret"), sign_in.client_secret
     for name, channel in settings.approvals.notify.items():
         if channel.secret:
             yield ("approvals", "notify", name, "secret"), channel.secret

@@ -55,8 +55,14 @@ class OAuthClient:
                     return _parsed(kind, url, response.read())
         return None
 
+    def get(self, kind: type[D], url: str, **content: Any) -> D:
+        return self._exchange("GET", kind, url, **content)
+
     def post(self, kind: type[D], url: str, **content: Any) -> D:
-        with self.request("POST", url, **content) as response:
+        return self._exchange("POST", kind, url, **content)
+
+    def _exchange(self, method: str, kind: type[D], url: str, **content: Any) -> D:
+        with self.request(method, url, **content) as response:
             if not response.is_success:
                 raise _refusal(url, response)
             return _parsed(kind, url, response.read() if kind.model_fields else b"{}")

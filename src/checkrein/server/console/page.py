@@ -17,7 +17,7 @@ from collections.abc import Callable, Collection, Mapping
 from functools import wraps
 from http import HTTPStatus
 from typing import Any, Literal, NamedTuple
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import BaseModel
@@ -27,7 +27,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from checkrein.core.errors import UsageError
 from checkrein.server.access import OPERATORS, Refused, may_see_content
-from checkrein.server.console import session, text
+from checkrein.server.console import destination, session, text
 from checkrein.server.routing import PUBLIC, Endpoint, RequestContext, endpoint, read_query, refusal_for
 from checkrein.server.service import Service
 from checkrein.store.tokens import Role, Token
@@ -144,9 +144,16 @@ def redirect(path: str) -> Response:
     return RedirectResponse(path, HTTPStatus.SEE_OTHER)
 
 
-def sign_in_form(request: Request, status: int = 200, problem: str | None = None) -> Response:
-    visitor = session.visitor(request)
-    html = templates.get_template("sign_in.html").render(csrf=session.csrf_for(visitor), problem=problem)
+def sign_in_form(request: Request, wanted: str, status: int = 200, problem: str | None = None) -> Response:
+    """`wanted` is the page that signing in leads to."""
+    visitor, settings = session.visitor(request), request.app.state.service.guard.spec.settings
+    html = templates.get_template("sign_in.html").render(
+        csrf=session.csrf_for(visitor),
+        problem=problem,
+        wanted=wanted,
+        provider=settings.console.sign_in and urlsplit(settings.identity.issuer).hostname,
+        origin=settings.console.url,
+    )
     response = HTMLResponse(html, status, HEADERS)
     session.set_cookie(request, response, session.VISITOR, visitor)
     return response
@@ -161,7 +168,8 @@ def _refusal(request: Request, refusal: Refused) -> Response:
     if refusal.status == HTTPStatus.UNAUTHORIZED:
         had_session = bool(request.cookies.get(session.SESSION))
         undone = " What you sent was not carried out." if request.method == "POST" else ""
-        response = sign_in_form(request, refusal.status, refusal.message + undone if had_session else None)
+        problem = refusal.message + undone if had_session else None
+        response = sign_in_form(request, destination.of(request), refusal.status, problem)
         response.headers["WWW-Authenticate"] = "Bearer"
         return response
     values = {"title": HTTPStatus(refusal.status).phrase.capitalize(), "problem": refusal.message}

@@ -1,6 +1,7 @@
-"""A browser's session: its token, sealed in a cookie. Any replica can open it, and revoking the token ends it."""
+"""A browser's session: its token or person, sealed in a cookie. Any replica can open it, and revoking ends it."""
 
 import hmac
+import json
 import secrets
 from hashlib import sha256
 
@@ -8,38 +9,54 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from checkrein.server.access import Refused, authenticate
+from checkrein.server.people import Person, grants
 from checkrein.server.routing import by_bearer
 from checkrein.server.service import Service
+from checkrein.spec.console import SESSION_SECONDS
 from checkrein.store.keys import Tampered
-from checkrein.store.tokens import Token
+from checkrein.store.tokens import PREFIX, Token
 
 SESSION = "checkrein_session"
 VISITOR = "checkrein_visitor"  # what the sign-in form is bound to, since there is no session yet
-SESSION_SECONDS = 12 * 3600
 
 _PLACE = "console/session"
-_SIGNED_OUT = "Sign in to continue."
 
 
-def seal(service: Service, token: str, now: float) -> str:
-    plain = f"{int(now) + SESSION_SECONDS} {token}".encode()
-    return service.store.read(lambda session: session.keys.seal(plain, _PLACE)).hex()
+def seal(service: Service, holder: str | Person, now: float) -> str:
+    """`holder` is a token's text, or somebody whom the identity provider has vouched for."""
+    sign_in = service.guard.spec.settings.console.sign_in
+    seconds = sign_in.session_seconds if sign_in and isinstance(holder, Person) else SESSION_SECONDS
+    text = holder if isinstance(holder, str) else json.dumps(holder)
+    return sealed(service, _PLACE, text, now + seconds)
 
 
 def identify(service: Service, request: Request) -> Token:
     if has_bearer(request):
         return by_bearer(service, request)
+    holder = unsealed(service, _PLACE, request.cookies.get(SESSION, ""))
+    if holder is None:
+        raise Refused(401, "Your session has ended. Sign in again.")
+    is_token = holder.startswith(PREFIX)
+    try:
+        return authenticate(service, holder) if is_token else grants(service, Person(*json.loads(holder)))
+    except Refused as refusal:
+        revoked = "Your token was revoked or has expired. Sign in with another."
+        raise Refused(401, revoked if is_token else refusal.message) from None
+
+
+def sealed(service: Service, place: str, text: str, until: float) -> str:
+    """A cookie's value that any replica can open, and nobody else can read or alter."""
+    plain = f"{int(until)} {text}".encode()
+    return service.store.read(lambda session: session.keys.seal(plain, place)).hex()
+
+
+def unsealed(service: Service, place: str, cookie: str) -> str | None:
     keys = service.store.read(lambda session: session.keys)
     try:
-        expires, token = keys.unseal(bytes.fromhex(request.cookies.get(SESSION, "")), _PLACE).decode().split()
+        until, text = keys.unseal(bytes.fromhex(cookie), place).decode().split(" ", 1)
     except (Tampered, ValueError):
-        raise Refused(401, _SIGNED_OUT) from None
-    if service.store.now() >= int(expires):
-        raise Refused(401, "Your session has ended. Sign in again.")
-    try:
-        return authenticate(service, token)
-    except Refused:
-        raise Refused(401, "Your token was revoked or has expired. Sign in with another.") from None
+        return None
+    return text if service.store.now() < int(until) else None
 
 
 def has_bearer(request: Request) -> bool:
@@ -63,9 +80,13 @@ def check_csrf(cookie: str | None, given: str) -> None:
         )
 
 
-def set_cookie(request: Request, response: Response, name: str, value: str) -> None:
-    """An empty value deletes it. Behind a proxy that ends TLS, only the Origin shows that it is in use."""
-    secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
+def set_cookie(
+    request: Request, response: Response, name: str, value: str, seconds: int | None = None
+) -> None:
+    """An empty value deletes it. It is `Lax`, so that a link from another site opens signed in."""
+    # Behind a proxy that ends TLS, only the Origin or the spec shows that it is in use.
+    origins = (request.headers.get("origin"), request.app.state.service.guard.spec.settings.console.url)
+    secure = request.url.scheme == "https" or f"https://{request.url.netloc}".lower() in origins
     response.set_cookie(
-        name, value, None if value else 0, path="/console", secure=secure, httponly=True, samesite="strict"
+        name, value, seconds if value else 0, path="/console", secure=secure, httponly=True, samesite="lax"
     )

@@ -21,10 +21,11 @@ class Callers:
 
     def __init__(self, guard: Guard, tokens: Tokens) -> None:
         self._tokens, self._provider = tokens, None
-        if settings := guard.spec.settings.mcp.identity:
+        settings = guard.spec.settings
+        if settings.identity and settings.mcp.identity:
             from checkrein.gateway.mcp.http.identity import IdentityProvider
 
-            self._provider = IdentityProvider(guard, settings, tokens)
+            self._provider = IdentityProvider(guard, settings.identity, settings.mcp.identity, tokens)
 
     def identify(self, text: str | None) -> Token:
         """Raises Refused. It blocks."""

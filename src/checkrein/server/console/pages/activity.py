@@ -26,6 +26,7 @@ _KINDS = (
     "quarantine",
     "run",
     "token",
+    "sign_in",
     "vault",
     "policy",
     "drift",
