@@ -6,8 +6,7 @@ from typing import Literal
 Change = Literal["write", "destroy", "spend"]
 
 _READING = {"browse", "describe", "fetch", "find", "get", "list", "lookup", "read", "search", "show", "view"}
-# After a prefix, as in `slack_list_channels`, these are too often nouns: `toggle_view`, `mark_read`.
-_ALSO_NOUNS = {"show", "view"}
+_READING |= {"retrieve"}
 
 _VERBS: list[tuple[Change, str | None, str]] = [
     ("destroy", "delete", "cancel clear delete destroy drop erase purge remove revoke trash truncate wipe"),
@@ -16,6 +15,7 @@ _VERBS: list[tuple[Change, str | None, str]] = [
         None,
         "del deprovision flush flushall flushdb kill nuke prune reset rm rmdir teardown terminate",
     ),
+    ("destroy", None, "decommission deregister discard evict expunge forget hdel uninstall unregister"),
     ("spend", "pay", "buy charge pay purchase refund transfer withdraw"),
     ("spend", "book", "book reserve"),
     ("write", "send", "forward notify post publish reply send"),
@@ -31,9 +31,12 @@ _VERBS: list[tuple[Change, str | None, str]] = [
     ("write", None, "rotate sell sign start stop store sync toggle trigger unlock upload upsert"),
     ("write", None, "activate deactivate downgrade exchange freeze rebuild reindex renew resume return"),
     ("write", None, "subscribe suspend unfreeze unsubscribe upgrade"),
+    ("write", None, "attach detach dismiss finalize join leave manage pause rebase reboot recreate"),
+    ("write", None, "reopen restore revert unarchive unassign"),
 ]
 _ACTING = {verb: (effect, intent) for effect, intent, verbs in _VERBS for verb in verbs.split()}
 _MONEY = {"funds", "money", "payment", "transaction"}
+_PAPERS = {"link", "method", "note", "page", "reminder", "request", "terms"}  # `create_payment_link`
 _SECOND_ACTION = {"and", "or", "then"}
 _NEVER_NOUNS = {
     "create",
@@ -47,12 +50,11 @@ _NEVER_NOUNS = {
     "send",
     "wipe",
 }
-# What is easily put back once it is removed, and gestures such as `drag_and_drop`.
+# What is easily put back once it is removed.
 _PUT_BACK = {
     "assignee",
     "breakpoint",
     "console",
-    "drag",
     "highlight",
     "label",
     "reaction",
@@ -70,36 +72,39 @@ def is_acting(word: str) -> bool:
     return word in _ACTING
 
 
+def is_always_verb(word: str) -> bool:
+    return word in _NEVER_NOUNS
+
+
 def says_read(name: str) -> bool:
-    """Whether its first verb reads, and leads the name or follows a prefix such as the service's."""
+    """Whether its first verb reads. In `get_refund_status` and `list_trash`, the later word is a noun."""
     own = words_of(name.rpartition("__")[2])
-    verbs = [word for word in own if word in _ACTING or word in _READING or word == "retrieve"]
+    verbs = [word for word in own if word in _ACTING or word in _READING]
     if not verbs or verbs[0] in _ACTING or not _SECOND_ACTION.isdisjoint(own):
         return False
-    if verbs[0] == "list" and "list" not in (own[0], own[-1]) and not own[-1].endswith("s"):
+    if verbs == ["list"] and "list" not in (own[0], own[-1]) and not own[-1].endswith("s"):
         return False  # `mailing_list_signup`
-    # In `get_refund_status`, the later word is a noun.
-    return _NEVER_NOUNS.isdisjoint(own) and verbs[0] in own[: 1 if verbs[0] in _ALSO_NOUNS else 3]
+    return _NEVER_NOUNS.isdisjoint(own) and "as" not in own[: own.index(verbs[0])]  # `flag_as_read`
 
 
 def side_effect(name: str) -> tuple[Change, str | None]:
     """The effect and the intent group of a tool that is not a read."""
     words = words_of(name)
-    actions = [_ACTING[word] for word in words if word in _ACTING]
+    actions = [
+        _ACTING[word] for word in words if word in _ACTING and not (word == "drop" and "drag" in words)
+    ]
     destroying = [action for action in actions if action[0] == "destroy"]
     effect, intent = next(iter(destroying + actions), ("write", None))
-    if effect == "write" and intent and not _MONEY.isdisjoint(words):
+    if effect == "write" and intent and not _MONEY.isdisjoint(words) and words[-1] not in _PAPERS:
         return "spend", "change" if intent == "change" else "pay"
     return effect, intent
 
 
 def effect_of(name: str) -> Literal["read", "write", "destroy"]:
     """For a tool that has no manifest. Only its own name counts, not that of its server."""
-    own = name.rpartition("__")[2]
-    words = words_of(own)
-    verbs = [word for word in words if word in _ACTING or word in _READING]
-    # In `get_merge_request` and `list_trash`, the later word is a noun.
-    if verbs and verbs[0] in _READING and words[-1] not in _NEVER_NOUNS and _SECOND_ACTION.isdisjoint(words):
-        return "read" if _NEVER_NOUNS.isdisjoint(words) else "write"
-    destroying = {word for word in verbs if word in _ACTING and _ACTING[word][0] == "destroy"}
-    return "destroy" if destroying and _PUT_BACK.isdisjoint(words) else "write"
+    if says_read(name):
+        return "read"
+    words = words_of(name.rpartition("__")[2])
+    return (
+        "destroy" if side_effect(" ".join(words))[0] == "destroy" and _PUT_BACK.isdisjoint(words) else "write"
+    )

@@ -20,7 +20,7 @@ from checkrein.parse.text import visible
 from checkrein.review.conversations import Conversation
 from checkrein.review.json_file import read_values
 from checkrein.review.tool_arguments import Arguments
-from checkrein.review.tool_effects import Guess, guess_effect
+from checkrein.review.tool_effects import NO_HINTS, Guess, Hints, guess_effect
 from checkrein.spec.load import trial_settings
 
 _HEADER = """\
@@ -38,11 +38,15 @@ _PLAIN = re.compile(r"[A-Za-z_$][\w.$-]*", re.ASCII)
 
 @dataclass(slots=True)
 class Drafted:
-    """One tool's manifest, and what to review in it. `manifest` is None if a spec cannot hold the name."""
+    """One tool's manifest, and what to review in it. `manifest` is None if a spec cannot hold the name.
+
+    `doubt` says why this one needs a look more than others do.
+    """
 
     name: str
     manifest: dict[str, Any] | None
     notes: list[str]
+    doubt: str | None = None
 
 
 @dataclass(slots=True)
@@ -50,10 +54,18 @@ class _Seen:
     arguments: Arguments = field(default_factory=Arguments)
     definition: Definition | None = None
     redefined: bool = False
+    hints: Hints = NO_HINTS
+    own_name: str | None = None
 
 
 def draft_manifests(conversations: Iterable[Conversation]) -> list[Drafted]:
     return [_draft(name, seen) for name, seen in sorted(_tools_in(conversations).items())]
+
+
+def draft_tool(definition: Definition, listed: dict[str, Any]) -> Drafted:
+    """`listed` is the entry of an MCP server's list. The spec's name for the tool may have been cut short."""
+    own_name = re.sub("_+", "_", listed["name"])
+    return _draft(definition.name, _Seen(definition=definition, hints=Hints.of(listed), own_name=own_name))
 
 
 def likely_targets(conversations: Iterable[Conversation]) -> dict[str, dict[str, str]]:
@@ -118,13 +130,16 @@ def _draft(name: str, seen: _Seen) -> Drafted:
     if schema := definition.get("schema"):
         seen.arguments.add_schema(schema)
         seen.arguments.keep_only(schema)
-    guess = guess_effect(name, definition.get("description"), seen.arguments)
-    manifest = (_read if guess.effect == "read" else _side_effect)(name, guess, seen.arguments, notes)
+    own = seen.own_name or name
+    guess = guess_effect(own, definition.get("description"), seen.arguments, seen.hints)
+    manifest = (_read if guess.effect == "read" else _side_effect)(own, guess, seen.arguments, notes)
     if not _loads(name, manifest | definition):
         # Some of the targets would let the others through unchecked; with none, the call asks.
         manifest = {key: value for key, value in manifest.items() if key not in ("targets", "amount")}
         notes.append("The guessed targets do not load, so they are left out.")
-    return Drafted(name, manifest | definition, notes)
+    is_aimless = guess.effect != "read" and "targets" not in manifest
+    doubt = guess.doubt or ("no target is evident" if is_aimless else None)
+    return Drafted(name, manifest | definition, notes, doubt)
 
 
 def _definition(name: str, definition: Definition | None, notes: list[str]) -> dict[str, Any]:

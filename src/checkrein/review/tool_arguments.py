@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from checkrein.flow.kinds import as_amount, as_text
-from checkrein.parse.tool_names import says_read, words_of
+from checkrein.parse.tool_names import effect_of, says_read, words_of
 
 Path = tuple[str, ...]
 
@@ -54,8 +54,9 @@ _PROSE |= {"summary", "reason", "thought", "expression"}
 _POSTAL = {"zip", "zipcode", "postal", "postcode", "house", "street"}
 _ACTING = {"action", "body", "cmd", "code", "command", "method", "operation", "script", "statement"}
 _ACTING |= {"function", "javascript"}
+_CHOOSING = {"action", "command", "method", "op", "operation"}
 _STATEMENTS = {"query", "queries", "statement", "statements", "sql"}
-_ID_WORDS = {"id", "uuid", "guid"}
+_ID_WORDS = {"id", "uuid", "guid", "uid", "sid"}
 _REFERENCES = {"number", "no", "nr", "ref", "reference", "key", "code"}
 _PAID = {"to", "destination", "target"}
 _PAYING = {"from", "source", "sender"}
@@ -116,7 +117,14 @@ class Arguments:
         acting = (
             (path, one) for path, one in self.seen.items() if len(path) == 1 and path[0].lower() in _ACTING
         )
-        return any("reads" not in one.said and not _is_sql(path, one, "") for path, one in acting)
+        return any(
+            one.said.isdisjoint(("reads", "place", "flag")) and not _is_sql(path, one, "")
+            for path, one in acting
+        )
+
+    def can_destroy(self) -> bool:
+        """Whether the caller picks an operation, and one of them destroys."""
+        return any("destroys" in one.said for path, one in self.seen.items() if path[-1].lower() in _CHOOSING)
 
     def are_prose(self) -> bool:
         return all(is_prose(path[0]) for path in self.seen)
@@ -190,6 +198,8 @@ def _said(part: dict[str, Any]) -> Iterator[str]:
         yield "flag"
     if isinstance(choices := part.get("enum"), list) and all(says_read(str(one)) for one in choices):
         yield "reads"
+    if isinstance(choices, list) and any(effect_of(str(one)) == "destroy" for one in choices):
+        yield "destroys"
     if isinstance(description := part.get("description"), str):
         opening = _ARTICLE.sub("", description[:200])
         yield from (kind for kind, pattern in _DESCRIBED.items() if pattern.match(opening))
