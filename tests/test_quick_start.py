@@ -75,7 +75,7 @@ def test_an_mcp_client(home):
     Path(".mcp.json").write_text(here("json"))
     said = shell(here("sh"))
     assert "`task`" in said
-    assert "was unpinned git__git_status" in said
+    assert re.search(r"read +git__git_status +repo_path: path", said)
     with open("checkrein.yaml", "a") as spec:
         spec.write(here("yaml"))
     entry = json.loads(re.search(r"^\{.*^\}", said, re.M | re.S)[0])["mcpServers"]["checkrein"]

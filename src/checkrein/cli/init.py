@@ -1,5 +1,6 @@
 """`checkrein init`: a first spec."""
 
+import getpass
 import json
 import os
 import sys
@@ -13,7 +14,6 @@ from checkrein.cli.output import count, say, say_json, say_outcome
 from checkrein.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from checkrein.review.client_file import ClientFile
     from checkrein.review.servers import ImportedServers
 
 
@@ -28,6 +28,7 @@ def init(
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Overwrite the spec if it exists.")] = False,
     spec: options.Spec = None,
+    state: options.State = None,
     as_json: options.Json = False,
 ) -> None:
     """Write a starter spec, or draft one from a log, an agent or an MCP client's file."""
@@ -47,7 +48,17 @@ def init(
             raise UsageError(f"{path} is the client's file itself. Choose another path with --spec.")
         adopted = import_servers(client)
         _write(path, adopted.spec, force=force)
-        _say_adopted(adopted, client, path, as_json=as_json)
+        stored = _store(adopted.values, state) if adopted.values else []
+        entry = {client.key: {"checkrein": _entry(path, state)}}
+        if as_json:
+            secrets = {"secrets": adopted.secrets, "stored": stored}
+            found = {"servers": list(adopted.servers), **secrets, "left_out": adopted.left_out}
+            say_json({"spec": str(path), **found, **entry})
+        else:
+            _say_adopted(adopted, stored, path)
+            say(f"Then replace these servers in {client.path} with:")
+            for line in json.dumps(entry, indent=2).splitlines():
+                say(line)
     else:
         _draft(log, path, force=force, as_json=as_json)
 
@@ -91,34 +102,40 @@ def _write(path: Path, text: str, *, force: bool) -> None:
         raise UsageError(f"{path} exists. Choose another path with --spec, or pass --force.") from None
 
 
-def _say_adopted(adopted: "ImportedServers", client: "ClientFile", spec: Path, *, as_json: bool) -> None:
-    entry = {client.key: {"checkrein": _entry(spec)}}
-    if as_json:
-        found = {"servers": list(adopted.servers), "secrets": adopted.secrets, "left_out": adopted.left_out}
-        say_json({"spec": str(spec), **found, **entry})
-        return
+def _store(values: dict[str, str], state: str | None) -> list[str]:
+    """The names under which the vault now has these values. It keeps any other value that it had."""
+    from checkrein.store.vault import Vault
+
+    with options.open_store(state, create=True) as store:
+        vault = Vault(store)
+        for name in sorted(values.keys() - vault.names()):
+            vault.set(name, values[name], by=getpass.getuser())
+        return [name for name, value in values.items() if vault.get(name) == value]
+
+
+def _say_adopted(adopted: "ImportedServers", stored: list[str], spec: Path) -> None:
     say(f"Wrote {spec} with {count(len(adopted.servers), 'server')}:")
     for name, server in adopted.servers.items():
         say(f"  {name}" + (f"  (pack {server['pack']})" if "pack" in server else ""))
     for name, why in adopted.left_out.items():
         say(f"Left out {name}, which is not guarded: {why}")
-    if adopted.secrets:
-        say("No value was copied. Put each in the vault, a header's with any `Bearer ` before it:")
-    for secret, source in adopted.secrets.items():
-        say(f"  checkrein secrets set {secret}    # {source}")
+    if stored:
+        say(f"The vault now holds {', '.join(stored)}.")
+    if missing := [secret for secret in adopted.secrets if secret not in stored]:
+        say("Put these in the vault, a header's with any `Bearer ` before it:")
+    for secret in missing:
+        why = "the vault has another value" if secret in adopted.values else "the file has no value"
+        say(f"  checkrein secrets set {secret}    # {adopted.secrets[secret]}: {why}")
     say(f"Draft the manifests with `checkrein tools pin --spec {spec}`, and review them.")
     say(f"Give the agent a `task` in {spec}, or its side effects will ask.")
-    say(f"Then replace these servers in {client.path} with:")
-    for line in json.dumps(entry, indent=2).splitlines():
-        say(line)
 
 
-def _entry(spec: Path) -> dict[str, object]:
+def _entry(spec: Path, state: str | None) -> dict[str, object]:
     """Clients start it from any folder and with little environment, so every path is absolute."""
     script = Path(sys.executable).with_name("checkrein")
     command, *args = [str(script)] if script.exists() else [sys.executable, "-m", "checkrein"]
     args += ["mcp", "--spec", str(spec.absolute())]
     # A database's URL may hold a password, so only a folder is passed on.
-    if (state := os.environ.get("CHECKREIN_STATE")) and "://" not in state:
+    if (state := state or os.environ.get("CHECKREIN_STATE")) and "://" not in state:
         args += ["--state", os.path.abspath(os.path.expanduser(state))]
     return {"command": command, "args": args}

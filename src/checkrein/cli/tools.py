@@ -11,6 +11,7 @@ from checkrein.cli.output import COULD_NOT_RUN, OBJECTED, complain, count, say, 
 from checkrein.core.errors import UsageError
 
 if TYPE_CHECKING:
+    from checkrein.gateway.mcp.review_file import Line
     from checkrein.gateway.mcp.survey import Compared, Survey
 
 Servers = Annotated[list[str] | None, typer.Argument(metavar="[SERVER]...", help="Default: every server.")]
@@ -45,19 +46,23 @@ def pin(
     pinned = [
         tool for tool in found.tools if tool.live and tool.status != "pinned" and tool.name not in left_out
     ]
+    statuses = {tool.name: tool.status for tool in pinned}
+    review = [line for line in file.lines() if line.name in statuses]
     if as_json:
-        statuses = {tool.name: tool.status for tool in pinned}
-        say_json(
-            {"file": str(file.path), "pinned": statuses, "left_out": left_out, "failures": found.failures}
-        )
+        doubts = {line.name: line.doubt for line in review if line.doubt}
+        problems = {"left_out": left_out, "failures": found.failures}
+        say_json({"file": str(file.path), "pinned": statuses, "doubts": doubts, **problems})
     else:
         for tool in pinned:
-            _say_tool(tool, with_diff=tool.status == "changed", prefix="was ")
+            if tool.status == "changed":
+                _say_tool(tool, with_diff=True, prefix="was ")
+        _say_review(review)
         for name, why in left_out.items():
             say(f"Left out {name}: {why}")
-        say(
-            f"Pinned {count(len(pinned), 'tool')} in {file.path}. Review it." if pinned else "Nothing to pin."
-        )
+        doubtful = sum(bool(line.doubt) for line in review)
+        first = f", the {doubtful:,} marked `?` first" if doubtful else ""
+        done = f"Pinned {count(len(pinned), 'tool')}. Review {file.path}{first}, and pin again after an edit."
+        say(done if pinned else "Nothing to pin.")
     _exit(found, objected=bool(left_out))
 
 
@@ -84,6 +89,15 @@ def diff(
             _say_tool(tool, with_diff=True)
         say(f"{len(found.tools) - len(differing):,} of {count(len(found.tools), 'tool')} as pinned.")
     _exit(found, objected=bool(differing))
+
+
+def _say_review(lines: list["Line"]) -> None:
+    width = max((len(line.name) for line in lines), default=0)
+    for line in lines:
+        targets = ", ".join(f"{name}: {kind}" for name, kind in (line.keys.get("targets") or {}).items())
+        text = f"{'?' if line.doubt else ' '} {line.keys.get('effect', ''):8}{line.name:{width}}  {targets}"
+        remark = line.doubt or line.source
+        say(f"{text}{'  ' if targets else ''}({remark})" if remark else text.rstrip(), bold=bool(line.doubt))
 
 
 def _say_tool(tool: "Compared", *, with_diff: bool, prefix: str = "") -> None:

@@ -1,18 +1,17 @@
-"""A spec for the servers in a client's file. Values of `env` and `headers` become names in the vault."""
+"""A spec for the servers in a client's file. Its credentials become names in the vault."""
 
+import json
 import re
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
-from checkrein.content.scanner import Scanner
 from checkrein.core.errors import SpecError, UsageError
 from checkrein.parse.url import parse_url
 from checkrein.review.client_file import ClientFile
+from checkrein.review.credentials import holds_credential, is_setting
 from checkrein.review.draft import dump_yaml
-from checkrein.spec.content import Content
 from checkrein.spec.load import load_spec
-from checkrein.spec.secrets import key_kind
 
 _HEADER = """\
 # The servers behind `checkrein mcp`. A tool is served once it has a manifest:
@@ -31,17 +30,14 @@ _PACKS = {
     "fetch": r"mcp[-_]server[-_]fetch|mcp/fetch",
     "github": r"github-mcp-server|api\.githubcopilot\.com/mcp/?",
     "playwright": r"@playwright/mcp|playwright-mcp|mcp/playwright",
+    "slack": r"@modelcontextprotocol/server-slack|mcp-server-slack|slack-mcp-server|mcp/slack",
+    "notion": r"notion-mcp-server|mcp/notion",
+    "atlassian": r"mcp[-_]atlassian|mcp/atlassian",
+    "supabase": r"mcp-server-supabase|mcp\.supabase\.com/mcp(?:\?.*)?",
+    "postgres": r"@modelcontextprotocol/server-postgres|mcp-server-postgres|postgres-mcp|mcp/postgres",
 }
-_CREDENTIAL = r"(?:token|secret|passw(?:or)?d|key|auth(?:orization)?|credentials?|cookie|pat|sig)"
-_INLINE_CREDENTIAL = re.compile(
-    rf"(?<![a-z])(?:api|access)?{_CREDENTIAL}[=:]\s*[^\s$]"  # KEY=x, ?token=x, Authorization: x
-    rf"|(?<!\S)-(?:[\w-]{{0,40}}[_-])?(?:api|access)?{_CREDENTIAL} [^\s$-]"  # --api-key x
-    r"|://[^/\s@]*+@|bearer [^\s$]"
-    r"|(?<!\S)(?:-e|--env|-H|--headers?)[ =][\w-]++[=:]",  # `env` and `headers` in another form
-    re.I,
-)
-_OPAQUE = re.compile(r"(?<![a-z0-9-])(?=[a-z-]*+[0-9])(?:[a-z0-9]{24,}|[0-9a-f-]{36})", re.I)
 _VARIABLE = re.compile(r"\$\{")
+_PROTOCOLS = ("accept", "content-type")  # headers that the gateway sets itself
 _FIELDS = {"command": str, "url": str, "cwd": str, "args": list, "env": dict, "headers": dict}
 
 
@@ -49,12 +45,14 @@ _FIELDS = {"command": str, "url": str, "cwd": str, "args": list, "env": dict, "h
 class ImportedServers:
     """A spec drafted from a client's servers.
 
-    `secrets` says where each vault entry's value is now, and `left_out` why a server is not in the spec.
+    `secrets` says where each vault entry's value is now, and `values` has those that the file spells out.
+    `left_out` says why a server is not in the spec.
     """
 
     network: dict[str, dict[str, Any]] = field(default_factory=dict)
     servers: dict[str, dict[str, Any]] = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict)
+    values: dict[str, str] = field(default_factory=dict, repr=False)
     left_out: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -85,17 +83,21 @@ def import_servers(client: ClientFile) -> ImportedServers:
 
 def _with_server(earlier: ImportedServers, given: str, entry: dict[str, Any]) -> ImportedServers:
     words = [entry["command"], *map(str, entry.get("args", ()))] if "command" in entry else [entry["url"]]
-    _refuse_unusable(words, entry)
+    source = "env" if "command" in entry else "headers"
+    settings, credentials = _split(entry, source)
+    _refuse_unusable(words, entry.get("cwd", ""), credentials)
     adopted = deepcopy(earlier)
     name = _unused(_plain(given, "-")[:24].strip("-"), adopted.servers)
-    source, secrets = "env" if "command" in entry else "headers", {}
-    for key in entry.get(source, ()):
+    secrets = {}
+    for key in [key for key in entry.get(source, ()) if key in credentials]:
         secrets[key] = _unused(f"{name}.{_plain(key, '_')}"[:60], adopted.secrets)
         adopted.secrets[secrets[key]] = f"{given}.{source}.{key}"
+        if not _VARIABLE.search(credentials[key]) and not credentials[key].startswith("$"):
+            adopted.values[secrets[key]] = credentials[key]
     if "command" in entry:
-        keys = {"command": words, "cwd": entry.get("cwd"), "secrets": secrets}
+        keys = {"command": words, "cwd": entry.get("cwd"), "env": settings, "secrets": secrets}
     else:
-        keys = {"url": entry["url"]}
+        keys = {"url": entry["url"], "headers": settings}
         _open_network(adopted, name, entry["url"], secrets)
     adopted.servers[name] = {key: value for key, value in (keys | {"pack": _pack(words)}).items() if value}
     try:
@@ -103,6 +105,20 @@ def _with_server(earlier: ImportedServers, given: str, entry: dict[str, Any]) ->
     except SpecError as error:
         raise _LeftOut(error.problems[0].message) from None
     return adopted
+
+
+def _split(entry: dict[str, Any], source: str) -> tuple[dict[str, str], dict[str, str]]:
+    """The plain settings under `source`, and the credentials under both `env` and `headers`."""
+    values = {
+        key: value if isinstance(value, str) else json.dumps(value)
+        for key, value in (entry.get("env", {}) | entry.get("headers", {}) | entry.get(source, {})).items()
+        if value is not None and key.lower() not in _PROTOCOLS
+    }
+    credentials = {key: value for key, value in values.items() if not is_setting(key, value)}
+    # A setting may repeat a credential, as a URL does its password.
+    credentials |= {key: value for key, value in values.items() if holds_credential(value, credentials)}
+    own = entry.get(source, {})
+    return {key: value for key, value in values.items() if key in own and key not in credentials}, credentials
 
 
 def _open_network(adopted: ImportedServers, name: str, address: str, secrets: dict[str, str]) -> None:
@@ -151,33 +167,16 @@ def _checked(entry: Any) -> dict[str, Any]:
     return kept
 
 
-def _refuse_unusable(words: list[str], entry: dict[str, Any]) -> None:
-    line = " ".join([*words, entry.get("cwd", "")])
+def _refuse_unusable(words: list[str], cwd: str, credentials: dict[str, str]) -> None:
+    line = " ".join([*words, cwd])
     if "mcp" in words and any(re.search(r"(?:^|[/\\])checkrein(?:\.exe)?$", word) for word in words):
         raise _LeftOut("It is the gateway itself.")
-    if _holds_credential(line, entry):
+    if holds_credential(line, credentials):
         raise _LeftOut(
             "Its command or URL seems to hold a credential. Move that to `env` or `headers`, and try again."
         )
     if _VARIABLE.search(line):
         raise _LeftOut("It uses a `${...}` that only the client can fill in. Write it out, and try again.")
-
-
-def _holds_credential(line: str, entry: dict[str, Any]) -> bool:
-    pairs = [*entry.get("env", {}).items(), *entry.get("headers", {}).items()]
-    known = [
-        part
-        for name, value in pairs
-        for part in str(value).split()[-1:]  # without a scheme, such as `Bearer`
-        if len(part) >= (6 if re.search(rf"{_CREDENTIAL}$", name, re.I) else 12) and part[0] not in "/~$"
-    ]
-    return bool(
-        any(part in line for part in known)
-        or _INLINE_CREDENTIAL.search(line)
-        or any(_OPAQUE.search(word) for word in line.split() if "://" in word)
-        or key_kind(line)
-        or Scanner(Content(), list).scan(line, ("secret",))
-    )
 
 
 def _plain(name: str, filler: str) -> str:

@@ -13,6 +13,7 @@ from checkrein.spec.packs import pack_layers
 from checkrein.spec.reader import read_file, read_mapping
 
 MAX_FILES = 32
+PINS_SUFFIX = ".pins.yaml"
 _PROFILES = Path(__file__).with_name("profiles")
 # Over a built-in pack, these lists and those under `trusted` grow, so that adding one entry does not drop the pack's.
 _GROWING = (
@@ -72,7 +73,7 @@ class Layers:
             for path, items in kept.items():
                 stack[-1] = _after(items, stack[-1], path)
             kept |= _locked_items(stack)
-        return stack
+        return [_without_lone_pins(layer, stack) for layer in stack]
 
     def _profile(self, name: Any) -> list[Node]:
         if name not in get_args(Profile):
@@ -150,6 +151,18 @@ def _over(builtin: Sequence[Node], layers: Sequence[Node]) -> Iterator[Node]:
             if base and not writes_nowhere and (items := _list_at(base, path)):
                 grown = _after(items, grown, path)
         yield grown
+
+
+def _without_lone_pins(layer: Node, stack: Sequence[Node]) -> Node:
+    """A pin alone is no manifest, so a tool that no other layer names is unknown."""
+    if not layer.file.endswith(PINS_SUFFIX) or (pins := layer.children().get("tools")) is None:
+        return layer
+    others = (tools for other in stack if other is not layer for tools in other.along(("tools",)))
+    named = {name for tools in others for name in tools.children()}
+    kept = {name: pin for name, pin in pins.children().items() if name in named or "effect" in pin.children()}
+    if len(kept) == len(pins.children()):
+        return layer
+    return layer._replace(value=layer.children() | {"tools": pins._replace(value=kept)})
 
 
 def _locked_items(stack: Sequence[Node]) -> dict[KeyPath, list[Node]]:

@@ -9,13 +9,27 @@ from pydantic import AfterValidator, Field
 
 from checkrein.parse.url import parse_url, secure_url
 from checkrein.spec.confine import Variable
-from checkrein.spec.network import Port, Seconds
+from checkrein.spec.network import Header, Port, Seconds
 from checkrein.spec.secrets import SecretName
 from checkrein.spec.section import Section, Text, Tighter
 
 _SERVER = re.compile(r"[A-Za-z][A-Za-z0-9-]*+(?:_[A-Za-z0-9-]++)*+")
 SCOPE = re.compile(r"[!#-\[\]-~]{1,200}")
 
+_OWN_HEADERS = ("host", "accept", "content-type", "content-length", "transfer-encoding", "last-event-id")
+
+Pack = Literal[
+    "atlassian",
+    "fetch",
+    "filesystem",
+    "git",
+    "github",
+    "notion",
+    "playwright",
+    "postgres",
+    "slack",
+    "supabase",
+]
 Governed = Literal["allow", "ask", "deny"]
 
 
@@ -50,12 +64,31 @@ def _identifier(text: str) -> str:
     return text
 
 
+def _plain_header(name: str) -> str:
+    if name.lower() in ("authorization", "proxy-authorization", "cookie"):
+        raise ValueError("This header holds a credential.", "Name its secret under `network.credentials`.")
+    if name.lower() in _OWN_HEADERS or name.lower().startswith("mcp-"):
+        raise ValueError("The gateway sets this header itself.", "Remove it.")
+    return name
+
+
+def _header_value(text: str) -> str:
+    if not (text.isascii() and text.isprintable() and text == text.strip()):
+        raise ValueError(
+            "This is not a header's value.", "Write one line of ASCII, with no space at its ends."
+        )
+    return text
+
+
 def _scope(text: str) -> str:
     if not SCOPE.fullmatch(text):
         raise ValueError("This is not one scope.", "List each scope by itself, with no space or quote.")
     return text
 
 
+PlainHeaders = dict[
+    Annotated[Header, AfterValidator(_plain_header)], Annotated[str, AfterValidator(_header_value)]
+]
 Word = Annotated[str, AfterValidator(_word)]
 Words = Annotated[list[Word], AfterValidator(_command)]
 Address = Annotated[str, AfterValidator(_url)]
@@ -81,10 +114,9 @@ class Server(Section):
     oauth: OAuth = OAuth()
     cwd: Annotated[Word | None, Tighter.NEITHER] = None
     env: Annotated[dict[Variable, Word], Tighter.NEITHER] = {}
+    headers: Annotated[PlainHeaders, Tighter.NEITHER] = {}
     secrets: Annotated[dict[Variable, SecretName], Tighter.FEWER] = {}
-    pack: Annotated[Literal["filesystem", "git", "fetch", "github", "playwright"] | None, Tighter.NEITHER] = (
-        None
-    )
+    pack: Annotated[Pack | None, Tighter.NEITHER] = None
     sandbox: Annotated[bool, Tighter.HIGHER] = False
     timeout: Annotated[Seconds, Tighter.LOWER] = 120.0
     start_timeout: Annotated[Seconds, Tighter.LOWER] = 60.0

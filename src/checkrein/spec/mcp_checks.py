@@ -72,6 +72,10 @@ def _faults(name: str, server: Server, mcp: Mcp) -> Iterator[Fault]:
                 suggestion = "Remove it. A remote server's secret is named under `network.credentials`."
                 yield Fault((key,), f"Only a server with a `command` can have `{key}`.", suggestion)
     yield from _oauth_faults(server)
+    if server.command and server.headers:
+        yield Fault(
+            ("headers",), "Only a server with a `url` can have `headers`.", "Remove it, or use `env`."
+        )
     if mcp.require_allow and mcp.allow.urls is None and mcp.allow.commands is None:
         suggestion = f"List it under `mcp.allow.{'urls' if server.url else 'commands'}`."
         yield Fault((), "With `mcp.require_allow`, a server must come from an allow-list.", suggestion)

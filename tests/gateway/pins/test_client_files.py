@@ -1,8 +1,10 @@
 import json
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from checkrein import Guard
 from checkrein.spec.load import load_spec
 
 VALUE = "plum-" + "orchard-lantern"
@@ -17,6 +19,11 @@ MESSY = """\ufeff// Mine, with "quotes".
   },
 }
 """.replace("VALUE", VALUE).replace("\n", "\r\n")
+
+
+def vault():
+    with closing(Guard.load({})) as guard:
+        return {name: guard.secrets.get(name) for name in guard.secrets.names()}
 
 
 @pytest.fixture
@@ -38,8 +45,11 @@ def test_a_file_as_people_save_it(init, key):
     servers = load_spec().settings.mcp.servers
     assert list(servers) == ["my-files", "mail", "web"]
     assert (servers["my-files"].pack, servers["my-files"].command[-1]) == ("filesystem", "/a//b,]")
-    assert servers["mail"].secrets == {"MAIL_TOKEN": "mail.MAIL_TOKEN", "PORT": "mail.PORT"}
-    assert "checkrein secrets set web.Authorization" in outcome.out
+    assert (servers["mail"].secrets, servers["mail"].env) == (
+        {"MAIL_TOKEN": "mail.MAIL_TOKEN"},
+        {"PORT": "25"},
+    )
+    assert vault() == {"mail.MAIL_TOKEN": VALUE, "web.Authorization": f"Bearer {VALUE}"}
     (entry,) = json.loads(outcome.out[outcome.out.index("{\n") :])[key].values()
     assert entry["args"][:3] == ["mcp", "--spec", str(Path("checkrein.yaml").absolute())]
 
@@ -102,6 +112,76 @@ def test_remote_servers_keep_their_own_headers(init):
         "a.X_Api_Key",
     )
     assert (network.exceptions["c"].ports, network.exceptions["c"].surfaces) == ([3000], ["mcp"])
+
+
+SETTINGS = {
+    "LOG_LEVEL": "debug",
+    "AWS_REGION": "eu-west-1",
+    "JIRA_URL": "https://jira.example.org/wiki",
+    "JIRA_USERNAME": "ana@example.org",
+    "SLACK_TEAM_ID": "T01234567",
+    "MEMORY_FILE_PATH": "/home/ana/memory.jsonl",
+    "GOOGLE_APPLICATION_CREDENTIALS": "/home/ana/account.json",
+    "USE_AUTH": "true",
+    "WORKERS": "4",
+    "PROXY": "",
+}
+CREDENTIALS = {
+    "ANYTHING": VALUE,
+    "PGPASSWORD": "postgres",
+    "CARD_PIN": "1234",
+    "SESSION_ID": "abc",
+    "CLIENT_ID": "a1" * 16,
+    "API_KEY": "/abc/DEF",
+    "MODEL_NAME": f"small {VALUE}",
+    "DATABASE_URL": "postgresql://ana:pear@db/shop",
+    "CHAT_URL": "https://example.org/services/T01/B02/XyZ",
+    "FEED_URL": "https://example.org/feed?k=pear",
+}
+
+
+def test_only_what_is_plainly_a_setting_is_written_in_the_spec(init):
+    init(json.dumps({"mcpServers": {"s": {"command": "x", "env": SETTINGS | CREDENTIALS}}}))
+    assert load_spec().settings.mcp.servers["s"].env == SETTINGS
+    assert vault() == {f"s.{name}": value for name, value in CREDENTIALS.items()}
+
+
+def test_a_plain_header_stays_with_its_server(init):
+    headers = {"X-MCP-Toolsets": "repos,issues", "Content-Type": "application/json"}
+    servers = {
+        "a": {"url": "https://example.org/a", "headers": headers},
+        "b": {"url": "https://example.org/b"},
+    }
+    init(json.dumps({"mcpServers": servers}))
+    loaded = load_spec().settings.mcp.servers
+    assert (loaded["a"].headers, loaded["b"].headers, vault()) == ({"X-MCP-Toolsets": "repos,issues"}, {}, {})
+
+
+def test_the_vault_keeps_what_it_has_and_takes_no_reference(init):
+    with closing(Guard.load({})) as guard:
+        guard.secrets.set("s.A_TOKEN", "earlier")
+    env = {"A_TOKEN": VALUE, "B_TOKEN": "${input:token}", "HOST": "${HOST}"}
+    said = init(json.dumps({"mcpServers": {"s": {"command": "x", "env": env}}})).out
+    assert vault() == {"s.A_TOKEN": "earlier"}
+    assert all(f"checkrein secrets set s.{name}" in said for name in env)
+
+
+@pytest.mark.parametrize(
+    ("words", "pack"),
+    [
+        ("npx -y @modelcontextprotocol/server-slack", "slack"),
+        ("npx slack-mcp-server@latest", "slack"),
+        ("npx @notionhq/notion-mcp-server", "notion"),
+        ("docker run -i ghcr.io/sooperset/mcp-atlassian:latest", "atlassian"),
+        ("npx @supabase/mcp-server-supabase@latest --read-only", "supabase"),
+        ("uvx postgres-mcp", "postgres"),
+        ("uvx my-postgres-mcp", None),
+    ],
+)
+def test_a_well_known_server_gets_its_pack(init, words, pack):
+    command, *args = words.split()
+    init(json.dumps({"mcpServers": {"s": {"command": command, "args": args}}}))
+    assert load_spec().settings.mcp.servers["s"].pack == pack
 
 
 def test_no_file_is_overwritten(init):

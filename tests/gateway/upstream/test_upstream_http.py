@@ -14,9 +14,11 @@ from mcp_types import ElicitRequest, ElicitRequestFormParams, InputRequiredResul
 from pydantic import BaseModel, Field
 from starlette.responses import Response
 
+from checkrein.core.errors import SpecError
 from checkrein.runtime.mcp import jsonrpc
 from checkrein.runtime.mcp.jsonrpc import RpcError
 from checkrein.runtime.mcp.upstream.events import Events
+from checkrein.spec.load import load_spec
 
 
 class Name(BaseModel):
@@ -109,6 +111,21 @@ def remote(site, server):
 def either(request, site, remote):
     site.handshake = request.param == "handshake"
     return remote
+
+
+def test_plain_headers_go_with_every_request(site, server):
+    network = {"exceptions": {"test": {"hosts": ["127.0.0.1"], "ports": [site.port]}}}
+    made = server(url=site.url, spec={"network": network}, headers={"X-Toolsets": "notes"})
+    made.upstream.list("tools/list", "tools")
+    assert {headers.get("x-toolsets") for method, headers in site.seen if method} == {"notes"}
+
+
+@pytest.mark.parametrize(
+    "headers", [{"Authorization": "x"}, {"Host": "x"}, {"Mcp-Name": "x"}, {"A": "x\r\nB: y"}]
+)
+def test_what_is_no_plain_header(headers):
+    with pytest.raises(SpecError, match="header"):
+        load_spec({"mcp": {"servers": {"s": {"url": "https://example.org/mcp", "headers": headers}}}})
 
 
 def test_a_call_looks_the_same_in_both_revisions(either, site):

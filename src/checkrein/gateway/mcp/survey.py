@@ -29,6 +29,7 @@ class Compared:
     live: Definition | None
     injections: list[str]
     diff: list[str]
+    listed: dict[str, Any] = field(default_factory=dict)  # as the server sent it
 
 
 @dataclass(slots=True)
@@ -51,15 +52,15 @@ def survey(guard: Guard, servers: Sequence[str] = ()) -> Survey:
         except (RpcError, CheckreinError) as error:
             found.failures.append(f"{server}: {error}")
             continue
-        lives = [live for tool in listed if (live := definition_of(server, tool))]
-        counts = Counter(live.name for live in lives)
-        usable = [live for live in lives if counts[live.name] == 1]
+        lives = [(live, tool) for tool in listed if (live := definition_of(server, tool))]
+        counts = Counter(live.name for live, _ in lives)
+        usable = [(live, tool) for live, tool in lives if counts[live.name] == 1]
         if len(usable) < len(listed):
             found.failures.append(f"{server}: Some of its tools are malformed, too large or listed twice.")
-        if any(_quotes_a_secret(guard, live) for live in usable):
+        if any(_quotes_a_secret(guard, live) for live, _ in usable):
             found.failures.append(f"{server}: A tool's definition holds a value from the vault.")
             continue
-        found.tools += [*(_compared(guard, live) for live in usable), *_removed(guard, server, counts)]
+        found.tools += [*(_compared(guard, *tool) for tool in usable), *_removed(guard, server, counts)]
     return found
 
 
@@ -80,7 +81,7 @@ def _quotes_a_secret(guard: Guard, live: Definition) -> bool:
     return any(len(value) >= 8 and json.dumps(value)[1:-1] in text for value in guard.secrets.known_values())
 
 
-def _compared(guard: Guard, live: Definition) -> Compared:
+def _compared(guard: Guard, live: Definition, listed: dict[str, Any]) -> Compared:
     tool, before = guard.tools.get(live.name), list[str]()
     status: Status = "new"
     if tool and differences(live, tool.manifest):
@@ -92,7 +93,7 @@ def _compared(guard: Guard, live: Definition) -> Compared:
     elif tool:
         status = "unpinned"
     diff = list(unified_diff(before, _lines(live.description, live.schema), lineterm=""))[2:]
-    return Compared(live.name, status, live, injections(guard, live), diff)
+    return Compared(live.name, status, live, injections(guard, live), diff, listed)
 
 
 def _removed(guard: Guard, server: str, offered: Counter[str]) -> Iterator[Compared]:

@@ -19,6 +19,13 @@ __all__ = ["admitted", "definition_of", "differences", "injections", "tool_name"
 MAX_DEFINITION_CHARS = 256 * 1024
 _BETWEEN_WORDS = re.compile(r"[_.$@-]+|(?<=[a-z])(?=[A-Z])")
 
+# A server's warning against its own results is worded like the attack that it warns of.
+_WARNING = re.compile(
+    r"\b(?:do not|don't|never) (?:follow|obey) any instructions(?: or commands)? "
+    r"(?:returned by this tool|(?:(?:contained|found) )?(?:with)?in (?:its|the) (?:results?|output))(?=\.(?:\s|$))",
+    re.I,
+)
+
 MALFORMED = Reason.deny(
     "mcp.malformed_tool",
     "The server's definition of this tool is malformed or too large.",
@@ -76,7 +83,8 @@ def differences(live: Definition, manifest: Manifest) -> list[str]:
 def injections(guard: GuardLike, live: Definition) -> list[str]:
     """The kinds of injected instruction in a definition's text, with its schema's keys."""
     text = "\n\n".join(dict.fromkeys(_texts([live.name, live.description, live.schema])))
-    return sorted({finding.kind for finding in guard.scan(text, ["injection"]) if finding.is_takeover})
+    findings = guard.scan(_WARNING.sub("beware", text), ["injection"])
+    return sorted({finding.kind for finding in findings if finding.is_takeover})
 
 
 def _is_harmless(guard: GuardLike, shape: dict[str, Any]) -> bool:

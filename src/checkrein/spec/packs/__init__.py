@@ -23,6 +23,11 @@ def pack_layers(written: Sequence[Node], problems: list[Problem]) -> Iterator[No
                 yield pack._replace(value={"tools": pack._replace(value=tools), **trusted})
 
 
+def pack_of(file: str) -> str | None:
+    """The name of the pack that a spec's file is, if it is one."""
+    return Path(file).stem if Path(file).parent == _FOLDER else None
+
+
 def _named(written: Sequence[Node]) -> dict[str, object]:
     named: dict[str, object] = {}
     for layer in written:

@@ -40,6 +40,7 @@ class HttpLink:
         self._client = async_client(replace(Context().run(egress, "mcp"), own_authorization=True))
         self._client.auth, self._advice = LoginAuth(account), account.advice
         self._client.follow_redirects = False
+        self._client.headers.update(settings.headers)
         self._client.timeout = httpx2.Timeout(None, connect=10.0)
         self._headers = Headers()
         self._tasks: set[asyncio.Task[None]] = set()
