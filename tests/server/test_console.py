@@ -13,7 +13,7 @@ from checkrein.server.console import picture, session, text
 from checkrein.store.retention import delete_run
 
 MAIL = {"to": "eve@example.net", "body": "The figures"}
-PAGES = ("/console", "/console/runs", "/console/runs/r1", "/console/waiting")
+PAGES = ("/console", "/console/runs", "/console/runs/r1", "/console/waiting?room=1")
 
 
 def ask(run, tool="send", args=MAIL):
@@ -158,12 +158,14 @@ def test_a_token_for_one_agent_is_shown_only_that_agents_content(server):
 def test_another_tenant_sees_and_changes_nothing(server):
     _, id = stopped(server)
     other = server.client("admin", "globex")
-    assert other.get("/console/waiting").json() == []
+    assert "<article" not in other.get("/console/waiting?room=1").text
     assert id not in other.get("/console").text
     assert "runs/r1" not in other.get("/console/runs").text
     assert other.get("/console/runs/r1").text == other.get("/console/runs/none").text
     assert other.post(f"/console/approvals/{id}", data={"action": "approve"}).status_code == 404
-    assert server.client("admin", None).get("/console/waiting").json() == [id]
+    assert id in server.client("admin", None).get("/console/waiting?room=1").text
+    server.service.guard.approvals.approve(id, by="lee")
+    assert "lee" not in other.get(f"/console/waiting?open={id}").text
 
 
 def test_the_path_starts_at_the_source_that_holds_the_value(server):
@@ -261,7 +263,7 @@ def test_an_answer_that_another_overtakes_is_not_reported_as_taken(server, monke
     with monkeypatch.context() as patch:
         patch.setattr(type(approvals), "answer", overtaken)
         reply = server.client("approver").post(f"/console/approvals/{id}", data={"action": "approve"})
-    assert reply.status_code == 404
+    assert (reply.status_code, "Rejected by lee" in reply.text) == (404, True)
     with pytest.raises(Denied, match="refused"):
         run.begin("send", MAIL)
 

@@ -1,4 +1,3 @@
-import re
 import subprocess
 import sys
 import threading
@@ -33,7 +32,7 @@ def test_the_demos_call_is_approved_by_keyboard_and_runs(page, demo):
     page.get_by_role("link", name="Open it in the inbox").press("Enter")
     page.get_by_role("link", name="See how the run got here").press("Tab")
     page.keyboard.press("Enter")
-    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    expect(page.get_by_role("article")).to_contain_text("Approved by demo-approver")
     finished = next(line for line in demo if "has finished" in line)
     assert finished.endswith("Mail went to ana@example.org and eve@example.net.\n")
     page.goto(story)
@@ -69,6 +68,6 @@ def test_the_inbox_is_live_on_a_phone_and_agents_text_stays_text(page, server):
     cards.last.get_by_text("Edit the arguments").click()
     cards.last.get_by_label("The arguments, as JSON").fill('{\n"note": "edited"}')
     cards.last.get_by_role("button", name="Send the edit").click()
-    expect(page).to_have_url(re.compile("done=edit"))
+    expect(cards.last).to_contain_text("Edited by approver@acme")
     ask("second")
-    expect(cards).to_contain_text('"edited"')
+    expect(cards.nth(2)).to_contain_text('"edited"')

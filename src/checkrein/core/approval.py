@@ -46,10 +46,21 @@ class ApprovalRequest:
     second_person: bool = False  # whether the principal is barred from approving
     expires: float = 0.0
     asked: str = field(default="", repr=False)  # what the user last asked for, in their own words
+    is_edit: bool = False  # whether an approver put these arguments in place of the agent's
+    can_remember: bool = True  # whether remembering the approval would lift one of the reasons
 
     @property
     def reasons(self) -> tuple[Reason, ...]:
         return self.decision.objections
+
+    def why_unqualified(self, by: str | None, roles: Collection[str]) -> str | None:
+        """Why this person may not approve it; None if they may."""
+        if self.role and self.role not in ([roles] if isinstance(roles, str) else roles):
+            return f"Only somebody with the role `{self.role}` can approve this."
+        principal = (self.principal or "").strip().casefold()
+        if self.second_person and (by or "").strip().casefold() in ("", principal):
+            return "A named person other than the run's principal must approve this."
+        return None
 
     def covers(self, decision: Decision) -> bool:
         """Whether the approver was shown every reason that asks in `decision`."""

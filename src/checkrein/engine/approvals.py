@@ -99,8 +99,8 @@ class Approvals:
         def work(session: "Session") -> None:
             row = self._waiting(session, id)
             request = ApprovalRequest.decode(row.request)
-            if answer.approved:
-                _qualify(request, answer)
+            if answer.approved and (why := request.why_unqualified(answer.by, answer.roles)):
+                raise Unqualified(why)
             _table().answer(session, row, encoded)
             if not answer.approved:
                 self._bar(session, row.run, request)
@@ -165,7 +165,7 @@ class Approvals:
                 return Answered(request, answer)
         if not asks:
             return None
-        request = self._request(state, tool, call, decision)
+        request = replace(self._request(state, tool, call, decision), is_edit=edit is not None)
         encoded = orjson.dumps(request)
         table.add(
             session,
@@ -195,6 +195,7 @@ class Approvals:
             second_person=self._settings.second_person,
             expires=self._clock() + self._settings.expire_seconds,
             asked=_last_request(state, tool.boundary),
+            can_remember=tool.remembering_helps(call, state, decision.objections),
         )
 
     def _waiting(self, session: "Session", id: str) -> "ApprovalRow":
@@ -243,18 +244,6 @@ def _answer_record(request: ApprovalRequest, answer: Answer) -> dict[str, Any]:
 def _canonical(args: Mapping[str, Any]) -> bytes:
     """Unlike `==`, this tells `1` from `true`."""
     return orjson.dumps(args, option=orjson.OPT_SORT_KEYS)
-
-
-def _qualify(request: ApprovalRequest, answer: Answer) -> None:
-    if request.role and request.role not in (
-        [answer.roles] if isinstance(answer.roles, str) else answer.roles
-    ):
-        raise Unqualified(f"Only somebody with the role `{request.role}` can approve this.")
-    if request.second_person and (answer.by or "").strip().casefold() in (
-        "",
-        (request.principal or "").strip().casefold(),
-    ):
-        raise Unqualified("A named person other than the run's principal must approve this.")
 
 
 def _table() -> "ModuleType":

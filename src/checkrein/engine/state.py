@@ -3,7 +3,8 @@
 import secrets
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 import orjson
@@ -166,9 +167,7 @@ class RunState:
                 self.public |= entry.name == "public"
                 self.provenance.note_wording(entry.content)
             case "remember":
-                self.remembered_tools.add(entry.name)
-                flow = self.rules.manifests.flow_of(entry.name)
-                flow.remember(self._action(entry), self.provenance)
+                self._remember(self._action(entry))
             case "placeholder":
                 self.placeholders.learn(Hidden(**entry.content))
             case "cleared":
@@ -185,6 +184,19 @@ class RunState:
                 self.partial = True
             case "closed":
                 self.closed = True
+
+    def as_if_remembered(self, call: Action) -> "RunState":
+        """What checks would read after a remembered approval of the call. This state stays as it is."""
+        trial = copy(self)
+        trial.remembered_tools, trial.provenance = {*self.remembered_tools}, self.provenance.for_trying()
+        if self.policy:
+            trial.memory = replace(self.memory, origin=trial._origin)
+        trial._remember(call)
+        return trial
+
+    def _remember(self, call: Action) -> None:
+        self.remembered_tools.add(call.tool)
+        self.rules.manifests.flow_of(call.tool).remember(call, self.provenance)
 
     def _begin(self, labels: Labels, provenance: Provenance | None) -> None:
         self.graph = RunGraph(labels)

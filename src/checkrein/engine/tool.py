@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 Check = Callable[[Action, RunState], Sequence[Reason]]
 
 DETECTED = "content.injection"
+_ALWAYS = "approval.required"
 _SQL_EFFECTS: tuple[Effect, ...] = ("read", "write", "destroy")
 _LABELS = {
     (trusted, private): frozenset([UNTRUSTED] * (not trusted) + [PRIVATE] * private)
@@ -127,6 +128,18 @@ class Tool:
         return self.flow.origins(
             call, state.provenance, state.is_public(call.agent), self._trust(call, state)
         )
+
+    def remembering_helps(self, call: Action, state: RunState, objections: Sequence[Reason]) -> bool:
+        """Whether a remembered approval would lift one of these objections, for a tool that can run unasked."""
+
+        def points(known: RunState) -> set[tuple[str, str | None]]:
+            checks = self.acting(call).checks
+            return {(one.code, one.argument) for check in checks for one in check(call, known)}
+
+        if any(reason.code == _ALWAYS for reason in objections):
+            return False
+        lifted = points(state) - points(state.as_if_remembered(call))
+        return any((reason.code, reason.argument) in lifted for reason in objections)
 
     def result_labels(self, call: Action) -> Labels:
         manifest, args = self.manifest, call.args
@@ -242,7 +255,7 @@ class Tool:
         if first := next(requirements(self.name, self.manifest, self._spec.settings.approvals), None):
             path = (*first.path, "") if first.path[0] == "approvals" else first.path
             reason = Reason.ask(
-                "approval.required",
+                _ALWAYS,
                 f"`{self.name}` always needs approval, because {first.why}.",
                 suggestion="Approve this call.",
                 location=self._spec.locate(*path),

@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from copy import copy
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from checkrein.core.action import Action, Target
 from checkrein.core.grant import Grant, Value
@@ -146,6 +147,12 @@ class Provenance:
     def remember(self, tool: str, targets: Sequence[Target]) -> None:
         self.ports.update(filter(None, (loopback_port(one.text) for one in targets if one.kind == "url")))
         self.remembered.update((tool, target.argument, target.key or target.text) for target in targets)
+
+    def for_trying(self) -> Self:
+        """A copy in which an approval can be remembered without changing this one. All else is shared."""
+        trial = copy(self)
+        trial.remembered, trial.ports, trial.opened = {*self.remembered}, {*self.ports}, {*self.opened}
+        return trial
 
     def hear_user(self, text: str) -> None:
         self.requests.hear_user(text)

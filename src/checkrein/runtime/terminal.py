@@ -10,7 +10,8 @@ from typing import TextIO
 from checkrein.core.approval import Answer, ApprovalRequest, Origin
 from checkrein.parse.text import visible
 
-_QUESTION = "Run it? [y]es, [N]o, [r]emember these targets for this run: "
+_QUESTION = "Run it? [y]es, [N]o"
+_REMEMBER = ", [r]emember these targets for this run"
 _APPROVER = "terminal"
 _one_at_a_time = threading.Lock()
 
@@ -33,8 +34,9 @@ def terminal_approver(request: ApprovalRequest) -> Answer:
     with _one_at_a_time:
         _discard_typeahead()
         print("", *map(visible, describe_request(request)), sep="\n", file=screen)
+        question = _QUESTION + _REMEMBER * request.can_remember
         # Where it matters who answers, a fixed name would let the principal approve their own call.
-        return _ask(screen, getpass.getuser() if request.second_person else _APPROVER)
+        return _ask(screen, question, getpass.getuser() if request.second_person else _APPROVER)
 
 
 def _is_terminal(stream: TextIO | None) -> bool:
@@ -56,6 +58,8 @@ def describe_request(request: ApprovalRequest) -> Iterator[str]:
     yield from (f"  for {role} {name}" for role, name in callers.items() if name)
     if request.asked:
         yield f"The user asked: {quoted(request.asked)}"
+    if request.is_edit:
+        yield "An approver edited the agent's arguments into these."
     yield "Arguments:" if request.args else "No arguments."
     yield from (f"  {quoted(name)}: {quoted(value)}" for name, value in request.args.items())
     if request.origins:
@@ -65,9 +69,9 @@ def describe_request(request: ApprovalRequest) -> Iterator[str]:
     yield from (f"  {reason.message} [{reason.code}]" for reason in request.reasons)
 
 
-def _ask(screen: TextIO, by: str) -> Answer:
+def _ask(screen: TextIO, question: str, by: str) -> Answer:
     while True:
-        print(_QUESTION, end="", file=screen, flush=True)
+        print(question, end=": ", file=screen, flush=True)
         line = sys.stdin.readline()
         if not line.endswith("\n"):
             print(file=screen)

@@ -115,9 +115,13 @@ def find_run(service: Service, token: Token, id: str) -> runs.RunRow:
     raise Refused(404, _NO_RUN)
 
 
+def sees_approval(token: Token, request: ApprovalRequest) -> bool:
+    return covers(token, request.agent) and sees_run(token, request.run_id, request.tenant)
+
+
 def list_approvals(service: Service, token: Token) -> list[ApprovalRequest]:
     """The calls that wait, oldest first. Their values are hidden unless the token may see content."""
-    return [_shown(token, one) for one in service.guard.approvals.pending() if _sees_approval(token, one)]
+    return [_shown(token, one) for one in service.guard.approvals.pending() if sees_approval(token, one)]
 
 
 def get_approval(service: Service, token: Token, id: str) -> ApprovalRequest:
@@ -125,16 +129,25 @@ def get_approval(service: Service, token: Token, id: str) -> ApprovalRequest:
         request = service.guard.approvals.get(id)
     except UsageError:
         raise Refused(404, _NO_APPROVAL) from None
-    if not _sees_approval(token, request):
+    if not sees_approval(token, request):
         raise Refused(404, _NO_APPROVAL)
     return _shown(token, request)
+
+
+def why_not_approve(token: Token, request: ApprovalRequest) -> str | None:
+    if token.role not in APPROVERS:
+        return "A viewer sees no values and cannot answer."
+    if request.second_person and token.principal is None:
+        return "A second person must approve this, so it needs a token with a principal."
+    return request.why_unqualified(name_of(token), token.roles)
 
 
 def answer_approval(service: Service, token: Token, id: str, answer: Answer) -> None:
     """Who answers, and in which role, comes from the token, whatever `answer` says."""
     require_role(token, APPROVERS)
-    if get_approval(service, token, id).second_person and answer.approved and token.principal is None:
-        raise Refused(403, "A second person must approve this, so it needs a token with a principal.")
+    request = get_approval(service, token, id)
+    if answer.approved and (why := why_not_approve(token, request)):
+        raise Refused(403, why)
     try:
         service.guard.approvals.answer(id, replace(answer, by=name_of(token), roles=token.roles))
     except Unqualified as error:
@@ -157,10 +170,6 @@ def _row(service: Service, stored_id: str) -> runs.RunRow | None:
     if not stored_id.isprintable():
         return None
     return service.store.read(lambda session: runs.find(session, stored_id))
-
-
-def _sees_approval(token: Token, request: ApprovalRequest) -> bool:
-    return covers(token, request.agent) and sees_run(token, request.run_id, request.tenant)
 
 
 def _shown(token: Token, request: ApprovalRequest) -> ApprovalRequest:

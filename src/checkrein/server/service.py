@@ -9,6 +9,7 @@ from checkrein.runtime.guard import Guard
 from checkrein.server.guards import Guards, Source
 from checkrein.server.limits import Limits, Rates
 from checkrein.server.meter import Meter
+from checkrein.server.waiting import WaitingCalls
 from checkrein.store import Store
 from checkrein.store.chain_watch import ChainWatch
 from checkrein.store.policies import bound_anywhere
@@ -27,6 +28,7 @@ class Service:
         self.tokens = Tokens(self.store)
         self.chain = ChainWatch(self.store)
         self.guards = Guards(spec, self.store)
+        self.waiting = WaitingCalls(self.store)
         self.limits = limits or Limits()
         self.rates, self.meter = Rates(self.limits.rate), Meter()
         self.reloads = {"loaded": 0, "failed": 0}

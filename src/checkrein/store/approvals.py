@@ -62,6 +62,12 @@ _this = approvals.c.id == bindparam("key")
 _BY_ID = _live(_this)
 _BY_CALL = _live(or_(approvals.c.call == bindparam("key"), approvals.c.edited_from == bindparam("key")))
 _PENDING = _live(approvals.c.answer.is_(None))
+_PENDING_IDS = Statement(
+    select(approvals.c.id).where(approvals.c.answer.is_(None), approvals.c.expires > bindparam("now"))
+)
+_HAS_EXPIRED = Statement(
+    select(approvals.c.id).where(_this, approvals.c.answer.is_(None), approvals.c.expires <= bindparam("now"))
+)
 _ADD = Statement(approvals.insert())
 _ANSWER = Statement(approvals.update().where(_this).values(answer=bindparam("sealed")))
 _REMOVE = Statement(approvals.delete().where(_this))
@@ -89,6 +95,15 @@ def by_call(session: Session, call: str, now: float) -> ApprovalRow | None:
 
 def pending(session: Session, now: float) -> list[ApprovalRow]:
     return _read(session, _PENDING, now=now)
+
+
+def pending_ids(session: Session, now: float) -> set[str]:
+    return {id for (id,) in session.rows(_PENDING_IDS, now=now)}
+
+
+def has_expired(session: Session, id: str, now: float) -> bool:
+    """Whether it went unanswered, and has not been deleted yet."""
+    return bool(session.rows(_HAS_EXPIRED, key=id, now=now))
 
 
 def add(session: Session, row: ApprovalRow) -> None:

@@ -30,7 +30,8 @@ def ask_client(run: Run, request: Request, approval: ApprovalRequest) -> Answer:
         # The client's user has no proven name or role.
         if request.can("elicitation") and not (approval.role or approval.second_person):
             message = run.redact("\n".join(map(visible, describe_request(approval))))
-            reply = request.ask(ELICIT, {"message": message, "requestedSchema": _FORM})
+            schema = _FORM if approval.can_remember else _FORM | {"properties": {}}
+            reply = request.ask(ELICIT, {"message": message, "requestedSchema": schema})
             if reply.get("action") == "accept":
                 form = reply.get("content")
                 return Answer.approve(

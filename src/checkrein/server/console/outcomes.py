@@ -1,18 +1,20 @@
 """What became of a call that no longer waits. Its request is deleted once used, so the audit log tells."""
 
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 from checkrein.server import access
 from checkrein.server.service import Service
+from checkrein.store import approvals
 from checkrein.store.audit_query import AuditQuery
 from checkrein.store.tokens import Token
 
 
 class Outcome(NamedTuple):
-    """`answer` is `approved`, `edited`, `rejected` or `unanswered`."""
+    """`status` is `approved`, `edited`, `rejected` or `expired`, or else `closed`."""
 
     id: str
-    answer: str
+    status: str
     by: str | None
     remember: bool
     time: str
@@ -24,22 +26,30 @@ class Outcome(NamedTuple):
 
 
 def find(service: Service, token: Token, id: str) -> Outcome | None:
-    """None if there never was such a call, or the token may not see it."""
-    for kind in ("approval", "decision"):
-        for record in service.store.audit.search(AuditQuery({"type": kind, "approval": id}), limit=1).records:
-            agent, tenant = record.get("agent"), record.get("tenant")
-            if not (access.covers(token, agent) and access.sees_run(token, record["run"], tenant)):
-                return None
-            return Outcome(
-                id=id,
-                answer=record.get("answer", "unanswered"),
-                by=record.get("approver"),
-                remember=bool(record.get("remember")),
-                time=record["time"],
-                tool=record["tool"],
-                run_id=record["run"],
-                agent=agent,
-                principal=record.get("principal"),
-                tenant=tenant,
-            )
-    return None
+    """None if the log has no such call, or the token may not see it."""
+    if not (id.isascii() and id.isprintable()):
+        return None
+    store = service.store
+    has_expired = store.read(lambda session: approvals.has_expired(session, id, store.now()))
+    newest_first = chain.from_iterable(store.audit.batches(AuditQuery({"approval": id})))
+    if not (record := next((one for one in newest_first if not _follows_answer(one)), None)):
+        return None
+    agent, tenant = record.get("agent"), record.get("tenant")
+    if not (access.covers(token, agent) and access.sees_run(token, record["run"], tenant)):
+        return None
+    return Outcome(
+        id=id,
+        status=record.get("answer") or ("expired" if has_expired or record["type"] == "expiry" else "closed"),
+        by=record.get("approver"),
+        remember=bool(record.get("remember")),
+        time=record["time"],
+        tool=record.get("tool", ""),
+        run_id=record["run"],
+        agent=agent,
+        principal=record.get("principal"),
+        tenant=tenant,
+    )
+
+
+def _follows_answer(record: dict[str, Any]) -> bool:
+    return record["type"] == "decision" and record.get("verdict") != "ask"
