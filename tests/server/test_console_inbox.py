@@ -16,7 +16,7 @@ from tests.server.conftest import SPEC
 NOTE, EDITOR = "A note for the model", "The arguments, as JSON"
 WIRE = {"effect": "spend", "approval": "always", "approver_role": "finance"}
 PLACES = """[scrollY, ...[...document.querySelectorAll("article, main :is(a, button, input, summary)")]
-    .filter((one) => !one.closest(".new") && one.id !== "next")
+    .filter((one) => one.id !== "next")
     .map((one) => one.getBoundingClientRect().toJSON())]"""
 
 
@@ -70,6 +70,7 @@ def test_a_double_tap_answers_one_call_and_moves_nothing(phone, server, run):
     cards = enter(phone, server)
     cards.nth(2).get_by_label(NOTE).fill("Half a thou")
     edit(cards.nth(3), '{"order": 3')
+    button(cards.nth(1), "Approve once").tap(trial=True)
     spot = middle_of(button(cards.nth(1), "Approve once"))
     before, posts = phone.evaluate(PLACES), []
     phone.on("request", lambda request: request.method == "POST" and posts.append(request.url))
@@ -109,7 +110,7 @@ def test_calls_that_arrive_expire_or_are_answered_elsewhere_move_nothing(phone, 
     expect(cards).to_have_count(13)
     expect(cards.first.get_by_role("status")).to_contain_text("Expired. Nobody answered in time.")
     expect(cards.nth(1).get_by_role("status")).to_contain_text("Approved by A colleague")
-    assert phone.evaluate(PLACES) == before
+    assert phone.evaluate(PLACES)[: len(before)] == before
 
     phone.keyboard.type(" hers\n")  # Enter in the note rejects, although Approve stands before it
     expect(cards.nth(2).get_by_role("status")).to_contain_text("Rejected by approver@acme")
@@ -118,6 +119,17 @@ def test_calls_that_arrive_expire_or_are_answered_elsewhere_move_nothing(phone, 
         run.begin("refund", {"order": 2})
     phone.goto(f"{server.url}/console/approvals/{first}")
     expect(cards).to_contain_text("Expired.")
+
+
+def test_a_card_that_has_only_just_appeared_takes_no_tap(phone, server, run):
+    card, devtools = enter(phone, server), phone.context.new_cdp_session(phone)
+    devtools.send("Animation.setPlaybackRate", {"playbackRate": 0})
+    ask(run, order=1)
+    expect(card).to_be_attached()
+    phone.touchscreen.tap(*middle_of(button(card, "Approve once")))
+    devtools.send("Animation.setPlaybackRate", {"playbackRate": 1})
+    button(card, "Reject").tap()
+    expect(card.get_by_role("status")).to_have_text(re.compile(r"^\s*Rejected by"))
 
 
 @pytest.mark.parametrize("script", [True, False], ids=["script", "no script"])

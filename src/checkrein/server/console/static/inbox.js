@@ -69,7 +69,7 @@ async function update() {
   const parts = [...changes.querySelectorAll(":scope > [data-live]")];
   refresh(parts.filter((part) => !document.getElementById(part.id)?.closest(".closed")));
   for (const card of changes.querySelectorAll("article")) {
-    card.classList.add("new");
+    if (document.getElementById(card.id)) continue;
     cards.append(card);
     document.getElementById("nothing").hidden = true;
   }
