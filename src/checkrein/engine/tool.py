@@ -43,7 +43,8 @@ if TYPE_CHECKING:
 Check = Callable[[Action, RunState], Sequence[Reason]]
 
 DETECTED = "content.injection"
-_ALWAYS = "approval.required"
+# These ask about the tool's later calls too, whatever their targets are.
+_LASTING = ("approval.required", "flow.undeclared_targets", "flow.trifecta")
 _SQL_EFFECTS: tuple[Effect, ...] = ("read", "write", "destroy")
 _LABELS = {
     (trusted, private): frozenset([UNTRUSTED] * (not trusted) + [PRIVATE] * private)
@@ -130,13 +131,13 @@ class Tool:
         )
 
     def remembering_helps(self, call: Action, state: RunState, objections: Sequence[Reason]) -> bool:
-        """Whether a remembered approval would lift one of these objections, for a tool that can run unasked."""
+        """Whether a remembered approval would lift one of these objections, and so spare later questions."""
 
         def points(known: RunState) -> set[tuple[str, str | None]]:
             checks = self.acting(call).checks
             return {(one.code, one.argument) for check in checks for one in check(call, known)}
 
-        if any(reason.code == _ALWAYS for reason in objections):
+        if any(reason.code in _LASTING for reason in objections):
             return False
         lifted = points(state) - points(state.as_if_remembered(call))
         return any((reason.code, reason.argument) in lifted for reason in objections)
@@ -255,7 +256,7 @@ class Tool:
         if first := next(requirements(self.name, self.manifest, self._spec.settings.approvals), None):
             path = (*first.path, "") if first.path[0] == "approvals" else first.path
             reason = Reason.ask(
-                _ALWAYS,
+                "approval.required",
                 f"`{self.name}` always needs approval, because {first.why}.",
                 suggestion="Approve this call.",
                 location=self._spec.locate(*path),

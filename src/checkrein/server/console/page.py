@@ -128,7 +128,7 @@ def render(context: RequestContext, template: str, /, *, status: int = 200, **va
 
 def _render(request: Request, template: str, status: int, values: Mapping[str, Any]) -> Response:
     token = request.state.token
-    shared = {
+    shared: dict[str, Any] = {
         "token": token,
         "csrf": session.csrf_for(request.cookies.get(session.SESSION, "")),
         "sees_content": may_see_content(token),
