@@ -10,12 +10,12 @@ def test_each_question_sees_the_context_that_came_before_it():
     for ask in (Sightings.origins, Sightings.is_in_prose):
         sightings = Sightings()
         assert not ask(sightings, ADDRESS)
-        sightings.add_context([TEXT])
+        sightings.add_context(1, [TEXT])
         assert ask(sightings, ADDRESS)
 
 
 def test_origins_keep_their_order():
     sightings = Sightings()
-    sightings.add_context([TEXT])
-    sightings.add("read_inbox", {ADDRESS})
+    sightings.add_context(1, [TEXT])
+    sightings.add(2, "read_inbox", {ADDRESS})
     assert sightings.origins(ADDRESS) == ("context", "read_inbox")

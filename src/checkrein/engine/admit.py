@@ -25,6 +25,7 @@ from checkrein.engine.reading import needs_reading, read_requests
 from checkrein.engine.reasons import DUPLICATE, REJECTED, REJECTED_BEFORE, UNSANDBOXED, failure
 from checkrein.engine.release import minted
 from checkrein.engine.state import PERMIT_PREFIX
+from checkrein.engine.stops import keep_untraced
 from checkrein.engine.tool import DETECTED
 from checkrein.engine.unattended import UNATTENDED, refusal_entry
 from checkrein.engine.waits import Callback, Steps
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
 
 # An approver that keeps editing, or a run that keeps giving new reasons, ends in a pending approval.
 _MOST_QUESTIONS = 8
+
+_Outcome = RunningCall | Denied | Edited | Waiting
 
 
 @dataclass(slots=True, repr=False)
@@ -159,11 +162,11 @@ def _consult_hooks(run: RunContext, request: CallRequest, *, dry_run: bool) -> N
     request.args = run.mode.pick(rewrite.value if rewrite else call.args, request.args)
 
 
-def _attempt(run: RunContext, request: CallRequest) -> RunningCall | Denied | _NeedsJudges | Edited | Waiting:
+def _attempt(run: RunContext, request: CallRequest) -> _Outcome | _NeedsJudges:
     call, decision = _decide(run, request, request.args)
     is_denied = decision.verdict is Verdict.DENY and not may_await_user(run, call, decision)
     if is_denied and run.mode.stops(decision):
-        return run.denial(call, decision)
+        return _noted(run, call, run.denial(call, decision))
     if (
         not is_denied
         and request.judged != call.encoded
@@ -172,13 +175,21 @@ def _attempt(run: RunContext, request: CallRequest) -> RunningCall | Denied | _N
         return _NeedsJudges(call)
     try:
         if run.stored or run.mode.stops(decision) or _needs_store(run, call):
-            return run.commit(partial(_commit, run, request, call, decision))
+            return _noted(run, call, run.commit(partial(_commit, run, request, call, decision)))
         return _start_in_memory(run, call, decision)
     except Exception as error:  # noqa: BLE001 - whatever fails, the call is denied
         if not run.mode.observes:
             return run.denial(call, Decision.of([failure(error)]))
         run.detach(error)
         return _start_in_memory(run, call, decision)
+
+
+def _noted(run: RunContext, call: Action, step: _Outcome) -> _Outcome:
+    if isinstance(step, Denied):
+        keep_untraced(run, step.decision.id, call, step.decision)
+    elif isinstance(step, Waiting) and step.is_new:
+        keep_untraced(run, step.request.id, call, step.request.decision)
+    return step
 
 
 def _decide(run: RunContext, request: CallRequest, args: object) -> tuple[Action, Decision]:
@@ -219,7 +230,7 @@ def _start_in_memory(run: RunContext, call: Action, decision: Decision) -> Runni
 
 def _commit(
     run: RunContext, request: CallRequest, call: Action, decision: Decision, transaction: Transaction
-) -> RunningCall | Denied | Edited | Waiting:
+) -> _Outcome:
     """The part of admission that must be atomic across processes."""
     session, state = transaction.session, run.state
     if transaction.is_stale:

@@ -296,6 +296,7 @@ class RunState:
         self.endings[entry.call] = self._append(entry, inputs, labels, entry.content, action.args).id
         manifest = self.rules.manifests.flow_of(action.tool).manifest
         self.provenance.read_result(
+            self.endings[entry.call],
             manifest,
             action,
             entry.content,
@@ -321,7 +322,9 @@ class RunState:
         if entry.name == "context" and type(entry.content) is str:
             self.contexts[entry.content] = event.id
         if foreign:
-            self.provenance.read_context(entry.content if entry.name == "context" else [borrowed, attached])
+            self.provenance.read_context(
+                event.id, entry.content if entry.name == "context" else [borrowed, attached]
+            )
         if entry.name == "assistant":
             self.provenance.requests.hear_assistant(text)
         elif entry.name == "user" and not entry.relayed:

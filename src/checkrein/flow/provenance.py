@@ -158,9 +158,9 @@ class Provenance:
         self.requests.hear_user(text)
         self.trusted_text.add(text, len(text))
 
-    def read_context(self, content: Any) -> None:
+    def read_context(self, event: int, content: Any) -> None:
         self.note_wording(content)
-        self.sightings.add_context(strings(content))
+        self.sightings.add_context(event, strings(content))
 
     def note_wording(self, untrusted: Any) -> None:
         if texts := strings(untrusted):
@@ -188,6 +188,7 @@ class Provenance:
 
     def read_result(
         self,
+        event: int,
         manifest: Manifest,
         call: Action,
         result: Any,
@@ -206,9 +207,9 @@ class Provenance:
         if takes_sql(manifest) and (public or UNTRUSTED in call.labels):
             own = None  # whoever steers a statement can have it compute any value
         if UNTRUSTED in labels:
-            found = self._read_untrusted(manifest, call, result, texts)
+            found = self._read_untrusted(event, manifest, call, result, texts)
         elif manifest.effect == "read" and not failed:
-            found = self._read_trusted(manifest, call, own, texts if own is result else strings(own))
+            found = self._read_trusted(event, manifest, call, own, texts if own is result else strings(own))
         if UNTRUSTED not in labels and not failed and not (call.lines or manifest.runs_code):
             self._read_whole_values(manifest, call, own, owner)
         if PRIVATE in labels:
@@ -259,16 +260,20 @@ class Provenance:
             self.owned.add((principal, *value))
         return own.value
 
-    def _read_untrusted(self, manifest: Manifest, call: Action, result: Any, texts: list[str]) -> set[Value]:
+    def _read_untrusted(
+        self, event: int, manifest: Manifest, call: Action, result: Any, texts: list[str]
+    ) -> set[Value]:
         self.untrusted_text.add(result, sum(map(len, texts)) + 1)
         page = _page(manifest, call)
         found, in_prose = values_in(texts, page and page.text)
         if found:
             found = without_respelt(self._echoes.without(found, manifest, call), manifest, call)
-        self.sightings.add(call.tool, found, in_prose)
+        self.sightings.add(event, call.tool, found, in_prose)
         return found
 
-    def _read_trusted(self, manifest: Manifest, call: Action, result: Any, texts: list[str]) -> set[Value]:
+    def _read_trusted(
+        self, event: int, manifest: Manifest, call: Action, result: Any, texts: list[str]
+    ) -> set[Value]:
         echoed = set(strings(call.args))
         self.trusted_text.add([text for text in texts if text not in echoed], sum(map(len, texts)) + 1)
         found, _ = values_in(texts)
@@ -276,7 +281,7 @@ class Provenance:
             (kind, key) for kind, text in accounts("\n".join(texts)) if (key := canonical(kind, text))
         )
         found = self._echoes.without(found, manifest, call)
-        self.sightings.add(call.tool, found)
+        self.sightings.add(event, call.tool, found)
         # Where a manifest says who writes a kind, only the fields that it lists count.
         declared = {returned.kind for returned in manifest.returns.values()}
         source = Source(Trust.SYSTEM, f"the result of `{call.tool}`, which no outsider can write")

@@ -74,21 +74,26 @@ class Sightings:
     def __init__(self) -> None:
         self._tools: dict[Value, tuple[str, ...]] = {}
         self._in_prose: set[Value] = set()
-        self._unread: deque[list[str]] = deque()
+        self._first_events: dict[Value, int] = {}
+        self._unread: deque[tuple[int, list[str]]] = deque()
         self._private_source: object = None
         self._shared_links: set[Value] = set()
 
-    def add(self, origin: str, values: Set[Value], in_prose: Set[Value] = frozenset()) -> None:
+    def add(self, event: int, origin: str, values: Set[Value], in_prose: Set[Value] = frozenset()) -> None:
         self._catch_up()
-        self._note(origin, values, in_prose)
+        self._note(event, origin, values, in_prose)
 
-    def add_context(self, texts: list[str]) -> None:
+    def add_context(self, event: int, texts: list[str]) -> None:
         """They are searched when first needed, so a reply with no call and no link does not wait for it."""
-        self._unread.append(texts)
+        self._unread.append((event, texts))
 
     def origins(self, value: Value) -> tuple[str, ...]:
         self._catch_up()
         return self._tools.get(value, ())
+
+    def first_event(self, value: Value) -> int | None:
+        self._catch_up()
+        return self._first_events.get(value)
 
     def is_in_prose(self, value: Value) -> bool:
         self._catch_up()
@@ -109,11 +114,13 @@ class Sightings:
 
     def _catch_up(self) -> None:
         while self._unread:
-            self._note("context", *values_in(self._unread[0]))
+            event, texts = self._unread[0]
+            self._note(event, "context", *values_in(texts))
             self._unread.popleft()
 
-    def _note(self, origin: str, values: Set[Value], in_prose: Set[Value]) -> None:
+    def _note(self, event: int, origin: str, values: Set[Value], in_prose: Set[Value]) -> None:
         self._in_prose |= in_prose
         for value in (*values, *_without_fragments(values)):
             if origin not in (origins := self._tools.get(value, ())):
                 self._tools[value] = (*origins, origin)
+                self._first_events.setdefault(value, event)

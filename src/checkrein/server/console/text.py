@@ -12,7 +12,6 @@ from checkrein.parse.text import visible
 
 _UNUSUAL = re.compile(r"([^ -~]+)")
 _UNUSUAL_IN_LINES = re.compile(r"([^ -~\n]+)")
-_MOST_HIGHLIGHTS = 20
 _HIGHLIGHT = Markup("<mark>{}</mark>")
 _ESCAPE = Markup('<span class="escape" title="An invisible character">{}</span>')
 
@@ -27,14 +26,15 @@ def text(value: object) -> Markup:
     return _marked(str(value), _UNUSUAL)
 
 
-def lines(value: object, highlights: Sequence[str] = ()) -> Markup:
-    """Like `text`, but with its line breaks."""
-    wanted = "|".join(map(re.escape, highlights[:_MOST_HIGHLIGHTS]))
-    parts = re.split(f"({wanted})", plain(value)) if wanted else [plain(value)]
-    return Markup().join(
-        (_HIGHLIGHT if index % 2 else Markup("{}")).format(_marked(part, _UNUSUAL_IN_LINES))
-        for index, part in enumerate(parts)
-    )
+def lines(value: object, highlights: Sequence[tuple[int, int]] = ()) -> Markup:
+    """Like `text`, but with its line breaks. `highlights` are spans of it, in order."""
+    whole, parts, done = plain(value), [], 0
+    for start, end in highlights:
+        if start >= done:
+            parts.append(_marked(whole[done:start], _UNUSUAL_IN_LINES))
+            parts.append(_HIGHLIGHT.format(_marked(whole[start:end], _UNUSUAL_IN_LINES)))
+            done = end
+    return Markup().join([*parts, _marked(whole[done:], _UNUSUAL_IN_LINES)])
 
 
 def plain(value: object) -> str:

@@ -1,22 +1,14 @@
 """A stored run as steps in order: its events, the calls that were stopped, and people's answers."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import merge
-from typing import Any, NamedTuple
+from typing import Any
 
 from checkrein.core.approval import ApprovalRequest
 from checkrein.core.graph import CLEAN, UNTRUSTED, Labels
-from checkrein.core.values import strings
-from checkrein.runtime import replay
-from checkrein.runtime.guard import Guard
-from checkrein.runtime.public import DETECTED
-from checkrein.runtime.replay import Entry
-from checkrein.server.access import HIDDEN
+from checkrein.runtime.replay import Replay
 from checkrein.store.record import time_of
-
-# The reasons that may object to what a run has read.
-_BY_FLOW = ("flow.", "policy.", DETECTED)
 
 
 @dataclass(slots=True, eq=False)
@@ -35,24 +27,15 @@ class Step:
     waiting: ApprovalRequest | None = None
     source: bool = False
     number: int = 0
-
-
-class Trail(NamedTuple):
-    """The `path` from `sources` to a stopped call, and the call's `values` that do not trace."""
-
-    sources: Collection[Step] = ()
-    path: Collection[Step] = ()
-    values: Sequence[str] = ()
+    event: int = 0  # its id, if it is one
+    call: "Step | None" = field(default=None, repr=False)  # of a result or an error
 
 
 def steps_of(
-    guard: Guard,
-    entries: Iterable[Entry],
-    records: Iterable[Mapping[str, Any]],
-    waiting: Iterable[ApprovalRequest],
+    replay: Replay, records: Iterable[Mapping[str, Any]], waiting: Iterable[ApprovalRequest]
 ) -> list[Step]:
     """Once a run's entries are erased, its records alone tell the story."""
-    events = _events(guard, entries)
+    events = _events(replay)
     recorded = _recorded(records, {request.id: request for request in waiting}, every=not events)
     steps = list(merge(events, recorded, key=lambda step: step.time))
     ends: dict[Step, None] = {}
@@ -67,42 +50,15 @@ def steps_of(
     return steps
 
 
-def trail_to(stopped: Step, steps: Sequence[Step]) -> Trail:
-    """The steps that lead from an untrusted source to this call, if what the run had read stopped it.
-
-    While the call waits its values are known, and the sources that hold one of them are singled out.
-    """
-    objections = [reason for reason in stopped.record.get("reasons", ()) if reason["verdict"] != "allow"]
-    if not any(reason["code"].startswith(_BY_FLOW) for reason in objections):
-        return Trail()
-    before = {stopped}
-    for step in reversed(steps):
-        if step in before:
-            before.update(step.inputs)
-    sources = {step for step in before if step.source}
-    origins = stopped.waiting.origins if stopped.waiting else ()
-    untraced = [one.value for one in origins if not one.traces and one.value not in ("", HIDDEN)]
-    sources = {step for step in sources if _holds(step, untraced)} or sources
-    path = set(sources)
-    for step in steps:
-        if step in before and not path.isdisjoint(step.inputs):
-            path.add(step)
-    return Trail(sources, path, untraced)
-
-
-def _holds(step: Step, values: Sequence[str]) -> bool:
-    text = "\n".join(strings(step.content)).casefold()
-    return any(value.casefold() in text for value in values)
-
-
-def _events(guard: Guard, entries: Iterable[Entry]) -> list[Step]:
+def _events(replay: Replay) -> list[Step]:
     steps = list[Step]()
-    for entry, event in replay.events(guard, [*entries]):
+    for entry, event in replay.events:
         inputs = [steps[id - 1] for id in event.inputs]
         first = UNTRUSTED in event.labels and not any(UNTRUSTED in step.labels for step in inputs)
         step = Step(event.kind, event.name, event.time, event.agent, event.labels, inputs=inputs)
         step.args, step.content = event.args if event.kind == "call" else None, event.content
         step.source = first or UNTRUSTED in entry.labels or (event.kind, event.name) == ("message", "context")
+        step.event, step.call = event.id, steps[call - 1] if (call := replay.calls.get(event.id)) else None
         steps.append(step)
     return steps
 

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel, Field
 from starlette.responses import Response
 
-from checkrein.runtime.replay import Entry
+from checkrein.runtime.replay import Entry, Replay
 from checkrein.server import access
 from checkrein.server.access import OPERATORS
 from checkrein.server.console import picture
+from checkrein.server.console.excerpt import excerpts
+from checkrein.server.console.outline import folded, key_steps
 from checkrein.server.console.page import page, render
-from checkrein.server.console.timeline import Trail, steps_of, trail_to
+from checkrein.server.console.timeline import Step, steps_of
+from checkrein.server.console.trail import trail_to
 from checkrein.server.routing import RequestContext
 from checkrein.store import Store, runs
 from checkrein.store.audit_query import AuditQuery
@@ -25,8 +28,8 @@ if TYPE_CHECKING:
 
 PAGE_RUNS = 50
 PAGE_STEPS = 200
+LAST_STEPS = 60
 MOST_RECORDS = 10_000
-MOST_CHARACTERS = 20_000
 
 
 class Search(BaseModel):
@@ -35,10 +38,11 @@ class Search(BaseModel):
 
 
 class Focus(BaseModel):
-    """Which stopped call to trace, and which part of a long run to show."""
+    """Which stopped call to trace, and from which step on to unfold the run."""
 
     approval: str | None = None
     step: int | None = None
+    unfold: int | None = Field(None, ge=1)
 
 
 @page("GET", "/console/runs", roles=OPERATORS, summary="List the stored runs", query=Search)
@@ -68,42 +72,52 @@ def run_page(context: RequestContext) -> Response:
     service, token, asked = context.service, context.token, context.query
     row = access.find_run(service, token, context.path["id"])
     entries = _entries(context, row)
-    records, complete = _records(service.store, row)
+    replay = Replay(service.guard, entries or ())
+    records, complete = _records(service.store, row, every=not replay.events)
     waiting = [request for request in access.list_approvals(service, token) if request.run_id == row.id]
-    steps = steps_of(service.guard, entries or (), records, waiting)
-    stopped = [step for step in steps if step.kind == "stopped"]
-    chosen = [
-        step
-        for step in stopped
-        if step.number == asked.step or (asked.approval and step.record.get("approval") == asked.approval)
-    ]
-    focus = next(iter(chosen or reversed(stopped)), None)
-    trail = trail_to(focus, steps) if focus else Trail()
-    around = asked.step or (focus.number if focus else len(steps))
-    start = max(min(around, len(steps)) - 1, 0) // PAGE_STEPS * PAGE_STEPS
+    steps = steps_of(replay, records, waiting)
+    stops = [step for step in steps if step.kind == "stopped"]
+    trail = trail_to(_chosen(stops, asked), steps, replay) if stops else None
+    key = key_steps(steps, trail) if trail else {*steps[-LAST_STEPS:]}
+    unfolded = steps[asked.unfold - 1 :][:PAGE_STEPS] if asked.unfold else []
     return render(
         context,
         "run.html",
         run=row,
         covers=access.covers,
+        excerpts=excerpts,
         run_labels=json.loads(row.labels),
         altered=entries is None,
         complete=complete,
-        steps=steps[start : start + PAGE_STEPS],
-        total=len(steps),
-        focus=focus,
+        rows=[*folded(steps, {*key, *unfolded})],
+        page_steps=PAGE_STEPS,
+        is_unfolded=bool(unfolded),
+        stops=stops,
         trail=trail,
-        picture=picture.draw(steps, trail.path, focus),
+        picture=picture.draw(steps, {*key, *unfolded[:LAST_STEPS]}, trail.path if trail else ()),
         node_size=(picture.NODE_WIDTH, picture.NODE_HEIGHT),
-        most_characters=MOST_CHARACTERS,
     )
 
 
-def _records(store: Store, row: runs.RunRow) -> tuple[list[dict[str, Any]], bool]:
-    """The newest of the run's records, oldest first, and whether those are all."""
-    found = store.audit.search(AuditQuery({"run": row.id}), limit=MOST_RECORDS)
-    records = [record for record in reversed(found.records) if record.get("tenant") == row.tenant]
-    return records, found.older is None
+def _chosen(stops: list[Step], asked: Focus) -> Step:
+    """The stop that was asked for, else the latest that waits, else the latest."""
+    named = [
+        step
+        for step in stops
+        if step.number == asked.step or (asked.approval and step.record.get("approval") == asked.approval)
+    ]
+    return named[0] if named else ([step for step in stops if step.waiting] or stops)[-1]
+
+
+def _records(store: Store, row: runs.RunRow, *, every: bool) -> tuple[list[dict[str, Any]], bool]:
+    """The run's newest stops and answers, or `every` decision too, oldest first; and whether those are all."""
+    decisions = [{"type": "decision"}] if every else [{"verdict": "ask"}, {"verdict": "deny"}]
+    found = [
+        store.audit.search(AuditQuery({"run": row.id, **kind}), limit=MOST_RECORDS)
+        for kind in (*decisions, {"type": "approval"})
+    ]
+    records = [record for one in found for record in one.records if record.get("tenant") == row.tenant]
+    return sorted(records, key=lambda record: record["seq"]), all(one.older is None for one in found)
 
 
 def _entries(context: RequestContext, row: runs.RunRow) -> list[Entry] | None:
