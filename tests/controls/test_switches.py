@@ -83,3 +83,44 @@ def test_an_unclear_target_is_refused(load):
 def test_the_command_refuses_a_store_that_does_not_exist(capsys):
     assert switch("stop", "--all", "--by", "ops") == 2
     assert "There is no store" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "said"),
+    [
+        ("tool", "Pay", "Did you mean the tool `pay`?"),
+        ("tool", "pay ", "ends with a space. Did you mean the tool `pay`?"),
+        ("tool", "search", "the tool `docs__search` or the tool `wiki__search`?"),
+        ("tool", "mcp__docs__search", "Did you mean the tool `docs__search`?"),
+        ("tool", "docs.search", "Did you mean the tool `docs__search`?"),
+        ("tool", "wiki", "Did you mean the tool `wiki__search`?"),
+        ("tool", "clerk", "Did you mean the agent `clerk`?"),
+        ("agent", "clrek", "Did you mean the agent `clerk`?"),
+        ("tenant", "ACME", "Did you mean the tenant `acme`?"),
+        ("tenant", "initech", "No tenant named `initech` is known here"),
+        ("tool", "docs__search", None),
+        ("agent", "clerk", None),
+        ("tenant", "acme", None),
+    ],
+)
+def test_an_unknown_name_is_stopped_with_a_warning(load, attempt, caplog, kind, name, said):
+    guard = load(tools={"docs__search": {}, "wiki__search": {}})
+    assert attempt(guard.run("Pay", agent="clerk", tenant="acme")) == "ran"
+    assert guard.switches.stop(**{kind: name}, by="ops")
+    assert [one.name for one in guard.switches.list()] == [name]
+    assert [said in message for message in caplog.messages] == ([True] if said else [])
+
+
+def test_the_command_warns_of_an_unknown_name_and_needs_no_spec(load, attempt, capsys, tmp_path):
+    assert attempt(load().run("Pay")) == "ran"
+    spec = tmp_path / "spec.yaml"
+    spec.write_text("version: 1\ntools: {lookup: {effect: read}}")
+    for name, path, said in [
+        ("pay", spec, ""),
+        ("Pay", spec, "Did you mean the tool `pay`?"),
+        ("Lookup", spec, "Did you mean the tool `lookup`?"),
+        ("lookup", tmp_path / "missing.yaml", "The switch is set, but its name could not be checked."),
+    ]:
+        assert switch("stop", "--tool", name, "--spec", str(path), "--json") == 0
+        out, err = capsys.readouterr()
+        assert (json.loads(out)["changed"], said in err, bool(err)) == (True, True, bool(said))

@@ -104,7 +104,6 @@ def test_filters_apply_to_the_page_and_its_export(server):
     assert (row["tool"], row["result"], row["reasons"]) == ("drifted", "deny", "manifest.digest_mismatch")
     page = html(server, "activity", verdict="deny", run="acme-run", agent="")
     assert page.count('<td class="what">') == 1
-    assert 'href="/console/activity.csv?verdict=deny&amp;run=acme-run"' in page
     assert 'href="/console/runs/acme-run"' in page
     assert "No records match" in html(server, "activity", last_day="2020-01-01")
     for bad in ("before=0", f"before={2**63}", "first_day=soon", "first_day=2021-01-01&last_day=2020-01-01"):

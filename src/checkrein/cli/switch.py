@@ -4,12 +4,14 @@ import getpass
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from checkrein.cli import options
-from checkrein.cli.output import OBJECTED, say, say_json
+from checkrein.cli.output import OBJECTED, complain, say, say_json
+from checkrein.core.errors import CheckreinError
 
 if TYPE_CHECKING:
     from checkrein.controls.switches import Switches
@@ -29,13 +31,16 @@ def stop(
     everything: Everything = False,
     by: By = None,
     state: options.State = None,
-    spec: options.UnusedSpec = None,
+    spec: options.Spec = None,
     as_json: options.Json = False,
 ) -> None:
     """Deny the calls of one tool, agent or tenant, or all calls."""
     with _switches(state) as switches:
         changed = switches.stop(tool=tool, agent=agent, tenant=tenant, everything=everything, by=_who(by))
         _report(switches, changed, "Stopped." if changed else "It was stopped already.", as_json)
+    for kind, name in {"tool": tool, "agent": agent, "tenant": tenant}.items():
+        if name is not None:
+            _warn_if_unknown(kind, name, spec, state)
 
 
 @app.command()
@@ -76,6 +81,20 @@ def _switches(state: str | None) -> "Iterator[Switches]":
     # A switch in a new store, at a mistyped path, would stop nothing.
     with options.open_store(state) as store:
         yield Switches(store)
+
+
+def _warn_if_unknown(kind: str, name: str, spec: Path | None, state: str | None) -> None:
+    """The switch is set by now, so a spec that does not load cannot hold it up."""
+    from checkrein.controls.switch_names import doubt_about, known_names
+    from checkrein.spec.load import load_spec
+
+    try:
+        settings = load_spec(spec).settings
+        with options.open_store(state) as store:
+            if doubt := doubt_about(kind, name, known_names(store, settings, settings.tools), store):
+                complain(doubt.message)
+    except CheckreinError as error:
+        complain("The switch is set, but its name could not be checked.", *str(error).splitlines())
 
 
 def _who(by: str | None) -> str:

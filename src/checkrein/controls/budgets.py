@@ -1,7 +1,7 @@
-"""Budgets for work that is not a tool call, and what has been used of every budget."""
+"""Budgets for work that is not a tool call, and what has been used of every budget and limit."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -10,12 +10,15 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from checkrein.controls.hold import Cost, Hold, usage_of
+from checkrein.controls.plan import own_limits, shared_limits
 from checkrein.controls.prices import Pricing, Tokens, pricing_of, refuses_unpriced
 from checkrein.controls.units import from_parts
 from checkrein.core.caller import Claim
 from checkrein.core.decision import Decision, Reason, Verdict
 from checkrein.core.errors import StoreError, UsageError
+from checkrein.spec.controls import Allowance, Budget
 from checkrein.spec.load import Spec
+from checkrein.spec.models import Manifest
 from checkrein.store import Store
 
 if TYPE_CHECKING:
@@ -32,6 +35,14 @@ class Balance:
     holder: dict[str, Any]
     used: Decimal
     cap: Decimal
+
+
+class Cap(NamedTuple):
+    """One unit of a budget or a limit. `name` is its key in the spec, or its tool's."""
+
+    name: str
+    allowance: Allowance
+    meter: "Meter"
 
 
 class Quote(NamedTuple):
@@ -80,18 +91,35 @@ class Budgets:
 
         `only` picks holders, and `most` keeps the highest of them for each unit of a budget.
         """
+        return [
+            one
+            for cap in self.caps({})
+            if isinstance(cap.allowance, Budget)
+            for one in islice(self.use_of(cap, only), most)
+        ]
+
+    def caps(self, manifests: Mapping[str, Manifest]) -> list[Cap]:
+        """Each unit of every budget and shared limit, and of these tools' own limits."""
+        from checkrein.controls.meters import meters_of
+
+        spec, settings = self._spec, self._spec.settings
+        caps = [Cap(name, settings.budgets[name], m) for name, meters in self._meters.items() for m in meters]
+        limits = [*shared_limits(settings).items()]
+        limits += [(name, limit) for name, one in manifests.items() for limit in own_limits(name, one)]
+        return caps + [
+            Cap(name, limit[-1], meter) for name, limit in limits for meter in meters_of(spec, *limit)
+        ]
+
+    def use_of(self, cap: Cap, only: Callable[[dict[str, Any]], bool]) -> Iterator[Balance]:
+        """The holders that `only` picks, highest first."""
         from checkrein.store import counters
 
-        def of(name: str, m: "Meter") -> Iterator[Balance]:
-            for text, used in self._store.read(
-                lambda session: counters.holders(session, m.id, self._clock())
-            ):
-                if only(holder := json.loads(text)):
-                    yield Balance(name, m.unit, holder, from_parts(m.unit, used), from_parts(m.unit, m.cap))
-
-        return [
-            one for name, meters in self._meters.items() for m in meters for one in islice(of(name, m), most)
-        ]
+        meter, unit = cap.meter, cap.meter.unit
+        for text, used in self._store.read(
+            lambda session: counters.holders(session, meter.id, self._clock())
+        ):
+            if only(holder := json.loads(text)):
+                yield Balance(cap.name, unit, holder, from_parts(unit, used), from_parts(unit, meter.cap))
 
     @cached_property
     def _meters(self) -> "dict[str, list[Meter]]":

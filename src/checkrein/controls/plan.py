@@ -6,24 +6,34 @@ from checkrein.spec.controls import Breaker, Idempotency, Limit
 from checkrein.spec.models import Manifest, Settings
 from checkrein.spec.nodes import KeyPath
 
+NamedLimit = tuple[str, KeyPath, Limit]  # with its counters' name, and its place in the spec
+
 
 class Plan(NamedTuple):
     name: str
     manifest: Manifest
-    limits: list[tuple[str, KeyPath, Limit]]  # each with its counters' name, and its place in the spec
+    limits: list[NamedLimit]
     idempotency: Idempotency | None
     breaker: Breaker | None
 
 
-def plan_for(settings: Settings, name: str, manifest: Manifest) -> Plan | None:
-    """None if nothing applies."""
-    limits: list[tuple[str, KeyPath, Limit]] = [
+def own_limits(name: str, manifest: Manifest) -> list[NamedLimit]:
+    return [
         (f"tools.{name}.limits", ("tools", name, "limits", index), limit)
         for index, limit in enumerate(manifest.each_limit)
     ]
+
+
+def shared_limits(settings: Settings) -> dict[str, NamedLimit]:
+    return {key: (f"limits.{key}", ("limits", key), limit) for key, limit in settings.limits.items()}
+
+
+def plan_for(settings: Settings, name: str, manifest: Manifest) -> Plan | None:
+    """None if nothing applies."""
     moves_amounts = manifest.amount is not None and manifest.effect != "read"
-    limits += [
-        (f"limits.{key}", ("limits", key), limit)
+    shared = shared_limits(settings)
+    limits = own_limits(name, manifest) + [
+        shared[key]
         for key, limit in settings.limits.items()
         if (limit.server is None or name.startswith(f"{limit.server}__"))
         and (limit.calls is not None or moves_amounts)

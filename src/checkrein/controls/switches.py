@@ -1,18 +1,24 @@
 """The kill switch: stops a tool, an agent, a tenant or everything, on every replica."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from checkrein.controls.switch_names import Doubt, Names, doubt_about
 from checkrein.core.decision import Reason
-from checkrein.core.errors import UsageError
+from checkrein.core.errors import StoreError, UsageError
 from checkrein.core.values import well_formed
+from checkrein.parse.text import visible
 from checkrein.store import Store
 
 if TYPE_CHECKING:
     from checkrein.store.session import Session
+
+log = logging.getLogger("checkrein")
 
 REFRESH_SECONDS = 0.5
 _EVERYTHING = ("everything", "")
@@ -53,8 +59,11 @@ class Stops(frozenset[tuple[str, str]]):
 
 
 class Switches:
-    def __init__(self, store: Store, clock: Callable[[], float] | None = None) -> None:
-        self._store, self._clock = store, clock or store.now
+    def __init__(
+        self, store: Store, clock: Callable[[], float] | None = None, names: Callable[[], Names] | None = None
+    ) -> None:
+        """With `names`, a stop of something that is not among them logs a warning."""
+        self._store, self._clock, self._names = store, clock or store.now, names
         # When it was read, and what is stopped: one value, so that threads replace both together.
         self._known = -math.inf, Stops()
         self._flipped = -math.inf
@@ -69,7 +78,12 @@ class Switches:
         by: str,
     ) -> bool:
         """Deny its calls from now on. False if it was stopped already. A tenant's own stop is taken over."""
-        return self._flip("stop", _target(tool, agent, tenant, everything), by)
+        target = _target(tool, agent, tenant, everything)
+        changed = self._flip("stop", target, by)
+        with suppress(StoreError):  # the switch is set, which the caller must not be made to doubt
+            for doubt in self.doubts([target]).values():
+                log.warning("%s", visible(doubt.message))
+        return changed
 
     def resume(
         self,
@@ -87,6 +101,14 @@ class Switches:
         from checkrein.store import switches
 
         return [Switch(*row) for row in self._store.read(switches.every)]
+
+    def doubts(self, targets: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Doubt]:
+        """Why each of these kinds and names may stop nothing, if it may."""
+        named = [target for target in targets if target != _EVERYTHING]
+        if not (named and self._names):
+            return {}
+        known = self._names()
+        return {one: doubt for one in named if (doubt := doubt_about(*one, known, self._store))}
 
     def in_force(self) -> Stops:
         """Raises StoreError rather than answer from what is stale."""

@@ -18,6 +18,7 @@ from checkrein.content.scanner import Scanner
 from checkrein.content.wrapping import instruction
 from checkrein.controls.budgets import Budgets
 from checkrein.controls.shadow import Shadowing
+from checkrein.controls.switch_names import Names, known_names
 from checkrein.controls.switches import Switches
 from checkrein.core.approval import Approver
 from checkrein.core.caller import Caller
@@ -84,7 +85,7 @@ class Guard:
         reads = listed if reader is None else partial(consult, reader)
         self.mode = MODES[settings.mode]
         self.policy = _load_policy(spec, customs or Customs())
-        self.budgets, self.switches = Budgets(spec, store, clock), Switches(store, clock)
+        self.budgets, self.switches = Budgets(spec, store, clock), Switches(store, clock, self._known_names)
         self.approvals = Approvals(store, clock, settings.approvals)
         self.secrets = Vault(store)
         plugins = self._plugins = _load_plugins(spec)
@@ -306,6 +307,9 @@ class Guard:
             self.tools.add(name, manifest)
         self._declared_by[name] = owner
         return Declared(name, function, signature, self._outside)
+
+    def _known_names(self) -> Names:
+        return known_names(self.store, self.spec.settings, self.tools.manifests())
 
     def _open_servers(self, run: Run) -> "ChatServers":
         from checkrein.runtime.mcp.chat_tools import ChatServers

@@ -21,13 +21,22 @@ def _one_edit(first: str, second: str) -> bool:
     return a[1:] in (b, b[1:]) or a == b[1:] or a == b[1::-1] + b[2:]
 
 
+def closest(name: str, known: Collection[str]) -> str | None:
+    """The likeliest intended name, in any letter case."""
+    by_lower = {other.lower(): other for other in known}
+    close = get_close_matches(name.lower(), by_lower, n=1, cutoff=0.65)
+    return by_lower[close[0]] if close else None
+
+
 def did_you_mean(name: str, known: Collection[str]) -> str:
     """The likeliest intended name as a sentence, or nothing."""
-    by_lower = {other.lower(): other for other in known}
-    if name.lower() in by_lower:
-        return f"Letter case matters: write `{by_lower[name.lower()]}`."
-    close = get_close_matches(name.lower(), by_lower, n=1, cutoff=0.65)
-    return f"Did you mean `{by_lower[close[0]]}`?" if close else ""
+    if (meant := closest(name, known)) is None:
+        return ""
+    return (
+        f"Letter case matters: write `{meant}`."
+        if meant.lower() == name.lower()
+        else f"Did you mean `{meant}`?"
+    )
 
 
 def suggest(name: str, known: Collection[str], otherwise: str = "") -> str:

@@ -13,7 +13,7 @@ from zlib import crc32
 
 from sqlalchemy import BigInteger, Column, Double, Integer, LargeBinary, Table, bindparam, cast, select
 
-from checkrein.store.record import time_of
+from checkrein.store.record import short_run_id, time_of
 from checkrein.store.schema import Statement, audit, metadata
 from checkrein.store.session import Session
 
@@ -131,4 +131,7 @@ def _lookup(term_count: int) -> Statement:
 
 
 def _term(name: str, value: str) -> int:
+    """A run is found by either form of its id, so both have one term."""
+    while name == "run" and (short := short_run_id(value)) != value:
+        value = short
     return crc32(f"{name}={value}".encode(errors="surrogatepass"))

@@ -54,7 +54,7 @@ class Search:
             return {}
         query = self._query
         return self._run(
-            lambda session: audit_index.candidates(session, blocks, query.fields, query.since, query.until)
+            lambda session: audit_index.candidates(session, blocks, query.terms, query.since, query.until)
         )
 
     def _read_numbers(self, numbers: list[int]) -> list[Record]:

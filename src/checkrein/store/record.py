@@ -1,6 +1,7 @@
 """An audit record's stored form: one JSON object."""
 
 import json
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -11,6 +12,13 @@ import orjson
 
 from checkrein.store.chain import BrokenChain, Mac
 from checkrein.store.clock import Clock
+
+_OWNER = re.compile(r"^[0-9a-f]{24}\.(?=.)")
+
+
+def short_run_id(run: str) -> str:
+    """A run's id as its client knows it, without the server's prefix that keeps owners apart."""
+    return _OWNER.sub("", run)
 
 
 def time_text(seconds: float) -> str:

@@ -30,6 +30,7 @@ from checkrein.server.access import OPERATORS, Refused, may_see_content
 from checkrein.server.console import destination, session, text
 from checkrein.server.routing import PUBLIC, Endpoint, RequestContext, endpoint, read_query, refusal_for
 from checkrein.server.service import Service
+from checkrein.store.record import short_run_id
 from checkrein.store.tokens import Role, Token
 
 HEADERS = {
@@ -62,7 +63,7 @@ templates = Environment(
 )
 templates.filters.update(text=text.text, lines=text.lines, value=text.quoted, prose=text.prose)
 templates.filters.update(editable=text.editable, moment=text.moment, plain=text.plain)
-templates.filters.update(short=text.short_id, segment=text.segment)
+templates.filters.update(short=short_run_id, segment=text.segment)
 
 Handler = Callable[[RequestContext], Response]
 

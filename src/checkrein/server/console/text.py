@@ -71,11 +71,6 @@ def moment(when: float | str, form: str = "%Y-%m-%d %H:%M:%S") -> Markup:
     )
 
 
-def short_id(run: str) -> str:
-    """A run's id as its client knows it, without the prefix that keeps owners apart."""
-    return re.sub(r"^[0-9a-f]{24}\.(?=.)", "", run)
-
-
 def segment(value: str) -> str:
     """For a link's path. A slash is escaped too, or a browser would follow `/../` to another page."""
     return quote(value, safe="")

@@ -1,8 +1,10 @@
 """The kill switch. A tenant's admin can stop only that tenant, and cannot lift what an operator set."""
 
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+from urllib.parse import urlencode
 
+from pydantic import BaseModel, Field
 from starlette.responses import Response
 
 from checkrein.controls.switches import Switch, Switches, tenant_mark
@@ -10,11 +12,13 @@ from checkrein.server.access import ADMINS, OPERATORS, Refused, name_of, require
 from checkrein.server.console.page import page, redirect, render
 from checkrein.server.console.pages.tools import seen_tools
 from checkrein.server.routing import RequestContext
+from checkrein.store.audit_query import AuditQuery
 from checkrein.store.tokens import Token
 
 _PATH = "/console/switch"
 _KINDS = ("tool", "agent", "tenant", "everything")
 _LONGEST_NAME = 256
+_MOST_RECORDS = 20
 
 
 class Stopped(NamedTuple):
@@ -26,8 +30,15 @@ class Stopped(NamedTuple):
     liftable: bool
 
 
-@page("GET", _PATH, roles=OPERATORS, summary="Show what is stopped")
-def switches(context: RequestContext) -> Response:
+class Resumed(BaseModel):
+    """The switch that was just lifted keeps its `row`, so that a second click cannot reach the next one."""
+
+    row: int | None = Field(None, ge=0)
+    kind: Literal["tool", "agent", "tenant", "everything"] = "everything"
+    name: str = ""
+
+
+def _switch_page(context: RequestContext) -> Response:
     guard, token = context.service.guard, context.token
     tools = seen_tools(guard, token)
     hidden = {("tool", name) for name in guard.tools if name not in tools}
@@ -40,11 +51,26 @@ def switches(context: RequestContext) -> Response:
     if token.tenant is None:
         tenants = sorted({one.tenant for one in context.service.tokens.all() if one.tenant})
         known = {"tool": [*tools], "agent": [*guard.spec.settings.agents], "tenant": tenants}
-    observing = guard.spec.settings.mode == "observe"
-    return render(context, "pages/switch.html", stopped=stopped, known=known, observing=observing)
+    doubts = guard.switches.doubts(one[:2] for one in stopped) if token.tenant is None else {}
+    rows: list[Stopped | Resumed] = [*stopped]
+    lifted = context.query
+    if lifted and lifted.row is not None and (lifted.kind, lifted.name) not in [one[:2] for one in stopped]:
+        rows.insert(min(lifted.row, len(rows)), lifted)
+    return render(
+        context,
+        "pages/switch.html",
+        rows=rows,
+        stopped=[one[:2] for one in stopped],
+        doubts=doubts,
+        known=known,
+        observing=guard.spec.settings.mode == "observe",
+    )
 
 
-@page("POST", f"{_PATH}/stop", roles=ADMINS, summary="Set a kill switch")
+switches = page("GET", _PATH, roles=OPERATORS, summary="Show what is stopped", query=Resumed)(_switch_page)
+
+
+@page("POST", f"{_PATH}/stop", roles=ADMINS, summary="Set a kill switch", back=_switch_page)
 def stop(context: RequestContext) -> Response:
     token, switches = context.token, context.service.guard.switches
     kind, name = context.body.get("kind"), context.body.get("name", "").strip() or token.tenant or ""
@@ -56,21 +82,38 @@ def stop(context: RequestContext) -> Response:
     return redirect(_PATH)
 
 
-@page("POST", f"{_PATH}/resume", roles=ADMINS, summary="Lift a kill switch")
+@page("POST", f"{_PATH}/resume", roles=ADMINS, summary="Lift a kill switch", back=_switch_page)
 def resume(context: RequestContext) -> Response:
-    context.service.store.write(
-        lambda _: _lift(context.service.guard.switches, context.token, context.body.get("key")),
-        lock="switches",
+    switches, form = context.service.guard.switches, context.body
+    lifted = context.service.store.write(
+        lambda _: _lift(switches, context.token, form.get("key")), lock="switches"
     )
-    return redirect(_PATH)
+    if lifted is None:
+        raise Refused(404, _why_not_lifted(context, form.get("kind", ""), form.get("name", "")))
+    return redirect(
+        f"{_PATH}?{urlencode({'row': form.get('row', 0), 'kind': lifted.kind, 'name': lifted.name})}"
+    )
 
 
-def _lift(switches: Switches, token: Token, key: str | None) -> None:
+def _lift(switches: Switches, token: Token, key: str | None) -> Switch | None:
     for one in switches.list():
         if _key(one) == key and _may_lift(token, one):
             switches.resume(**_target(one.kind, one.name), by=_by(token))
-            return
-    raise Refused(404, "This switch has been lifted or set anew, or it is not yours to lift.")
+            return one
+    return None
+
+
+def _why_not_lifted(context: RequestContext, kind: str, name: str) -> str:
+    service, tenant = context.service, context.token.tenant
+    if kind not in _KINDS or (tenant is not None and (kind, name) != ("tenant", tenant)):
+        return "This switch has been lifted or set anew, or it is not yours to lift."
+    what = f"The {kind} `{name}`" if name else "Everything"
+    if any((one.kind, one.name) == (kind, name) for one in service.guard.switches.list()):
+        return f"{what} was stopped anew after you opened this page, so it stays stopped."
+    wanted = {"type": "switch", "outcome": "resume"} | ({kind: name} if name else {})
+    records = service.store.audit.search(AuditQuery(wanted), limit=_MOST_RECORDS).records
+    by = next((one.get("by") for one in records if one.get(kind)), None) if tenant is None else None
+    return f"{what} has been resumed already{f', by {by}' if by else ''}. Nothing more was changed."
 
 
 def _shown(token: Token, switch: Switch) -> Stopped:
