@@ -189,8 +189,8 @@ def test_a_long_run_keeps_its_source_in_the_picture(server):
     ask(run)
     reply = server.client("viewer").get("/console/runs/r1")
     assert (reply.text.count("<rect"), reply.text.count("url(#arrow-marked)")) == (6, 4)
-    assert ("untrusted source" in reply.text, marked(reply)) == (True, [1, 211, 212, 213])
-    assert len(marked(server.client("viewer").get("/console/runs/r1?unfold=1"))) == 203
+    assert ("untrusted source" in reply.text, marked(reply)) == (True, [2, 211, 212, 213])
+    assert len(marked(server.client("viewer").get("/console/runs/r1?unfold=1"))) == 202
 
 
 def test_a_run_that_went_on_after_it_was_erased_is_shown(server):

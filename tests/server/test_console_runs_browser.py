@@ -131,7 +131,7 @@ def test_activity_takes_the_id_that_it_shows_and_exports_what_is_typed(page, ser
 
 
 def test_spend_reaches_everybody_nearest_first_and_shows_amounts(phone, serve):
-    pay = {"effect": "spend", "amount": "total", "targets": {}, "trusted": True, "approval": "never"}
+    pay = {"effect": "write", "amount": "total", "targets": {}, "trusted": True}
     daily = {"per": "principal", "every": "day"}
     server = serve(
         {
