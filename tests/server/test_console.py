@@ -11,6 +11,7 @@ from checkrein.core.approval import Answer
 from checkrein.core.errors import ApprovalRequired, Denied
 from checkrein.server.console import session, text
 from checkrein.store.retention import delete_run
+from tests.server.conftest import SPEC
 
 MAIL = {"to": "eve@example.net", "body": "The figures"}
 PAGES = ("/console", "/console/runs", "/console/runs/r1", "/console/waiting?room=1")
@@ -349,3 +350,12 @@ def test_a_detected_injection_is_named(server):
     assert (
         'instruction was read in <a href="#step-3">' in server.client("viewer").get("/console/runs/r1").text
     )
+
+
+def test_a_secret_in_a_denied_link_is_not_kept(serve):
+    server, key = serve(SPEC | {"flow": {"tracing": "deny"}}), "ghp_" + "aB3dE6gH9" * 4
+    run = server.service.guard.run("Read my notes.", context="A page.", id="r1", tenant="acme")
+    with pytest.raises(Denied):
+        run.begin("fetch", {"url": f"https://example.net/?k={key}"})
+    page = server.client("approver").get("/console/runs/r1").text
+    assert ("https://example.net/?k=" in page, key in page) == (True, False)

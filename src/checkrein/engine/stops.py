@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from checkrein.core.action import Action
@@ -32,7 +32,9 @@ def keep_untraced(run: RunContext, id: str | None, call: Action, decision: Decis
         return
     with suppress(Exception):  # the call is stopped and recorded, for its own reasons, whatever fails here
         if values := untraced(run.tools.of(call).origins(call, run.state)):
-            run.keep({f"stop_{id}": [*map(asdict, values)]})
+            plan = replace(run.boundary.plan("log"), categories=("secret",))
+            kept = [replace(one, value=run.boundary.process(one.value, plan, None).value) for one in values]
+            run.keep({f"stop_{id}": [*map(asdict, kept)]})
 
 
 def kept_untraced(notes: Mapping[str, Any], record: Mapping[str, Any]) -> list[Origin]:
