@@ -1,7 +1,7 @@
 """Scans and redacts content on its way to a model, a user, memory or a log."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
@@ -129,6 +129,10 @@ class Boundary:
             return replacement
         edits = dict.fromkeys(done.withheld, replacement)
         return changed(content, content, partial(_edited, edits)) if edits else content
+
+    def without_secrets(self, text: str) -> str:
+        """For text that is kept to be shown to a person."""
+        return str(self.process(text, replace(self.plan("log"), categories=("secret",)), None).value)
 
     def without_blocked(self, content: Any) -> Any:
         """A message with its kind in place of each value that keeps it out of a prompt."""

@@ -4,7 +4,6 @@ import json
 import math
 import secrets
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
@@ -214,7 +213,7 @@ def _last_request(state: RunState, boundary: Boundary) -> str:
     known = state.provenance
     wordings = [] if known.requests.unread else [grant.text for grant in known.requests.grants.latest]
     text = " … ".join(dict.fromkeys(filter(None, wordings))) or "".join(known.words.messages[-1:])
-    text = boundary.process(text, replace(boundary.plan("log"), categories=("secret",)), None).value
+    text = boundary.without_secrets(text)
     text = " ".join(text[: 2 * _LONGEST_REQUEST].split())
     return text if len(text) <= _LONGEST_REQUEST else f"{text[:_LONGEST_REQUEST]}…"
 

@@ -32,8 +32,7 @@ def keep_untraced(run: RunContext, id: str | None, call: Action, decision: Decis
         return
     with suppress(Exception):  # the call is stopped and recorded, for its own reasons, whatever fails here
         if values := untraced(run.tools.of(call).origins(call, run.state)):
-            plan = replace(run.boundary.plan("log"), categories=("secret",))
-            kept = [replace(one, value=run.boundary.process(one.value, plan, None).value) for one in values]
+            kept = [replace(one, value=run.boundary.without_secrets(one.value)) for one in values]
             run.keep({f"stop_{id}": [*map(asdict, kept)]})
 
 

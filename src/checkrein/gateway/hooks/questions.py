@@ -155,7 +155,7 @@ def _lock_on(spec: Spec, rules: tuple[Rule, ...]) -> str | None:
 def _fit_to_keep(guard: Guard, rules: tuple[Rule, ...]) -> bool:
     """A person must be able to read the rules, and their file is not encrypted."""
     return len(rules) <= _MOST_RULES and all(
-        len(rule.value) <= _LONGEST_RULE and _without_secrets(guard, rule.value) == rule.value
+        len(rule.value) <= _LONGEST_RULE and guard.boundary.without_secrets(rule.value) == rule.value
         for rule in rules
     )
 
@@ -163,13 +163,9 @@ def _fit_to_keep(guard: Guard, rules: tuple[Rule, ...]) -> bool:
 def _subjects(guard: Guard, found: list[Culprit], code: str) -> list[str]:
     texts = dict.fromkeys(one.subject for one in found if one.code == code and one.subject)
     return [
-        _shortened(_without_secrets(guard, text[:_LONGEST_RULE])) for text in [*texts][: _MOST_SUBJECTS + 1]
+        _shortened(guard.boundary.without_secrets(text[:_LONGEST_RULE]))
+        for text in [*texts][: _MOST_SUBJECTS + 1]
     ]
-
-
-def _without_secrets(guard: Guard, text: str) -> str:
-    plan = replace(guard.boundary.plan("log"), categories=("secret",))
-    return str(guard.boundary.process(text, plan, None).value)
 
 
 def _shortened(text: str) -> str:
