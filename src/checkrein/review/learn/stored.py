@@ -10,7 +10,7 @@ from checkrein.review.evals.recorded import stored_runs
 from checkrein.review.json_file import JsonValue
 from checkrein.review.scratch import scratch_guard
 from checkrein.runtime.guard import Guard
-from checkrein.runtime.replay import Entry, events, text_of
+from checkrein.runtime.replay import Entry, Replay, text_of
 from checkrein.spec.load import load_spec
 from checkrein.store import Store
 
@@ -36,7 +36,7 @@ def stored_conversations(store: Store, agent: str | None) -> tuple[list[Conversa
 
 def _items(guard: Guard, entries: list[Entry]) -> Iterator[Item]:
     last = None
-    for entry, event in events(guard, entries):
+    for entry, event in Replay(guard, entries).events:
         if entry is last:
             continue
         last = entry
