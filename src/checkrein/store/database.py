@@ -83,8 +83,8 @@ class Database:
                 if (fault := self.backend.fault(error)) is None:
                     raise
                 now = time.monotonic()
-                if operation.session:  # otherwise another process is migrating, which takes longer
-                    give_up = min(give_up, now + LOCK_WAIT_SECONDS)
+                # A lock that is met while opening is another process's migration, which takes longer.
+                give_up = min(give_up, now + (LOCK_WAIT_SECONDS if operation.session else DEADLINE_SECONDS))
                 again = fault.busy and wait and now < min(give_up, operation.deadline)
                 if fault.disconnected:
                     is_late = fault.timed_out or now >= operation.deadline
