@@ -110,6 +110,7 @@ def csrf(reply):
     return re.search(r'name="csrf" value="(\w+)"', reply.text)[1]
 
 
+@pytest.mark.parametrize("state", ["postgresql"], indirect=True)
 def test_a_link_leads_through_the_provider_to_the_call_and_the_answer_names_the_person(state, site, phone):
     site, page = site(), phone
     id = site.waiting()

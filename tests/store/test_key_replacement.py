@@ -26,6 +26,7 @@ from checkrein.runtime import binding
 from checkrein.store import (
     BrokenChain,
     Store,
+    approval_events,
     audit_table,
     bookmarks,
     database,
@@ -95,6 +96,8 @@ def fill(guard):
         quarantine.put(session, run="orders", tenant=None, tool="read", content=b"bad", now=now, seconds=600)
         for late in (0.1, 0.2, 0.3):
             questions.add(session, questions.QuestionRow("q", "orders", now + late, now + 600, b"why"))
+        approval_events.add(session, "a receiver", {"id": "apr_1", "expires": now + 600})
+        approval_events.answer(session, "apr_1", {"answer": "approved"})
 
     store.write(work)
     return Tokens(store).create("agent", tenant="acme")[0]
@@ -103,6 +106,8 @@ def fill(guard):
 def assert_whole(guard, token):
     store, now = guard.store, time.time()
     assert guard.secrets.get("greeting") == "good morning"
+    [ended] = store.write(lambda session: approval_events.take(session, "a receiver", now))
+    assert (ended.request["id"], ended.answer) == ("apr_1", {"answer": "approved"})
     assert Tokens(store).verify(token).tenant == "acme"
     (item,) = store.read(lambda session: quarantine.items(session, now))
     assert quarantine.reveal(store, item.id, now=now, by="bo")[1] == b"bad"

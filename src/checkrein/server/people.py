@@ -83,8 +83,8 @@ def _mapped(identity: Identity, settings: SignIn, person: Person) -> dict[str, A
     if first is None:
         raise Refused(
             403,
-            f"You are signed in as {person.principal}, but none of your groups has access to this console. "
-            "Ask an admin to add you to one under `console.sign_in.groups`.",
+            f"The identity provider knows you as {person.principal}, but none of your groups has access "
+            "to this console. Ask an admin to add you to one under `console.sign_in.groups`.",
         )
     tenant = None if first.all_tenants else first.tenant or person.tenant
     if tenant is None and identity.claims.tenant and not first.all_tenants:
