@@ -4,6 +4,7 @@ import json
 import math
 import secrets
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
