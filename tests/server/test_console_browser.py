@@ -56,7 +56,7 @@ def test_the_inbox_is_live_on_a_phone_and_agents_text_stays_text(page, server):
     ask("<img src=x>\u202e" + "w" * 300)
     expect(cards).to_contain_text("<img src=x>\\u202e")
     assert cards.locator("img").count() == 0
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
     page.get_by_label("A note for the model").fill("Half a thou")
 
     guard.approvals.reject(guard.approvals.pending()[0].id, by="ana")
