@@ -43,7 +43,7 @@ def figure(page, name):
 
 
 def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+    return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
 
 
 def test_weakenings_lead_the_page_as_they_lead_the_doctor(phone, serve, cli):
