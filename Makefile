@@ -18,8 +18,9 @@ PYTEST_FLAGS ?= -n auto
 demo: $(VENV)/project
 	@$(BIN)/checkrein demo
 
-# PYTEST_FLAGS takes pytest's arguments, such as a test file.
+# PYTEST_FLAGS takes pytest's arguments, such as a test file. The source is compiled once for the many processes that the tests start.
 test: system-packages $(VENV)/project $(VENV)/dev.installed tests/node/node_modules
+	$(BIN)/python -m compileall -q src
 	checks/loopback-only.sh $(BIN)/pytest $(PYTEST_FLAGS)
 
 lint: $(VENV)/project $(VENV)/dev.installed

@@ -1,3 +1,4 @@
+import gc
 import os
 import secrets
 import sys
@@ -16,6 +17,11 @@ def pytest_configure():
     """Nothing turns the machine-wide baseline off, so it would apply to every process that a test starts."""
     if baseline.may_exist(baseline.MACHINE_FILE):
         raise pytest.UsageError(f"{baseline.MACHINE_FILE} would apply to the tests. Run them in a container.")
+
+
+def pytest_collection_finish():
+    """The frameworks that the tests import make every full collection take seconds."""
+    gc.freeze()
 
 
 @pytest.fixture

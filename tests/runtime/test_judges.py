@@ -129,8 +129,13 @@ def test_a_model_is_not_asked_against_the_rules(load, call, handler, codes, spec
     assert server.requests == []
 
 
+@pytest.mark.parametrize("is_slow", [False, True])
 @pytest.mark.parametrize("label", ["pii", "email"])
-def test_a_permitted_model_is_recorded_and_a_scripted_one_needs_no_price(load, call, handler, label):
+def test_a_permitted_model_is_recorded_and_a_scripted_one_needs_no_price(
+    load, call, handler, label, is_slow, monkeypatch
+):
+    if is_slow:  # so that each admission is decided again
+        monkeypatch.setattr("checkrein.engine.context.REFRESH_SECONDS", -1)
     guard = load(
         policy={"rules": 'deny "No." :- prompt("other").'}, content={"access": {label: {"models": ["local"]}}}
     )

@@ -81,7 +81,8 @@ def reserve(
     def work(transaction: Transaction) -> Hold | Denied:
         decision, earlier = decided, ALLOWED
         if transaction.is_stale:
-            labels = action.labels | state.graph.labels_of(action.inputs)
+            # Only what is new is added, since a judge is not shown all that its inputs hold.
+            labels = action.labels | (state.graph.labels_of(action.inputs) - known)
             decision = without_waiting(decide(run, action._replace(labels=labels)))
         if action.kind == "model":
             decision = run.record(action, decision, transaction, model=action.subject[0], price=price)
@@ -97,7 +98,7 @@ def reserve(
         return Denied(decision) if run.mode.stops(decision) else budgets.take(session, claim, quote, decision)
 
     with run.lock:
-        decided = without_waiting(decide(run, action))
+        decided, known = without_waiting(decide(run, action)), frozenset(state.graph.labels_of(action.inputs))
         try:
             outcome = run.commit(work)
         except StoreError as error:
