@@ -117,4 +117,5 @@ def _seconds(text: str) -> int | None:
 def _summary(token: "Token", tokens: "Tokens") -> dict[str, Any]:
     times = {key: getattr(token, key) for key in ("created", "expires", "revoked")}
     moments = {key: at and moment(at) for key, at in times.items()}
-    return asdict(token) | moments | {"status": tokens.status(token)}
+    role = "identity" if token.is_identity else token.role  # its claims give it a role anew each time
+    return asdict(token) | moments | {"role": role, "status": tokens.status(token)}

@@ -74,6 +74,11 @@ class Token:
         """The roles that policies and `approver_role` see. Only `role` grants access to routes."""
         return self.role, *self.further_roles
 
+    @property
+    def is_identity(self) -> bool:
+        """Whether it is the entry of somebody whom an identity provider has vouched for."""
+        return self.id.startswith(_IDENTITY)
+
     def status(self, now: float) -> Literal["active", "expired", "revoked"]:
         if self.revoked is not None:
             return "revoked"
@@ -155,7 +160,7 @@ class Tokens:
 
         def work(session: Session) -> None:
             token = _find(session, id)
-            if id.startswith(_IDENTITY) and token.revoked is not None:
+            if token.is_identity and token.revoked is not None:
                 session.change(_READMIT, token=id, fresh=_hash(session, id, token))
             elif (status := token.status(self._clock())) != "active":
                 raise UsageError(f"The token is {status}. Create another.")
