@@ -130,6 +130,15 @@ def test_activity_takes_the_id_that_it_shows_and_exports_what_is_typed(page, ser
         expect(page.get_by_label("Run", exact=True)).to_have_value("job-7")
 
 
+def test_activity_shows_a_generated_run_id_whole(page, phone, server):
+    run = server.service.guard.run("Read it.", tenant="acme", principal="somebody@example.org")
+    run.call("fetch", {}, lambda: "Fine weather.")
+    for one in (page, phone):
+        opened(one, server, "activity")
+        link = one.get_by_role("link", name=run.id).first
+        assert link.evaluate("link => link.scrollWidth <= link.clientWidth && link.clientWidth > 0")
+
+
 def test_spend_reaches_everybody_nearest_first_and_shows_amounts(phone, serve):
     pay = {"effect": "write", "amount": "total", "targets": {}, "trusted": True}
     daily = {"per": "principal", "every": "day"}
