@@ -10,6 +10,7 @@ import pytest
 from checkrein.core.approval import Answer
 from checkrein.core.errors import ApprovalRequired, Denied
 from checkrein.server.console import session, text
+from checkrein.store import approvals
 from checkrein.store.retention import delete_run
 from tests.server.conftest import SPEC
 
@@ -278,6 +279,32 @@ def test_a_calls_link_works_before_and_after_its_answer(server):
     other_agent, _ = server.service.tokens.create("approver", tenant="acme", agents=["sales"])
     for stranger in (server.client("admin", "globex"), server.client(token=other_agent)):
         assert stranger.get(link).status_code == 404
+
+
+def test_a_runs_page_says_that_a_call_expired(server):
+    stopped(server)
+    approvals.expire_all(server.service.store, time.time() + 10**6)
+    shown = server.client("approver").get("/console/runs/r1").text
+    assert "Expired with no answer at" in shown
+    assert shown.count('<span class="badge ">expired</span>') == 2
+
+
+@pytest.mark.parametrize(
+    ("path", "leads_to"),
+    [
+        ("/console/switch/resume", "/console/switch"),
+        ("/console/sign-out", "/console"),
+        ("/console/activity/?run=r1", "/console/activity?run=r1"),
+    ],
+)
+def test_a_forms_address_or_a_stray_slash_leads_to_the_page(server, path, leads_to):
+    assert server.client("admin").get(path).headers["location"] == leads_to
+
+
+def test_a_mistyped_address_gets_a_page_with_a_way_back(server):
+    reply = server.client().get("/console/activty")
+    assert (reply.status_code, "Go to the inbox" in reply.text) == (404, True)
+    assert "default-src 'none'" in reply.headers["content-security-policy"]
 
 
 def test_a_refusal_keeps_the_navigation_and_a_revoked_token_is_named(server, browser):

@@ -12,6 +12,7 @@ from starlette.responses import Response
 from checkrein.core.errors import UsageError
 from checkrein.server import api, console, models, ops
 from checkrein.server.chores import chores
+from checkrein.server.console.page import unrouted
 from checkrein.server.front import Front
 from checkrein.server.ops.mcp import lifespan
 from checkrein.server.routing import Endpoint, json_reply
@@ -39,4 +40,6 @@ async def _lifespan(app: Starlette) -> AsyncIterator[None]:
 
 
 async def _unrouted(request: Request, error: HTTPException) -> Response:
+    if request.method == "GET" and request.scope["path"].startswith("/console/"):
+        return unrouted(request, error.status_code)
     return json_reply({"error": {"message": error.detail}}, error.status_code, error.headers)

@@ -160,6 +160,17 @@ def sign_in_form(request: Request, wanted: str, status: int = 200, problem: str 
     return response
 
 
+def unrouted(request: Request, status: int) -> Response:
+    """For a GET under `/console/` that no route takes. A mistake leaves a form's address in the browser."""
+    parent, _, last = request.scope["path"].rpartition("/")
+    if status == HTTPStatus.METHOD_NOT_ALLOWED or not last:
+        query = request.url.query
+        response = redirect(destination.checked(f"{parent}?{query}" if query else parent))
+        response.headers.update(HEADERS)
+        return response
+    return _refusal(request, Refused(status, "The console has no such page."))
+
+
 def _identify(service: Service, request: Request) -> Token:
     request.state.token = token = session.identify(service, request)
     return token

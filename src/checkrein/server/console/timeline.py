@@ -30,6 +30,11 @@ class Step:
     event: int = 0  # its id, if it is one
     call: "Step | None" = field(default=None, repr=False)  # of a result or an error
 
+    @property
+    def answer(self) -> str:
+        """Of an `answer`, which is also the kind of a request's expiry."""
+        return str(self.record.get("answer", "expired"))
+
 
 def steps_of(
     replay: Replay, records: Iterable[Mapping[str, Any]], waiting: Iterable[ApprovalRequest]
@@ -71,7 +76,7 @@ def _recorded(
         step = Step(
             "record", record.get("tool", ""), time_of(dict(record)), record.get("agent"), record=record
         )
-        if record["type"] == "approval":
+        if record["type"] in ("approval", "expiry"):
             step.kind = "answer"
         elif record["type"] != "decision":
             continue

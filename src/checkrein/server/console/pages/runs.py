@@ -114,7 +114,7 @@ def _records(store: Store, row: runs.RunRow, *, every: bool) -> tuple[list[dict[
     decisions = [{"type": "decision"}] if every else [{"verdict": "ask"}, {"verdict": "deny"}]
     found = [
         store.audit.search(AuditQuery({"run": row.id, **kind}), limit=MOST_RECORDS)
-        for kind in (*decisions, {"type": "approval"})
+        for kind in (*decisions, {"type": "approval"}, {"type": "expiry"})
     ]
     records = [record for one in found for record in one.records if record.get("tenant") == row.tenant]
     return sorted(records, key=lambda record: record["seq"]), all(one.older is None for one in found)
