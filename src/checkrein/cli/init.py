@@ -46,9 +46,11 @@ def init(
     if client := read_client_file(log):
         if path.exists() and path.samefile(log):
             raise UsageError(f"{path} is the client's file itself. Choose another path with --spec.")
-        adopted = import_servers(client)
+        held = _held(state) if import_servers(client, {}).values else {}
+        adopted = import_servers(client, held)
         _write(path, adopted.spec, force=force)
-        stored = _store(adopted.values, state) if adopted.values else []
+        _store({name: value for name, value in adopted.values.items() if name not in held}, state)
+        stored = list(adopted.values)
         entry = {client.key: {"checkrein": _entry(path, state)}}
         if as_json:
             secrets = {"secrets": adopted.secrets, "stored": stored}
@@ -102,15 +104,20 @@ def _write(path: Path, text: str, *, force: bool) -> None:
         raise UsageError(f"{path} exists. Choose another path with --spec, or pass --force.") from None
 
 
-def _store(values: dict[str, str], state: str | None) -> list[str]:
-    """The names under which the vault now has these values. It keeps any other value that it had."""
+def _held(state: str | None) -> dict[str, str]:
     from checkrein.store.vault import Vault
 
     with options.open_store(state, create=True) as store:
-        vault = Vault(store)
-        for name in sorted(values.keys() - vault.names()):
-            vault.set(name, values[name], by=getpass.getuser())
-        return [name for name, value in values.items() if vault.get(name) == value]
+        return Vault(store).group("")
+
+
+def _store(values: dict[str, str], state: str | None) -> None:
+    from checkrein.store.vault import Vault
+
+    if values:
+        with options.open_store(state) as store:
+            for name, value in values.items():
+                Vault(store).set(name, value, by=getpass.getuser())
 
 
 def _say_adopted(adopted: "ImportedServers", stored: list[str], spec: Path) -> None:
@@ -124,8 +131,7 @@ def _say_adopted(adopted: "ImportedServers", stored: list[str], spec: Path) -> N
     if missing := [secret for secret in adopted.secrets if secret not in stored]:
         say("Put these in the vault, a header's with any `Bearer ` before it:")
     for secret in missing:
-        why = "the vault has another value" if secret in adopted.values else "the file has no value"
-        say(f"  checkrein secrets set {secret}    # {adopted.secrets[secret]}: {why}")
+        say(f"  checkrein secrets set {secret}    # {adopted.secrets[secret]}: the file has no value")
     say(f"Draft the manifests with `checkrein tools pin --spec {spec}`, and review them.")
     say(f"Give the agent a `task` in {spec}, or its side effects will ask.")
 

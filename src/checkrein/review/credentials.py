@@ -8,17 +8,19 @@ from checkrein.parse.tool_names import words_of
 from checkrein.spec.content import Content
 from checkrein.spec.secrets import key_kind
 
-_CREDENTIAL = r"(?:token|secret|passw(?:or)?d|key|auth(?:orization)?|credentials?|cookie|pat|sig)"
+_CREDENTIAL = r"(?:token|secret|pass(?:w(?:or)?d)?|pwd|key|auth(?:orization)?|credentials?|cookie|pat|sig)"
 _INLINE_CREDENTIAL = re.compile(
     rf"(?<![a-z])(?:api|access)?{_CREDENTIAL}[=:]\s*[^\s$]"  # KEY=x, ?token=x, Authorization: x
     rf"|(?<!\S)-(?:[\w-]{{0,40}}[_-])?(?:api|access)?{_CREDENTIAL} [^\s$-]"  # --api-key x
     r"|://[^/\s@]*+@|bearer [^\s$]"
+    r"|(?<![^\s=])(?!npm:|jsr:)\w*+:[^\s/@]++@(?!sha256:)"  # ana:x@host
     r"|(?<!\S)(?:-e|--env|-H|--headers?)[ =][\w-]++[=:]",  # `env` and `headers` in another form
     re.I,
 )
 _OPAQUE = re.compile(r"(?<![a-z0-9-])(?=[a-z-]*+[0-9])(?:[a-z0-9]{24,}|[0-9a-f-]{36})", re.I)
 _SECRET_NAME = re.compile(
-    r"token|secret|pass|pwd|key|auth|cred|cookie|session|private|hook|(?<![a-z])(?:pat|pw|pin|sig|dsn|salt|seed)(?![a-z])"
+    r"token|secret|pass|pwd|key|auth|cred|cookie|session|private|hook|app[_-]?id"
+    r"|(?<![a-z])(?:pat|pw|pin|sig|dsn|salt|seed|otp|cvv|code$)(?![a-z])"
 )
 _SETTINGS = {"bucket", "browser", "database", "db", "domain", "email", "encoding", "env", "environment"}
 _SETTINGS |= {"features", "filter", "format", "host", "hostname", "id", "ids", "lang", "language", "level"}
@@ -31,7 +33,9 @@ _NUMBER = re.compile(r"\d{1,5}")
 _WORDS = re.compile(r"[\w@.,:/* -]{1,200}", re.ASCII)
 _PATH = re.compile(r"(?:[/~.]|[A-Za-z]:\\)[\w/\\.:;@ -]*")
 _ADDRESS = re.compile(r"[a-z+]+://[\w.:\[\]-]+(?:/(?:[a-z_.-]{1,20}|v?\d{1,2}))*/?")
-_FILE = re.compile(r"\.[a-z]{2,5}$")
+_FILE = re.compile(r"[/\\].*\.[a-z]{2,5}$")
+_SECRET_ROUTE = re.compile(r"(?:secret|hook)[_-]path$", re.I)  # of a URL that lets in whoever knows it
+_WITH_PASSWORD = re.compile(r"[:/].*@|:(?!\d+(?:$|[,/]))")
 
 
 def is_setting(name: str, value: str) -> bool:
@@ -39,7 +43,7 @@ def is_setting(name: str, value: str) -> bool:
     last = "".join(words_of(name)[-1:])
     if _FLAG.fullmatch(value):
         return True
-    if holds_credential(value, {}):
+    if holds_credential(value, {}) or _SECRET_ROUTE.search(name):
         return False
     if _PATH.fullmatch(value) and (last in _PLACES or _FILE.search(value)):
         return True
@@ -47,6 +51,8 @@ def is_setting(name: str, value: str) -> bool:
         return False
     if "://" in value:
         return bool(_ADDRESS.fullmatch(value))
+    if _WITH_PASSWORD.search(value) and last != "model":  # whose name may have a tag
+        return False
     is_named = last in _SETTINGS | _PLACES and _WORDS.fullmatch(value) and not _OPAQUE.search(value)
     return bool(is_named or _NUMBER.fullmatch(value))
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
@@ -68,11 +69,12 @@ class _LeftOut(Exception):
     pass
 
 
-def import_servers(client: ClientFile) -> ImportedServers:
+def import_servers(client: ClientFile, vault: Mapping[str, str]) -> ImportedServers:
+    """A name under which the `vault` has another value is not used: that secret may be another server's."""
     adopted = ImportedServers()
     for given, entry in client.servers.items():
         try:
-            adopted = _with_server(adopted, given, _checked(entry))
+            adopted = _with_server(adopted, given, _checked(entry), vault)
         except _LeftOut as why:
             adopted.left_out[given] = str(why)
     if not adopted.servers:
@@ -81,7 +83,9 @@ def import_servers(client: ClientFile) -> ImportedServers:
     return adopted
 
 
-def _with_server(earlier: ImportedServers, given: str, entry: dict[str, Any]) -> ImportedServers:
+def _with_server(
+    earlier: ImportedServers, given: str, entry: dict[str, Any], vault: Mapping[str, str]
+) -> ImportedServers:
     words = [entry["command"], *map(str, entry.get("args", ()))] if "command" in entry else [entry["url"]]
     source = "env" if "command" in entry else "headers"
     settings, credentials = _split(entry, source)
@@ -90,9 +94,11 @@ def _with_server(earlier: ImportedServers, given: str, entry: dict[str, Any]) ->
     name = _unused(_plain(given, "-")[:24].strip("-"), adopted.servers)
     secrets = {}
     for key in [key for key in entry.get(source, ()) if key in credentials]:
-        secrets[key] = _unused(f"{name}.{_plain(key, '_')}"[:60], adopted.secrets)
+        is_given = not _VARIABLE.search(credentials[key]) and not credentials[key].startswith("$")
+        others = {secret for secret, value in vault.items() if is_given and value != credentials[key]}
+        secrets[key] = _unused(f"{name}.{_plain(key, '_')}"[:60], others | adopted.secrets.keys())
         adopted.secrets[secrets[key]] = f"{given}.{source}.{key}"
-        if not _VARIABLE.search(credentials[key]) and not credentials[key].startswith("$"):
+        if is_given:
             adopted.values[secrets[key]] = credentials[key]
     if "command" in entry:
         keys = {"command": words, "cwd": entry.get("cwd"), "env": settings, "secrets": secrets}
@@ -184,6 +190,6 @@ def _plain(name: str, filler: str) -> str:
     return plain if plain[:1].isalpha() else f"mcp{filler}{plain}"
 
 
-def _unused(name: str, taken: dict[str, Any]) -> str:
+def _unused(name: str, taken: Collection[str]) -> str:
     names = (name if number == 1 else f"{name}-{number}" for number in range(1, len(taken) + 2))
     return next(one for one in names if one not in taken)

@@ -122,6 +122,8 @@ SETTINGS = {
     "SLACK_TEAM_ID": "T01234567",
     "MEMORY_FILE_PATH": "/home/ana/memory.jsonl",
     "GOOGLE_APPLICATION_CREDENTIALS": "/home/ana/account.json",
+    "SSH_KEY_PATH": "~/.ssh/id_ed25519",
+    "REDIS_HOST": "cache:6379",
     "USE_AUTH": "true",
     "WORKERS": "4",
     "PROXY": "",
@@ -137,6 +139,14 @@ CREDENTIALS = {
     "DATABASE_URL": "postgresql://ana:pear@db/shop",
     "CHAT_URL": "https://example.org/services/T01/B02/XyZ",
     "FEED_URL": "https://example.org/feed?k=pear",
+    "PROXY_HOST": "ana:quince@proxy:8080",
+    "ORACLE_DB": "ana/quince@db:1521/shop",
+    "NEO4J_USER": "ana:quince",
+    "DB_PASSWORD": ".quince.tree",
+    "SECRET_PATH": "/private_quince",
+    "WEBHOOK_PATH": "/services/T01/B02/XyZ",
+    "WOLFRAM_APP_ID": "QUINCE-12345",
+    "ACCESS_CODE": "4821",
 }
 
 
@@ -162,8 +172,27 @@ def test_the_vault_keeps_what_it_has_and_takes_no_reference(init):
         guard.secrets.set("s.A_TOKEN", "earlier")
     env = {"A_TOKEN": VALUE, "B_TOKEN": "${input:token}", "HOST": "${HOST}"}
     said = init(json.dumps({"mcpServers": {"s": {"command": "x", "env": env}}})).out
-    assert vault() == {"s.A_TOKEN": "earlier"}
-    assert all(f"checkrein secrets set s.{name}" in said for name in env)
+    assert vault() == {"s.A_TOKEN": "earlier", "s.A_TOKEN-2": VALUE}
+    assert load_spec().settings.mcp.servers["s"].secrets["A_TOKEN"] == "s.A_TOKEN-2"
+    assert all(f"checkrein secrets set s.{name}" in said for name in ("B_TOKEN", "HOST"))
+
+
+def test_a_server_does_not_get_the_secret_of_another_files_server_of_its_name(init):
+    for host, token in ("a", VALUE), ("b", "Bearer other"), ("b", "Bearer other"):
+        server = {"url": f"https://{host}.example.org/mcp", "headers": {"Authorization": token}}
+        init(json.dumps({"mcpServers": {"s": server}}), "--force")
+        (credential,) = load_spec().settings.network.credentials.values()
+        assert vault()[credential.secret] == token
+    assert len(vault()) == 2
+
+
+@pytest.mark.parametrize(
+    "words", ["--pass quince", "Server=db;Uid=ana;Pwd=quince", "ana:quince@tcp(db)/shop"]
+)
+def test_a_password_in_a_command_is_not_written_in_the_spec(init, words):
+    image = {"command": "docker", "args": ["run", f"mcp/time:1@sha256:{'ab' * 32}", "npm:tool@1.2"]}
+    init(json.dumps({"mcpServers": {"time": image, "db": {"command": "x", "args": words.split()}}}))
+    assert list(load_spec().settings.mcp.servers) == ["time"]
 
 
 @pytest.mark.parametrize(
