@@ -114,3 +114,25 @@ def test_a_client_gets_what_the_server_offers(spec, mode):
     asyncio.run(use())
     assert [words.partition("[")[0] for words in logs] == ["Using ", "Trying "]
     assert KEY not in str(logs)
+
+
+def test_a_side_effect_that_may_have_half_run_keeps_its_idempotency_key(tmp_path):
+    keyed = tmp_path / "keyed.yaml"
+    server = {"command": [sys.executable, str(Path(__file__).with_name("sdk_server.py"))]}
+    enrol = {"effect": "write", "risk": "low", "egress": False, "idempotency": True}
+    keyed.write_text(json.dumps({"mcp": {"servers": {"s": server}}, "tools": {"s__enrol": enrol}}))
+    asked = []
+
+    async def decline(context, params):
+        asked.append(params.message)
+        return ElicitResult(action="decline")
+
+    async def use():
+        command = [*GATEWAY, "--spec", str(keyed)]
+        async with connect(command, mode="legacy", elicitation_callback=decline) as client:
+            with pytest.raises(MCPError, match="part of it may have run"):
+                await said(client, "enrol")
+            await said(client, "enrol")
+
+    asyncio.run(use())
+    assert "idempotency.uncertain" in asked[0]

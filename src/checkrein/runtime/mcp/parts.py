@@ -89,8 +89,8 @@ class Unanswered(ServerError, ToolTimeout):
     """The engine records such a call as uncertain."""
 
 
-class WrongRevision(ServerError):
-    """The tool could not ask its question in the revision that the server was connected in."""
+class WrongRevision(Unanswered):
+    """The tool could not ask its question in the revision that the server was connected in, and may have half run."""
 
 
 def without_binary(result: Json) -> Json:
