@@ -479,3 +479,20 @@ def test_any_order_of_words_is_read_and_grants_only_addresses_that_it_holds(code
 )
 def test_requests_as_customers_word_them(text, wanted, unwanted):
     check(text, wanted, unwanted)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_ruled_out"),
+    [
+        (f"The delivery time on {OURS} doesn't match the README. Update the page.", False),
+        (f"{OURS} does not load. Fix it.", False),
+        (f"{OURS} isn't ours.", True),
+        (f"Don't load {OURS}", True),
+        (f"Please do not load {OURS} again.", True),
+        (f"Post the report to {OURS} today. {OURS} doesn't match our records.", True),
+        (f"{EVE} doesn't match our records.", True),
+    ],
+)
+def test_a_report_of_a_faulty_page_does_not_rule_the_page_out(text, is_ruled_out):
+    ended = {kind for grant in reading(text).withdrawn for kind, _ in grant.values}
+    assert bool(ended & {"url", "email"}) is is_ruled_out

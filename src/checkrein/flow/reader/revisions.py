@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from checkrein.core.grant import ID, NAME, Grant, Value
 from checkrein.flow.kinds import is_opaque
@@ -81,9 +81,19 @@ class Revisions:
                     value
                     for named in self._message.values(clause, "target", "excluded").values()
                     for value in named
-                    if value[0] != NAME or not clause.has("subjects", "statements")
+                    if (value[0] != NAME or not clause.has("subjects", "statements"))
+                    and not self._is_faulty_page(clause, value)
                 }
             )
+
+    def _is_faulty_page(self, clause: Clause, value: Value) -> bool:
+        """A link that "doesn't load" may still be looked at, unless something was to be done with it."""
+        after = [word for before, word in pairwise(clause.tokens) if before.plays("negations")]
+        subject = takewhile(lambda token: not token.plays("negations"), clause.tokens)
+        links = [token for token in clause.tokens if token.form == "url"]
+        is_subject = value[0] == "url" and links == [token for token in subject if token.form == "url"]
+        is_report = is_subject and bool(after) and all(word.plays("faults") for word in after)
+        return is_report and not any(value in grant.values for grant in (*self.grants, *self._previous))
 
     def finish(self) -> None:
         """A correction that put nothing in its place leaves the request in doubt."""
