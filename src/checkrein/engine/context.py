@@ -82,9 +82,7 @@ class Transaction:
     """What is staged here takes effect once the store has committed."""
 
     session: "Session"
-    is_stale: bool = (
-        False  # another process has added to the run since it was last read, or that was long ago
-    )
+    is_stale: bool = False  # the run was last read before another process added to it, or long ago
     entries: list[Entry] = field(default_factory=list)
     afterwards: list[Callable[[], object]] = field(default_factory=list)
 
