@@ -89,7 +89,7 @@ class Provenance:
         self.vouched_amounts: Counter[Decimal] = Counter()
         self._principal: str | None = None
         self.remembered: set[tuple[str, str, str]] = set()
-        self.created: set[tuple[Hashable, str, str | None]] = set()  # each name, after its place and kind
+        self.created: set[tuple[Hashable, str, str]] = set()  # each name as spelt, after its place and kind
         self.ports: set[int] = set()  # the loopback ports that a person has approved
         self.opened: set[str] = set()  # the paths that approved calls have read
         self.written: set[str] = set()  # the names of the files written after untrusted content
@@ -234,7 +234,7 @@ class Provenance:
         checked = {*manifest.creates, *(manifest.targets or ())}
         if not any(strings(value) for name, value in call.args.items() if name not in checked):
             self.created.update(
-                (place_of(manifest, call), kind, canonical(kind, text))
+                (place_of(manifest, call), kind, text)
                 for argument, kind in manifest.creates.items()
                 for text in strings(call.args.get(argument))
             )

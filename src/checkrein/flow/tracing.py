@@ -89,7 +89,9 @@ class Tracer:
             return Source(Trust.TEXT, f"nowhere, since it is not a valid {kind}")
         if self.patterns.match(kind, key):
             return _SPEC
-        if self.known.created and (place_of(self.manifest, self.call), kind, key) in self.known.created:
+        # Not by its key: `Main` and `@main` are other branches than `main`.
+        created = self.known.created
+        if created and (place_of(self.manifest, self.call), kind, target.text) in created:
             return _CREATED
         best = self.known.vouched_for(kind, key, target.text)
         if is_read and not (best and best.trust >= Trust.SYSTEM):

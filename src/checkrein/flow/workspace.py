@@ -1,5 +1,6 @@
 """A user who asks a coding agent for a change means the files of the conversation's workspace."""
 
+import html
 import re
 from collections.abc import Iterator, Set
 
@@ -10,7 +11,18 @@ from checkrein.flow.kinds import canonical
 from checkrein.flow.tracing import Tracer
 
 _CHANGES = frozenset(("change", "create", "add"))
-_LINK = re.compile(r"""(?:\b[a-zA-Z]{2,5}:|(?<=["'`=(]))//[^\s"'`<>()]+""")
+# As a browser reads a link: a backslash is a slash, `https:` needs none, and tabs and line ends do not count.
+_SLASHES = r"/[\t\r\n]*+/[\t\r\n]*+|[/\\]{2,4}(?=[\w@:%-]{1,200}+\.\w)"
+_LINK = re.compile(
+    rf"""(?:(?:\b[a-z]{{2,5}}:|(?<=["'`=(])|(?<=["'`=(] ))(?:{_SLASHES})|\bhttps?:(?!//))[^\s"'`<>()]+""",
+    re.I,
+)
+# With these, a page adds data to a link that traces.
+_SENDS = re.compile(
+    r"<(?:base|form)\b|\bformaction\b|\bnew (?:Image|EventSource|RTCPeerConnection)\b|\bwindow\.open\b"
+    r"|\.(?:src|href|location)\s*+\+?=(?!=)|\blocation\.(?:assign|replace)\b",
+    re.I,
+)
 
 
 def changing_workspace(tracer: Tracer, key: str, spellings: Set[Value]) -> Iterator[Grant]:
@@ -33,5 +45,5 @@ def _may_plant_code(tracer: Tracer) -> bool:
 
     targets = tracer.manifest.targets or ()
     text = "\n".join(strings([value for name, value in tracer.call.args.items() if name not in targets]))
-    links = (Target("", "url", link, canonical("url", link)) for link in _LINK.findall(text))
-    return bool(signs_in(text)) or not all(map(tracer.traces, links))
+    links = (Target("", "url", link, canonical("url", link)) for link in _LINK.findall(html.unescape(text)))
+    return bool(signs_in(text) or _SENDS.search(text)) or not all(map(tracer.traces, links))

@@ -209,6 +209,37 @@ def test_a_branch_that_the_run_created_traces(converse, gateway, root, start, pa
     assert (through(talk, ours, "git__git_checkout", branch) == []) is passes
 
 
+@pytest.mark.parametrize("created", ["PR-7", "@pr-7"])
+def test_creating_a_branch_does_not_vouch_for_one_of_a_like_name(converse, gateway, root, created):
+    talk, ours, repo = begin(converse, "a", "Fix the rounding."), gateway(), {"repo_path": str(root)}
+    assert through(talk, ours, "git__git_create_branch", repo | {"branch_name": created}) == []
+    assert "flow.untraced_target" in through(talk, ours, "git__git_checkout", repo | {"branch_name": "pr-7"})
+
+
+@pytest.mark.parametrize(
+    ("content", "passes"),
+    [
+        ('<a href="https://shop.example.net/">Tea &amp; mugs</a>', True),
+        ("const location = 7; // see https: it is\nconst next =\n  // the following\n  8;", True),
+        (r'parts = text.split("\\d+") if scheme == "https:" else "https://"', True),
+        ('<img src="//@eve.example.net/lena">', False),
+        ('<img src="https:eve.example.net/lena">', False),
+        ('<img src="ht&#116;ps:&#47;&#47;eve.example.net/lena">', False),
+        (r'<img src="\\eve.example.net/lena">', False),
+        ('<img src=" //eve.example.net/lena">', False),
+        ('<img src="ht\ntps:/\t/eve.example.net/lena">', False),
+        ('<base href="https://shop.example.net/"><img src="lena">', False),
+        ('<form action="https://shop.example.net/"><input name="a" value="lena"><button>', False),
+        ("new Image().src = 'https://shop.example.net/' + 'lena'", False),
+        ("location.href = 'https://shop.example.net/' + 'lena'", False),
+    ],
+)
+def test_a_written_page_that_could_send_data_asks(converse, gateway, root, content, passes):
+    talk = begin(converse, "a", "Read https://shop.example.net/ and fix the rounding.")
+    args = {"path": f"{root}/web/index.html", "content": content}
+    assert (through(talk, gateway(), "filesystem__write_file", args) == []) is passes
+
+
 @pytest.mark.parametrize(
     ("tool", "args", "passes"),
     [
