@@ -74,6 +74,7 @@ def computed():
         ("core/errors.py", "code"): set(),
         ("engine/reasons.py", "HISTORY_LOST.code"): set(),
         ("flow/step.py", "code"): set(),
+        ("gateway/mcp/gateway.py", "first.code"): set(),
         ("policy/engine.py", "_NO_ALLOW.code"): set(),
     }
 

@@ -1,5 +1,6 @@
 """Workers are killed at random moments, and each new one first repeats what the last was doing."""
 
+import os
 import random
 import signal
 import time
@@ -28,9 +29,12 @@ class Worker:
 
     def __init__(self):
         self.phase, self.order = FORK.RawValue("i"), FORK.RawValue("i")
+        self.fatal_phase = None
 
     def enter(self, phase):
         self.phase.value = PHASES.index(phase)
+        if phase == self.fatal_phase:
+            os.kill(os.getpid(), signal.SIGKILL)
 
     def serve(self, guard, order, *, again):
         """A key protects `pay`, and a single approval `refund`. Only its record follows `ship`."""
@@ -83,16 +87,30 @@ class Worker:
         assert process.exitcode == -signal.SIGKILL, "The worker stopped by itself."
         return PHASES[self.phase.value]
 
+    def kill_in(self, phase):
+        """Chance may miss a short phase, above all on a slow machine."""
+        self.fatal_phase = phase
+        heard, ready = FORK.Pipe(duplex=False)
+        with heard, ready:
+            process = FORK.Process(target=self.work, args=(ready,), daemon=True)
+            process.start()
+            process.join(60)
+        self.fatal_phase = None
+        assert process.exitcode == -signal.SIGKILL, "The worker stopped by itself."
+        return phase
+
 
 def test_no_kill_loses_a_record_or_repeats_an_effect(state, tmp_path):
     worker, chance = Worker(), random.Random(1)
     with shop(tmp_path, **SPEC) as guard:  # so that no worker spends its life on imports
         for tool in ("pay", "refund", "ship"):
             attempt(guard.run(PROMPT, id="warm"), tool, {"order": 0}, dict)
+    window = 0.15 if state.startswith("postgres") else 0.06  # for several calls
     landed = Counter(
-        worker.kill_after(chance.uniform(0, 0.06), once_open=kill >= KILLS_WHILE_CREATING and kill % 10 > 0)
+        worker.kill_after(chance.uniform(0, window), once_open=kill >= KILLS_WHILE_CREATING and kill % 10 > 0)
         for kill in range(KILLS)
     )
+    landed.update(worker.kill_in(phase) for phase in PHASES[2:] for _ in range(3))
 
     with shop(**SPEC) as guard:
         records, made = valid_records(guard), effects()

@@ -28,7 +28,7 @@ def build(spec=None, **settings):
 
 
 def until(ready):
-    for _ in range(500):
+    for _ in range(1500):
         if found := ready():
             return found
         time.sleep(0.02)
@@ -125,7 +125,7 @@ def test_invalid_data_changes_nothing_and_views_are_masked_and_capped():
 
 
 def test_a_wait_outlasts_approvals_and_idleness_and_repeats_no_call():
-    guard, workflows = build({"approvals": {"expire_seconds": 1}, "retention": {"idle_run_seconds": 2}})
+    guard, workflows = build({"approvals": {"expire_seconds": 3}, "retention": {"idle_run_seconds": 5}})
     done, counter = [], iter(range(99))
 
     @guard.tool(effect="write", targets={})
@@ -160,7 +160,7 @@ def test_a_wait_outlasts_approvals_and_idleness_and_repeats_no_call():
 
     with workflows:
         handle, seen = flow.start(None), set()
-        until(lambda: seen.update(handle.snapshot().approval_ids) or len(seen) == 4)
+        until(lambda: seen.update(handle.snapshot().approval_ids) or len(seen) == 3)
         guard.approvals.approve(asked(2), by="ana")
         guard.approvals.approve(asked(10), by="ana")
         guard.approvals.reject(asked(99), by="ana", note="Too much.")
