@@ -62,10 +62,12 @@ def frozen(id, tool):
         other.store.audit.close()
 
         def stall(cursor):
-            stopped.set()
-            go_on.wait(60)
+            if threading.current_thread() is caller:  # pruning commits too, on a thread of its own
+                stopped.set()
+                go_on.wait(60)
             commit(cursor)
 
+        caller = pool.submit(threading.current_thread).result()
         other.store.backend.commit = stall
         call = pool.submit(run.call, tool, {"order": 1}, lambda order: "ran")
         assert stopped.wait(60)
