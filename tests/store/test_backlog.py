@@ -55,9 +55,10 @@ def test_a_short_lock_is_waited_out(store, locked, monkeypatch):
 def test_opening_waits_longer_for_a_migration(store, monkeypatch):
     from checkrein.store import migrations
 
-    monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 0)
+    monkeypatch.setattr(database, "LOCK_WAIT_SECONDS", 1)
+    monkeypatch.setattr(database, "DEADLINE_SECONDS", 60)
     migrating, upgrade = threading.Event(), migrations.upgrade
-    monkeypatch.setattr(migrations, "upgrade", lambda to: (migrating.set(), time.sleep(1.2), upgrade(to)))
+    monkeypatch.setattr(migrations, "upgrade", lambda to: (migrating.set(), time.sleep(2.5), upgrade(to)))
     with closing(Store()) as other, ThreadPoolExecutor() as pool:
         first = pool.submit(other.audit.append, {"run": "first"})
         assert migrating.wait(30)
